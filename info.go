@@ -1,0 +1,40 @@
+package streambed
+
+import "time"
+
+// Outcome says why a stream closed.
+type Outcome string
+
+// The outcomes. A workflow's stream closes with the outcome of its last run.
+const (
+	Completed  Outcome = "completed"
+	Failed     Outcome = "failed"
+	Canceled   Outcome = "canceled"
+	Terminated Outcome = "terminated"
+	TimedOut   Outcome = "timed-out"
+)
+
+// Info is where a stream stands.
+type Info struct {
+	ID      StreamID
+	Name    Name
+	Created time.Time
+	// Base is the oldest retained offset, and End is one past the newest.
+	Base, End int64
+	// Latest is the cursor after everything in the stream.
+	Latest Cursor
+	// Closed is empty while the stream is open.
+	Closed Outcome
+	// Stages are the tasks that are staged and not yet settled, oldest first.
+	Stages []Task
+	// Watcher is the run that is owed wakes, if any.
+	Watcher string
+}
+
+// ProducerInfo is where a producer stands in one stream.
+type ProducerInfo struct {
+	// Attempt is the newest that has written.
+	Attempt int64
+	// Next is the sequence after the last that it wrote.
+	Next int64
+}

@@ -1,0 +1,208 @@
+package streambed
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+)
+
+// The bounds of a producer's queue. As much again may be on its way to the store.
+const (
+	queueBytes   = 1 << 20
+	queueRecords = 8192
+)
+
+// ProducerOptions give a producer its identity. The zero value is a new, unique producer.
+type ProducerOptions struct {
+	// ID names the producer across restarts: one that starts again with the same
+	// id, attempt and sequence repeats its appends, and they land once.
+	ID string
+	// Attempt is 1 if zero. A higher attempt supersedes the lower ones.
+	Attempt int64
+	// Sequence is that of the first record. Set it to carry on an attempt without repeating it.
+	Sequence int64
+}
+
+// A Producer writes to one stream, in order, numbering its records so that each
+// lands once. It is safe for concurrent use, and needs a Flush but no Close.
+type Producer struct {
+	store   Appender
+	stream  StreamID
+	id      string
+	attempt int64
+
+	// turn is held for each call to the store, and guards next and doubt.
+	turn chan struct{}
+	next int64
+	// doubt is the sequence after an Append that failed but may have landed.
+	doubt int64
+
+	mu         sync.Mutex
+	queue      sendQueue
+	sending    bool
+	sent, done int64
+	err        error
+	// moved, if anyone waits, is closed when the queue empties or done advances.
+	moved chan struct{}
+}
+
+// sendQueue holds copies of entries, since callers reuse their buffers.
+type sendQueue struct {
+	entries []Entry
+	bodies  []byte
+	bytes   int
+	budget  Budget
+}
+
+// NewProducer returns a producer on a stream. Bad options are reported by its first write.
+func NewProducer(store Appender, stream StreamID, options ProducerOptions) *Producer {
+	if options.ID == "" {
+		options.ID = rand.Text()
+	}
+	return &Producer{
+		store: store, stream: stream, id: options.ID, attempt: cmp.Or(options.Attempt, 1),
+		next: options.Sequence, turn: make(chan struct{}, 1),
+	}
+}
+
+// ID returns the producer's id.
+func (p *Producer) ID() string { return p.id }
+
+// Attempt returns the producer's attempt.
+func (p *Producer) Attempt() int64 { return p.attempt }
+
+// Append writes entries atomically, after all that was sent before, and returns
+// the cursor after the last once they are durable.
+//
+// If it fails with the outcome unknown, as when ctx ends, call it again with the
+// same entries: they land once.
+func (p *Producer) Append(ctx context.Context, entries ...Entry) (Cursor, error) {
+	if err := p.Flush(ctx); err != nil {
+		return Cursor{}, err
+	}
+	select {
+	case p.turn <- struct{}{}:
+		defer func() { <-p.turn }()
+		return p.write(ctx, entries)
+	case <-ctx.Done():
+		return Cursor{}, ctx.Err()
+	}
+}
+
+// Send queues a copy of entry and returns, waiting only while the queue is full.
+// Whatever queues up during one write becomes the next, so there is no fixed delay.
+//
+// An entry that is itself invalid is refused at once. A write that fails is
+// reported by the next call, and by every one after it: records sent behind it
+// are not written, so the stream never has a hole.
+func (p *Producer) Send(ctx context.Context, entry Entry) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	q := &p.queue
+	if err := p.wait(ctx, func() bool { return q.bytes < queueBytes && len(q.entries) < queueRecords }); err != nil {
+		return err
+	}
+	if err := q.budget.Add(&entry); err != nil {
+		return err
+	}
+	q.bytes += len(entry.Body) + len(entry.Metadata)
+	q.bodies = append(q.bodies, entry.Body...)
+	entry.Body = q.bodies[len(q.bodies)-len(entry.Body):]
+	q.entries = append(q.entries, entry)
+	p.sent++
+	if !p.sending {
+		p.sending = true
+		// What Send accepted is written even if this caller's context ends.
+		go p.drain(context.WithoutCancel(ctx))
+	}
+	return nil
+}
+
+// Flush waits until all that was sent before the call is durable.
+func (p *Producer) Flush(ctx context.Context) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	sent := p.sent
+	return p.wait(ctx, func() bool { return p.done >= sent })
+}
+
+// wait is called with mu held, and lets go of it until ready.
+func (p *Producer) wait(ctx context.Context, ready func() bool) error {
+	for p.err == nil && !ready() {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if p.moved == nil {
+			p.moved = make(chan struct{})
+		}
+		moved := p.moved
+		p.mu.Unlock()
+		select {
+		case <-moved:
+		case <-ctx.Done():
+		}
+		p.mu.Lock()
+	}
+	return p.err
+}
+
+func (p *Producer) drain(ctx context.Context) {
+	var batch sendQueue
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.queue.entries) > 0 && p.err == nil {
+		batch, p.queue = p.queue, sendQueue{entries: batch.entries[:0], bodies: batch.bodies[:0]}
+		p.notify()
+		p.mu.Unlock()
+		p.turn <- struct{}{}
+		_, err := p.write(ctx, batch.entries)
+		<-p.turn
+		p.mu.Lock()
+		if err != nil {
+			p.err = fmt.Errorf("sent records were not written: %w", err)
+		}
+		p.done += int64(len(batch.entries))
+	}
+	p.queue, p.sending = sendQueue{}, false
+	p.notify()
+}
+
+func (p *Producer) notify() {
+	if p.moved != nil {
+		close(p.moved)
+		p.moved = nil
+	}
+}
+
+// write is called with the turn held.
+func (p *Producer) write(ctx context.Context, entries []Entry) (Cursor, error) {
+	cursor, err := p.store.Append(ctx, AppendRequest{
+		Stream: p.stream, Producer: p.id, Attempt: p.attempt, Sequence: p.next, Entries: entries,
+	})
+	if err == nil {
+		p.next += int64(len(entries))
+		return cursor, nil
+	}
+	if _, conflict := errors.AsType[*ConflictError](err); conflict && p.next < p.doubt {
+		// The append in doubt did land, and the caller has moved on instead of repeating it.
+		p.next = p.doubt
+		return p.write(ctx, entries)
+	}
+	if !isRefusal(err) {
+		p.doubt = max(p.doubt, p.next+int64(len(entries)))
+	}
+	return Cursor{}, err
+}
+
+// isRefusal reports whether err proves that an append wrote nothing.
+func isRefusal(err error) bool {
+	return errors.Is(err, ErrInvalid) || errors.Is(err, ErrStreamClosed) ||
+		errors.As(err, new(*LimitError)) || errors.As(err, new(*ConflictError)) ||
+		errors.As(err, new(*StaleAttemptError)) || errors.As(err, new(*SequenceError))
+}

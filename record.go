@@ -1,0 +1,72 @@
+package streambed
+
+import (
+	"fmt"
+	"time"
+)
+
+// DefaultTopic is the topic of an entry that names none.
+const DefaultTopic = "output"
+
+// Kind says what a record means.
+type Kind uint8
+
+// The kinds of record.
+const (
+	// Data carries a body.
+	Data Kind = iota
+	// Finish says that its producer is done with its topic. It ends nobody's read.
+	Finish
+	// Superseded is a notice that Attempt replaces the earlier attempts of
+	// Producer. It takes no offset, has no topic and passes every topic filter.
+	Superseded
+)
+
+// String returns the kind's name in lower case.
+func (k Kind) String() string {
+	switch k {
+	case Data:
+		return "data"
+	case Finish:
+		return "finish"
+	case Superseded:
+		return "superseded"
+	}
+	return fmt.Sprintf("kind(%d)", uint8(k))
+}
+
+// IsNotice reports whether records of this kind stand between offsets instead of taking one.
+func (k Kind) IsNotice() bool { return k >= Superseded }
+
+// An Entry is what a writer supplies for one record.
+type Entry struct {
+	// Kind is Data or Finish.
+	Kind Kind
+	// Topic is [DefaultTopic] if empty.
+	Topic    string
+	Metadata Metadata
+	Body     []byte
+}
+
+// A Record is an entry in its place in a stream, or a notice.
+type Record struct {
+	Entry
+	// Offset is the record's place in the stream. A notice has the offset of the record after it.
+	Offset int64
+	// Producer is empty on a workflow's own records.
+	Producer string
+	// Attempt counts from 1.
+	Attempt int64
+	// Sequence counts from 0 within an attempt. On a notice it counts the notices at its offset.
+	Sequence int64
+	// Time is when the store took the record, to the millisecond. It never goes back within a stream.
+	Time time.Time
+}
+
+// Cursor returns the position just after r, which was read from the given stream.
+func (r *Record) Cursor(stream StreamID) Cursor {
+	if r.Kind.IsNotice() {
+		return Cursor{Stream: stream, Offset: r.Offset, Notices: r.Sequence + 1}
+	}
+	return Cursor{Stream: stream, Offset: r.Offset + 1}
+}

@@ -1,0 +1,85 @@
+package streambed
+
+import (
+	"fmt"
+	"math"
+)
+
+// An AppendRequest is a batch of entries from one attempt of one producer.
+type AppendRequest struct {
+	Stream StreamID
+	// Producer is not empty, and at most [MaxIDBytes] of UTF-8.
+	Producer string
+	// Attempt is 1 or more.
+	Attempt int64
+	// Sequence is that of the first entry. Each attempt counts from 0.
+	Sequence int64
+	// Entries is not empty.
+	Entries []Entry
+}
+
+// Validate returns an error matching [ErrInvalid], or a [*LimitError], if no stream would take the request.
+func (r *AppendRequest) Validate() error {
+	switch {
+	case r.Producer == "":
+		return fmt.Errorf("%w: an append needs a producer id, so that a retry can be told", ErrInvalid)
+	case r.Attempt < 1:
+		return fmt.Errorf("%w: attempt %d; attempts count from 1", ErrInvalid, r.Attempt)
+	case r.Sequence < 0 || r.Sequence > math.MaxInt64-MaxBatchRecords:
+		return fmt.Errorf("%w: sequence %d is out of range", ErrInvalid, r.Sequence)
+	case len(r.Entries) == 0:
+		return fmt.Errorf("%w: an append needs at least one entry", ErrInvalid)
+	}
+	if err := validateID("producer", r.Producer); err != nil {
+		return err
+	}
+	return validateEntries(r.Entries)
+}
+
+// A ReadRequest selects records of one stream.
+type ReadRequest struct {
+	Stream StreamID
+	Start  Start
+	// Topics keeps only these topics, and notices. Empty keeps all.
+	Topics []string
+	// Limit bounds the records in a page, notices included. 0 means [MaxPageRecords].
+	Limit int
+	// Pinned lets a replay start below the base, in a range that its run has
+	// pinned. Records that are no longer on disk give a [*TruncatedError].
+	Pinned bool
+}
+
+// Validate returns an error matching [ErrInvalid], or a [*LimitError], if no stream could answer the request.
+func (r *ReadRequest) Validate() error {
+	if r.Limit < 0 {
+		return fmt.Errorf("%w: the page limit %d is negative", ErrInvalid, r.Limit)
+	}
+	if err := r.Start.Validate(); err != nil {
+		return err
+	}
+	return validateTopics(r.Topics)
+}
+
+// A Page is a run of records in order. Other readers may share its records and
+// their bodies: keep them as long as you like, but do not change them.
+type Page struct {
+	Records []Record
+	// Next is where to go on. It is also past the records that the filter left out.
+	Next Cursor
+	// Base and End are the stream's, as of this read.
+	Base, End int64
+	// More says that Next is short of the stream's end.
+	More bool
+	// Closed is the stream's outcome if it is closed and nothing follows this page, and else empty.
+	Closed Outcome
+}
+
+// A ListRequest selects streams. The zero ListRequest starts a list of them all.
+type ListRequest struct {
+	// Prefix, if set, keeps the streams with its Owner and Namespace whose ID starts with its ID.
+	Prefix *Name
+	// After, if set, is the last name of the previous call.
+	After *Name
+	// Limit bounds the result. 0, or anything over 1,000, means 1,000.
+	Limit int
+}

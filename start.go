@@ -1,0 +1,57 @@
+package streambed
+
+import "fmt"
+
+// Origin is the point from which a [Start] is measured.
+type Origin uint8
+
+// The origins.
+const (
+	// FromBase starts at the oldest retained record.
+	FromBase Origin = iota
+	// FromCursor starts after Start.Cursor.
+	FromCursor
+	// FromOffset starts at the offset Start.N.
+	FromOffset
+	// FromEnd starts Start.N matching records before the end.
+	FromEnd
+)
+
+// A Start says where a read begins. The zero Start is [Beginning].
+type Start struct {
+	Origin Origin `json:"origin,omitempty"`
+	Cursor Cursor `json:"cursor,omitzero"`
+	N      int64  `json:"n,omitempty"`
+}
+
+// Beginning starts at the oldest retained record.
+func Beginning() Start { return Start{} }
+
+// After starts strictly after c. After the zero Cursor is the beginning.
+func After(c Cursor) Start {
+	if c.IsZero() {
+		return Beginning()
+	}
+	return Start{Origin: FromCursor, Cursor: c}
+}
+
+// At starts at an offset, before any notices there. Unlike a cursor, an offset
+// cannot tell that it belongs to another stream.
+func At(offset int64) Start { return Start{Origin: FromOffset, N: offset} }
+
+// End starts after the newest record, to read only what comes next.
+func End() Start { return Last(0) }
+
+// Last starts at the newest n retained records of the topics being read.
+func Last(n int64) Start { return Start{Origin: FromEnd, N: n} }
+
+// Validate returns an error matching [ErrInvalid] if no stream has such a start.
+func (s Start) Validate() error {
+	if s.Origin > FromEnd {
+		return fmt.Errorf("%w: unknown origin %d", ErrInvalid, s.Origin)
+	}
+	if least := min(s.N, s.Cursor.Offset, s.Cursor.Notices); least < 0 {
+		return fmt.Errorf("%w: a read cannot start at the negative offset or count %d", ErrInvalid, least)
+	}
+	return nil
+}

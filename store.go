@@ -1,0 +1,77 @@
+package streambed
+
+import (
+	"context"
+	"iter"
+)
+
+// A Store keeps streams. Package storetest is its conformance suite.
+//
+// Every method is safe for concurrent use, touches one stream, and is safe to
+// call again when its outcome is unknown, as after a cancelled context. A write
+// returns once it is durable, and no method shows anything that is not. A
+// method given the id of no stream returns [ErrNotFound].
+type Store interface {
+	Appender
+	TaskStore
+
+	// ID returns the store's identity.
+	ID() StoreID
+
+	// Create returns the stream with this name, making it if there is none.
+	//
+	// Readers and producers may come before a workflow has a run id, so they use
+	// its name without Run. The first Create with a Run adopts that stream: it
+	// keeps its id and records, and answers to the new name only.
+	Create(ctx context.Context, name Name) (Info, error)
+	// Lookup returns the stream with exactly this name, or [ErrNotFound].
+	Lookup(ctx context.Context, name Name) (Info, error)
+	// Describe returns where a stream stands.
+	Describe(ctx context.Context, stream StreamID) (Info, error)
+	// DescribeProducer returns where a producer stands; the zero ProducerInfo if it never wrote.
+	DescribeProducer(ctx context.Context, stream StreamID, producer string) (ProducerInfo, error)
+	// List returns streams ordered by owner, namespace, id and run. An empty result is the end.
+	List(ctx context.Context, req ListRequest) ([]Info, error)
+
+	// Read returns the next page without waiting. The page may be empty short of
+	// the end, when a topic filter has passed over much; go on from its Next.
+	//
+	// A start below the base is a [*TruncatedError], one past the end a
+	// [*BeyondEndError], and another stream's cursor [ErrForeignCursor].
+	Read(ctx context.Context, req ReadRequest) (Page, error)
+	// Follow yields the page that Read would return, then each page that has
+	// records, waiting for them. It ends after yielding a page with Closed set,
+	// or an error. A slow follower never holds up a writer.
+	Follow(ctx context.Context, req ReadRequest) iter.Seq2[Page, error]
+
+	// Truncate hides the records below upTo at once; their space returns later.
+	// At or below the base it does nothing. Past the end it is a [*BeyondEndError].
+	Truncate(ctx context.Context, stream StreamID, upTo int64) error
+	// CloseStream refuses further appends and lets followers end. A closed stream
+	// keeps its first outcome. With a stage unsettled it returns [ErrEarlierStage].
+	CloseStream(ctx context.Context, stream StreamID, outcome Outcome) error
+	// Delete removes a stream and frees its name. Its followers get [ErrNotFound].
+	// Deleting a stream that does not exist does nothing.
+	Delete(ctx context.Context, stream StreamID) error
+
+	// Close releases the store. Calls that are waiting for records, and all later
+	// ones, get [ErrStoreClosed]. Closing again does nothing.
+	Close() error
+}
+
+// An Appender is the part of a [Store] that a [Producer] needs.
+type Appender interface {
+	// Append writes all the entries or none, and returns the cursor after the last.
+	//
+	// Entries whose sequence the attempt has already written are repeats: they
+	// are compared, not written, however they were batched before and even if the
+	// stream has closed. If all are repeats the cursor is the original one. A
+	// repeat of a truncated record cannot be compared and is taken on trust; its
+	// cursor is never later than the original.
+	//
+	// The first append of a newer attempt puts a [Superseded] notice before its
+	// records. The refusals are [*ConflictError], [*StaleAttemptError],
+	// [*SequenceError], [*LimitError], [ErrInvalid] and [ErrStreamClosed].
+	// Append does not keep the entries after it returns.
+	Append(ctx context.Context, req AppendRequest) (Cursor, error)
+}
