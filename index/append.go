@@ -1,0 +1,112 @@
+package index
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/segment"
+)
+
+// Append applies a request that has passed its Validate.
+func (s *Stream) Append(tx *Tx, req *streambed.AppendRequest) (streambed.Cursor, error) {
+	p, err := s.producer(tx.View, req.Producer)
+	if err != nil {
+		return streambed.Cursor{}, err
+	}
+	next := int64(0)
+	if req.Attempt == p.Attempt {
+		next = p.Next
+	}
+	switch {
+	case req.Attempt < p.Attempt:
+		return streambed.Cursor{}, &streambed.StaleAttemptError{Producer: req.Producer, Attempt: req.Attempt, Newest: p.Attempt}
+	case req.Sequence > next:
+		return streambed.Cursor{}, &streambed.SequenceError{Producer: req.Producer, Sequence: req.Sequence, Next: next}
+	}
+	repeats := min(next-req.Sequence, int64(len(req.Entries)))
+	if repeats > 0 {
+		end, err := s.Head.compareRepeats(tx.View, p, req, req.Entries[:repeats])
+		if err != nil {
+			return streambed.Cursor{}, err
+		}
+		if repeats == int64(len(req.Entries)) {
+			return s.Head.at(end), nil
+		}
+	}
+	if s.Head.Closed != "" {
+		return streambed.Cursor{}, fmt.Errorf("%w: %s is %s", streambed.ErrStreamClosed, s.Head.Name, s.Head.Closed)
+	}
+
+	superseding := p.Attempt > 0 && req.Attempt > p.Attempt
+	if superseding {
+		s.Head.addNotice(tx, notice{Producer: req.Producer, Attempt: req.Attempt})
+	}
+	records, bodyBytes := s.Head.addRecords(tx, req.Entries[repeats:], req.Producer, req.Attempt, next)
+	s.wrote(p, records, bodyBytes)
+	// Load cannot recover a notice from segments, so one is checkpointed at once.
+	if superseding || s.unsavedAppends >= checkpointAppends || s.unsavedBytes >= checkpointBytes {
+		s.save(tx, s.Head)
+	}
+	return s.Head.at(s.Head.End), nil
+}
+
+// now is the time for new records, which never goes back though the clock may.
+func (h *Head) now(tx *Tx) time.Time { return time.UnixMilli(max(tx.Now.UnixMilli(), h.Newest)) }
+
+// number appends entries to records, labelled like first and counting on from it.
+func number(records []streambed.Record, entries []streambed.Entry, first streambed.Record) []streambed.Record {
+	records = slices.Grow(records, len(entries))
+	for i := range entries {
+		first.Entry = entries[i]
+		first.Topic = cmp.Or(first.Topic, streambed.DefaultTopic)
+		records = append(records, first)
+		first.Offset++
+		first.Sequence++
+	}
+	return records
+}
+
+// addRecords writes entries at the end of the stream.
+func (h *Head) addRecords(tx *Tx, entries []streambed.Entry, producer string, attempt, sequence int64) (records []streambed.Record, bodyBytes int) {
+	tx.Records = number(tx.Records, entries, streambed.Record{
+		Offset: h.End, Producer: producer, Attempt: attempt, Sequence: sequence, Time: h.now(tx),
+	})
+	records = tx.Records[len(tx.Records)-len(entries):]
+	for rest := records; len(rest) > 0; {
+		part := rest[:segment.Fit(rest)]
+		rest = rest[len(part):]
+		size := bodySize(part)
+		h.putSegment(tx, h.Digest, part, segment.Fast)
+		h.advance(part, size)
+		bodyBytes += size
+	}
+	return records, bodyBytes
+}
+
+func (h *Head) putSegment(tx *Tx, digest uint64, records []streambed.Record, how segment.Compression) {
+	key := len(tx.arena)
+	tx.arena = appendSegmentKey(tx.arena, h.ID, records[len(records)-1].Offset+1)
+	value := len(tx.arena)
+	tx.arena = segment.Append(tx.arena, h.ID, digest, records, how)
+	tx.set(tx.arena[key:value], tx.arena[value:])
+}
+
+// advance moves the head over one segment.
+func (h *Head) advance(records []streambed.Record, bodyBytes int) {
+	h.End += int64(len(records))
+	h.Digest = segment.Digest(h.Digest, records)
+	h.Newest = records[len(records)-1].Time.UnixMilli()
+	if isLoose(len(records), bodyBytes) {
+		h.Loose++
+	}
+}
+
+func bodySize(records []streambed.Record) (size int) {
+	for i := range records {
+		size += len(records[i].Body)
+	}
+	return size
+}

@@ -1,0 +1,115 @@
+package index
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/streambed/streambed"
+)
+
+// The first byte of every key. These and the tags below are the format: see docs/format.md.
+const (
+	spaceIdentity = 'i'
+	spaceName     = 'n'
+	spacePending  = 'p'
+	spaceStream   = 's'
+	spaceUntidy   = 'u'
+)
+
+// The byte after the id in a stream's own keys.
+const (
+	tagHead     = 'h'
+	tagNotice   = 'n'
+	tagPin      = 'k'
+	tagProducer = 'p'
+	tagReceipt  = 'r'
+	tagSegment  = 's'
+	tagStage    = 't'
+)
+
+// IdentityKey holds the store's id.
+func IdentityKey() []byte { return []byte{spaceIdentity} }
+
+func idKey(space byte, id streambed.StreamID) []byte {
+	return append(append(make([]byte, 0, 40), space), id[:]...)
+}
+
+func streamKey(id streambed.StreamID, tag byte) []byte { return append(idKey(spaceStream, id), tag) }
+
+// appendSegmentKey keys a segment by its end, so that one seek finds the segment that holds an offset.
+func appendSegmentKey(dst []byte, id streambed.StreamID, end int64) []byte {
+	return appendNumber(append(append(append(dst, spaceStream), id[:]...), tagSegment), end)
+}
+
+func segmentKey(id streambed.StreamID, end int64) []byte {
+	return appendSegmentKey(make([]byte, 0, 26), id, end)
+}
+
+func noticeKey(at streambed.Cursor) []byte {
+	return appendNumber(appendNumber(streamKey(at.Stream, tagNotice), at.Offset), at.Notices)
+}
+
+func producerKey(id streambed.StreamID, producer string) []byte {
+	return append(streamKey(id, tagProducer), producer...)
+}
+
+func pinKey(id streambed.StreamID, run string) []byte { return append(streamKey(id, tagPin), run...) }
+
+func receiptKey(id streambed.StreamID, run string, started int64) []byte {
+	return appendNumber(appendText(streamKey(id, tagReceipt), run), started)
+}
+
+// stageKey is part 0 for a stage's effects, and 1 onward for its segments.
+func stageKey(id streambed.StreamID, task string, part int) []byte {
+	return appendNumber(appendText(streamKey(id, tagStage), task), int64(part))
+}
+
+func nameKey(name streambed.Name) []byte {
+	return appendText(append(namePrefix(name), textEnd...), name.Run)
+}
+
+func parseNameKey(key []byte) (streambed.Name, error) {
+	parts := strings.Split(string(key[1:]), textEnd)
+	if len(parts) != 5 {
+		return streambed.Name{}, &streambed.CorruptError{Cause: fmt.Errorf("%q is not the key of a name", key)}
+	}
+	for i, part := range parts {
+		parts[i] = strings.ReplaceAll(part, escapedZero, "\x00")
+	}
+	return streambed.Name{Owner: streambed.Owner(parts[0]), Namespace: parts[1], ID: parts[2], Run: parts[3]}, nil
+}
+
+// namePrefix leaves the ID open, so that it matches every ID that starts the same.
+func namePrefix(name streambed.Name) []byte {
+	key := appendText(appendText([]byte{spaceName}, string(name.Owner)), name.Namespace)
+	return append(key, escape(name.ID)...)
+}
+
+func appendNumber(key []byte, n int64) []byte { return binary.BigEndian.AppendUint64(key, uint64(n)) }
+
+// Text in a key has its zero bytes escaped and ends with textEnd, which keeps
+// tuples of strings in order and apart whatever bytes they hold.
+const (
+	escapedZero = "\x00\xff"
+	textEnd     = "\x00\x01"
+)
+
+func escape(s string) string { return strings.ReplaceAll(s, "\x00", escapedZero) }
+
+func appendText(key []byte, s string) []byte { return append(append(key, escape(s)...), textEnd...) }
+
+// justAfter returns the first key after key.
+func justAfter(key []byte) []byte { return append(slices.Clip(key), 0) }
+
+// prefixEnd returns the first key after all that start with prefix.
+func prefixEnd(prefix []byte) []byte {
+	end := bytes.Clone(prefix)
+	for end[len(end)-1] == 0xff {
+		end = end[:len(end)-1]
+	}
+	end[len(end)-1]++
+	return end
+}

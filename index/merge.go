@@ -1,0 +1,86 @@
+package index
+
+import (
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/segment"
+)
+
+// A merger gathers consecutive loose segments into one.
+type merger struct {
+	head *Head
+	tx   *Tx
+
+	digest  uint64
+	records []streambed.Record
+	ends    []int64
+	bytes   int
+}
+
+// merge rewrites runs of loose segments as large ones, from Merged on.
+func (h *Head) merge(tx *Tx) error {
+	m := merger{head: h, tx: tx}
+	// What is truncated is about to go, or pinned and seldom read.
+	h.Merged = max(h.Merged, h.Base)
+	read := 0
+	err := h.cover(tx.View, h.Merged, Ascending, func(seg *segment.Segment) (_ bool, err error) {
+		count := int(seg.End - seg.First)
+		loose := isLoose(count, seg.BodyBytes)
+		if !loose || m.bytes+seg.PayloadBytes > segment.TargetBytes || len(m.records)+count > segment.MaxRecords {
+			m.flush()
+			if read >= maxMergeBytes {
+				return false, nil
+			}
+		}
+		read += seg.PayloadBytes
+		if !loose {
+			h.Merged = seg.End
+			return true, nil
+		}
+		if len(m.ends) == 0 {
+			m.digest = seg.Digest
+		}
+		// The labels that each loose segment repeats are left out: merged, they are stored once.
+		m.bytes += seg.BodyBytes
+		m.ends = append(m.ends, seg.End)
+		m.records, err = h.decode(seg, m.records)
+		return true, err
+	})
+	if err != nil {
+		return err
+	}
+	if h.Closed != "" || tx.Now.UnixMilli()-h.Newest >= coldAfter.Milliseconds() {
+		m.flush()
+	}
+	if h.Merged == h.End {
+		// Loose segments that truncation took were never counted off.
+		h.Loose = 0
+	}
+	return nil
+}
+
+func (m *merger) flush() {
+	h, ends := m.head, m.ends
+	if len(ends) == 0 {
+		return
+	}
+	if len(ends) > 1 {
+		last := ends[len(ends)-1]
+		if len(ends) > maxPointDeletes {
+			m.tx.deleteRange(segmentKey(h.ID, ends[0]), segmentKey(h.ID, last))
+		} else {
+			for _, end := range ends[:len(ends)-1] {
+				m.tx.delete(segmentKey(h.ID, end))
+			}
+		}
+		// Nearly always one part; more if the records' labels are large and all differ.
+		for rest := m.records; len(rest) > 0; {
+			part := rest[:segment.Fit(rest)]
+			h.putSegment(m.tx, m.digest, part, segment.Small)
+			if rest = rest[len(part):]; len(rest) > 0 {
+				m.digest = segment.Digest(m.digest, part)
+			}
+		}
+	}
+	h.Merged, h.Loose = ends[len(ends)-1], h.Loose-int64(len(ends))
+	m.records, m.ends, m.bytes = m.records[:0], ends[:0], 0
+}

@@ -1,0 +1,81 @@
+package index
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+
+	"github.com/streambed/streambed"
+)
+
+// The functions here read and write names. A store runs them, and Delete, one
+// at a time for names that share an ID.
+
+// Lookup returns the id of the stream with this name, or [streambed.ErrNotFound].
+func Lookup(view View, name streambed.Name) (streambed.StreamID, error) {
+	if err := name.Validate(); err != nil {
+		return streambed.StreamID{}, err
+	}
+	data, err := view.Get(nameKey(name))
+	if err != nil {
+		return streambed.StreamID{}, err
+	}
+	if data == nil {
+		return streambed.StreamID{}, fmt.Errorf("%w: %s", streambed.ErrNotFound, name)
+	}
+	return parseID(data)
+}
+
+// Create makes a stream, under a name that [Lookup] did not find and an id never used before.
+func Create(tx *Tx, id streambed.StreamID, name streambed.Name) *Stream {
+	s := new(Stream)
+	tx.set(nameKey(name), id[:])
+	s.save(tx, Head{ID: id, Name: name, Created: tx.Now.UnixMilli()})
+	return s
+}
+
+// Adopt gives a stream that awaited its owner that owner's first run.
+func (s *Stream) Adopt(tx *Tx, run string) {
+	head := s.Head
+	tx.delete(nameKey(head.Name))
+	head.Name.Run = run
+	tx.set(nameKey(head.Name), head.ID[:])
+	s.save(tx, head)
+}
+
+// Listed is one stream in a list.
+type Listed struct {
+	Name streambed.Name
+	ID   streambed.StreamID
+}
+
+// List returns the streams that req selects, in order of name.
+func List(view View, req streambed.ListRequest) (listed []Listed, err error) {
+	if req.Limit < 0 {
+		return nil, fmt.Errorf("%w: the list limit %d is negative", streambed.ErrInvalid, req.Limit)
+	}
+	lo := []byte{spaceName}
+	if req.Prefix != nil {
+		lo = namePrefix(*req.Prefix)
+	}
+	hi := prefixEnd(lo)
+	if req.After != nil {
+		if after := justAfter(nameKey(*req.After)); bytes.Compare(after, lo) > 0 {
+			lo = after
+		}
+	}
+	if bytes.Compare(lo, hi) >= 0 {
+		return nil, nil
+	}
+	limit := min(cmp.Or(req.Limit, maxListed), maxListed)
+	err = view.Scan(lo, hi, Ascending, func(key, value []byte) (bool, error) {
+		name, err := parseNameKey(key)
+		if err != nil {
+			return false, err
+		}
+		id, err := parseID(value)
+		listed = append(listed, Listed{Name: name, ID: id})
+		return len(listed) < limit, err
+	})
+	return listed, err
+}

@@ -1,0 +1,44 @@
+package index
+
+import (
+	"time"
+
+	"github.com/streambed/streambed"
+)
+
+// A notice has a key of its own, not a place in a segment, because it must reach
+// readers that skip the segment by topic, and need not be followed by a record.
+type notice struct {
+	// At is the cursor just before the notice.
+	At       streambed.Cursor `json:"at"`
+	Producer string           `json:"producer,omitempty"`
+	Attempt  int64            `json:"attempt"`
+	Time     int64            `json:"time"`
+}
+
+func (n *notice) record() streambed.Record {
+	return streambed.Record{
+		Entry:  streambed.Entry{Kind: streambed.Superseded},
+		Offset: n.At.Offset, Sequence: n.At.Notices, Producer: n.Producer, Attempt: n.Attempt, Time: time.UnixMilli(n.Time),
+	}
+}
+
+func (h *Head) addNotice(tx *Tx, n notice) {
+	n.At, n.Time = h.Latest(), h.now(tx).UnixMilli()
+	put(tx, noticeKey(n.At), &n)
+	record := n.record()
+	tx.Records = append(tx.Records, record)
+	h.Noticed, h.Newest = record.Cursor(h.ID), n.Time
+}
+
+// notices returns the first limit notices after from.
+func (h *Head) notices(view View, from streambed.Cursor, limit int) (records []streambed.Record, err error) {
+	if from.Compare(h.Noticed) >= 0 {
+		return nil, nil
+	}
+	err = scan(view, h.ID, noticeKey(from), noticeKey(h.Noticed), func(n *notice) bool {
+		records = append(records, n.record())
+		return len(records) < limit
+	})
+	return records, err
+}

@@ -1,0 +1,127 @@
+package index
+
+import (
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/segment"
+)
+
+// These bound the time and memory of a page whose filter leaves much out.
+const (
+	maxPageSegments  = 4096
+	maxPageHeldBytes = 4 * streambed.MaxPageBytes
+)
+
+// A pager fills one page.
+type pager struct {
+	*Reader
+	records []streambed.Record
+	// next is the cursor after all that is taken or left out.
+	next         streambed.Cursor
+	count, bytes int
+	full         bool
+}
+
+// admit counts r into the page, or finds that the page is full.
+func (p *pager) admit(r *streambed.Record) bool {
+	size := len(r.Body) + len(r.Metadata)
+	p.full = p.count == p.limit || (p.count > 0 && p.bytes+size > streambed.MaxPageBytes)
+	if !p.full {
+		p.count, p.bytes = p.count+1, p.bytes+size
+	}
+	return !p.full
+}
+
+// share fills the page from the tail, without copying if nothing is left out.
+func (p *pager) share(tail []streambed.Record, id streambed.StreamID) {
+	for i := range tail {
+		if r := &tail[i]; p.topics.passes(r) {
+			if !p.admit(r) {
+				return
+			}
+			if p.count == i+1 {
+				p.records = tail[: i+1 : i+1]
+			} else {
+				p.records = append(p.records, *r)
+			}
+		}
+		p.next = tail[i].Cursor(id)
+	}
+}
+
+// load fills the page from segments and the notices between them.
+func (p *pager) load(view View, h *Head) error {
+	// One more than fits, so that the page fills before the notices run out.
+	notices, err := h.notices(view, p.next, p.limit+1)
+	if err != nil {
+		return err
+	}
+	// takeNotices takes those up to and including the ones at offset.
+	takeNotices := func(offset int64) bool {
+		for len(notices) > 0 && notices[0].Offset <= offset && p.admit(&notices[0]) {
+			p.records, p.next = append(p.records, notices[0]), notices[0].Cursor(h.ID)
+			notices = notices[1:]
+		}
+		return !p.full
+	}
+	var decoded []streambed.Record
+	visited, held := 0, 0
+	err = h.cover(view, p.next.Offset, Ascending, func(seg *segment.Segment) (_ bool, err error) {
+		end := min(seg.End, h.End)
+		visited++
+		switch {
+		case p.topics.skips(seg):
+			if takeNotices(end - 1) {
+				p.next = h.at(end)
+			}
+		case p.count > 0 && (p.count+int(seg.End-seg.First) > p.limit || p.bytes+seg.PayloadBytes > streambed.MaxPageBytes):
+			// Stop between segments, so that the next page need not decode this one again.
+			p.full = true
+		case p.topics == nil && len(notices) == 0:
+			err = p.takeAll(h, seg)
+		default:
+			if decoded, err = h.decode(seg, decoded[:0]); err != nil {
+				return false, err
+			}
+			records := within(decoded, p.next.Offset, end)
+			for i := 0; i < len(records) && takeNotices(records[i].Offset); i++ {
+				if r := &records[i]; p.topics.passes(r) {
+					if !p.admit(r) {
+						break
+					}
+					p.records = append(p.records, *r)
+				}
+				p.next = h.at(records[i].Offset + 1)
+			}
+			// A body keeps its whole segment in memory, however little of that the filter passed.
+			held += seg.PayloadBytes
+		}
+		return !p.full && visited < maxPageSegments && held < maxPageHeldBytes, err
+	})
+	if err == nil && p.next.Offset == h.End && !p.full {
+		takeNotices(h.End)
+	}
+	return err
+}
+
+// takeAll is the path of a catch-up read: it decodes straight into the page.
+func (p *pager) takeAll(h *Head, seg *segment.Segment) error {
+	before := len(p.records)
+	if before == 0 {
+		expected := min(h.End-seg.First, int64(p.limit), (seg.End-seg.First)*streambed.MaxPageBytes/int64(seg.PayloadBytes+1))
+		p.records = make([]streambed.Record, 0, max(expected, seg.End-seg.First))
+	}
+	all, err := h.decode(seg, p.records)
+	if err != nil {
+		return err
+	}
+	// Only a page's first segment can start before the cursor.
+	all = all[max(p.next.Offset-seg.First, 0):]
+	end := before
+	for end < len(all) && all[end].Offset < h.End && p.admit(&all[end]) {
+		end++
+	}
+	if p.records = all[:end]; end > before {
+		p.next = h.at(all[end-1].Offset + 1)
+	}
+	return nil
+}

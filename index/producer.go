@@ -1,0 +1,125 @@
+package index
+
+import (
+	"bytes"
+	"cmp"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/segment"
+)
+
+// A producer is the dedupe state of one producer's newest attempt. Its size is constant.
+//
+// It holds no hash of the content: a repeat is compared with the records
+// themselves. That costs a first append nothing, and a hash of a short token
+// would give away what a codec had encrypted.
+type producer struct {
+	Attempt int64 `json:"attempt"`
+	Next    int64 `json:"next"`
+	// First is the offset of sequence 0.
+	First int64 `json:"first"`
+	// Anchor is where the attempt's last unbroken run of offsets begins.
+	Anchor landmark `json:"anchor"`
+
+	// found is the last repeat compared, so that repeating a whole attempt reads the log once.
+	found   landmark
+	unsaved bool
+}
+
+// A landmark is the offset of one sequence.
+type landmark struct {
+	Sequence int64 `json:"sequence"`
+	Offset   int64 `json:"offset"`
+}
+
+// earliest returns an offset that the record with this sequence is not below.
+func (p *producer) earliest(sequence int64) int64 {
+	offset := p.First + sequence
+	for _, known := range [...]landmark{p.Anchor, p.found} {
+		if known.Sequence <= sequence {
+			offset = max(offset, known.Offset+sequence-known.Sequence)
+		}
+	}
+	return offset
+}
+
+// producer returns the named producer's state, which is zero if it never wrote.
+func (s *Stream) producer(view View, name string) (*producer, error) {
+	if p, ok := s.producers[name]; ok {
+		return p, nil
+	}
+	p, err := get[producer](view, s.Head.ID, producerKey(s.Head.ID, name))
+	if p == nil {
+		return new(producer), err
+	}
+	if len(s.producers) < maxCachedProducers {
+		s.remember(name, p)
+	}
+	return p, nil
+}
+
+func (s *Stream) remember(name string, p *producer) {
+	if s.producers == nil {
+		s.producers = map[string]*producer{}
+	}
+	s.producers[name] = p
+}
+
+// Producer says where a producer stands.
+func (s *Stream) Producer(view View, name string) (streambed.ProducerInfo, error) {
+	p, err := s.producer(view, name)
+	return streambed.ProducerInfo{Attempt: p.Attempt, Next: p.Next}, err
+}
+
+// wrote moves p over consecutive records of its own.
+func (s *Stream) wrote(p *producer, records []streambed.Record, bodyBytes int) {
+	first := &records[0]
+	if first.Attempt != p.Attempt {
+		*p = producer{Attempt: first.Attempt, First: first.Offset, unsaved: p.unsaved}
+	}
+	if first.Offset-p.Anchor.Offset != first.Sequence-p.Anchor.Sequence {
+		p.Anchor = landmark{Sequence: first.Sequence, Offset: first.Offset}
+	}
+	p.Next = first.Sequence + int64(len(records))
+	if !p.unsaved {
+		p.unsaved, s.unsaved = true, append(s.unsaved, first.Producer)
+		s.remember(first.Producer, p)
+	}
+	s.unsavedAppends++
+	s.unsavedBytes += bodyBytes
+}
+
+// compareRepeats checks entries, which start at req.Sequence, against the records
+// that have their sequences, and returns the offset after the last.
+func (h *Head) compareRepeats(view View, p *producer, req *streambed.AppendRequest, entries []streambed.Entry) (int64, error) {
+	last := req.Sequence + int64(len(entries)) - 1
+	var records []streambed.Record
+	err := h.cover(view, max(p.earliest(req.Sequence), h.Base), Ascending, func(seg *segment.Segment) (_ bool, err error) {
+		if records, err = h.decode(seg, records[:0]); err != nil {
+			return false, err
+		}
+		for i := range records {
+			r := &records[i]
+			if r.Producer != req.Producer || r.Attempt != req.Attempt || r.Sequence < req.Sequence || r.Offset < h.Base {
+				continue
+			}
+			if r.Sequence > last {
+				return false, nil
+			}
+			if !sameEntry(&r.Entry, &entries[r.Sequence-req.Sequence]) {
+				return false, &streambed.ConflictError{Producer: r.Producer, Attempt: r.Attempt, Sequence: r.Sequence, Offset: r.Offset}
+			}
+			p.found = landmark{Sequence: r.Sequence, Offset: r.Offset}
+			if r.Sequence == last {
+				return false, nil
+			}
+		}
+		return true, nil
+	})
+	return p.earliest(last) + 1, err
+}
+
+func sameEntry(stored, sent *streambed.Entry) bool {
+	return stored.Kind == sent.Kind && stored.Topic == cmp.Or(sent.Topic, streambed.DefaultTopic) &&
+		stored.Metadata == sent.Metadata && bytes.Equal(stored.Body, sent.Body)
+}

@@ -1,0 +1,146 @@
+package index
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/segment"
+)
+
+// A Snapshot is a stream as readers may see it.
+type Snapshot struct {
+	Head
+	// Tail, if any, is every record and notice from some point to the end. It is never changed.
+	Tail []streambed.Record
+}
+
+// A filter is a set of topics. Nil passes all.
+type filter map[string]bool
+
+func newFilter(topics []string) filter {
+	if len(topics) == 0 {
+		return nil
+	}
+	f := make(filter, len(topics))
+	for _, topic := range topics {
+		f[topic] = true
+	}
+	return f
+}
+
+func (f filter) passes(r *streambed.Record) bool { return f == nil || f[r.Topic] || r.Kind.IsNotice() }
+func (f filter) skips(s *segment.Segment) bool   { return f != nil && !s.HasAny(f) }
+
+// A Reader pages through one stream.
+type Reader struct {
+	start  streambed.Start
+	topics filter
+	limit  int
+	pinned bool
+}
+
+// NewReader returns a reader for a request that has passed its Validate.
+func NewReader(req *streambed.ReadRequest) *Reader {
+	limit := min(cmp.Or(req.Limit, streambed.MaxPageRecords), streambed.MaxPageRecords)
+	return &Reader{start: req.Start, topics: newFilter(req.Topics), limit: limit, pinned: req.Pinned}
+}
+
+// Next returns the next page. After an error the reader has not moved.
+func (r *Reader) Next(view View, s *Snapshot) (streambed.Page, error) {
+	place, err := s.place(view, r.start, r.topics, nil)
+	if err != nil {
+		return streambed.Page{}, err
+	}
+	if r.pinned {
+		place.Base = 0
+	}
+	if err := place.Err(s.ID); err != nil {
+		return streambed.Page{}, err
+	}
+	p := pager{Reader: r, next: place.From}
+	if tail, ok := s.tailAfter(p.next); ok {
+		p.share(tail, s.ID)
+	} else if err := p.load(view, &s.Head); err != nil {
+		return streambed.Page{}, err
+	}
+	r.start = streambed.After(p.next)
+	page := streambed.Page{Records: slices.Clip(p.records), Next: p.next, Base: s.Base, End: s.End, More: p.next.Compare(s.Latest()) < 0}
+	if !page.More {
+		page.Closed = s.Closed
+	}
+	return page, nil
+}
+
+// tailAfter returns everything after from, if the tail has it all.
+func (s *Snapshot) tailAfter(from streambed.Cursor) ([]streambed.Record, bool) {
+	if from.Compare(s.Latest()) >= 0 {
+		return nil, true
+	}
+	i := sort.Search(len(s.Tail), func(i int) bool { return s.Tail[i].Cursor(s.ID).Compare(from) > 0 })
+	if i > 0 || len(s.Tail) == 0 {
+		return s.Tail[i:], i > 0
+	}
+	// The tail starts with the next record, unless that or a notice before it has been trimmed.
+	first := &s.Tail[0]
+	if first.Kind.IsNotice() {
+		return s.Tail, from.Offset == first.Offset && from.Notices == first.Sequence
+	}
+	return s.Tail, from.Offset == first.Offset && from.Compare(s.Noticed) >= 0
+}
+
+// place resolves a start as if the stream went on with the entries in more.
+func (h *Head) place(view View, start streambed.Start, topics filter, more []streambed.Entry) (place streambed.Place, err error) {
+	place = streambed.Place{Base: h.Base, End: h.End + int64(len(more))}
+	switch start.Origin {
+	case streambed.FromBase:
+		place.From = h.at(h.Base)
+	case streambed.FromCursor:
+		place.From = start.Cursor
+	case streambed.FromOffset:
+		place.From = h.at(start.N)
+	case streambed.FromEnd:
+		place.From, err = h.last(view, start.N, topics, more)
+	}
+	return place, err
+}
+
+// last finds the nth matching record from the end. The cursor is before that
+// record's notices, so that the first record of an attempt never comes without its own.
+func (h *Head) last(view View, n int64, topics filter, more []streambed.Entry) (streambed.Cursor, error) {
+	offset := h.End + int64(len(more))
+	switch {
+	case n == 0 && len(more) == 0:
+		return h.Latest(), nil
+	case n == 0 || topics == nil:
+		return h.at(max(offset-n, h.Base)), nil
+	}
+	for i := len(more) - 1; i >= 0; i-- {
+		if topics[more[i].Topic] {
+			if n--; n == 0 {
+				return h.at(h.End + int64(i)), nil
+			}
+		}
+	}
+	offset = h.Base
+	var records []streambed.Record
+	err := h.cover(view, h.Base, Descending, func(seg *segment.Segment) (_ bool, err error) {
+		if topics.skips(seg) {
+			return true, nil
+		}
+		if records, err = h.decode(seg, records[:0]); err != nil {
+			return false, err
+		}
+		for _, r := range slices.Backward(within(records, h.Base, h.End)) {
+			if topics[r.Topic] {
+				if n--; n == 0 {
+					offset = r.Offset
+					return false, nil
+				}
+			}
+		}
+		return true, nil
+	})
+	return h.at(offset), err
+}

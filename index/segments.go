@@ -1,0 +1,105 @@
+package index
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/segment"
+)
+
+var errMissing = errors.New("records are missing")
+
+type segmentVisitor func(*segment.Segment) (more bool, err error)
+
+// segments visits the stored segments whose End is in (after, upTo].
+func (h *Head) segments(view View, after, upTo int64, order Order, visit segmentVisitor) error {
+	var seg segment.Segment
+	return view.Scan(segmentKey(h.ID, after+1), justAfter(segmentKey(h.ID, upTo)), order, func(key, value []byte) (_ bool, err error) {
+		end := int64(binary.BigEndian.Uint64(key[len(key)-8:]))
+		if seg, err = segment.Open(h.ID, value); err == nil && seg.End != end {
+			err = errors.New("a segment is under another's key")
+		}
+		if err != nil {
+			return false, h.corrupt(max(after, end-segment.MaxRecords), end, err)
+		}
+		return visit(&seg)
+	})
+}
+
+// cover visits, with no hole, the segments that hold [from, h.End). The view may
+// be newer than h, so the outermost two can hold more than that.
+//
+// A hole is corruption as far as h knows. If the base has moved since h, it is
+// reclaim, and the store tries again with the newer head.
+func (h *Head) cover(view View, from int64, order Order, visit segmentVisitor) error {
+	lo, hi, stopped := from, h.End, false
+	if lo >= hi {
+		return nil
+	}
+	err := h.segments(view, from, h.End+segment.MaxRecords, order, func(seg *segment.Segment) (bool, error) {
+		switch {
+		case seg.First >= h.End && order == Descending:
+			return true, nil
+		case order == Ascending && seg.First <= lo:
+			lo = seg.End
+		case order == Descending && seg.End >= hi:
+			hi = seg.First
+		default:
+			return false, nil
+		}
+		more, err := visit(seg)
+		stopped = !more
+		return more && lo < hi, err
+	})
+	switch {
+	case err != nil || stopped || lo >= hi:
+		return err
+	case lo < h.Base:
+		return &streambed.TruncatedError{Offset: lo, Base: h.Base}
+	}
+	return h.corrupt(lo, hi, errMissing)
+}
+
+func (h *Head) decode(seg *segment.Segment, dst []streambed.Record) ([]streambed.Record, error) {
+	records, err := seg.Decode(dst)
+	if err != nil {
+		return dst, h.corrupt(seg.First, seg.End, err)
+	}
+	return records, nil
+}
+
+// within returns those of one segment's records that are in [from, to).
+func within(records []streambed.Record, from, to int64) []streambed.Record {
+	first, count := records[0].Offset, int64(len(records))
+	return records[min(max(from-first, 0), count):min(max(to-first, 0), count)]
+}
+
+// Digests implements [streambed.TaskStore.Digests].
+func (h *Head) Digests(view View, offset int64) (digests []uint64, err error) {
+	if err := streambed.At(offset).Validate(); err != nil {
+		return nil, err
+	}
+	switch {
+	case offset > h.End:
+		return nil, &streambed.BeyondEndError{Offset: offset, End: h.End}
+	case offset == h.End:
+		return []uint64{h.Digest}, nil
+	case offset == 0:
+		return []uint64{0}, nil
+	}
+	err = h.cover(view, offset-1, Ascending, func(seg *segment.Segment) (bool, error) {
+		records, err := h.decode(seg, nil)
+		if err != nil {
+			return false, err
+		}
+		digest := segment.Digest(seg.Digest, within(records, 0, offset-1))
+		records = within(records, offset-1, h.End)
+		for i := range records {
+			digest = segment.Digest(digest, records[i:i+1])
+			digests = append(digests, digest)
+		}
+		return false, nil
+	})
+	return digests, err
+}

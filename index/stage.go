@@ -1,0 +1,161 @@
+package index
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/segment"
+)
+
+type stagedEffects struct {
+	streambed.Effects
+	// Parts counts the segments that hold the entries.
+	Parts int `json:"parts,omitempty"`
+}
+
+// A receipt is kept by run and started event, where History accepts one task at
+// most. It is what stops a late copy of a Stage call from publishing twice.
+type receipt struct {
+	Task string `json:"task"`
+	streambed.Receipt
+}
+
+func (h *Head) staged(task string) int {
+	return slices.IndexFunc(h.Stages, func(t streambed.Task) bool { return t.ID == task })
+}
+
+// receipt returns nil unless this very task was promoted.
+func (h *Head) receipt(view View, task *streambed.Task) (*receipt, error) {
+	r, err := get[receipt](view, h.ID, receiptKey(h.ID, task.Run, task.Started))
+	if r == nil || r.Task != task.ID {
+		return nil, err
+	}
+	return r, nil
+}
+
+// Stage stages a task that has passed its Validate.
+func (s *Stream) Stage(tx *Tx, task streambed.Task, effects streambed.Effects) error {
+	head := s.Head
+	if effects.Close != "" {
+		if err := validateOutcome(effects.Close); err != nil {
+			return err
+		}
+	}
+	if done, err := head.receipt(tx.View, &task); done != nil || err != nil || head.staged(task.ID) >= 0 {
+		return err
+	}
+	staged := stagedEffects{Effects: effects}
+	for rest := number(nil, effects.Entries, streambed.Record{Time: tx.Now}); len(rest) > 0; {
+		n := segment.Fit(rest)
+		staged.Parts++
+		tx.set(stageKey(head.ID, task.ID, staged.Parts), segment.Append(nil, head.ID, 0, rest[:n], segment.Fast))
+		rest = rest[n:]
+	}
+	put(tx, stageKey(head.ID, task.ID, 0), &staged)
+	task.Staged, task.Token = tx.Now.UTC().Round(0), slices.Clone(task.Token)
+	head.Stages = append(slices.Clip(head.Stages), task)
+	s.save(tx, head)
+	return nil
+}
+
+// Promote applies a staged task.
+func (s *Stream) Promote(tx *Tx, task streambed.Task) (streambed.Receipt, error) {
+	head := s.Head
+	switch at := head.staged(task.ID); {
+	case at > 0:
+		return streambed.Receipt{}, fmt.Errorf("%w: task %s waits for task %s", streambed.ErrEarlierStage, task.ID, head.Stages[0].ID)
+	case at < 0:
+		done, err := head.receipt(tx.View, &task)
+		if done != nil {
+			return done.Receipt, nil
+		}
+		if err == nil {
+			err = fmt.Errorf("%w: %s", streambed.ErrNoStage, task.ID)
+		}
+		return streambed.Receipt{}, err
+	}
+	task = head.Stages[0]
+	effects, err := head.unstage(tx, 0)
+	if err != nil {
+		return streambed.Receipt{}, err
+	}
+	if effects.Entries, err = head.stagedEntries(tx.View, task.ID, effects.Parts); err != nil {
+		return streambed.Receipt{}, err
+	}
+
+	if head.Watch != nil && head.Watch.Run != task.Run {
+		head.endWatch(tx)
+	}
+	if effects.Watch != nil {
+		if err := head.setWatch(tx, task.Run, effects.Watch, effects.Entries); err != nil {
+			return streambed.Receipt{}, err
+		}
+	}
+	done := receipt{Task: task.ID, Receipt: streambed.Receipt{From: head.End}}
+	head.addRecords(tx, effects.Entries, "", 1, head.Published)
+	head.Published += int64(len(effects.Entries))
+	if head.Closed == "" {
+		head.Closed = effects.Close
+	}
+	if effects.EndsRun || head.Closed != "" {
+		head.endWatch(tx)
+	}
+	done.To = head.End
+	put(tx, receiptKey(head.ID, task.Run, task.Started), &done)
+	s.save(tx, head)
+	return done.Receipt, nil
+}
+
+// Drop forgets a staged task.
+func (s *Stream) Drop(tx *Tx, task streambed.Task) error {
+	head := s.Head
+	at := head.staged(task.ID)
+	if at < 0 {
+		return nil
+	}
+	if _, err := head.unstage(tx, at); err != nil {
+		return err
+	}
+	s.save(tx, head)
+	return nil
+}
+
+// unstage removes a stage and returns its effects, without their entries.
+func (h *Head) unstage(tx *Tx, at int) (*stagedEffects, error) {
+	task := h.Stages[at].ID
+	effects, err := get[stagedEffects](tx.View, h.ID, stageKey(h.ID, task, 0))
+	if err != nil {
+		return nil, err
+	}
+	if effects == nil {
+		return nil, h.corrupt(0, 0, fmt.Errorf("the stage of task %s is missing", task))
+	}
+	// Key by key: a range deletion for every task would slow every reader.
+	for part := range effects.Parts + 1 {
+		tx.delete(stageKey(h.ID, task, part))
+	}
+	h.Stages = slices.Delete(slices.Clone(h.Stages), at, at+1)
+	return effects, nil
+}
+
+func (h *Head) stagedEntries(view View, task string, parts int) (entries []streambed.Entry, err error) {
+	var records []streambed.Record
+	for part := 1; part <= parts; part++ {
+		data, err := view.Get(stageKey(h.ID, task, part))
+		if err != nil {
+			return nil, err
+		}
+		seg, err := segment.Open(h.ID, data)
+		if err == nil {
+			records, err = seg.Decode(records[:0])
+		}
+		if err != nil {
+			return nil, h.corrupt(0, 0, fmt.Errorf("the stage of task %s: %w", task, err))
+		}
+		for i := range records {
+			entries = append(entries, records[i].Entry)
+		}
+	}
+	return entries, nil
+}

@@ -1,0 +1,94 @@
+package index
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/streambed/streambed"
+)
+
+// A View reads ordered keys. It shows at least every write of the [Head] that it is used with.
+type View interface {
+	// Get returns a value that the caller may keep, or nil if the key is absent.
+	Get(key []byte) ([]byte, error)
+	// Scan visits the keys in [lo, hi), from one consistent state, until visit
+	// returns false or an error. The slices are valid only during the visit.
+	Scan(lo, hi []byte, order Order, visit func(key, value []byte) (bool, error)) error
+}
+
+// Order is the direction of a scan.
+type Order bool
+
+// The orders.
+const (
+	Ascending  Order = false
+	Descending Order = true
+)
+
+// A Write sets Key to Value. With no Value it deletes Key, or all of [Key, End) if End is set.
+type Write struct{ Key, Value, End []byte }
+
+// A Tx is one operation's view, time and results. After an error, discard its results.
+type Tx struct {
+	View View
+	Now  time.Time
+
+	// Writes are to be applied atomically, in order.
+	Writes []Write
+	// Records are those that the operation added, notices included. Their bodies may be the caller's.
+	Records []streambed.Record
+	// Untidy says that the writes leave work for [Head.PlanTidy].
+	Untidy bool
+
+	// arena holds the keys and values of segments, so that an append allocates nothing.
+	arena []byte
+}
+
+// Reset makes tx ready for another operation, reusing its memory.
+func (tx *Tx) Reset() {
+	clear(tx.Writes)
+	clear(tx.Records)
+	*tx = Tx{Writes: tx.Writes[:0], Records: tx.Records[:0], arena: tx.arena[:0]}
+}
+
+func (tx *Tx) set(key, value []byte) { tx.Writes = append(tx.Writes, Write{Key: key, Value: value}) }
+func (tx *Tx) delete(key []byte)     { tx.Writes = append(tx.Writes, Write{Key: key}) }
+func (tx *Tx) deleteRange(lo, hi []byte) {
+	tx.Writes = append(tx.Writes, Write{Key: lo, End: hi})
+}
+
+// stored lists the types kept as JSON. None has a field that can fail to marshal.
+type stored interface {
+	Head | producer | notice | pin | receipt | stagedEffects | pendingMark
+}
+
+func put[T stored](tx *Tx, key []byte, value *T) {
+	data, _ := json.Marshal(value)
+	tx.set(key, data)
+}
+
+// get returns nil if the key is absent.
+func get[T stored](view View, stream streambed.StreamID, key []byte) (*T, error) {
+	data, err := view.Get(key)
+	if data == nil || err != nil {
+		return nil, err
+	}
+	return parse[T](stream, data)
+}
+
+func parse[T stored](stream streambed.StreamID, data []byte) (*T, error) {
+	value := new(T)
+	if err := json.Unmarshal(data, value); err != nil {
+		return nil, &streambed.CorruptError{Stream: stream, Cause: fmt.Errorf("reading %T: %w", *value, err)}
+	}
+	return value, nil
+}
+
+// scan visits the stored values in [lo, hi) until visit returns false.
+func scan[T stored](view View, stream streambed.StreamID, lo, hi []byte, visit func(*T) bool) error {
+	return view.Scan(lo, hi, Ascending, func(_, data []byte) (bool, error) {
+		value, err := parse[T](stream, data)
+		return err == nil && visit(value), err
+	})
+}
