@@ -1,0 +1,160 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/index"
+)
+
+// maxGroupBytes is the size past which writers wait for the next group. One write may go over it.
+const maxGroupBytes = 8 << 20
+
+// A group is the writes that share one sync.
+type group struct {
+	batch   *pebble.Batch
+	updates []update
+	untidy  bool
+	// done is closed once the writes are durable and visible. If the store fails first, it never is.
+	done chan struct{}
+}
+
+// An update is what readers of one stream are shown when a write is durable.
+type update struct {
+	stream *stream
+	head   index.Head
+	// records are the write's own, if anyone was following.
+	records []streambed.Record
+	deleted bool
+}
+
+// The committer syncs one group while the next fills, with no timer: a lone
+// writer waits for one sync, and a crowd shares it.
+type committer struct {
+	store *Store
+	// wake is closed to stop the loop, which then closes stopped.
+	wake, stopped chan struct{}
+
+	// syncing is the newest group that Pebble has been given.
+	syncing atomic.Pointer[group]
+
+	mu   sync.Mutex
+	open *group
+	// spare is the last group's slice, for the next.
+	spare []update
+}
+
+func (c *committer) start(s *Store) {
+	c.store, c.wake, c.stopped = s, make(chan struct{}, 1), make(chan struct{})
+	go c.loop()
+}
+
+// stop is called once no write can begin.
+func (c *committer) stop() {
+	close(c.wake)
+	<-c.stopped
+}
+
+// admit waits while the open group is full, which bounds memory when the disk is slow.
+func (c *committer) admit(ctx context.Context) error {
+	for {
+		c.mu.Lock()
+		g := c.open
+		full := g != nil && g.batch.Len() >= maxGroupBytes
+		c.mu.Unlock()
+		if !full {
+			return nil
+		}
+		if err := c.wait(ctx, g); err != nil {
+			return err
+		}
+	}
+}
+
+// add joins an operation's writes to the open group. The caller holds the stream's lock, which keeps them in order.
+func (c *committer) add(tx *index.Tx, u update) *group {
+	u.stream.refs.Add(1)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.open == nil {
+		c.open = &group{batch: c.store.db.NewBatch(), updates: c.spare, done: make(chan struct{})}
+		c.spare = nil
+		c.wake <- struct{}{}
+	}
+	g := c.open
+	for _, w := range tx.Writes {
+		// These fail only on an indexed batch.
+		switch {
+		case w.Value != nil:
+			_ = g.batch.Set(w.Key, w.Value, nil)
+		case w.End != nil:
+			_ = g.batch.DeleteRange(w.Key, w.End, nil)
+		default:
+			_ = g.batch.Delete(w.Key, nil)
+		}
+	}
+	g.updates, g.untidy = append(g.updates, u), g.untidy || tx.Untidy
+	return g
+}
+
+// wait returns once g, if any, is durable. After an error its outcome is unknown.
+func (c *committer) wait(ctx context.Context, g *group) error {
+	if g == nil {
+		return nil
+	}
+	select {
+	case <-g.done:
+		return nil
+	default:
+	}
+	select {
+	case <-g.done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-c.store.healthy.Done():
+		return context.Cause(c.store.healthy)
+	}
+}
+
+func (c *committer) loop() {
+	defer close(c.stopped)
+	var spare []update
+	for range c.wake {
+		c.mu.Lock()
+		g := c.open
+		c.open, c.spare = nil, spare
+		c.mu.Unlock()
+		spare = nil
+		c.syncing.Store(g)
+		if err := c.store.guard(func() error { return c.sync(g.batch) }); err != nil {
+			c.store.fail(err)
+			continue
+		}
+		for i := range g.updates {
+			c.store.show(&g.updates[i])
+		}
+		clear(g.updates)
+		spare, g.updates, g.batch = g.updates[:0], nil, nil
+		close(g.done)
+		if g.untidy {
+			c.store.wakeTidy()
+		}
+	}
+}
+
+func (c *committer) sync(batch *pebble.Batch) error {
+	if err := context.Cause(c.store.healthy); err != nil {
+		return err
+	}
+	// Not Apply, which hands a failed sync to the logger and then returns nil.
+	if err := c.store.db.ApplyNoSyncWait(batch, pebble.Sync); err != nil || c.store.healthy.Err() != nil {
+		return err
+	}
+	return errors.Join(batch.SyncWait(), batch.Close())
+}

@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/index"
+)
+
+// A readFunc looks at a stream as readers may see it.
+type readFunc func(index.View, *index.Snapshot) error
+
+// read runs f on a stream.
+func (s *Store) read(ctx context.Context, id streambed.StreamID, f readFunc) error {
+	if err := s.enter(ctx); err != nil {
+		return err
+	}
+	defer s.leave()
+	st, err := s.acquire(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer st.release()
+	_, err = s.look(ctx, st, new(index.Snapshot), false, f)
+	return err
+}
+
+// look runs f on the stream's snapshot, inside the gate.
+func (s *Store) look(ctx context.Context, st *stream, snapshot *index.Snapshot, wait bool, f readFunc) (moved <-chan struct{}, err error) {
+	for {
+		if moved, err = st.snapshot(snapshot, wait); err != nil {
+			return nil, err
+		}
+		base := snapshot.Base
+		err = f(view{s.db, st.id}, snapshot)
+		if _, corrupt := errors.AsType[*streambed.CorruptError](err); !corrupt {
+			return moved, err
+		}
+		// Records can be missing because a reclaim or a delete overtook the snapshot.
+		// Once the writes so far are visible, the next snapshot tells.
+		g, waitErr := s.submit(ctx, st, func(*index.Tx) error { return nil })
+		if waitErr = errors.Join(waitErr, s.commits.wait(ctx, g)); waitErr != nil {
+			return nil, waitErr
+		}
+		if _, gone := st.snapshot(snapshot, false); gone == nil && snapshot.Base == base {
+			return nil, err
+		}
+	}
+}
+
+// watch runs f on a stream and then, outside the gate, asks next whether to go
+// on: at once, with again, or else after the stream's next change.
+func (s *Store) watch(ctx context.Context, id streambed.StreamID, f readFunc, next func() (goOn, again bool)) error {
+	if err := s.enter(ctx); err != nil {
+		return err
+	}
+	st, err := s.acquire(ctx, id)
+	s.leave()
+	if err != nil {
+		return err
+	}
+	defer st.release()
+	defer s.follow(st)()
+	snapshot := new(index.Snapshot)
+	for {
+		if err := s.enter(ctx); err != nil {
+			return err
+		}
+		moved, err := s.look(ctx, st, snapshot, true, f)
+		s.leave()
+		// A follower that stalls must not hold on to a tail that the stream has let go.
+		snapshot.Tail = nil
+		if err != nil {
+			return err
+		}
+		if goOn, again := next(); !goOn {
+			return nil
+		} else if !again {
+			select {
+			case <-moved:
+			case <-ctx.Done():
+			case <-s.serving.Done():
+			}
+		}
+	}
+}
+
+// Describe implements [streambed.Store].
+func (s *Store) Describe(ctx context.Context, id streambed.StreamID) (info streambed.Info, err error) {
+	err = s.read(ctx, id, func(_ index.View, snapshot *index.Snapshot) error {
+		info = snapshot.Info()
+		return nil
+	})
+	return info, err
+}
+
+// Read implements [streambed.Store].
+func (s *Store) Read(ctx context.Context, req streambed.ReadRequest) (page streambed.Page, err error) {
+	if err := req.Validate(); err != nil {
+		return page, err
+	}
+	err = s.read(ctx, req.Stream, func(v index.View, snapshot *index.Snapshot) (err error) {
+		page, err = index.NewReader(&req).Next(v, snapshot)
+		return err
+	})
+	return page, err
+}
+
+// Follow implements [streambed.Store].
+func (s *Store) Follow(ctx context.Context, req streambed.ReadRequest) iter.Seq2[streambed.Page, error] {
+	return func(yield func(streambed.Page, error) bool) {
+		if err := req.Validate(); err != nil {
+			yield(streambed.Page{}, err)
+			return
+		}
+		reader, first := index.NewReader(&req), true
+		var page streambed.Page
+		err := s.watch(ctx, req.Stream, func(v index.View, snapshot *index.Snapshot) (err error) {
+			page, err = reader.Next(v, snapshot)
+			return err
+		}, func() (goOn, again bool) {
+			if (first || len(page.Records) > 0 || page.Closed != "") && !yield(page, nil) {
+				return false, false
+			}
+			first, page.Records = false, nil
+			return page.Closed == "", page.More
+		})
+		if err != nil {
+			yield(streambed.Page{}, err)
+		}
+	}
+}

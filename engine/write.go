@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/index"
+)
+
+// A txn is one operation on a stream's writer's half, and the view that it reads through.
+type txn struct {
+	index.Tx
+	ctx    context.Context
+	store  *Store
+	stream *stream
+}
+
+var txns = sync.Pool{New: func() any { return new(txn) }}
+
+// Get and Scan first wait for the stream's earlier writes to reach Pebble.
+// Only the rare paths read at all, so they pay and an append does not.
+func (t *txn) Get(key []byte) ([]byte, error) {
+	if err := t.store.commits.wait(t.ctx, t.stream.last); err != nil {
+		return nil, err
+	}
+	return view{t.store.db, t.stream.id}.Get(key)
+}
+
+func (t *txn) Scan(lo, hi []byte, order index.Order, visit func(key, value []byte) (bool, error)) error {
+	if err := t.store.commits.wait(t.ctx, t.stream.last); err != nil {
+		return err
+	}
+	return view{t.store.db, t.stream.id}.Scan(lo, hi, order, visit)
+}
+
+// An operation changes a stream, or refuses to.
+type operation func(*index.Stream, *index.Tx) error
+
+// write runs op and returns once its result is durable.
+func (s *Store) write(ctx context.Context, id streambed.StreamID, op operation) error {
+	if err := s.enter(ctx); err != nil {
+		return err
+	}
+	defer s.leave()
+	st, err := s.acquire(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer st.release()
+	g, refusal := s.submit(ctx, st, func(tx *index.Tx) error {
+		if st.state == nil {
+			return index.NotFound(id)
+		}
+		return op(st.state, tx)
+	})
+	// A refusal or a repeat waits too: it rests on earlier writes, which a power cut could still undo.
+	if err := s.commits.wait(ctx, g); err != nil {
+		return err
+	}
+	return refusal
+}
+
+// submit runs op under the stream's lock and queues its writes. It returns the
+// group that makes the stream's state, as op left it, durable.
+func (s *Store) submit(ctx context.Context, st *stream, op func(*index.Tx) error) (*group, error) {
+	if err := s.commits.admit(ctx); err != nil {
+		return nil, err
+	}
+	if err := st.writer.acquire(ctx); err != nil {
+		return nil, err
+	}
+	defer st.writer.release()
+	t := txns.Get().(*txn)
+	t.ctx, t.store, t.stream, t.View, t.Now = ctx, s, st, t, time.Now()
+	defer func() {
+		t.Reset()
+		t.ctx, t.store, t.stream = nil, nil, nil
+		txns.Put(t)
+	}()
+	if err := op(&t.Tx); err != nil || len(t.Writes) == 0 {
+		return st.last, err
+	}
+	u := update{stream: st, deleted: st.state == nil}
+	if !u.deleted {
+		u.head = st.state.Head
+	}
+	if len(t.Records) > 0 && st.followers.Load() > 0 {
+		u.records = copyForTail(t.Records)
+	}
+	st.last = s.commits.add(&t.Tx, u)
+	return st.last, nil
+}
+
+// Append implements [streambed.Store].
+func (s *Store) Append(ctx context.Context, req streambed.AppendRequest) (cursor streambed.Cursor, err error) {
+	if err := req.Validate(); err != nil {
+		return cursor, err
+	}
+	err = s.write(ctx, req.Stream, func(st *index.Stream, tx *index.Tx) (err error) {
+		cursor, err = st.Append(tx, &req)
+		return err
+	})
+	return durable(cursor, err)
+}
+
+// durable keeps a result from the caller unless the write behind it is known to be on disk.
+func durable[T any](result T, err error) (T, error) {
+	if err != nil {
+		var zero T
+		return zero, err
+	}
+	return result, nil
+}
+
+// DescribeProducer implements [streambed.Store].
+func (s *Store) DescribeProducer(ctx context.Context, id streambed.StreamID, producer string) (info streambed.ProducerInfo, err error) {
+	err = s.write(ctx, id, func(st *index.Stream, tx *index.Tx) (err error) {
+		info, err = st.Producer(tx.View, producer)
+		return err
+	})
+	return durable(info, err)
+}
+
+// Truncate implements [streambed.Store].
+func (s *Store) Truncate(ctx context.Context, id streambed.StreamID, upTo int64) error {
+	return s.write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.Truncate(tx, upTo) })
+}
+
+// CloseStream implements [streambed.Store].
+func (s *Store) CloseStream(ctx context.Context, id streambed.StreamID, outcome streambed.Outcome) error {
+	return s.write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.Close(tx, outcome) })
+}
