@@ -1,0 +1,144 @@
+package provider
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync/atomic"
+
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/workflow"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/streambed/streambed"
+)
+
+// A codec turns values into entries and back, for one stream.
+type codec struct {
+	converter converter.DataConverter
+	// last spares packing the same metadata for every record.
+	last atomic.Pointer[packedMetadata]
+}
+
+type packedMetadata struct {
+	pairs  map[string][]byte
+	packed streambed.Metadata
+}
+
+// converterFor gives every writer and reader of a stream the same serialization
+// context, its workflow's, so that any of them can decode what another encoded.
+func (l *link) converterFor(name streambed.Name) converter.DataConverter {
+	dc := l.converter()
+	if dc == nil {
+		dc = converter.GetDefaultDataConverter()
+	}
+	return converter.WithDataConverterSerializationContext(dc, converter.WorkflowSerializationContext{Namespace: name.Namespace, WorkflowID: name.ID})
+}
+
+func (l *link) codec(ctx context.Context, name streambed.Name) *codec {
+	dc := l.converterFor(name)
+	if aware, ok := dc.(workflow.ContextAware); ok {
+		dc = aware.WithContext(ctx)
+	}
+	return &codec{converter: dc}
+}
+
+func (l *link) workflowCodec(ctx workflow.Context, name streambed.Name) *codec {
+	dc := l.converterFor(name)
+	if aware, ok := dc.(workflow.ContextAware); ok {
+		dc = aware.WithWorkflowContext(ctx)
+	}
+	return &codec{converter: dc}
+}
+
+// encode's entry may share memory with value.
+func (c *codec) encode(topic string, value any) (streambed.Entry, error) {
+	payload, err := c.converter.ToPayload(value)
+	if err == nil && payload == nil {
+		err = fmt.Errorf("%w: the converter gave no payload", converter.ErrUnableToEncode)
+	}
+	if err != nil {
+		return streambed.Entry{}, fmt.Errorf("streambed: encoding a %T for topic %q: %w", value, topic, err)
+	}
+	last := c.last.Load()
+	if last == nil || !maps.EqualFunc(last.pairs, payload.GetMetadata(), bytes.Equal) {
+		packed := streambed.NewMetadata(payload.GetMetadata())
+		last = &packedMetadata{pairs: unpack(packed), packed: packed}
+		c.last.Store(last)
+	}
+	return streambed.Entry{Topic: topic, Metadata: last.packed, Body: payload.GetData()}, nil
+}
+
+// isBadValue tells an error that will come again on every replay from one, such as a codec's, that may not.
+func isBadValue(err error) bool {
+	return errors.Is(err, converter.ErrUnableToEncode) || errors.Is(err, converter.ErrUnableToFindConverter)
+}
+
+func unpack(metadata streambed.Metadata) map[string][]byte {
+	pairs := map[string][]byte{}
+	for key, value := range metadata.All() {
+		pairs[key] = []byte(value)
+	}
+	return pairs
+}
+
+// decode copies the body, which other readers share and a converter may hand to the user.
+func (c *codec) decode(entry *streambed.Entry, into any) error {
+	return c.converter.FromPayload(&commonpb.Payload{Metadata: unpack(entry.Metadata), Data: bytes.Clone(entry.Body)}, into)
+}
+
+// plain returns an entry's payload as it was before the codec.
+func (c *codec) plain(entry *streambed.Entry) (*commonpb.Payload, error) {
+	var raw converter.RawValue
+	err := c.decode(entry, &raw)
+	return raw.Payload(), err
+}
+
+// same reports whether two entries hold the same content, however they were encrypted.
+func (c *codec) same(a, b *streambed.Entry) (bool, error) {
+	if a.Kind != b.Kind || a.Topic != b.Topic || a.Kind != streambed.Data {
+		return a.Kind == b.Kind && a.Topic == b.Topic, nil
+	}
+	plainA, errA := c.plain(a)
+	plainB, errB := c.plain(b)
+	return proto.Equal(plainA, plainB), errors.Join(errA, errB)
+}
+
+func decodeRecord[T any](c *codec, stream streambed.StreamID, r *streambed.Record) (Record[T], error) {
+	record := Record[T]{
+		Kind: r.Kind, Cursor: r.Cursor(stream), Offset: r.Offset, Topic: r.Topic,
+		Producer: r.Producer, Attempt: r.Attempt, Sequence: r.Sequence, Time: r.Time,
+	}
+	var value T
+	if lazy, ok := any(&value).(*converter.EncodedValue); ok {
+		*lazy = &encodedValue{c, r.Entry, r.Offset}
+	} else if r.Kind == streambed.Data {
+		if err := (&encodedValue{c, r.Entry, r.Offset}).Get(&value); err != nil {
+			return record, err
+		}
+	}
+	record.Value = value
+	return record, nil
+}
+
+// An encodedValue is a record's value, decoded on demand.
+type encodedValue struct {
+	codec  *codec
+	entry  streambed.Entry
+	offset int64
+}
+
+func (v *encodedValue) HasValue() bool { return v.entry.Kind == streambed.Data }
+
+func (v *encodedValue) Get(into any) error {
+	if !v.HasValue() {
+		return &DecodeError{Topic: v.entry.Topic, Offset: v.offset, Cause: fmt.Errorf("a %s record has no value", v.entry.Kind)}
+	}
+	if err := v.codec.decode(&v.entry, into); err != nil {
+		return &DecodeError{Topic: v.entry.Topic, Offset: v.offset, Cause: err}
+	}
+	return nil
+}

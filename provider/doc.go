@@ -1,0 +1,18 @@
+// Package provider gives every Temporal workflow a durable stream, kept outside
+// its History in a [streambed.Store].
+//
+// A [Provider] is one plugin for the client; workers built from that client
+// inherit it, and a WorkflowReplayer takes the same value. A [Topic] is declared
+// once, with its type, and is the way in from everywhere:
+//
+//   - In a workflow, [Topic.Publish] commits with the Workflow Task, and
+//     [Topic.Reader] sees the same records at the same points on every replay.
+//   - In an activity, [Topic.Producer] appends, and a retry supersedes the attempt before it.
+//   - Anywhere else, [Topic.Subscribe] follows a [Stream] and [Topic.ProducerOn] appends to one.
+//
+// The SDK and the server are unmodified. A task's effects are staged in the store
+// before its completion is sent, the completion is stamped, and the stage is
+// promoted if History holds the stamp. A run learns of records through a signal
+// that holds positions, so History is the record of what it saw. docs/design.md
+// has both protocols.
+package provider

@@ -1,0 +1,144 @@
+package provider
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/log"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/connectivity"
+
+	"github.com/streambed/streambed"
+)
+
+// A link is a provider's hold on one client or replayer. It is that one's
+// interceptor, and borrows its connection, converter and logger.
+type link struct {
+	interceptor.InterceptorBase
+	p          *Provider
+	dialOption grpc.DialOption
+
+	namespace string
+	logger    log.Logger
+	converter func() converter.DataConverter
+	outbound  interceptor.ClientOutboundInterceptor
+	// conn is learnt from the first call that passes: the SDK shows a plugin neither the client nor its connection.
+	conn atomic.Pointer[grpc.ClientConn]
+}
+
+func (l *link) InterceptClient(next interceptor.ClientOutboundInterceptor) interceptor.ClientOutboundInterceptor {
+	l.outbound = next
+	return &linkFinder{interceptor.ClientOutboundInterceptorBase{Next: next}, l}
+}
+
+// A linkFinder lets linkOf ask a client for its link.
+type linkFinder struct {
+	interceptor.ClientOutboundInterceptorBase
+	link *link
+}
+
+type linkKey struct{}
+
+func (f *linkFinder) DescribeWorkflow(ctx context.Context, in *interceptor.ClientDescribeWorkflowInput) (*interceptor.ClientDescribeWorkflowOutput, error) {
+	if found, ok := ctx.Value(linkKey{}).(**link); ok {
+		*found = f.link
+		return nil, ctx.Err()
+	}
+	return f.Next.DescribeWorkflow(ctx, in)
+}
+
+// canceled is for calls that should pass through interceptors and reach no server.
+func canceled() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
+// linkOf returns the link of a client, or nil if it has no provider.
+func linkOf(c client.Client) (l *link) {
+	_, _ = c.DescribeWorkflow(context.WithValue(canceled(), linkKey{}, &l), "streambed", "")
+	return l
+}
+
+// connection returns the client's connection, which a lazy client may not have used yet.
+func (l *link) connection() *grpc.ClientConn {
+	if l.conn.Load() == nil && l.outbound != nil {
+		_, _ = l.outbound.DescribeWorkflow(canceled(), &interceptor.ClientDescribeWorkflowInput{WorkflowID: "streambed"})
+	}
+	return l.conn.Load()
+}
+
+func (l *link) closed() bool {
+	conn := l.conn.Load()
+	return conn != nil && conn.GetState() == connectivity.Shutdown
+}
+
+// server returns the way to the link's namespace.
+func (l *link) server() (server, error) {
+	conn := l.connection()
+	if conn == nil || l.closed() {
+		return server{}, fmt.Errorf("%w: the client for namespace %q is closed", ErrNotOnClient, l.namespace)
+	}
+	return server{workflowservice.NewWorkflowServiceClient(conn), l.namespace, l.p}, nil
+}
+
+func (p *Provider) addLink(l *link) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.links = slices.DeleteFunc(p.links, (*link).closed)
+	// A program may derive a client for every request.
+	if !slices.ContainsFunc(p.links, func(old *link) bool {
+		return old.namespace == l.namespace && old.conn.Load() == l.conn.Load() && l.conn.Load() != nil
+	}) {
+		p.links = append(p.links, l)
+		nudge(p.sweep)
+	}
+	p.startSweeper.Do(func() { p.spawnLocked(p.sweepLoop) })
+}
+
+// linkFor returns the oldest open client in a namespace. With no namespace, all clients must agree on one.
+func (p *Provider) linkFor(namespace string) (found *link, err error) {
+	p.mu.Lock()
+	links := slices.Clone(p.links)
+	p.mu.Unlock()
+	for _, l := range links {
+		if l.connection(); l.closed() || (namespace != "" && l.namespace != namespace) {
+			continue
+		}
+		if found == nil {
+			found = l
+		} else if l.namespace != found.namespace {
+			return nil, fmt.Errorf("%w: the provider has clients in namespaces %q and %q; choose one with Stream.Via", streambed.ErrInvalid, found.namespace, l.namespace)
+		}
+	}
+	if found == nil && namespace == "" {
+		return nil, fmt.Errorf("%w: no open client has this provider; put it in client.Options.Plugins", ErrNotOnClient)
+	} else if found == nil {
+		return nil, fmt.Errorf("%w: no open client in namespace %q has this provider", ErrNotOnClient, namespace)
+	}
+	return found, nil
+}
+
+func (p *Provider) serverFor(namespace string) (server, error) {
+	l, err := p.linkFor(namespace)
+	if err != nil {
+		return server{}, err
+	}
+	return l.server()
+}
+
+func (p *Provider) logger() log.Logger {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.links) == 0 {
+		return log.NewStructuredLogger(slog.Default())
+	}
+	return p.links[0].logger
+}
