@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"sync"
 )
@@ -34,11 +33,9 @@ type Producer struct {
 	id      string
 	attempt int64
 
-	// turn is held for each call to the store, and guards next and doubt.
-	turn chan struct{}
-	next int64
-	// doubt is the sequence after an Append that failed but may have landed.
-	doubt int64
+	// turn is held for each call to the store, and guards sequence.
+	turn     chan struct{}
+	sequence sequence
 
 	mu         sync.Mutex
 	queue      sendQueue
@@ -64,7 +61,7 @@ func NewProducer(store Appender, stream StreamID, options ProducerOptions) *Prod
 	}
 	return &Producer{
 		store: store, stream: stream, id: options.ID, attempt: cmp.Or(options.Attempt, 1),
-		next: options.Sequence, turn: make(chan struct{}, 1),
+		sequence: sequence{next: options.Sequence}, turn: make(chan struct{}, 1),
 	}
 }
 
@@ -78,7 +75,8 @@ func (p *Producer) Attempt() int64 { return p.attempt }
 // the cursor after the last once they are durable.
 //
 // If it fails with the outcome unknown, as when ctx ends, call it again with the
-// same entries: they land once.
+// same entries before any other write: they land once. Any other entries are new
+// records, which follow the ones in doubt if those did land.
 func (p *Producer) Append(ctx context.Context, entries ...Entry) (Cursor, error) {
 	if err := p.Flush(ctx); err != nil {
 		return Cursor{}, err
@@ -178,31 +176,4 @@ func (p *Producer) notify() {
 		close(p.moved)
 		p.moved = nil
 	}
-}
-
-// write is called with the turn held.
-func (p *Producer) write(ctx context.Context, entries []Entry) (Cursor, error) {
-	cursor, err := p.store.Append(ctx, AppendRequest{
-		Stream: p.stream, Producer: p.id, Attempt: p.attempt, Sequence: p.next, Entries: entries,
-	})
-	if err == nil {
-		p.next += int64(len(entries))
-		return cursor, nil
-	}
-	if _, conflict := errors.AsType[*ConflictError](err); conflict && p.next < p.doubt {
-		// The append in doubt did land, and the caller has moved on instead of repeating it.
-		p.next = p.doubt
-		return p.write(ctx, entries)
-	}
-	if !isRefusal(err) {
-		p.doubt = max(p.doubt, p.next+int64(len(entries)))
-	}
-	return Cursor{}, err
-}
-
-// isRefusal reports whether err proves that an append wrote nothing.
-func isRefusal(err error) bool {
-	return errors.Is(err, ErrInvalid) || errors.Is(err, ErrStreamClosed) ||
-		errors.As(err, new(*LimitError)) || errors.As(err, new(*ConflictError)) ||
-		errors.As(err, new(*StaleAttemptError)) || errors.As(err, new(*SequenceError))
 }
