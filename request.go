@@ -45,7 +45,8 @@ type ReadRequest struct {
 	// Limit bounds the records in a page, notices included. 0 means [MaxPageRecords].
 	Limit int
 	// Pinned lets a replay start below the base, in a range that its run has
-	// pinned. Records that are no longer on disk give a [*TruncatedError].
+	// pinned. A page stops short of records that are no longer on disk, and a
+	// read that starts at one gives a [*TruncatedError].
 	Pinned bool
 }
 

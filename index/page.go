@@ -1,6 +1,8 @@
 package index
 
 import (
+	"errors"
+
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/segment"
 )
@@ -64,7 +66,7 @@ func (p *pager) load(view View, h *Head) error {
 		return !p.full
 	}
 	var decoded []streambed.Record
-	visited, held := 0, 0
+	from, visited, held := p.next, 0, 0
 	err = h.cover(view, p.next.Offset, Ascending, func(seg *segment.Segment) (_ bool, err error) {
 		end := min(seg.End, h.End)
 		visited++
@@ -97,6 +99,10 @@ func (p *pager) load(view View, h *Head) error {
 		}
 		return !p.full && visited < maxPageSegments && held < maxPageHeldBytes, err
 	})
+	if _, hole := errors.AsType[*streambed.TruncatedError](err); hole && p.next != from {
+		// A pinned read has run past its pin. The replay may want no more than this page.
+		return nil
+	}
 	if err == nil && p.next.Offset == h.End && !p.full {
 		takeNotices(h.End)
 	}
