@@ -14,6 +14,9 @@ type segmentVisitor func(*segment.Segment) (more bool, err error)
 
 // segments visits the stored segments whose End is in (after, upTo].
 func (h *Head) segments(view View, after, upTo int64, order Order, visit segmentVisitor) error {
+	if after >= upTo {
+		return nil
+	}
 	var seg segment.Segment
 	return view.Scan(segmentKey(h.ID, after+1), justAfter(segmentKey(h.ID, upTo)), order, func(key, value []byte) (_ bool, err error) {
 		end := int64(binary.BigEndian.Uint64(key[len(key)-8:]))

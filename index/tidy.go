@@ -100,25 +100,29 @@ func (h *Head) reclaim(tx *Tx) error {
 	return err
 }
 
-// free deletes the segments and notices between a pin that ends at after, or -1, and one that starts at before.
+// free deletes the whole segments between a pin that ends at after, or -1, and one that starts at before.
+//
+// A notice goes only with the record after it. A reader whose head is older than
+// the reclaim can tell that a record is missing, but would miss a notice in silence.
 func (h *Head) free(tx *Tx, after, before int64) error {
-	first := int64(-1)
-	err := h.segments(tx.View, max(after, 0), before, Ascending, func(seg *segment.Segment) (bool, error) {
-		if seg.First >= after {
-			first = seg.End
-		}
-		return first < 0, nil
-	})
-	if err != nil {
+	var first, last *segment.Segment
+	find := func(order Order, found **segment.Segment) error {
+		return h.segments(tx.View, max(after, 0), before, order, func(seg *segment.Segment) (bool, error) {
+			if seg.First >= after {
+				*found = &segment.Segment{First: seg.First, End: seg.End}
+			}
+			return *found == nil, nil
+		})
+	}
+	if err := cmp.Or(find(Ascending, &first), find(Descending, &last)); err != nil || first == nil || last == nil {
 		return err
 	}
-	if first >= 0 {
-		tx.deleteRange(segmentKey(h.ID, first), justAfter(segmentKey(h.ID, before)))
-	}
+	tx.deleteRange(segmentKey(h.ID, first.End), justAfter(segmentKey(h.ID, last.End)))
 	// A run that was shown up to an offset may have been shown the notices there.
-	notices, err := h.notices(tx.View, h.at(after+1), 1)
-	if len(notices) > 0 && notices[0].Offset < before {
-		tx.deleteRange(noticeKey(h.at(after+1)), noticeKey(h.at(before)))
+	from := h.at(max(first.First, after+1))
+	notices, err := h.notices(tx.View, from, 1)
+	if len(notices) > 0 && notices[0].Offset < last.End {
+		tx.deleteRange(noticeKey(from), noticeKey(h.at(last.End)))
 	}
 	return err
 }
