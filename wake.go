@@ -33,6 +33,9 @@ func (w *Watch) validate(entries int) error {
 	if w == nil {
 		return nil
 	}
+	if least := min(w.Acked, w.Floor, w.Seen.Offset, w.Seen.Notices); least < 0 {
+		return fmt.Errorf("%w: a watch cannot have the negative offset or count %d", ErrInvalid, least)
+	}
 	for _, reader := range w.Readers {
 		if reader.Published < 0 || reader.Published > entries {
 			return fmt.Errorf("%w: reader %d opens after entry %d of %d", ErrInvalid, reader.ID, reader.Published, entries)
