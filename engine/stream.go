@@ -25,6 +25,7 @@ type stream struct {
 	writer lock
 	state  *index.Stream // nil if there is no such stream
 	last   *group        // the group of the newest write
+	saved  *group        // the group of the newest checkpoint
 
 	// The readers' half is the durable watermark.
 	mu        sync.Mutex

@@ -20,9 +20,9 @@ type txn struct {
 var txns = sync.Pool{New: func() any { return new(txn) }}
 
 // Get and Scan first wait for the stream's earlier writes to reach Pebble.
-// Only the rare paths read at all, so they pay and an append does not.
+// Get need not wait for plain appends, so new producers share a sync like known ones.
 func (t *txn) Get(key []byte) ([]byte, error) {
-	if err := t.store.commits.wait(t.ctx, t.stream.last); err != nil {
+	if err := t.store.commits.wait(t.ctx, t.stream.saved); err != nil {
 		return nil, err
 	}
 	return view{t.store.db, t.stream.id}.Get(key)
@@ -90,6 +90,9 @@ func (s *Store) submit(ctx context.Context, st *stream, op func(*index.Tx) error
 		u.records = copyForTail(t.Records)
 	}
 	st.last = s.commits.add(&t.Tx, u)
+	if t.Saved {
+		st.saved = st.last
+	}
 	return st.last, nil
 }
 

@@ -66,7 +66,7 @@ func NotFound(id streambed.StreamID) error { return fmt.Errorf("%w: %s", streamb
 // save makes head the stream's state and checkpoints it. It is the last step of
 // an operation, which until then works on a copy so that a refusal changes nothing.
 func (s *Stream) save(tx *Tx, head Head) {
-	s.Head = head
+	s.Head, tx.Saved = head, true
 	put(tx, streamKey(head.ID, tagHead), &head)
 	for _, name := range s.unsaved {
 		p := s.producers[name]

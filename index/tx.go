@@ -38,6 +38,9 @@ type Tx struct {
 	Writes []Write
 	// Records are those that the operation added, notices included. Their bodies may be the caller's.
 	Records []streambed.Record
+	// Saved says that the writes include a checkpoint. Without one, an operation
+	// that leaves the stream in being writes only segments, which Get never reads.
+	Saved bool
 	// Untidy says that the writes leave work for [Head.PlanTidy].
 	Untidy bool
 
