@@ -33,6 +33,9 @@ func copyForTail(records []streambed.Record) []streambed.Record {
 	records = slices.Clone(records)
 	bodies := make([]byte, 0, size)
 	for i := range records {
+		if records[i].Kind.IsNotice() {
+			continue
+		}
 		start := len(bodies)
 		bodies = append(bodies, records[i].Body...)
 		records[i].Body = slices.Clip(bodies[start:])
@@ -62,10 +65,11 @@ func (s *Store) extendTail(st *stream, records []streambed.Record) {
 		tail = slices.Clone(tail)
 	}
 	if len(tail) == 0 {
-		st.visible.Tail = records
+		tail = records
 	} else {
-		st.visible.Tail = append(tail, records...)
+		tail = append(tail, records...)
 	}
+	st.visible.Tail = tail
 	s.tailBytes.Add(int64(size + added - st.tailBytes))
 	st.tailBytes = size + added
 }
