@@ -1,0 +1,145 @@
+package storetest
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/streambed/streambed"
+)
+
+var fixtureName = streambed.Name{Namespace: "fixture", ID: "stream"}
+
+// A fixture is a store with one stream in it. Its helpers end the test on an error.
+type fixture struct {
+	streambed.Store
+	t    *testing.T
+	ctx  context.Context
+	open func() streambed.Store
+	id   streambed.StreamID
+}
+
+func (f *fixture) ok(err error) {
+	f.t.Helper()
+	require.NoError(f.t, err)
+}
+
+func (f *fixture) reopen() {
+	f.t.Helper()
+	f.ok(f.Close())
+	f.Store = f.open()
+}
+
+// andReopened runs f on the store as it is, and again once it has only its disk to go by.
+func (f *fixture) andReopened(check func()) {
+	check()
+	f.reopen()
+	check()
+}
+
+func (f *fixture) create(name streambed.Name) streambed.Info {
+	f.t.Helper()
+	info, err := f.Create(f.ctx, name)
+	f.ok(err)
+	return info
+}
+
+func (f *fixture) info() streambed.Info {
+	f.t.Helper()
+	info, err := f.Describe(f.ctx, f.id)
+	f.ok(err)
+	return info
+}
+
+func (f *fixture) at(offset int64) streambed.Cursor {
+	return streambed.Cursor{Stream: f.id, Offset: offset}
+}
+
+// entries makes one entry of each word, which is "body" or "topic:body".
+func entries(words string) (list []streambed.Entry) {
+	for word := range strings.FieldsSeq(words) {
+		topic, body, named := strings.Cut(word, ":")
+		if !named {
+			topic, body = "", word
+		}
+		list = append(list, streambed.Entry{Topic: topic, Body: []byte(body)})
+	}
+	return list
+}
+
+// words is the bodies of records, with a notice as "!" and its producer and attempt.
+func words(records []streambed.Record) string {
+	list := make([]string, len(records))
+	for i, r := range records {
+		if list[i] = string(r.Body); r.Kind == streambed.Superseded {
+			list[i] = fmt.Sprintf("!%s%d", r.Producer, r.Attempt)
+		}
+	}
+	return strings.Join(list, " ")
+}
+
+func (f *fixture) try(producer string, attempt, sequence int64, list ...streambed.Entry) (streambed.Cursor, error) {
+	return f.Append(f.ctx, streambed.AppendRequest{Stream: f.id, Producer: producer, Attempt: attempt, Sequence: sequence, Entries: list})
+}
+
+func (f *fixture) put(producer string, attempt, sequence int64, words string) streambed.Cursor {
+	f.t.Helper()
+	cursor, err := f.try(producer, attempt, sequence, entries(words)...)
+	f.ok(err)
+	return cursor
+}
+
+func (f *fixture) refusal(producer string, attempt, sequence int64, words string) error {
+	_, err := f.try(producer, attempt, sequence, entries(words)...)
+	return err
+}
+
+// pages reads the fixture's stream to its end.
+func (f *fixture) pages(req streambed.ReadRequest) (pages []streambed.Page) {
+	f.t.Helper()
+	for req.Stream = f.id; ; {
+		page, err := f.Read(f.ctx, req)
+		f.ok(err)
+		if pages = append(pages, page); !page.More {
+			return pages
+		}
+		require.NotEqual(f.t, req.Start, streambed.After(page.Next), "a page short of the end must move on")
+		req.Start = streambed.After(page.Next)
+	}
+}
+
+func (f *fixture) records(req streambed.ReadRequest) (records []streambed.Record) {
+	f.t.Helper()
+	for _, page := range f.pages(req) {
+		records = append(records, page.Records...)
+	}
+	return records
+}
+
+func (f *fixture) from(start streambed.Start, topics ...string) string {
+	f.t.Helper()
+	return words(f.records(streambed.ReadRequest{Start: start, Topics: topics}))
+}
+
+func (f *fixture) all() string {
+	f.t.Helper()
+	return f.from(streambed.Beginning())
+}
+
+func (f *fixture) readError(start streambed.Start) error {
+	_, err := f.Read(f.ctx, streambed.ReadRequest{Stream: f.id, Start: start})
+	return err
+}
+
+// as returns the error of type E in err's chain.
+func as[E error](t *testing.T, err error) (target E) {
+	t.Helper()
+	require.ErrorAs(t, err, &target)
+	return target
+}
+
+// second drops the result that a refused call does not have.
+func second[T any](_ T, err error) error { return err }
