@@ -42,7 +42,7 @@ func compress(scratch *[]byte, payload []byte, how Compression) ([]byte, Compres
 		return payload, None
 	}
 	if how == Fast {
-		*scratch = s2.Encode((*scratch)[:cap(*scratch)], payload)
+		*scratch = s2.Encode((*scratch)[:cap(*scratch)], payload) //nolint:staticcheck // S2 is part of format 1.
 	} else {
 		*scratch = zstdEncoder().EncodeAll(payload, (*scratch)[:0])
 	}
