@@ -1,0 +1,268 @@
+package provider_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/provider"
+)
+
+func take(ctx workflow.Context, reader *provider.Reader[string], n int) (read []string) {
+	for range n {
+		record, err := reader.Next(ctx)
+		must(err)
+		read = append(read, show(record))
+	}
+	return read
+}
+
+// runAndReplay returns the workflow's result, having checked that a replay gets the same.
+func runAndReplay[T any](r *rig, wf func(workflow.Context) (T, error), act ...any) T {
+	r.t.Helper()
+	value := result[T](r, r.serve(wf, act...).start())
+	var replayed T
+	require.NoError(r.t, r.replay("", func(ctx workflow.Context) (_ T, err error) {
+		replayed, err = wf(ctx)
+		return replayed, err
+	}))
+	require.Equal(r.t, value, replayed)
+	return value
+}
+
+func TestReaderStarts(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	afterA := r.append("a")
+	r.append("b", "c")
+	got := runAndReplay(r, func(ctx workflow.Context) (map[string][]string, error) {
+		got := map[string][]string{}
+		read := func(name string, n int, start ...streambed.Start) {
+			reader := tokens.Reader(ctx, start...)
+			defer reader.Close()
+			must(decisions.Publish(ctx, "another topic"))
+			must(tokens.Publish(ctx, name))
+			got[name] = take(ctx, reader, n)
+		}
+		read("beginning", 4)
+		read("after", 4, streambed.After(afterA))
+		must(tokens.Publish(ctx, "before opening"))
+		read("end", 1, streambed.End())
+		must(tokens.Publish(ctx, "same task"))
+		read("last", 4, streambed.Last(3))
+		return got, nil
+	})
+	require.Equal(t, map[string][]string{
+		"beginning": {"a", "b", "c", "beginning"},
+		"after":     {"b", "c", "beginning", "after"},
+		"end":       {"end"},
+		"last":      {"before opening", "end", "same task", "last"},
+	}, got)
+}
+
+func TestReadersShareUntilClosed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.append("a", "b", "c")
+	got := runAndReplay(r, func(ctx workflow.Context) (got []string, _ error) {
+		one, two := tokens.Reader(ctx), tokens.Reader(ctx, streambed.End())
+		got = append(take(ctx, one, 1), take(ctx, two, 1)...)
+		cursor := one.Cursor()
+		two.Close()
+		_, err := one.Next(ctx)
+		got = append(got, fmt.Sprint(errors.Is(err, provider.ErrReaderClosed)))
+		for range one.Records(ctx) {
+			got = append(got, "a closed reader yielded")
+		}
+		fresh := tokens.Reader(ctx)
+		one.Close()
+		got = append(got, take(ctx, fresh, 1)...)
+		fresh.Close()
+		return append(got, take(ctx, tokens.Reader(ctx, streambed.After(cursor)), 1)...), nil
+	})
+	require.Equal(t, []string{"a", "b", "true", "a", "c"}, got)
+}
+
+func TestReaderCancellationLosesNothing(t *testing.T) {
+	t.Parallel()
+	got := runAndReplay(newRig(t), func(ctx workflow.Context) (got []string, _ error) {
+		reader := tokens.Reader(ctx)
+		waiting, cancel := workflow.WithCancel(ctx)
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			nextTask(ctx)
+			cancel()
+		})
+		_, err := reader.Next(waiting)
+		got = append(got, fmt.Sprint("waiting: ", temporal.IsCanceledError(err)))
+		must(errors.Join(tokens.Publish(ctx, "a"), tokens.Publish(ctx, "b"), tokens.Finish(ctx)))
+		got = append(got, take(ctx, reader, 1)...)
+		_, err = first(reader.Values(waiting))
+		got = append(got, fmt.Sprint("ready: ", temporal.IsCanceledError(err)))
+		return append(got, take(ctx, reader, 2)...), nil
+	})
+	require.Equal(t, []string{"waiting: true", "a", "ready: true", "b", "<finish>"}, got)
+}
+
+func TestReaderInSelector(t *testing.T) {
+	t.Parallel()
+	want := numbered("t", 300)
+	got := runAndReplay(newRig(t), func(ctx workflow.Context) (got []string, _ error) {
+		selector, done := workflow.NewSelector(ctx), false
+		// A case that is ready first must not cost the reader's case a record.
+		noise := workflow.NewBufferedChannel(ctx, 1)
+		selector.AddReceive(noise, func(c workflow.ReceiveChannel, _ bool) { c.Receive(ctx, nil) })
+		tokens.Reader(ctx).AddToSelector(ctx, selector, func(record provider.Record[string], err error) {
+			must(err)
+			got = append(got, record.Value)
+			noise.SendAsync(true)
+		})
+		selector.AddFuture(act(ctx), func(f workflow.Future) {
+			must(f.Get(ctx, nil))
+			done = true
+		})
+		for !done || selector.HasPending() {
+			selector.Select(ctx)
+		}
+		return got, nil
+	}, func(ctx context.Context) error {
+		for i := 0; i < len(want); i += 100 {
+			time.Sleep(50 * time.Millisecond)
+			if err := sendAll(ctx, want[i:i+100]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	require.Equal(t, want, got)
+}
+
+func TestReaderErrors(t *testing.T) {
+	t.Parallel()
+	foreign := newRig(t).append("elsewhere")
+	r := newRig(t)
+	end := r.append("truncated", "text")
+	numbers, err := provider.NewTopic[int]("tokens").ProducerOn(r.ctx, r.stream(), streambed.ProducerOptions{})
+	require.NoError(t, err)
+	_, err = numbers.Append(r.ctx, 7)
+	require.NoError(t, err)
+	r.append("more text")
+	require.NoError(t, r.store.Truncate(r.ctx, end.Stream, 1))
+
+	got := runAndReplay(r, func(ctx workflow.Context) (got []bool, _ error) {
+		failure := func(start ...streambed.Start) error {
+			reader := tokens.Reader(ctx, start...)
+			defer reader.Close()
+			_, err := reader.Next(ctx)
+			return err
+		}
+		got = append(got,
+			errors.Is(failure(streambed.After(foreign)), streambed.ErrForeignCursor),
+			errors.As(failure(streambed.At(0)), new(*streambed.TruncatedError)),
+			errors.As(failure(streambed.At(99)), new(*streambed.BeyondEndError)),
+			errors.Is(failure(streambed.Last(-1)), streambed.ErrInvalid),
+			errors.Is(failure(streambed.End(), streambed.End()), streambed.ErrInvalid))
+		for value, err := range tokens.Reader(ctx).Values(ctx) {
+			bad, _ := errors.AsType[*provider.DecodeError](err)
+			if got = append(got, err == nil || bad.Offset == 2); value == "more text" {
+				break
+			}
+		}
+		return got, nil
+	})
+	require.Equal(t, []bool{true, true, true, true, true, true, true, true}, got)
+}
+
+func TestReaderSeesSuperseded(t *testing.T) {
+	t.Parallel()
+	got := runAndReplay(newRig(t), func(ctx workflow.Context) ([]string, error) {
+		reader := tokens.Reader(ctx)
+		must(act(ctx).Get(ctx, nil))
+		return take(ctx, reader, 3), nil
+	}, func(ctx context.Context) error {
+		if activity.GetInfo(ctx).Attempt == 1 {
+			return errors.Join(sendAll(ctx, []string{"draft"}), errors.New("try again"))
+		}
+		return sendAll(ctx, []string{"final"})
+	})
+	require.Equal(t, []string{"draft", "<superseded>", "final"}, got)
+}
+
+func TestOtherTopicsCostNoWake(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	runAndReplay(r, func(ctx workflow.Context) (bool, error) {
+		decisions.Reader(ctx)
+		return true, act(ctx, numbered("t", 100)).Get(ctx, nil)
+	}, sendAll)
+	require.Zero(t, r.count("", enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED))
+}
+
+// slowReads fails reads while broken, and otherwise takes longer than the deadlock detector allows.
+type slowReads struct {
+	streambed.Store
+	broken *atomic.Bool
+}
+
+func (s slowReads) Read(ctx context.Context, req streambed.ReadRequest) (streambed.Page, error) {
+	if s.broken.Swap(false) {
+		return streambed.Page{}, errors.New("the disk is away")
+	}
+	time.Sleep(1500 * time.Millisecond)
+	return s.Store.Read(ctx, req)
+}
+
+func TestStoreTroubleFailsOnlyTheTask(t *testing.T) {
+	t.Parallel()
+	var broken atomic.Bool
+	broken.Store(true)
+	r := newRig(t, withWorker(worker.Options{WorkflowPanicPolicy: worker.FailWorkflow}),
+		withStore(func(s streambed.Store) streambed.Store { return slowReads{s, &broken} }))
+	r.append("a")
+	r.serve(func(ctx workflow.Context) (read []string, _ error) {
+		// Not even workflow code that swallows panics can turn the failure into a result.
+		defer func() { _ = recover() }()
+		return take(ctx, tokens.Reader(ctx), 1), nil
+	})
+	require.Equal(t, []string{"a"}, result[[]string](r, r.start()))
+	r.awaitFailedTask("the disk is away")
+	require.Equal(t, 1, r.count("", enumspb.EVENT_TYPE_WORKFLOW_TASK_FAILED))
+}
+
+func TestReaderCatchesUpOnManyRecords(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	const count = 100_000
+	r.append(numbered("t", count)...)
+	require.Equal(t, count, runAndReplay(r, func(ctx workflow.Context) (n int, _ error) {
+		for value, err := range tokens.Reader(ctx).Values(ctx) {
+			if err != nil || value != fmt.Sprint("t", n) {
+				return n, fmt.Errorf("record %d is %q: %w", n, value, err)
+			}
+			if n++; n == count {
+				break
+			}
+		}
+		return n, nil
+	}))
+	require.Equal(t, 1, r.count("", enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED))
+}
+
+func TestStraySignalIsNotAWake(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).serve(func(ctx workflow.Context) ([]string, error) { return take(ctx, tokens.Reader(ctx), 1), nil })
+	run := r.start()
+	require.NoError(t, r.client.SignalWorkflow(r.ctx, r.queue, "", "streambed.wake", "nonsense"))
+	r.append("real")
+	require.Equal(t, []string{"real"}, result[[]string](r, run))
+}
