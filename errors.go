@@ -13,6 +13,8 @@ var (
 	ErrNotFound = errors.New("streambed: stream not found")
 	// ErrStreamClosed refuses a write to a closed stream.
 	ErrStreamClosed = errors.New("streambed: stream is closed")
+	// ErrPolicyDiffers refuses to create a standalone stream that exists with another policy.
+	ErrPolicyDiffers = errors.New("streambed: stream exists with another policy")
 	// ErrForeignCursor refuses a cursor of another stream.
 	ErrForeignCursor = errors.New("streambed: cursor belongs to another stream")
 	// ErrStoreClosed refuses the use of a store after its Close.
@@ -23,6 +25,8 @@ var (
 	ErrNoStage = errors.New("streambed: task is not staged")
 	// ErrEarlierStage refuses to promote a task, or close a stream, ahead of an unsettled stage.
 	ErrEarlierStage = errors.New("streambed: an earlier stage is unsettled")
+	// ErrMoved refuses to reconcile a stream that has moved on since it was described.
+	ErrMoved = errors.New("streambed: stream has moved on")
 	// ErrNotWatching says that a run has no open reader, so no wake will be due.
 	ErrNotWatching = errors.New("streambed: run is not watching the stream")
 )

@@ -21,7 +21,7 @@ func check(err error) {
 func memoryStream() (streambed.Store, streambed.StreamID) {
 	store, err := engine.Open("streams", engine.Options{FS: vfs.NewMem()})
 	check(err)
-	info, err := store.Create(context.Background(), streambed.Name{ID: "chat"})
+	info, err := store.Create(context.Background(), streambed.Name{ID: "chat"}, streambed.CreateOptions{})
 	check(err)
 	return store, info.ID
 }

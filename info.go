@@ -12,6 +12,8 @@ const (
 	Canceled   Outcome = "canceled"
 	Terminated Outcome = "terminated"
 	TimedOut   Outcome = "timed-out"
+	// Ended says that Temporal no longer knows how the owner closed, or that an activity's run closed before it did.
+	Ended Outcome = "ended"
 )
 
 // Info is where a stream stands.
@@ -24,7 +26,20 @@ type Info struct {
 	// Latest is the cursor after everything in the stream.
 	Latest Cursor
 	// Closed is empty while the stream is open.
-	Closed Outcome
+	Closed   Outcome
+	ClosedAt time.Time
+	Policy   Policy
+
+	// The rest is set on owned streams alone.
+
+	// Cluster is as in [CreateOptions].
+	Cluster string
+	// Generation counts the closes, reopenings and new runs. See [OwnerStore.Reconcile].
+	Generation int64
+	// Run is the run that has promoted a task and not ended, if any. Its records, or
+	// those of the next run if there is none, start at RunFrom.
+	Run     string
+	RunFrom int64
 	// Stages are the tasks that are staged and not yet settled, oldest first.
 	Stages []Task
 	// Watcher is the run that is owed wakes, if any.

@@ -2,6 +2,7 @@ package streambed
 
 import (
 	"fmt"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -14,27 +15,37 @@ const (
 	OwnerNone Owner = ""
 	// OwnerWorkflow marks the stream of a chain of workflow runs.
 	OwnerWorkflow Owner = "workflow"
+	// OwnerWorkflowActivity marks the own stream of one activity of a workflow, shared by its attempts.
+	OwnerWorkflowActivity Owner = "workflow-activity"
+	// OwnerActivity marks the stream of a standalone activity.
+	OwnerActivity Owner = "activity"
 )
 
 // A Name says whose stream this is. Name{ID: "orders"} is a standalone stream.
+// It is plain data, fit to be a workflow's argument or result.
 type Name struct {
 	Owner     Owner  `json:"owner,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
-	// ID is the workflow id, or a standalone stream's own name.
+	// ID is the workflow's or standalone activity's id, or a standalone stream's own name.
 	ID string `json:"id"`
-	// Run is the id of the first run in the owner's chain. An owned stream with
-	// no Run awaits its owner: see [Store.Create].
+	// Activity is the activity's id, for [OwnerWorkflowActivity] alone.
+	Activity string `json:"activity,omitempty"`
+	// Run is the first run of a workflow's chain, the run that scheduled an
+	// activity, or a standalone activity's run. An owned stream with no Run awaits
+	// its owner: see [Store.Create].
 	Run string `json:"run,omitempty"`
 }
 
 // String describes the stream for people.
 func (n Name) String() string {
 	s := fmt.Sprintf("%q", n.ID)
-	if n.Owner != OwnerNone {
+	if n.Owner == OwnerWorkflowActivity {
+		s = fmt.Sprintf("activity %q of workflow %s", n.Activity, s)
+	} else if n.Owner != OwnerNone {
 		s = string(n.Owner) + " " + s
 	}
 	if n.Run != "" {
-		s += fmt.Sprintf(" (first run %q)", n.Run)
+		s += fmt.Sprintf(" (run %q)", n.Run)
 	}
 	if n.Namespace != "" {
 		s += fmt.Sprintf(" in namespace %q", n.Namespace)
@@ -45,14 +56,16 @@ func (n Name) String() string {
 // Validate returns an error matching [ErrInvalid], or a [*LimitError], if no stream can have this name.
 func (n Name) Validate() error {
 	switch {
-	case n.Owner != OwnerNone && n.Owner != OwnerWorkflow:
+	case !slices.Contains([]Owner{OwnerNone, OwnerWorkflow, OwnerWorkflowActivity, OwnerActivity}, n.Owner):
 		return fmt.Errorf("%w: unknown owner %.40q", ErrInvalid, n.Owner)
 	case n.Owner == OwnerNone && n.Run != "":
 		return fmt.Errorf("%w: a standalone stream has no run", ErrInvalid)
+	case (n.Owner == OwnerWorkflowActivity) != (n.Activity != ""):
+		return fmt.Errorf("%w: the stream of a workflow's activity, and no other, names an activity", ErrInvalid)
 	case n.ID == "":
 		return fmt.Errorf("%w: the stream's ID is empty", ErrInvalid)
 	}
-	for _, part := range [...]string{n.Namespace, n.ID, n.Run} {
+	for _, part := range [...]string{n.Namespace, n.ID, n.Activity, n.Run} {
 		if err := validateID("stream name", part); err != nil {
 			return err
 		}

@@ -17,9 +17,14 @@ const (
 	Data Kind = iota
 	// Finish says that its producer is done with its topic. It ends nobody's read.
 	Finish
-	// Superseded is a notice that Attempt replaces the earlier attempts of
-	// Producer. It takes no offset, has no topic and passes every topic filter.
+	// Superseded is a notice that Attempt replaces what the earlier attempts of
+	// Producer wrote, from the offset From on. With no Producer it says so of the
+	// workflow's own records, after a retry or a reset. Like every notice it takes
+	// no offset, has no topic and passes every topic filter.
 	Superseded
+	// Gap is a notice, to a reader that asked to skip ahead, that the records
+	// from the offset From up to Offset were truncated before it read them.
+	Gap
 )
 
 // String returns the kind's name in lower case.
@@ -31,6 +36,8 @@ func (k Kind) String() string {
 		return "finish"
 	case Superseded:
 		return "superseded"
+	case Gap:
+		return "gap"
 	}
 	return fmt.Sprintf("kind(%d)", uint8(k))
 }
@@ -53,6 +60,8 @@ type Record struct {
 	Entry
 	// Offset is the record's place in the stream. A notice has the offset of the record after it.
 	Offset int64
+	// From is set on a notice alone: see [Superseded] and [Gap].
+	From int64
 	// Producer is empty on a workflow's own records.
 	Producer string
 	// Attempt counts from 1.
@@ -65,8 +74,12 @@ type Record struct {
 
 // Cursor returns the position just after r, which was read from the given stream.
 func (r *Record) Cursor(stream StreamID) Cursor {
-	if r.Kind.IsNotice() {
+	switch r.Kind {
+	case Superseded:
 		return Cursor{Stream: stream, Offset: r.Offset, Notices: r.Sequence + 1}
+	case Gap:
+		return Cursor{Stream: stream, Offset: r.Offset}
+	default:
+		return Cursor{Stream: stream, Offset: r.Offset + 1}
 	}
-	return Cursor{Stream: stream, Offset: r.Offset + 1}
 }

@@ -5,6 +5,16 @@ import (
 	"math"
 )
 
+// CreateOptions are the settings of a new stream.
+type CreateOptions struct {
+	// Policy truncates the stream as it grows. For a standalone stream that exists
+	// it must be the same, or the error is [ErrPolicyDiffers].
+	Policy Policy
+	// Cluster is, for a stream whose owner has been seen, the id of the namespace
+	// that it was seen in. Only that one is believed when it says the owner is gone.
+	Cluster string
+}
+
 // An AppendRequest is a batch of entries from one attempt of one producer.
 type AppendRequest struct {
 	Stream StreamID
@@ -54,6 +64,9 @@ type ReadRequest struct {
 func (r *ReadRequest) Validate() error {
 	if r.Limit < 0 {
 		return fmt.Errorf("%w: the page limit %d is negative", ErrInvalid, r.Limit)
+	}
+	if r.Start.Origin == FromCarried {
+		return fmt.Errorf("%w: only a reader in a workflow can resume from an earlier run; start after a cursor", ErrInvalid)
 	}
 	if err := r.Start.Validate(); err != nil {
 		return err

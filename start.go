@@ -15,6 +15,8 @@ const (
 	FromOffset
 	// FromEnd starts Start.N matching records before the end.
 	FromEnd
+	// FromCarried starts where the chain's earlier runs stopped. Only a workflow's reader can.
+	FromCarried
 )
 
 // A Start says where a read begins. The zero Start is [Beginning].
@@ -22,6 +24,8 @@ type Start struct {
 	Origin Origin `json:"origin,omitempty"`
 	Cursor Cursor `json:"cursor,omitzero"`
 	N      int64  `json:"n,omitempty"`
+	// Skip is set by [Start.SkipTruncated].
+	Skip bool `json:"skip,omitempty"`
 }
 
 // Beginning starts at the oldest retained record.
@@ -45,9 +49,16 @@ func End() Start { return Last(0) }
 // Last starts at the newest n retained records of the topics being read.
 func Last(n int64) Start { return Start{Origin: FromEnd, N: n} }
 
+// SkipTruncated returns the same start for a reader that, wherever truncation
+// overtakes it, gets a [Gap] notice and goes on from the base instead of failing.
+func (s Start) SkipTruncated() Start {
+	s.Skip = true
+	return s
+}
+
 // Validate returns an error matching [ErrInvalid] if no stream has such a start.
 func (s Start) Validate() error {
-	if s.Origin > FromEnd {
+	if s.Origin > FromCarried {
 		return fmt.Errorf("%w: unknown origin %d", ErrInvalid, s.Origin)
 	}
 	if least := min(s.N, s.Cursor.Offset, s.Cursor.Notices); least < 0 {

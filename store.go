@@ -10,10 +10,12 @@ import (
 // Every method is safe for concurrent use, touches one stream, and is safe to
 // call again when its outcome is unknown, as after a cancelled context. A write
 // returns once it is durable, and no method shows anything that is not. A
-// method given the id of no stream returns [ErrNotFound].
+// method given the id of no stream returns [ErrNotFound]. Errors match the
+// context's own, and this package's with their fields, through any transport.
 type Store interface {
 	Appender
 	TaskStore
+	OwnerStore
 
 	// ID returns the store's identity.
 	ID() StoreID
@@ -23,21 +25,22 @@ type Store interface {
 	// Readers and producers may come before a workflow has a run id, so they use
 	// its name without Run. The first Create with a Run adopts that stream: it
 	// keeps its id and records, and answers to the new name only.
-	Create(ctx context.Context, name Name) (Info, error)
+	Create(ctx context.Context, name Name, options CreateOptions) (Info, error)
 	// Lookup returns the stream with exactly this name, or [ErrNotFound].
 	Lookup(ctx context.Context, name Name) (Info, error)
 	// Describe returns where a stream stands.
 	Describe(ctx context.Context, stream StreamID) (Info, error)
 	// DescribeProducer returns where a producer stands; the zero ProducerInfo if it never wrote.
 	DescribeProducer(ctx context.Context, stream StreamID, producer string) (ProducerInfo, error)
-	// List returns streams ordered by owner, namespace, id and run. An empty result is the end.
+	// List returns streams ordered by owner, namespace, id, activity and run. An empty result is the end.
 	List(ctx context.Context, req ListRequest) ([]Info, error)
 
 	// Read returns the next page without waiting. The page may be empty short of
 	// the end, when a topic filter has passed over much; go on from its Next.
 	//
 	// A start below the base is a [*TruncatedError], one past the end a
-	// [*BeyondEndError], and another stream's cursor [ErrForeignCursor].
+	// [*BeyondEndError], and another stream's cursor [ErrForeignCursor]. With
+	// [Start.SkipTruncated] the first is a page that holds one [Gap] notice.
 	Read(ctx context.Context, req ReadRequest) (Page, error)
 	// Follow yields the page that Read would return, then each page that has
 	// records, waiting for them. It ends after yielding a page with Closed set,

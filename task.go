@@ -59,12 +59,40 @@ type Task struct {
 type Effects struct {
 	// Entries are appended with an empty producer.
 	Entries []Entry `json:"-"`
+	// Replaces is set on the first task of a run that retries or resets another.
+	Replaces *Replacement `json:"replaces,omitempty"`
+	// Truncate raises the base, but not past the end.
+	Truncate int64 `json:"truncate,omitempty"`
+	// Policy, if set, replaces the stream's.
+	Policy *Policy `json:"policy,omitempty"`
+	// Carry says where readers have stopped, for the next run's to start [FromCarried].
+	Carry []Carried `json:"carry,omitempty"`
 	// Watch, if set, replaces the run's readers. Any task ends another run's watch.
 	Watch *Watch `json:"watch,omitempty"`
 	// EndsRun says that the run closes with this task, which ends its watch.
 	EndsRun bool `json:"endsRun,omitempty"`
 	// Close, if set, closes the stream.
 	Close Outcome `json:"close,omitempty"`
+}
+
+// A Replacement says that a run takes the place of another. It puts a
+// [Superseded] notice before the task's records, and reopens a closed stream.
+type Replacement struct {
+	Run string `json:"run"`
+	// Reset says that the new run shares the start of that one's History.
+	Reset bool `json:"reset,omitempty"`
+	// Kept is the last staged task in the shared part, if any. Its Run is not set.
+	Kept Task `json:"kept,omitzero"`
+	// Continued says that Run had been followed by another before it was reset.
+	Continued bool `json:"continued,omitempty"`
+}
+
+// Carried is where a run's reader of one topic stopped.
+type Carried struct {
+	Topic  string `json:"topic"`
+	Reader int    `json:"reader"`
+	// At is zero for a reader that was never placed.
+	At Cursor `json:"at,omitzero"`
 }
 
 // Validate returns an error matching [ErrInvalid], or a [*LimitError], if task cannot be staged with effects.
@@ -74,6 +102,16 @@ func (t *Task) Validate(effects *Effects) error {
 	}
 	for _, id := range [...]string{t.ID, t.Run} {
 		if err := validateID("task id", id); err != nil {
+			return err
+		}
+	}
+	if effects.Policy != nil {
+		if err := effects.Policy.Validate(); err != nil {
+			return err
+		}
+	}
+	for _, carried := range effects.Carry {
+		if err := (&ReadRequest{Start: After(carried.At), Topics: []string{carried.Topic}}).Validate(); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,9 @@
 package streambed
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // A Watch is a run's whole statement of what it reads. It is a statement, not a
 // change, so a run can repeat it after a replay or a reset.
@@ -13,6 +16,8 @@ type Watch struct {
 	// Floor is the lowest offset that the run's readers, open or closed, have been
 	// placed at; Seen.Offset if none. The run pins from there up to all it is shown.
 	Floor int64 `json:"floor,omitempty"`
+	// WakeAtBase, if not 0, asks for a wake once the base has reached it.
+	WakeAtBase int64 `json:"wakeAtBase,omitempty"`
 }
 
 // A Reader is one reader in workflow code.
@@ -27,6 +32,8 @@ type Reader struct {
 	Published int   `json:"published,omitempty"`
 	// Placed says that a wake has told the run where the reader starts.
 	Placed bool `json:"placed,omitempty"`
+	// Announce asks for that wake at once, even with nothing to read.
+	Announce bool `json:"announce,omitempty"`
 }
 
 func (w *Watch) validate(entries int) error {
@@ -40,7 +47,7 @@ func (w *Watch) validate(entries int) error {
 		if reader.Published < 0 || reader.Published > entries {
 			return fmt.Errorf("%w: reader %d opens after entry %d of %d", ErrInvalid, reader.ID, reader.Published, entries)
 		}
-		if err := (&ReadRequest{Start: reader.Start, Topics: reader.Topics}).Validate(); err != nil {
+		if err := cmp.Or(reader.Start.Validate(), validateTopics(reader.Topics)); err != nil {
 			return err
 		}
 	}
@@ -91,4 +98,12 @@ func (p Place) Err(stream StreamID) error {
 		return &BeyondEndError{Offset: p.From.Offset, End: p.End}
 	}
 	return nil
+}
+
+// Floor returns the lowest offset that a reader placed here can read, if it can read at all.
+func (p Place) Floor(stream StreamID, skip bool) (offset int64, reads bool) {
+	if skip {
+		p.From.Offset = max(p.From.Offset, p.Base)
+	}
+	return p.From.Offset, p.Err(stream) == nil
 }

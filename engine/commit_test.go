@@ -89,8 +89,8 @@ func TestNoNameShowsBeforeItsSync(t *testing.T) {
 		<-waiting
 		giveUp()
 	}()
-	require.ErrorIs(t, second(r.Create(ctx, name)), context.Canceled)
-	r.requireWaits("Create", func(r *rig) error { return second(r.Create(r.ctx, name)) })
+	require.ErrorIs(t, second(r.Create(ctx, name, streambed.CreateOptions{})), context.Canceled)
+	r.requireWaits("Create", func(r *rig) error { return second(r.Create(r.ctx, name, streambed.CreateOptions{})) })
 	r.requireWaits("Lookup", func(r *rig) error { return second(r.Lookup(r.ctx, name)) })
 	r.requireWaits("List", func(r *rig) error { return second(r.List(r.ctx, streambed.ListRequest{})) })
 	release()
@@ -143,7 +143,7 @@ func TestAFailedSyncStopsTheStore(t *testing.T) {
 	_, followErr, _ := next()
 	for _, err := range []error{
 		<-errs, <-errs, followErr, r.put("p", 1, 1, "lost"),
-		second(r.Describe(r.ctx, r.stream)), second(r.Create(r.ctx, streambed.Name{ID: "new"})), r.Close(),
+		second(r.Describe(r.ctx, r.stream)), second(r.Create(r.ctx, streambed.Name{ID: "new"}, streambed.CreateOptions{})), r.Close(),
 	} {
 		require.ErrorIs(t, err, streambed.ErrStoreFailed)
 		require.ErrorIs(t, err, broken)

@@ -24,7 +24,7 @@ func ExampleOpen() {
 
 	store, err := engine.Open(dir, engine.Options{})
 	check(err)
-	orders, err := store.Create(ctx, streambed.Name{ID: "orders"})
+	orders, err := store.Create(ctx, streambed.Name{ID: "orders"}, streambed.CreateOptions{})
 	check(err)
 	_, err = streambed.NewProducer(store, orders.ID, streambed.ProducerOptions{}).Append(ctx, streambed.Entry{Body: []byte("tea")})
 	check(err)

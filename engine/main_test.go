@@ -63,7 +63,7 @@ func (r *rig) reopen() {
 
 func (r *rig) create(name string) streambed.StreamID {
 	r.t.Helper()
-	info, err := r.Create(r.ctx, streambed.Name{ID: name})
+	info, err := r.Create(r.ctx, streambed.Name{ID: name}, streambed.CreateOptions{})
 	r.ok(err)
 	return info.ID
 }

@@ -76,7 +76,7 @@ func TestIdleStreamsAreEvicted(t *testing.T) {
 	for w := range writers {
 		group.Go(func() error {
 			for i := range each {
-				info, err := r.Create(r.ctx, streambed.Name{ID: fmt.Sprint(w, i)})
+				info, err := r.Create(r.ctx, streambed.Name{ID: fmt.Sprint(w, i)}, streambed.CreateOptions{})
 				if ids[w][i] = info.ID; err == nil {
 					_, err = r.Append(r.ctx, streambed.AppendRequest{Stream: info.ID, Producer: "p", Attempt: 1, Entries: bodies("a")})
 				}

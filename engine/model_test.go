@@ -31,8 +31,8 @@ func (m *model) written(producer string) (attempt int64, records []streambed.Rec
 func (m *model) add(producer string, attempt int64, entries []streambed.Entry) {
 	newest, records := m.written(producer)
 	if newest > 0 && attempt > newest {
+		m.history = append(m.history, streambed.Record{Entry: streambed.Entry{Kind: streambed.Superseded}, Offset: m.end, From: records[0].Offset, Producer: producer, Attempt: attempt})
 		records = nil
-		m.history = append(m.history, streambed.Record{Entry: streambed.Entry{Kind: streambed.Superseded}, Offset: m.end, Producer: producer, Attempt: attempt})
 	}
 	for i, entry := range entries {
 		m.history = append(m.history, streambed.Record{Entry: entry, Offset: m.end, Producer: producer, Attempt: attempt, Sequence: int64(len(records) + i)})

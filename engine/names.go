@@ -43,11 +43,14 @@ func (s *Store) withName(ctx context.Context, name streambed.Name, f func() (*gr
 }
 
 // Create implements [streambed.Store].
-func (s *Store) Create(ctx context.Context, name streambed.Name) (streambed.Info, error) {
+func (s *Store) Create(ctx context.Context, name streambed.Name, options streambed.CreateOptions) (streambed.Info, error) {
+	if err := options.Policy.Validate(); err != nil {
+		return streambed.Info{}, err
+	}
 	for {
 		var id streambed.StreamID
 		err := s.withName(ctx, name, func() (g *group, err error) {
-			id, g, err = s.create(ctx, name)
+			id, g, err = s.create(ctx, name, options)
 			return g, err
 		})
 		if err != nil {
@@ -60,12 +63,12 @@ func (s *Store) Create(ctx context.Context, name streambed.Name) (streambed.Info
 	}
 }
 
-func (s *Store) create(ctx context.Context, name streambed.Name) (streambed.StreamID, *group, error) {
+func (s *Store) create(ctx context.Context, name streambed.Name, options streambed.CreateOptions) (streambed.StreamID, *group, error) {
 	names := view{db: s.db}
 	id, err := index.Lookup(names, name)
 	if !errors.Is(err, streambed.ErrNotFound) {
 		if err == nil {
-			_, err = s.submitTo(ctx, id, func(*stream, *index.Tx) error { return nil })
+			_, err = s.submitTo(ctx, id, func(st *stream, _ *index.Tx) error { return st.state.Recreate(options) })
 		}
 		return id, nil, err
 	}
@@ -74,7 +77,7 @@ func (s *Store) create(ctx context.Context, name streambed.Name) (streambed.Stre
 		early.Run = ""
 		if id, err = index.Lookup(names, early); err == nil {
 			g, err := s.submitTo(ctx, id, func(st *stream, tx *index.Tx) error {
-				st.state.Adopt(tx, name.Run)
+				st.state.Adopt(tx, name.Run, options)
 				return nil
 			})
 			return id, g, err
@@ -90,7 +93,7 @@ func (s *Store) create(ctx context.Context, name streambed.Name) (streambed.Stre
 	st := s.streams.get(streambed.StreamID(fresh))
 	defer st.release()
 	g, err := s.submit(ctx, st, func(tx *index.Tx) error {
-		st.state = index.Create(tx, st.id, name)
+		st.state = index.Create(tx, st.id, name, options)
 		st.loaded.Store(true)
 		return nil
 	})

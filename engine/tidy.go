@@ -1,9 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
@@ -12,6 +15,9 @@ import (
 // tidyEvery paces the background pass, so that a stream truncated all the time is reclaimed in batches.
 const tidyEvery = time.Second
 
+// tidyAtOnce is how many streams are tidied together, so that small ones share a sync.
+const tidyAtOnce = 4
+
 func (s *Store) wakeTidy() {
 	select {
 	case s.untidy <- struct{}{}:
@@ -19,34 +25,46 @@ func (s *Store) wakeTidy() {
 	}
 }
 
-// tidyLoop sleeps for good when no stream is untidy.
+// tidyLoop sleeps until the next stream is due, or for good if none is.
 func (s *Store) tidyLoop() {
 	for ctx := s.serving; ctx.Err() == nil; {
 		select {
 		case <-time.After(tidyEvery):
 		case <-ctx.Done():
 		}
-		if !s.tidy(ctx, time.Now()) {
-			select {
-			case <-s.untidy:
-			case <-ctx.Done():
-			}
+		var due <-chan time.Time
+		if next := s.tidy(ctx, time.Now()); !next.IsZero() {
+			due = time.After(time.Until(next))
+		}
+		select {
+		case <-due:
+		case <-s.untidy:
+		case <-ctx.Done():
 		}
 	}
 }
 
-// tidy does the work that can be done now, and reports whether there may be more later.
-func (s *Store) tidy(ctx context.Context, now time.Time) (more bool) {
-	var after streambed.StreamID
-	for {
-		ids, err := listDurable(ctx, s, func(v index.View) ([]streambed.StreamID, error) { return index.Untidy(v, after) })
-		if len(ids) == 0 {
-			return more || s.report(ctx, err)
+// tidy does the work that is due by now, and returns when to look again, if ever.
+func (s *Store) tidy(ctx context.Context, now time.Time) (next time.Time) {
+	for after := (index.Due{}); ; {
+		listed, err := listDurable(ctx, s, func(v index.View) ([]index.Due, error) { return index.Untidy(v, after, now) })
+		if s.report(ctx, err) {
+			return now
+		} else if len(listed) == 0 {
+			return next
 		}
-		for _, after = range ids {
-			s.report(ctx, s.tidyStream(ctx, after, now))
+		var streams errgroup.Group
+		streams.SetLimit(tidyAtOnce)
+		for _, after = range listed {
+			if id := after.ID; !after.At.After(now) {
+				next = now
+				streams.Go(func() error { return s.tidyStream(ctx, id, now) })
+			}
 		}
-		more = true
+		s.report(ctx, streams.Wait())
+		if after.At.After(now) {
+			return cmp.Or(next, after.At)
+		}
 	}
 }
 
@@ -62,20 +80,19 @@ func (s *Store) report(ctx context.Context, err error) bool {
 const maxTidySteps = 16
 
 func (s *Store) tidyStream(ctx context.Context, id streambed.StreamID, now time.Time) error {
-	for step := range maxTidySteps {
+	for range maxTidySteps {
 		var plan *index.Plan
 		err := s.read(ctx, id, func(v index.View, snapshot *index.Snapshot) (err error) {
-			plan, err = snapshot.PlanTidy(v, now, step == 0)
+			plan, err = snapshot.PlanTidy(v, now)
 			return err
 		})
-		if plan == nil || err != nil {
-			return err
+		if err == nil {
+			err = s.write(ctx, id, func(st *index.Stream, tx *index.Tx) error {
+				st.Tidy(tx, plan)
+				return nil
+			})
 		}
-		err = s.write(ctx, id, func(st *index.Stream, tx *index.Tx) error {
-			st.Tidy(tx, plan)
-			return nil
-		})
-		if err != nil {
+		if err != nil || !plan.More {
 			return err
 		}
 	}

@@ -16,7 +16,7 @@ import (
 // settle does all the background work, as if the streams had gone cold.
 func (r *rig) settle() {
 	r.t.Helper()
-	for passes := 0; r.tidy(r.ctx, time.Now().Add(time.Hour)); passes++ {
+	for passes := 0; !r.tidy(r.ctx, time.Now().Add(time.Hour)).IsZero(); passes++ {
 		require.Less(r.t, passes, 100, "tidying never ends")
 	}
 }

@@ -42,13 +42,15 @@ func (s *Stream) Append(tx *Tx, req *streambed.AppendRequest) (streambed.Cursor,
 
 	superseding := p.Attempt > 0 && req.Attempt > p.Attempt
 	if superseding {
-		s.Head.addNotice(tx, notice{Producer: req.Producer, Attempt: req.Attempt})
+		s.Head.addNotice(tx, notice{Producer: req.Producer, Attempt: req.Attempt, From: p.First})
 	}
 	records, bodyBytes := s.Head.addRecords(tx, req.Entries[repeats:], req.Producer, req.Attempt, next)
 	s.wrote(p, records, bodyBytes)
 	// Load cannot recover a notice from segments, so one is checkpointed at once.
-	if superseding || s.unsavedAppends >= checkpointAppends || s.unsavedBytes >= checkpointBytes {
+	if superseding || s.unsavedAppends >= checkpointAppends || s.unsavedBytes >= checkpointBytes || s.Head.tidySooner() {
 		s.save(tx, s.Head)
+		// Of what that wrote, Get reads only producers, and only those that are not cached.
+		tx.Saved = s.producers == nil
 	}
 	return s.Head.at(s.Head.End), nil
 }
@@ -79,29 +81,30 @@ func (h *Head) addRecords(tx *Tx, entries []streambed.Entry, producer string, at
 		part := rest[:segment.Fit(rest)]
 		rest = rest[len(part):]
 		size := bodySize(part)
-		h.putSegment(tx, h.Digest, part, segment.Fast)
+		h.putSegment(tx, h.Sum, part, segment.Fast)
 		h.advance(part, size)
 		bodyBytes += size
 	}
 	return records, bodyBytes
 }
 
-func (h *Head) putSegment(tx *Tx, digest uint64, records []streambed.Record, how segment.Compression) {
+func (h *Head) putSegment(tx *Tx, before segment.Sum, records []streambed.Record, how segment.Compression) {
 	key := len(tx.arena)
 	tx.arena = appendSegmentKey(tx.arena, h.ID, records[len(records)-1].Offset+1)
 	value := len(tx.arena)
-	tx.arena = segment.Append(tx.arena, h.ID, digest, records, how)
+	tx.arena = segment.Append(tx.arena, h.ID, before, records, how)
 	tx.set(tx.arena[key:value], tx.arena[value:])
 }
 
 // advance moves the head over one segment.
 func (h *Head) advance(records []streambed.Record, bodyBytes int) {
 	h.End += int64(len(records))
-	h.Digest = segment.Digest(h.Digest, records)
+	h.Sum = h.Sum.Add(records)
 	h.Newest = records[len(records)-1].Time.UnixMilli()
 	if isLoose(len(records), bodyBytes) {
 		h.Loose++
 	}
+	h.keepLast()
 }
 
 func bodySize(records []streambed.Record) (size int) {

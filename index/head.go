@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/segment"
 )
 
 // A Head is a stream's state at one moment. A copy stays valid for ever:
@@ -13,28 +14,55 @@ type Head struct {
 	ID      streambed.StreamID `json:"-"`
 	Name    streambed.Name     `json:"name"`
 	Created int64              `json:"created"`
-	Closed  streambed.Outcome  `json:"closed,omitempty"`
+	// Closed is the outcome, and ClosedAt its time. All times are Unix milliseconds.
+	Closed   streambed.Outcome `json:"closed,omitempty"`
+	ClosedAt int64             `json:"closedAt,omitempty"`
 
 	Base int64 `json:"base,omitempty"`
 	End  int64 `json:"end,omitempty"`
-	// Digest covers the records below End, and Newest is the time of the last, in Unix milliseconds.
-	Digest uint64 `json:"digest,string"`
-	Newest int64  `json:"newest,omitempty"`
+	// Sum stands for the records below End, and Newest is the time of the last.
+	segment.Sum
+	Newest int64 `json:"newest,omitempty"`
 	// Noticed is the cursor after the newest notice, which spares most reads a look for one.
 	Noticed streambed.Cursor `json:"noticed,omitzero"`
-	// Published counts the workflow's own records.
-	Published int64 `json:"published,omitempty"`
+
+	Policy streambed.Policy `json:"policy,omitzero"`
+	// BaseBytes and Oldest are the bytes below the base and the time of the record
+	// there, as the policy last found them. Truncation only makes them too low.
+	BaseBytes int64 `json:"baseBytes,omitempty"`
+	Oldest    int64 `json:"oldest,omitempty"`
+
+	Owned
+
+	// Merged is the offset below which segments are as large as they will get,
+	// MergedBytes the bytes below it, and Loose counts the small segments from there on.
+	Merged      int64 `json:"merged,omitempty"`
+	MergedBytes int64 `json:"mergedBytes,omitempty"`
+	Loose       int64 `json:"loose,omitempty"`
+	// Sweep counts the events that may have freed records, and Swept those that reclaim has dealt with.
+	Sweep int64 `json:"sweep,omitempty"`
+	Swept int64 `json:"swept,omitempty"`
+	// TidyAt is when background work is due, if any is.
+	TidyAt int64 `json:"tidyAt,omitempty"`
+}
+
+// Owned is the part of a [Head] that follows the stream's owner.
+type Owned struct {
+	Cluster    string `json:"cluster,omitempty"`
+	Generation int64  `json:"generation,omitempty"`
+	ReviewAt   int64  `json:"reviewAt,omitempty"`
 
 	Stages []streambed.Task `json:"stages,omitempty"`
 	Watch  *watch           `json:"watch,omitempty"`
 
-	// Merged is the offset below which segments are as large as they will get,
-	// and Loose counts the small ones from there on.
-	Merged int64 `json:"merged,omitempty"`
-	Loose  int64 `json:"loose,omitempty"`
-	// Sweep counts the events that may have freed records, and Swept those that reclaim has dealt with.
-	Sweep int64 `json:"sweep,omitempty"`
-	Swept int64 `json:"swept,omitempty"`
+	// Live is the run that has promoted a task and not ended. RunFrom is where the last one to end did.
+	Live    *run  `json:"live,omitempty"`
+	RunFrom int64 `json:"runFrom,omitempty"`
+	// Carried is, by topic, where the next run's reader resumes.
+	Carried map[string]streambed.Cursor `json:"carried,omitempty"`
+	// Replaced counts the retries and resets, and Published the workflow's own records since the last.
+	Replaced  int64 `json:"replaced,omitempty"`
+	Published int64 `json:"published,omitempty"`
 }
 
 // Latest returns the cursor after everything in the stream.
@@ -54,6 +82,13 @@ func (h *Head) Info() streambed.Info {
 	info := streambed.Info{
 		ID: h.ID, Name: h.Name, Created: time.UnixMilli(h.Created), Closed: h.Closed,
 		Base: h.Base, End: h.End, Latest: h.Latest(), Stages: slices.Clone(h.Stages),
+		Policy: h.Policy, Cluster: h.Cluster, Generation: h.Generation, RunFrom: h.RunFrom,
+	}
+	if h.Closed != "" {
+		info.ClosedAt = time.UnixMilli(h.ClosedAt)
+	}
+	if h.Live != nil {
+		info.Run = h.Live.ID
 	}
 	if h.Watch != nil {
 		info.Watcher = h.Watch.Run

@@ -15,12 +15,14 @@ const (
 	spaceIdentity = 'i'
 	spaceName     = 'n'
 	spacePending  = 'p'
+	spaceReview   = 'r'
 	spaceStream   = 's'
 	spaceUntidy   = 'u'
 )
 
 // The byte after the id in a stream's own keys.
 const (
+	tagRun      = 'c'
 	tagHead     = 'h'
 	tagNotice   = 'n'
 	tagPin      = 'k'
@@ -58,8 +60,19 @@ func producerKey(id streambed.StreamID, producer string) []byte {
 
 func pinKey(id streambed.StreamID, run string) []byte { return append(streamKey(id, tagPin), run...) }
 
+func runKey(id streambed.StreamID, run string) []byte { return append(streamKey(id, tagRun), run...) }
+
+func receiptsKey(id streambed.StreamID, run string) []byte {
+	return appendText(streamKey(id, tagReceipt), run)
+}
+
 func receiptKey(id streambed.StreamID, run string, started int64) []byte {
-	return appendNumber(appendText(streamKey(id, tagReceipt), run), started)
+	return appendNumber(receiptsKey(id, run), started)
+}
+
+// dueKey lists a stream in order of when some work on it is due.
+func dueKey(space byte, at int64, id streambed.StreamID) []byte {
+	return append(appendNumber([]byte{space}, at), id[:]...)
 }
 
 // stageKey is part 0 for a stage's effects, and 1 onward for its segments.
@@ -68,18 +81,18 @@ func stageKey(id streambed.StreamID, task string, part int) []byte {
 }
 
 func nameKey(name streambed.Name) []byte {
-	return appendText(append(namePrefix(name), textEnd...), name.Run)
+	return appendText(appendText(append(namePrefix(name), textEnd...), name.Activity), name.Run)
 }
 
 func parseNameKey(key []byte) (streambed.Name, error) {
 	parts := strings.Split(string(key[1:]), textEnd)
-	if len(parts) != 5 {
+	if len(parts) != 6 {
 		return streambed.Name{}, &streambed.CorruptError{Cause: fmt.Errorf("%q is not the key of a name", key)}
 	}
 	for i, part := range parts {
 		parts[i] = strings.ReplaceAll(part, escapedZero, "\x00")
 	}
-	return streambed.Name{Owner: streambed.Owner(parts[0]), Namespace: parts[1], ID: parts[2], Run: parts[3]}, nil
+	return streambed.Name{Owner: streambed.Owner(parts[0]), Namespace: parts[1], ID: parts[2], Activity: parts[3], Run: parts[4]}, nil
 }
 
 // namePrefix leaves the ID open, so that it matches every ID that starts the same.

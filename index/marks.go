@@ -1,7 +1,9 @@
 package index
 
 import (
+	"encoding/binary"
 	"errors"
+	"time"
 
 	"github.com/streambed/streambed"
 )
@@ -11,8 +13,8 @@ const maxListed = 1000
 
 // marks enter a stream in store-wide lists, so that finding unfinished work never scans the streams.
 type marks struct {
-	pending pendingMark
-	untidy  bool
+	pending          pendingMark
+	tidyAt, reviewAt int64
 }
 
 type pendingMark struct {
@@ -21,7 +23,7 @@ type pendingMark struct {
 }
 
 func (h *Head) marks() marks {
-	return marks{pendingMark{Staged: len(h.Stages) > 0, Watched: h.Watch != nil}, h.untidy()}
+	return marks{pendingMark{Staged: len(h.Stages) > 0, Watched: h.Watch != nil}, h.TidyAt, h.ReviewAt}
 }
 
 func (s *Stream) mark(tx *Tx, now marks) {
@@ -32,48 +34,72 @@ func (s *Stream) mark(tx *Tx, now marks) {
 	default:
 		put(tx, key, &now.pending)
 	}
-	switch key := idKey(spaceUntidy, s.Head.ID); now.untidy {
-	case s.marks.untidy:
-	case false:
-		tx.delete(key)
-	default:
-		tx.set(key, []byte{1})
-		tx.Untidy = true
-	}
+	tx.Untidy = s.list(tx, spaceUntidy, s.marks.tidyAt, now.tidyAt)
+	s.list(tx, spaceReview, s.marks.reviewAt, now.reviewAt)
 	s.marks = now
+}
+
+// list moves the stream in a list by time, and reports whether it is newly listed.
+func (s *Stream) list(tx *Tx, space byte, was, at int64) bool {
+	if was != at && was != 0 {
+		tx.delete(dueKey(space, was, s.Head.ID))
+	}
+	if was != at && at != 0 {
+		tx.set(dueKey(space, at, s.Head.ID), []byte{1})
+	}
+	return was != at && at != 0
 }
 
 // Pending lists streams above after that have a stage or a watcher.
 func Pending(view View, after streambed.StreamID) (pending []streambed.Pending, err error) {
-	err = scanMarks(view, spacePending, after, func(id streambed.StreamID, data []byte) error {
-		mark, err := parse[pendingMark](id, data)
-		if err == nil {
-			pending = append(pending, streambed.Pending{Stream: id, Staged: mark.Staged, Watched: mark.Watched})
-		}
-		return err
-	})
-	return pending, err
-}
-
-// Untidy lists streams above after that have work for [Head.PlanTidy].
-func Untidy(view View, after streambed.StreamID) (ids []streambed.StreamID, err error) {
-	err = scanMarks(view, spaceUntidy, after, func(id streambed.StreamID, _ []byte) error {
-		ids = append(ids, id)
-		return nil
-	})
-	return ids, err
-}
-
-func scanMarks(view View, space byte, after streambed.StreamID, visit func(streambed.StreamID, []byte) error) error {
-	count := 0
-	return view.Scan(justAfter(idKey(space, after)), []byte{space + 1}, Ascending, func(key, value []byte) (bool, error) {
+	err = view.Scan(justAfter(idKey(spacePending, after)), []byte{spacePending + 1}, Ascending, func(key, data []byte) (bool, error) {
 		id, err := parseID(key[1:])
 		if err != nil {
 			return false, err
 		}
-		count++
-		return count < maxListed, visit(id, value)
+		mark, err := parse[pendingMark](id, data)
+		if err == nil {
+			pending = append(pending, streambed.Pending{Stream: id, Staged: mark.Staged, Watched: mark.Watched})
+		}
+		return len(pending) < maxListed, err
 	})
+	return pending, err
+}
+
+// Due is a stream's place in a list by time.
+type Due struct {
+	At time.Time
+	ID streambed.StreamID
+}
+
+// Untidy lists, from after on, the streams that have work for [Head.PlanTidy]: those due by now, then the next one.
+func Untidy(view View, after Due, now time.Time) ([]Due, error) {
+	return listDue(view, spaceUntidy, after, now)
+}
+
+// Reviews lists the first streams that are due for review by now.
+func Reviews(view View, now time.Time) (ids []streambed.StreamID, err error) {
+	listed, err := listDue(view, spaceReview, Due{}, now)
+	for _, due := range listed {
+		if !due.At.After(now) {
+			ids = append(ids, due.ID)
+		}
+	}
+	return ids, err
+}
+
+func listDue(view View, space byte, after Due, now time.Time) (listed []Due, err error) {
+	lo := justAfter(dueKey(space, max(after.At.UnixMilli(), 0), after.ID))
+	err = view.Scan(lo, []byte{space + 1}, Ascending, func(key, _ []byte) (bool, error) {
+		id, err := parseID(key[min(len(key), 9):])
+		if err != nil {
+			return false, err
+		}
+		at := time.UnixMilli(int64(binary.BigEndian.Uint64(key[1:])))
+		listed = append(listed, Due{At: at, ID: id})
+		return len(listed) < maxListed && !at.After(now), nil
+	})
+	return listed, err
 }
 
 func parseID(data []byte) (id streambed.StreamID, err error) {

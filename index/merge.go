@@ -10,34 +10,34 @@ type merger struct {
 	head *Head
 	tx   *Tx
 
-	digest  uint64
+	before  segment.Sum
 	records []streambed.Record
 	ends    []int64
 	bytes   int
 }
 
-// merge rewrites runs of loose segments as large ones, from Merged on.
-func (h *Head) merge(tx *Tx) error {
+// merge rewrites runs of loose segments as large ones, from Merged on. It reports whether it stopped short.
+func (h *Head) merge(tx *Tx) (more bool, err error) {
 	m := merger{head: h, tx: tx}
 	// What is truncated is about to go, or pinned and seldom read.
 	h.Merged = max(h.Merged, h.Base)
 	read := 0
-	err := h.cover(tx.View, h.Merged, Ascending, func(seg *segment.Segment) (_ bool, err error) {
+	err = h.cover(tx.View, h.Merged, Ascending, func(seg *segment.Segment) (_ bool, err error) {
 		count := int(seg.End - seg.First)
 		loose := isLoose(count, seg.BodyBytes)
 		if !loose || m.bytes+seg.PayloadBytes > segment.TargetBytes || len(m.records)+count > segment.MaxRecords {
 			m.flush()
-			if read >= maxMergeBytes {
+			if more = read >= maxMergeBytes; more {
 				return false, nil
 			}
 		}
 		read += seg.PayloadBytes
 		if !loose {
-			h.Merged = seg.End
+			h.Merged, h.MergedBytes = seg.End, seg.Before.Bytes+int64(seg.BodyBytes)
 			return true, nil
 		}
 		if len(m.ends) == 0 {
-			m.digest = seg.Digest
+			m.before, h.MergedBytes = seg.Before, seg.Before.Bytes
 		}
 		// The labels that each loose segment repeats are left out: merged, they are stored once.
 		m.bytes += seg.BodyBytes
@@ -46,16 +46,19 @@ func (h *Head) merge(tx *Tx) error {
 		return true, err
 	})
 	if err != nil {
-		return err
+		return false, err
 	}
 	if h.Closed != "" || tx.Now.UnixMilli()-h.Newest >= coldAfter.Milliseconds() {
 		m.flush()
 	}
-	if h.Merged == h.End {
-		// Loose segments that truncation took were never counted off.
-		h.Loose = 0
+	if !more {
+		// Counted afresh, since loose segments that truncation took were never counted off.
+		h.Loose = int64(len(m.ends))
 	}
-	return nil
+	if h.Merged == h.End {
+		h.MergedBytes = h.Bytes
+	}
+	return more, nil
 }
 
 func (m *merger) flush() {
@@ -75,12 +78,13 @@ func (m *merger) flush() {
 		// Nearly always one part; more if the records' labels are large and all differ.
 		for rest := m.records; len(rest) > 0; {
 			part := rest[:segment.Fit(rest)]
-			h.putSegment(m.tx, m.digest, part, segment.Small)
+			h.putSegment(m.tx, m.before, part, segment.Small)
 			if rest = rest[len(part):]; len(rest) > 0 {
-				m.digest = segment.Digest(m.digest, part)
+				m.before = m.before.Add(part)
 			}
 		}
 	}
+	h.MergedBytes += int64(m.bytes)
 	h.Merged, h.Loose = ends[len(ends)-1], h.Loose-int64(len(ends))
 	m.records, m.ends, m.bytes = m.records[:0], ends[:0], 0
 }

@@ -27,18 +27,30 @@ func Lookup(view View, name streambed.Name) (streambed.StreamID, error) {
 }
 
 // Create makes a stream, under a name that [Lookup] did not find and an id never used before.
-func Create(tx *Tx, id streambed.StreamID, name streambed.Name) *Stream {
+func Create(tx *Tx, id streambed.StreamID, name streambed.Name, options streambed.CreateOptions) *Stream {
+	head := Head{ID: id, Name: name, Created: tx.Now.UnixMilli(), Policy: options.Policy}
+	head.Cluster = options.Cluster
+	head.reviewNow(tx)
 	s := new(Stream)
 	tx.set(nameKey(name), id[:])
-	s.save(tx, Head{ID: id, Name: name, Created: tx.Now.UnixMilli()})
+	s.save(tx, head)
 	return s
 }
 
-// Adopt gives a stream that awaited its owner that owner's first run.
-func (s *Stream) Adopt(tx *Tx, run string) {
+// Recreate answers a creation that found the stream there.
+func (s *Stream) Recreate(options streambed.CreateOptions) error {
+	if h := &s.Head; h.Name.Owner == streambed.OwnerNone && h.Policy != options.Policy {
+		return fmt.Errorf("%w: %s has %+v, not %+v", streambed.ErrPolicyDiffers, h.Name, h.Policy, options.Policy)
+	}
+	return nil
+}
+
+// Adopt gives a stream that awaited its owner that owner's run.
+func (s *Stream) Adopt(tx *Tx, run string, options streambed.CreateOptions) {
 	head := s.Head
 	tx.delete(nameKey(head.Name))
-	head.Name.Run = run
+	head.Name.Run, head.Cluster = run, options.Cluster
+	head.reviewNow(tx)
 	tx.set(nameKey(head.Name), head.ID[:])
 	s.save(tx, head)
 }

@@ -13,13 +13,14 @@ type notice struct {
 	At       streambed.Cursor `json:"at"`
 	Producer string           `json:"producer,omitempty"`
 	Attempt  int64            `json:"attempt"`
+	From     int64            `json:"from,omitempty"`
 	Time     int64            `json:"time"`
 }
 
 func (n *notice) record() streambed.Record {
 	return streambed.Record{
 		Entry:  streambed.Entry{Kind: streambed.Superseded},
-		Offset: n.At.Offset, Sequence: n.At.Notices, Producer: n.Producer, Attempt: n.Attempt, Time: time.UnixMilli(n.Time),
+		Offset: n.At.Offset, From: n.From, Sequence: n.At.Notices, Producer: n.Producer, Attempt: n.Attempt, Time: time.UnixMilli(n.Time),
 	}
 }
 

@@ -2,6 +2,7 @@ package index
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"sort"
 
@@ -35,16 +36,16 @@ func (f filter) skips(s *segment.Segment) bool   { return f != nil && !s.HasAny(
 
 // A Reader pages through one stream.
 type Reader struct {
-	start  streambed.Start
-	topics filter
-	limit  int
-	pinned bool
+	start        streambed.Start
+	topics       filter
+	limit        int
+	pinned, skip bool
 }
 
 // NewReader returns a reader for a request that has passed its Validate.
 func NewReader(req *streambed.ReadRequest) *Reader {
 	limit := min(cmp.Or(req.Limit, streambed.MaxPageRecords), streambed.MaxPageRecords)
-	return &Reader{start: req.Start, topics: newFilter(req.Topics), limit: limit, pinned: req.Pinned}
+	return &Reader{start: req.Start, topics: newFilter(req.Topics), limit: limit, pinned: req.Pinned, skip: req.Start.Skip}
 }
 
 // Next returns the next page. After an error the reader has not moved.
@@ -56,11 +57,13 @@ func (r *Reader) Next(view View, s *Snapshot) (streambed.Page, error) {
 	if r.pinned {
 		place.Base = 0
 	}
-	if err := place.Err(s.ID); err != nil {
-		return streambed.Page{}, err
-	}
 	p := pager{Reader: r, next: place.From}
-	if tail, ok := s.tailAfter(p.next); ok {
+	if err := place.Err(s.ID); r.skip && errors.As(err, new(*streambed.TruncatedError)) {
+		gap := streambed.Record{Entry: streambed.Entry{Kind: streambed.Gap}, From: place.From.Offset, Offset: s.Base}
+		p.records, p.next = []streambed.Record{gap}, gap.Cursor(s.ID)
+	} else if err != nil {
+		return streambed.Page{}, err
+	} else if tail, ok := s.tailAfter(p.next); ok {
 		p.share(tail, s.ID)
 	} else if err := p.load(view, &s.Head); err != nil {
 		return streambed.Page{}, err
@@ -94,7 +97,7 @@ func (s *Snapshot) tailAfter(from streambed.Cursor) ([]streambed.Record, bool) {
 func (h *Head) place(view View, start streambed.Start, topics filter, more []streambed.Entry) (place streambed.Place, err error) {
 	place = streambed.Place{Base: h.Base, End: h.End + int64(len(more))}
 	switch start.Origin {
-	case streambed.FromBase:
+	case streambed.FromBase, streambed.FromCarried:
 		place.From = h.at(h.Base)
 	case streambed.FromCursor:
 		place.From = start.Cursor
@@ -143,4 +146,9 @@ func (h *Head) last(view View, n int64, topics filter, more []streambed.Entry) (
 		return true, nil
 	})
 	return h.at(offset), err
+}
+
+// isRefusedRead reports whether err is about where a read starts, not about the disk.
+func isRefusedRead(err error) bool {
+	return errors.Is(err, streambed.ErrForeignCursor) || errors.As(err, new(*streambed.TruncatedError)) || errors.As(err, new(*streambed.BeyondEndError))
 }

@@ -96,11 +96,11 @@ func (h *Head) Digests(view View, offset int64) (digests []uint64, err error) {
 		if err != nil {
 			return false, err
 		}
-		digest := segment.Digest(seg.Digest, within(records, 0, offset-1))
+		sum := seg.Before.Add(within(records, 0, offset-1))
 		records = within(records, offset-1, h.End)
 		for i := range records {
-			digest = segment.Digest(digest, records[i:i+1])
-			digests = append(digests, digest)
+			sum = sum.Add(records[i : i+1])
+			digests = append(digests, sum.Digest)
 		}
 		return false, nil
 	})

@@ -49,7 +49,7 @@ func (s *Stream) Stage(tx *Tx, task streambed.Task, effects streambed.Effects) e
 	for rest := number(nil, effects.Entries, streambed.Record{Time: tx.Now}); len(rest) > 0; {
 		n := segment.Fit(rest)
 		staged.Parts++
-		tx.set(stageKey(head.ID, task.ID, staged.Parts), segment.Append(nil, head.ID, 0, rest[:n], segment.Fast))
+		tx.set(stageKey(head.ID, task.ID, staged.Parts), segment.Append(nil, head.ID, segment.Sum{}, rest[:n], segment.Fast))
 		rest = rest[n:]
 	}
 	put(tx, stageKey(head.ID, task.ID, 0), &staged)
@@ -84,27 +84,45 @@ func (s *Stream) Promote(tx *Tx, task streambed.Task) (streambed.Receipt, error)
 		return streambed.Receipt{}, err
 	}
 
-	if head.Watch != nil && head.Watch.Run != task.Run {
-		head.endWatch(tx)
-	}
-	if effects.Watch != nil {
-		if err := head.setWatch(tx, task.Run, effects.Watch, effects.Entries); err != nil {
-			return streambed.Receipt{}, err
-		}
-	}
 	done := receipt{Task: task.ID, Receipt: streambed.Receipt{From: head.End}}
-	head.addRecords(tx, effects.Entries, "", 1, head.Published)
-	head.Published += int64(len(effects.Entries))
-	if head.Closed == "" {
-		head.Closed = effects.Close
-	}
-	if effects.EndsRun || head.Closed != "" {
-		head.endWatch(tx)
+	if err := head.apply(tx, task.Run, &effects.Effects); err != nil {
+		return streambed.Receipt{}, err
 	}
 	done.To = head.End
 	put(tx, receiptKey(head.ID, task.Run, task.Started), &done)
 	s.save(tx, head)
 	return done.Receipt, nil
+}
+
+// apply makes a task's effects. All that reads comes before the records are added, since the view cannot see them.
+func (h *Head) apply(tx *Tx, run string, effects *streambed.Effects) error {
+	if h.Live == nil || h.Live.ID != run {
+		if err := h.beginRun(tx, run, effects.Replaces); err != nil {
+			return err
+		}
+	}
+	// Before the watch is replaced, which forgets readers that have closed.
+	if err := h.carry(tx, effects); err != nil {
+		return err
+	}
+	if effects.Watch != nil {
+		if err := h.setWatch(tx, run, effects.Watch, effects.Entries); err != nil {
+			return err
+		}
+	}
+	if effects.Policy != nil {
+		h.Policy = *effects.Policy
+		h.keepLast()
+	}
+	h.addRecords(tx, effects.Entries, "", h.Replaced+1, h.Published)
+	h.Published += int64(len(effects.Entries))
+	h.truncate(effects.Truncate)
+	if h.Closed == "" && effects.Close != "" {
+		h.close(tx, effects.Close)
+	} else if effects.EndsRun || h.Closed != "" {
+		h.endRun(tx)
+	}
+	return nil
 }
 
 // Drop forgets a staged task.

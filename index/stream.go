@@ -42,7 +42,7 @@ func Load(view View, id streambed.StreamID) (*Stream, error) {
 	s := &Stream{Head: *head, marks: head.marks()}
 	var records []streambed.Record
 	err = head.segments(view, head.End, math.MaxInt64-1, Ascending, func(seg *segment.Segment) (bool, error) {
-		if seg.First != s.Head.End || seg.Digest != s.Head.Digest {
+		if seg.First != s.Head.End || seg.Before != s.Head.Sum {
 			return false, head.corrupt(s.Head.End, seg.End, errMissing)
 		}
 		if records, err = head.decode(seg, records[:0]); err != nil {
@@ -66,6 +66,9 @@ func NotFound(id streambed.StreamID) error { return fmt.Errorf("%w: %s", streamb
 // save makes head the stream's state and checkpoints it. It is the last step of
 // an operation, which until then works on a copy so that a refusal changes nothing.
 func (s *Stream) save(tx *Tx, head Head) {
+	if head.tidySooner() {
+		head.TidyAt = head.tidyDue()
+	}
 	s.Head, tx.Saved = head, true
 	put(tx, streamKey(head.ID, tagHead), &head)
 	for _, name := range s.unsaved {
@@ -87,36 +90,18 @@ func (s *Stream) Truncate(tx *Tx, upTo int64) error {
 	case upTo > head.End:
 		return &streambed.BeyondEndError{Offset: upTo, End: head.End}
 	case upTo > head.Base:
-		head.Base = upTo
-		head.Sweep++
+		head.truncate(upTo)
 		s.save(tx, head)
 	}
 	return nil
 }
 
-// Close closes the stream.
-func (s *Stream) Close(tx *Tx, outcome streambed.Outcome) error {
-	head := s.Head
-	if err := validateOutcome(outcome); err != nil {
-		return err
+// truncate raises the base as far towards upTo as it can go.
+func (h *Head) truncate(upTo int64) {
+	if upTo = min(upTo, h.End); upTo > h.Base {
+		h.Base = upTo
+		h.Sweep++
 	}
-	switch {
-	case len(head.Stages) > 0:
-		return fmt.Errorf("%w: settle task %s before closing %s", streambed.ErrEarlierStage, head.Stages[0].ID, head.Name)
-	case head.Closed == "":
-		head.Closed = outcome
-		head.endWatch(tx)
-		s.save(tx, head)
-	}
-	return nil
-}
-
-func validateOutcome(outcome streambed.Outcome) error {
-	switch outcome {
-	case streambed.Completed, streambed.Failed, streambed.Canceled, streambed.Terminated, streambed.TimedOut:
-		return nil
-	}
-	return fmt.Errorf("%w: %.40q is not an outcome, such as streambed.Completed", streambed.ErrInvalid, outcome)
 }
 
 // Delete removes all the stream's keys and its name. The Stream is not used again.

@@ -1,9 +1,6 @@
 package index
 
 import (
-	"cmp"
-	"math"
-	"slices"
 	"time"
 
 	"github.com/streambed/streambed/segment"
@@ -26,103 +23,71 @@ const (
 
 func isLoose(records, bodyBytes int) bool { return records < looseRecords && bodyBytes < looseBytes }
 
-func (h *Head) untidy() bool { return h.Loose >= minLoose || h.Sweep != h.Swept }
+// atOnce is the earliest time that something can be due; 0 means never.
+const atOnce = 1
 
-// A Plan is background work on one stream: reclaiming truncated records, or
-// merging loose segments. It is made without holding up writers, which is safe
-// because they only add segments after those that it touches.
+// tidyDue returns when the stream will have work for [Head.PlanTidy].
+func (h *Head) tidyDue() int64 {
+	due := h.trimDue()
+	switch full := h.Bytes-h.MergedBytes > segment.TargetBytes+looseBytes || h.End-h.Merged > segment.MaxRecords; {
+	case h.Sweep != h.Swept, h.Loose >= minLoose && (full || h.Closed != ""):
+		return atOnce
+	case h.Loose >= minLoose:
+		return sooner(due, h.Newest+coldAfter.Milliseconds())
+	}
+	return due
+}
+
+// tidySooner reports whether the stream is listed for too late. Only tidying
+// moves that time later, so that a busy stream does not rewrite it at every append.
+func (h *Head) tidySooner() bool { return sooner(h.TidyAt, h.tidyDue()) != h.TidyAt }
+
+func sooner(a, b int64) int64 {
+	if a == 0 || b == 0 {
+		return a + b
+	}
+	return min(a, b)
+}
+
+// A Plan is one step of background work on a stream: reclaiming truncated records,
+// applying the policy and merging loose segments. It is made without holding up
+// writers, which is safe because they only add segments after those that it touches.
 type Plan struct {
+	// More says that there is more to merge at once.
+	More     bool
 	from, to Head
 	writes   []Write
 }
 
-// PlanTidy returns the next step of work, or nil if none can be done yet. Without
-// reclaim it only merges, which lets a store keep its range deletions few.
-func (h *Head) PlanTidy(view View, now time.Time, reclaim bool) (*Plan, error) {
+// PlanTidy returns the next step of work.
+func (h *Head) PlanTidy(view View, now time.Time) (plan *Plan, err error) {
 	tx := &Tx{View: view, Now: now}
-	plan := &Plan{from: *h, to: *h}
-	var err error
-	switch {
-	case reclaim && h.Sweep != h.Swept:
+	plan = &Plan{from: *h, to: *h}
+	if h.Sweep != h.Swept {
 		err = plan.to.reclaim(tx)
-	case h.Loose >= minLoose:
-		err = plan.to.merge(tx)
 	}
-	if err != nil || (plan.to.Merged == h.Merged && plan.to.Swept == h.Swept && plan.to.Loose == h.Loose) {
-		return nil, err
+	// What this hides is reclaimed by the next step, once every reader has the new base.
+	if due := h.trimDue(); err == nil && due != 0 && due <= now.UnixMilli() {
+		err = plan.to.trim(tx)
+	}
+	if err == nil && h.Loose >= minLoose {
+		plan.More, err = plan.to.merge(tx)
 	}
 	plan.writes = tx.Writes
-	return plan, nil
+	return plan, err
 }
 
-// Tidy applies a plan, unless another got there first or a run has begun to pin since.
+// Tidy applies a plan, unless what it rested on has changed.
 func (s *Stream) Tidy(tx *Tx, plan *Plan) {
-	head := s.Head
-	if head.Merged != plan.from.Merged || head.Swept != plan.from.Swept {
+	head, from, to := s.Head, &plan.from, &plan.to
+	if head.Merged != from.Merged || head.Swept != from.Swept || head.Policy != from.Policy ||
+		(head.Watch != nil && head.Watch.Floor < from.reclaimable()) {
 		return
 	}
-	if plan.to.Swept != plan.from.Swept && head.Watch != nil && head.Watch.Floor < plan.from.reclaimable() {
-		return
-	}
-	head.Merged, head.Swept = plan.to.Merged, plan.to.Swept
-	head.Loose -= plan.from.Loose - plan.to.Loose
+	head.Merged, head.MergedBytes, head.Swept = to.Merged, to.MergedBytes, to.Swept
+	head.Loose -= from.Loose - to.Loose
+	head.truncate(to.Base)
+	head.BaseBytes, head.Oldest, head.TidyAt = to.BaseBytes, to.Oldest, 0
 	tx.Writes = append(tx.Writes, plan.writes...)
 	s.save(tx, head)
-}
-
-// reclaimable is the offset from which nothing may be reclaimed.
-func (h *Head) reclaimable() int64 {
-	if h.Watch != nil {
-		return min(h.Base, h.Watch.Floor)
-	}
-	return h.Base
-}
-
-// reclaim deletes what is below the base and outside every pin.
-func (h *Head) reclaim(tx *Tx) error {
-	kept := []pin{{From: h.reclaimable(), To: math.MaxInt64}}
-	prefix := streamKey(h.ID, tagPin)
-	err := scan(tx.View, h.ID, prefix, prefixEnd(prefix), func(p *pin) bool {
-		if p.From <= p.To {
-			kept = append(kept, *p)
-		}
-		return true
-	})
-	slices.SortFunc(kept, func(a, b pin) int { return cmp.Compare(a.From, b.From) })
-	free := pin{To: -1}
-	for _, p := range kept {
-		if err == nil && free.To < p.From {
-			err = h.free(tx, free.To, p.From)
-		}
-		free.To = max(free.To, p.To)
-	}
-	h.Swept = h.Sweep
-	return err
-}
-
-// free deletes the whole segments between a pin that ends at after, or -1, and one that starts at before.
-//
-// A notice goes only with the record after it. A reader whose head is older than
-// the reclaim can tell that a record is missing, but would miss a notice in silence.
-func (h *Head) free(tx *Tx, after, before int64) error {
-	var first, last *segment.Segment
-	find := func(order Order, found **segment.Segment) error {
-		return h.segments(tx.View, max(after, 0), before, order, func(seg *segment.Segment) (bool, error) {
-			if seg.First >= after {
-				*found = &segment.Segment{First: seg.First, End: seg.End}
-			}
-			return *found == nil, nil
-		})
-	}
-	if err := cmp.Or(find(Ascending, &first), find(Descending, &last)); err != nil || first == nil || last == nil {
-		return err
-	}
-	tx.deleteRange(segmentKey(h.ID, first.End), justAfter(segmentKey(h.ID, last.End)))
-	// A run that was shown up to an offset may have been shown the notices there.
-	from := h.at(max(first.First, after+1))
-	notices, err := h.notices(tx.View, from, 1)
-	if len(notices) > 0 && notices[0].Offset < last.End {
-		tx.deleteRange(noticeKey(from), noticeKey(h.at(last.End)))
-	}
-	return err
 }

@@ -38,10 +38,9 @@ type Tx struct {
 	Writes []Write
 	// Records are those that the operation added, notices included. Their bodies may be the caller's.
 	Records []streambed.Record
-	// Saved says that the writes include a checkpoint. Without one, an operation
-	// that leaves the stream in being writes only segments, which Get never reads.
+	// Saved says that a later operation may Get one of the keys written.
 	Saved bool
-	// Untidy says that the writes leave work for [Head.PlanTidy].
+	// Untidy says that the writes change when [Head.PlanTidy] is due.
 	Untidy bool
 
 	// arena holds the keys and values of segments, so that an append allocates nothing.
@@ -63,7 +62,7 @@ func (tx *Tx) deleteRange(lo, hi []byte) {
 
 // stored lists the types kept as JSON. None has a field that can fail to marshal.
 type stored interface {
-	Head | producer | notice | pin | receipt | stagedEffects | pendingMark
+	Head | producer | notice | pin | receipt | stagedEffects | pendingMark | run
 }
 
 func put[T stored](tx *Tx, key []byte, value *T) {

@@ -45,12 +45,14 @@ func notWatching(run string) error { return fmt.Errorf("%w: %s", streambed.ErrNo
 
 // scan reports whether some reader has anything that no wake has shown it.
 func (k *Waker) scan(view View, s *Snapshot) (bool, error) {
-	if w := s.Watch; w != k.scanned {
+	if w := s.Watch; w.WakeAtBase > 0 && s.Base >= w.WakeAtBase && (w.Last.Number <= w.Acked || w.Last.Base < w.WakeAtBase) {
+		return true, nil
+	} else if w != k.scanned {
 		k.readers = k.readers[:0]
 		for _, reader := range w.Readers {
 			from := w.shown(s.ID)
 			if place := reader.Place; place != nil && !w.inFlight(reader.ID) {
-				if from = place.From; place.Err(s.ID) != nil {
+				if from = place.From; reader.Announce || place.Err(s.ID) != nil {
 					return true, nil
 				}
 			}

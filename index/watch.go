@@ -14,13 +14,16 @@ type watch struct {
 	Last  streambed.Wake   `json:"last,omitzero"`
 	// Floor is the lowest offset that the run can read. While the watch lasts, all from there on is pinned.
 	Floor int64 `json:"floor"`
+	// WakeAtBase is the run's word too.
+	WakeAtBase int64 `json:"wakeAtBase,omitempty"`
 }
 
 type watchedReader struct {
 	ID     int      `json:"id"`
 	Topics []string `json:"topics,omitempty"`
 	// Place is kept until the run says that it knows it.
-	Place *streambed.Place `json:"place,omitempty"`
+	Place    *streambed.Place `json:"place,omitempty"`
+	Announce bool             `json:"announce,omitempty"`
 }
 
 // A pin is the range that a run's History can replay over.
@@ -42,7 +45,7 @@ func (h *Head) setWatch(tx *Tx, run string, stated *streambed.Watch, entries []s
 		// Wakes that were on their way when the last watch ended count as handled.
 		w.Floor, w.Acked, w.Last = old.From, old.Wakes, streambed.Wake{Number: old.Wakes, At: h.at(old.To)}
 	}
-	w.Acked, w.Seen = max(w.Acked, stated.Acked), stated.Seen
+	w.Acked, w.Seen, w.WakeAtBase = max(w.Acked, stated.Acked), stated.Seen, stated.WakeAtBase
 	if !stated.Seen.IsZero() {
 		w.Floor = min(w.Floor, stated.Floor)
 	}
@@ -52,20 +55,24 @@ func (h *Head) setWatch(tx *Tx, run string, stated *streambed.Watch, entries []s
 	}
 	w.Readers = make([]watchedReader, len(stated.Readers))
 	for i, reader := range stated.Readers {
-		w.Readers[i] = watchedReader{ID: reader.ID, Topics: reader.Topics}
+		w.Readers[i] = watchedReader{ID: reader.ID, Topics: reader.Topics, Announce: reader.Announce}
 		if reader.Placed {
 			continue
 		}
 		if w.Readers[i].Place = known[reader.ID]; w.Readers[i].Place != nil {
 			continue
 		}
-		place, err := h.place(tx.View, reader.Start, newFilter(reader.Topics), entries[:reader.Published])
+		start := reader.Start
+		if start.Origin == streambed.FromCarried && len(reader.Topics) > 0 {
+			start = streambed.After(h.Carried[reader.Topics[0]])
+		}
+		place, err := h.place(tx.View, start, newFilter(reader.Topics), entries[:reader.Published])
 		if err != nil {
 			return err
 		}
 		place.Reader, w.Readers[i].Place = reader.ID, &place
-		if place.Err(h.ID) == nil {
-			w.Floor = min(w.Floor, place.From.Offset)
+		if floor, reads := place.Floor(h.ID, reader.Start.Skip); reads {
+			w.Floor = min(w.Floor, floor)
 		}
 	}
 	if h.Watch = &w; len(w.Readers) == 0 {

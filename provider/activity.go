@@ -19,8 +19,13 @@ type attempt struct {
 	link *link
 
 	mu      sync.Mutex
-	own     *opened
+	opened  map[streamKey]*opened
 	writers map[writerKey]*writer
+}
+
+type streamKey struct {
+	name streambed.Name
+	only bool
 }
 
 type writerKey struct {
@@ -54,21 +59,19 @@ func (a *attempt) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteAc
 func (a *attempt) flush(ctx context.Context) (err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if len(a.writers) == 0 {
+	info := activity.GetInfo(ctx)
+	if len(a.writers) == 0 && info.Attempt == 1 {
 		return nil
 	}
 	// A cancelled activity's records still count, until its time is up.
-	info := activity.GetInfo(ctx)
 	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), info.Deadline)
 	defer cancel()
 	for _, w := range a.writers {
 		err = errors.Join(err, w.Flush(ctx))
 	}
-	for _, w := range a.writers {
-		// A local activity runs inside a task, which no signal can enter.
-		if o := w.stream; o.info.Name.ID == info.WorkflowExecution.ID && !info.IsLocalActivity {
-			err = errors.Join(err, o.wakeNow(ctx, o.info.ID))
-		}
+	// A local activity runs inside a task, which no signal can enter.
+	if info.WorkflowExecution.ID != "" && !info.IsLocalActivity && a.link.test == nil {
+		err = errors.Join(err, a.wake(ctx, &info))
 	}
 	if err != nil {
 		return fmt.Errorf("streambed: flushing the activity's records: %w", err)
@@ -76,48 +79,87 @@ func (a *attempt) flush(ctx context.Context) (err error) {
 	return nil
 }
 
-// ownWriter returns the attempt's writer on its workflow's stream.
-func (a *attempt) ownWriter(ctx context.Context) (*writer, error) {
-	a.mu.Lock()
-	o := a.own
-	a.mu.Unlock()
-	if o == nil {
-		var err error
-		if o, err = a.openWorkflow(ctx); err != nil {
-			return nil, err
+// wake shows the workflow what this attempt wrote, and what earlier ones did before they died.
+func (a *attempt) wake(ctx context.Context, info *activity.Info) error {
+	own := workflowStream(info.Namespace, info.WorkflowExecution.ID, "")
+	for _, o := range a.opened {
+		if name := o.info.Name; name == workflowStream(own.Namespace, own.ID, name.Run) {
+			return o.wakeNow(ctx, o.info.ID)
 		}
-		a.mu.Lock()
-		a.own = o
-		a.mu.Unlock()
 	}
-	return a.writer(ctx, o, streambed.ProducerOptions{})
-}
-
-func (a *attempt) openWorkflow(ctx context.Context) (*opened, error) {
-	info := activity.GetInfo(ctx)
-	run := &execution{WorkflowId: info.WorkflowExecution.ID, RunId: info.WorkflowExecution.RunID}
-	if run.GetWorkflowId() == "" {
-		return nil, fmt.Errorf("%w: this activity has no workflow; name a stream with ProducerOn", streambed.ErrInvalid)
+	// Most workflows have no stream, which the store can say without asking Temporal.
+	streams, err := a.link.p.store.List(ctx, streambed.ListRequest{Prefix: &own, Limit: 1})
+	if err != nil || len(streams) == 0 || streams[0].Name.ID != own.ID {
+		return err
 	}
 	s, err := a.link.server()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var found chain
-	if info.IsLocalActivity {
-		// The task that it runs in will give the run a home.
-		found, err = s.locate(ctx, run, false)
-	} else {
-		found, err = s.bind(ctx, run)
-	}
+	found, err := s.locate(ctx, &execution{WorkflowId: own.ID, RunId: info.WorkflowExecution.RunID}, false)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return a.link.openChain(ctx, s, run.GetWorkflowId(), found, "")
+	stream, err := s.p.store.Lookup(ctx, workflowStream(own.Namespace, own.ID, found.First))
+	if errors.Is(err, streambed.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return s.wakeNow(ctx, stream.ID)
+}
+
+// ActivityStream returns the running activity's own stream, which its attempts
+// share and which ends with it. Write to it with [Topic.ProducerOn]. Others find it
+// with [Provider.Activity] or [Provider.WorkflowActivity].
+func ActivityStream(ctx context.Context) Stream {
+	if a := attemptOf(ctx); a != nil {
+		return a.stream(ctx, true)
+	}
+	return Stream{}
+}
+
+// stream returns the activity's own stream, or else its workflow's if it has one.
+func (a *attempt) stream(ctx context.Context, own bool) Stream {
+	info := activity.GetInfo(ctx)
+	s := Stream{p: a.link.p, link: a.link, name: workflowStream(info.Namespace, info.WorkflowExecution.ID, info.WorkflowExecution.RunID)}
+	switch s.running, s.local = true, info.IsLocalActivity; {
+	case s.name.ID == "":
+		s.name.Owner, s.name.ID, s.name.Run = streambed.OwnerActivity, info.ActivityID, info.ActivityRunID
+		a.link.p.willStamp(&info)
+	case own:
+		s.name.Owner, s.name.Activity = streambed.OwnerWorkflowActivity, info.ActivityID
+	}
+	return s
+}
+
+// open opens a stream once in an attempt.
+func (a *attempt) open(ctx context.Context, stream Stream) (*opened, error) {
+	key := streamKey{stream.name, stream.only}
+	a.mu.Lock()
+	o := a.opened[key]
+	a.mu.Unlock()
+	if o != nil && o.p == stream.p && stream.via == nil {
+		return o, nil
+	}
+	o, err := stream.open(ctx, true)
+	if err == nil {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if a.opened == nil {
+			a.opened = map[streamKey]*opened{}
+		}
+		a.opened[key] = o
+	}
+	return o, err
 }
 
 // writer returns the attempt's one writer for a stream and identity, which defaults to the activity's.
-func (a *attempt) writer(ctx context.Context, o *opened, options streambed.ProducerOptions) (*writer, error) {
+func (a *attempt) writer(ctx context.Context, stream Stream, options streambed.ProducerOptions) (*writer, error) {
+	o, err := a.open(ctx, stream)
+	if err != nil {
+		return nil, err
+	}
 	info := activity.GetInfo(ctx)
 	if options.ID == "" {
 		// Activity ids repeat across a chain, and within a run if the workflow chooses them.

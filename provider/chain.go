@@ -103,13 +103,13 @@ func (s server) bind(ctx context.Context, run *execution) (chain, error) {
 }
 
 // checkHome refuses to split a stream between two stores.
-func (p *Provider) checkHome(home streambed.StoreID, workflowID string) error {
-	if home == "" || home == p.store.ID() {
+func (p *Provider) checkHome(home streambed.StoreID, owner string) error {
+	if home == "" || p.store == nil || home == p.store.ID() {
 		return nil
 	}
-	return fmt.Errorf("%w: the stream of workflow %q is in store %s, and this process has store %s; "+
+	return fmt.Errorf("%w: the stream of %q is in store %s, and this process has store %s; "+
 		"every worker and reader of a workflow needs the same store, and a directory that was removed or replaced is another store",
-		ErrWrongStore, workflowID, home, p.store.ID())
+		ErrWrongStore, owner, home, p.store.ID())
 }
 
 func workflowStream(namespace, workflowID, firstRun string) streambed.Name {

@@ -19,6 +19,8 @@ import (
 // A codec turns values into entries and back, for one stream.
 type codec struct {
 	converter converter.DataConverter
+	// outage, in a workflow, is given a failure of the codec, which a replay may not meet again.
+	outage func(error) error
 	// last spares packing the same metadata for every record.
 	last atomic.Pointer[packedMetadata]
 }
@@ -29,13 +31,20 @@ type packedMetadata struct {
 }
 
 // converterFor gives every writer and reader of a stream the same serialization
-// context, its workflow's, so that any of them can decode what another encoded.
+// context, its owner's, so that any of them can decode what another encoded.
 func (l *link) converterFor(name streambed.Name) converter.DataConverter {
 	dc := l.converter()
 	if dc == nil {
 		dc = converter.GetDefaultDataConverter()
 	}
-	return converter.WithDataConverterSerializationContext(dc, converter.WorkflowSerializationContext{Namespace: name.Namespace, WorkflowID: name.ID})
+	switch name.Owner {
+	case streambed.OwnerNone:
+		return dc
+	case streambed.OwnerActivity:
+		return converter.WithDataConverterSerializationContext(dc, converter.ActivitySerializationContext{Namespace: name.Namespace})
+	default:
+		return converter.WithDataConverterSerializationContext(dc, converter.WorkflowSerializationContext{Namespace: name.Namespace, WorkflowID: name.ID})
+	}
 }
 
 func (l *link) codec(ctx context.Context, name streambed.Name) *codec {
@@ -46,12 +55,12 @@ func (l *link) codec(ctx context.Context, name streambed.Name) *codec {
 	return &codec{converter: dc}
 }
 
-func (l *link) workflowCodec(ctx workflow.Context, name streambed.Name) *codec {
-	dc := l.converterFor(name)
+func (r *run) codec(ctx workflow.Context, name streambed.Name) *codec {
+	dc := r.link.converterFor(name)
 	if aware, ok := dc.(workflow.ContextAware); ok {
 		dc = aware.WithWorkflowContext(ctx)
 	}
-	return &codec{converter: dc}
+	return &codec{converter: dc, outage: func(err error) error { return r.failOutsideQuery(ctx, err) }}
 }
 
 // encode's entry may share memory with value.
@@ -109,7 +118,7 @@ func (c *codec) same(a, b *streambed.Entry) (bool, error) {
 
 func decodeRecord[T any](c *codec, stream streambed.StreamID, r *streambed.Record) (Record[T], error) {
 	record := Record[T]{
-		Kind: r.Kind, Cursor: r.Cursor(stream), Offset: r.Offset, Topic: r.Topic,
+		Kind: r.Kind, Cursor: r.Cursor(stream), Offset: r.Offset, From: r.From, Topic: r.Topic,
 		Producer: r.Producer, Attempt: r.Attempt, Sequence: r.Sequence, Time: r.Time,
 	}
 	var value T
@@ -137,7 +146,14 @@ func (v *encodedValue) Get(into any) error {
 	if !v.HasValue() {
 		return &DecodeError{Topic: v.entry.Topic, Offset: v.offset, Cause: fmt.Errorf("a %s record has no value", v.entry.Kind)}
 	}
-	if err := v.codec.decode(&v.entry, into); err != nil {
+	err := v.codec.decode(&v.entry, into)
+	if err != nil && v.codec.outage != nil {
+		if _, err := v.codec.plain(&v.entry); err != nil {
+			return v.codec.outage(fmt.Errorf("streambed: the codec cannot decode the record at offset %d: %w", v.offset, err))
+		}
+		err = v.codec.decode(&v.entry, into)
+	}
+	if err != nil {
 		return &DecodeError{Topic: v.entry.Topic, Offset: v.offset, Cause: err}
 	}
 	return nil

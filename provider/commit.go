@@ -4,12 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
-	enumspb "go.temporal.io/api/enums/v1"
 	protocolpb "go.temporal.io/api/protocol/v1"
 	updatepb "go.temporal.io/api/update/v1"
 
@@ -35,6 +33,9 @@ type commit struct {
 	opened bool
 	// failure is why the task must not complete.
 	failure error
+	// retryOf is the run that this one retries. Reset says that it came of a reset, and may not have completed a task since.
+	retryOf string
+	reset   bool
 	// cron and retries say that the server may follow this run with another.
 	cron, retries bool
 
@@ -131,97 +132,6 @@ func (c *commit) abandon(p *Provider) {
 func onlyRejects(req *completion) bool {
 	return len(req.GetCommands()) == 0 && req.GetPageNumber() == 0 &&
 		!slices.ContainsFunc(req.GetMessages(), func(m *protocolpb.Message) bool { return !m.GetBody().MessageIs((*updatepb.Rejection)(nil)) })
-}
-
-// prepare finds the chain's home, and stages the task if it has effects.
-func (c *commit) prepare(ctx context.Context, s server, req *completion) error {
-	if c.failure != nil {
-		return c.failure
-	}
-	p, used := s.p, len(c.effects.Entries) > 0 || c.effects.Watch != nil
-	if err := c.findHome(ctx, s); err != nil || c.home != p.store.ID() {
-		// A task that leaves its stream alone may run anywhere.
-		if !used {
-			return nil
-		}
-		return errors.Join(err, p.checkHome(c.home, c.name.ID))
-	}
-	c.noteClose(req)
-	if !used {
-		// The task's own work is not held up for this: a reader's vigil does it too.
-		_ = c.stageClose(ctx, p)
-		return nil
-	}
-	info, err := p.store.Create(ctx, c.name)
-	if err == nil {
-		c.stream = info.ID
-		err = p.store.Stage(ctx, info.ID, c.task, c.effects)
-	}
-	if err != nil {
-		return fmt.Errorf("streambed: staging the task's records: %w", err)
-	}
-	return nil
-}
-
-func (c *commit) findHome(ctx context.Context, s server) (err error) {
-	found, run := c.Chain, &execution{WorkflowId: c.name.ID, RunId: c.task.Run}
-	switch {
-	case found.Home != "":
-	case c.Whole:
-		found, err = s.inherit(ctx, run, found)
-	default:
-		found, err = s.locate(ctx, run, false)
-	}
-	if c.home = found.Home; c.home == "" && err == nil {
-		c.home = s.p.store.ID()
-	}
-	return err
-}
-
-// noteClose closes the stream with the task, where the task surely ends the chain.
-func (c *commit) noteClose(req *completion) {
-	for _, command := range req.GetCommands() {
-		var outcome streambed.Outcome
-		var mayGoOn bool
-		switch command.GetCommandType() {
-		case enumspb.COMMAND_TYPE_COMPLETE_WORKFLOW_EXECUTION:
-			outcome, mayGoOn = streambed.Completed, c.cron
-		case enumspb.COMMAND_TYPE_FAIL_WORKFLOW_EXECUTION:
-			outcome, mayGoOn = streambed.Failed, c.cron || c.retries
-		case enumspb.COMMAND_TYPE_CANCEL_WORKFLOW_EXECUTION:
-			outcome = streambed.Canceled
-		case enumspb.COMMAND_TYPE_CONTINUE_AS_NEW_WORKFLOW_EXECUTION:
-			mayGoOn = true
-		default:
-			continue
-		}
-		if c.effects.EndsRun = true; !mayGoOn {
-			c.effects.Close = outcome
-		}
-	}
-}
-
-// stageClose serves a task that has no effects of its own. A chain's first task
-// adopts the stream that awaited it, and a run's last tells the stream, if there is one.
-func (c *commit) stageClose(ctx context.Context, p *Provider) error {
-	if !c.Chain.Worked && c.task.Run == c.name.Run {
-		if _, err := p.store.Lookup(ctx, workflowStream(c.name.Namespace, c.name.ID, "")); err == nil {
-			if _, err := p.store.Create(ctx, c.name); err != nil {
-				return err
-			}
-		}
-	}
-	if !c.effects.EndsRun {
-		return nil
-	}
-	info, err := p.store.Lookup(ctx, c.name)
-	if err == nil {
-		err = p.store.Stage(ctx, info.ID, c.task, c.effects)
-	}
-	if err == nil {
-		c.stream = info.ID
-	}
-	return err
 }
 
 // promote reports whether the accepted task's stage is now promoted.

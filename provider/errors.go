@@ -3,6 +3,10 @@ package provider
 import (
 	"errors"
 	"fmt"
+
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/streambed/streambed"
 )
 
 // Errors to match with [errors.Is]. Those that fail a Workflow Task or an
@@ -27,6 +31,22 @@ var (
 	ErrReaderClosed = errors.New("streambed: reader is closed")
 )
 
+// The types of the [temporal.ApplicationError] that workflow code gets for an offset out of range.
+const (
+	// TruncatedOffset is below the base. It wraps a [*streambed.TruncatedError], and its detail is the base.
+	TruncatedOffset = "TruncatedOffset"
+	// TruncateOutOfRange is past the end. It wraps a [*streambed.BeyondEndError], and its detail is the end.
+	TruncateOutOfRange = "TruncateOutOfRange"
+)
+
+// workflowError gives a truncated offset a type that survives being returned from the workflow.
+func workflowError(err error) error {
+	if truncated, ok := errors.AsType[*streambed.TruncatedError](err); ok {
+		return temporal.NewNonRetryableApplicationError(fmt.Sprintf("the stream's base is %d", truncated.Base), TruncatedOffset, err, truncated.Base)
+	}
+	return err
+}
+
 // A DecodeError says that one record does not decode as the topic's type. The
 // record comes with it, less its value, and the read can go on.
 type DecodeError struct {
@@ -40,3 +60,11 @@ func (e *DecodeError) Error() string {
 }
 
 func (e *DecodeError) Unwrap() error { return e.Cause }
+
+// ignore returns err unless it matches expected.
+func ignore(err, expected error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
+}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/interceptor"
@@ -31,6 +30,8 @@ type link struct {
 	outbound  interceptor.ClientOutboundInterceptor
 	// conn is learnt from the first call that passes: the SDK shows a plugin neither the client nor its connection.
 	conn atomic.Pointer[grpc.ClientConn]
+	// test takes the place of the connection in the SDK's test environments.
+	test *testHost
 }
 
 func (l *link) InterceptClient(next interceptor.ClientOutboundInterceptor) interceptor.ClientOutboundInterceptor {
@@ -83,10 +84,13 @@ func (l *link) closed() bool {
 // server returns the way to the link's namespace.
 func (l *link) server() (server, error) {
 	conn := l.connection()
+	if l.test != nil {
+		return l.p.server(nil, l.namespace), nil
+	}
 	if conn == nil || l.closed() {
 		return server{}, fmt.Errorf("%w: the client for namespace %q is closed", ErrNotOnClient, l.namespace)
 	}
-	return server{workflowservice.NewWorkflowServiceClient(conn), l.namespace, l.p}, nil
+	return l.p.server(conn, l.namespace), nil
 }
 
 func (p *Provider) addLink(l *link) {
@@ -100,7 +104,10 @@ func (p *Provider) addLink(l *link) {
 		p.links = append(p.links, l)
 		nudge(p.sweep)
 	}
-	p.startSweeper.Do(func() { p.spawnLocked(p.sweepLoop) })
+	p.startSweeper.Do(func() {
+		p.spawnLocked(p.sweepLoop)
+		p.spawnLocked(p.reviewLoop)
+	})
 }
 
 // linkFor returns the oldest open client in a namespace. With no namespace, all clients must agree on one.
@@ -137,7 +144,7 @@ func (p *Provider) serverFor(namespace string) (server, error) {
 func (p *Provider) logger() log.Logger {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.links) == 0 {
+	if len(p.links) == 0 || p.links[0].logger == nil {
 		return log.NewStructuredLogger(slog.Default())
 	}
 	return p.links[0].logger

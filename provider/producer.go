@@ -2,10 +2,7 @@ package provider
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
-	"sync"
 
 	"github.com/streambed/streambed"
 )
@@ -17,7 +14,8 @@ type Producer[T any] struct {
 	writer *writer
 }
 
-// Producer returns the running activity's producer on its workflow's stream.
+// Producer returns the running activity's producer on its workflow's stream or,
+// for a standalone activity, on its own. See also [ActivityStream].
 //
 // All that an attempt opens, on any topic, share its identity and one sequence,
 // and a retry's records supersede theirs. What they were sent is flushed before
@@ -27,7 +25,7 @@ func (t Topic[T]) Producer(ctx context.Context) (*Producer[T], error) {
 	if a == nil {
 		return nil, fmt.Errorf("%w: Producer needs the context of an activity whose client has the plugin; elsewhere use ProducerOn", ErrNoProvider)
 	}
-	return t.produce(func() (*writer, error) { return a.ownWriter(ctx) })
+	return t.ProducerOn(ctx, a.stream(ctx, false), streambed.ProducerOptions{})
 }
 
 // ProducerOn returns a producer on any stream. With no ID in options it is unique,
@@ -39,12 +37,12 @@ func (t Topic[T]) ProducerOn(ctx context.Context, stream Stream, options streamb
 				return nil, err
 			}
 		}
+		if a := attemptOf(ctx); a != nil {
+			return a.writer(ctx, stream, options)
+		}
 		o, err := stream.open(ctx, true)
 		if err != nil {
 			return nil, err
-		}
-		if a := attemptOf(ctx); a != nil {
-			return a.writer(ctx, o, options)
 		}
 		return newWriter(o, options), nil
 	})
@@ -80,7 +78,7 @@ func (p *Producer[T]) Append(ctx context.Context, values ...T) (streambed.Cursor
 			return streambed.Cursor{}, err
 		}
 	}
-	return p.writer.Append(ctx, entries...)
+	return p.writer.append(ctx, entries)
 }
 
 // Send queues a value and returns, waiting only while the queue is full. A write
@@ -107,55 +105,4 @@ func (p *Producer[T]) Finish(ctx context.Context) error {
 		}
 	}
 	return w.Flush(ctx)
-}
-
-// A writer is one identity on one stream, shared by its producers of every topic.
-type writer struct {
-	*streambed.Producer
-	stream   *opened
-	finished sync.Map
-}
-
-func newWriter(o *opened, options streambed.ProducerOptions) *writer {
-	return &writer{Producer: streambed.NewProducer(o, o.info.ID, options), stream: o}
-}
-
-func (w *writer) entry(topic string, value any) (streambed.Entry, error) {
-	if _, finished := w.finished.Load(topic); finished {
-		return streambed.Entry{}, fmt.Errorf("%w: producer %q has finished %q", ErrFinished, w.ID(), topic)
-	}
-	return w.stream.codec.encode(topic, value)
-}
-
-// Append is the store's, except that a repeat is compared before the codec, since
-// encryption may give other bytes each time. Where the content is the same, the
-// stored bytes take the place of the new ones and the store is asked again.
-func (o *opened) Append(ctx context.Context, req streambed.AppendRequest) (streambed.Cursor, error) {
-	for {
-		cursor, err := o.p.store.Append(ctx, req)
-		conflict, ok := errors.AsType[*streambed.ConflictError](err)
-		if !ok {
-			return cursor, err
-		}
-		page, err := o.p.store.Read(ctx, streambed.ReadRequest{Stream: req.Stream, Start: streambed.At(conflict.Offset)})
-		if errors.As(err, new(*streambed.TruncatedError)) {
-			continue
-		} else if err != nil {
-			return cursor, err
-		}
-		req.Entries = slices.Clone(req.Entries)
-		for _, r := range page.Records {
-			i := r.Sequence - req.Sequence
-			if r.Kind.IsNotice() || r.Producer != req.Producer || r.Attempt != req.Attempt || i < 0 || i >= int64(len(req.Entries)) {
-				continue
-			}
-			if same, err := o.codec.same(&r.Entry, &req.Entries[i]); err != nil {
-				return cursor, fmt.Errorf("streambed: comparing a repeat with offset %d: %w", r.Offset, err)
-			} else if !same {
-				conflict.Sequence, conflict.Offset = r.Sequence, r.Offset
-				return cursor, conflict
-			}
-			req.Entries[i] = r.Entry
-		}
-	}
 }

@@ -28,14 +28,20 @@ type Provider struct {
 
 	store     streambed.Store
 	ownsStore bool
+	// source is what workflow code reads: the store, or an export.
+	source  source
+	options options
 
 	// ctx ends at Close, with [streambed.ErrStoreClosed] as its cause.
 	ctx        context.Context
 	stop       context.CancelCauseFunc
 	background sync.WaitGroup
 
-	chains  *lru.Cache[string, chain]
-	commits commits
+	chains     *lru.Cache[string, chain]
+	namespaces *lru.Cache[namespaceKey, namespaceInfo]
+	commits    commits
+	// owners holds, by task token, the running standalone activities that have opened their own stream.
+	owners sync.Map
 	// sweep asks the sweeper for a pass now.
 	sweep        chan struct{}
 	startSweeper sync.Once
@@ -56,24 +62,28 @@ var (
 
 // Open returns a provider on the embedded store in dir, which it makes if need
 // be. One process holds a directory at a time.
-func Open(dir string) (*Provider, error) {
+func Open(dir string, options ...Option) (*Provider, error) {
 	store, err := engine.Open(dir, engine.Options{})
 	if err != nil {
 		return nil, err
 	}
-	p := New(store)
+	p := New(store, options...)
 	p.ownsStore = true
 	return p, nil
 }
 
 // New returns a provider on a store, which the caller closes after the provider.
-func New(store streambed.Store) *Provider {
+func New(store streambed.Store, options ...Option) *Provider {
 	p := &Provider{
-		store: store, sweep: make(chan struct{}, 1), unlinked: map[string]int{},
+		store: store, source: store, sweep: make(chan struct{}, 1), unlinked: map[string]int{},
 		settling: map[streambed.StreamID]*job{}, pumps: map[streambed.StreamID]*job{}, vigils: map[streambed.StreamID]*vigil{},
 	}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
-	p.chains, _ = lru.New[string, chain](maxCachedRuns) // It fails only on a size below 1.
+	p.chains, _ = lru.New[string, chain](maxCachedRuns) // These fail only on a size below 1.
+	p.namespaces, _ = lru.New[namespaceKey, namespaceInfo](maxCachedRuns)
+	for _, option := range options {
+		option(&p.options)
+	}
 	return p
 }
 

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 
 	"go.temporal.io/sdk/workflow"
@@ -50,20 +51,27 @@ func (t Topic[T]) Finish(ctx workflow.Context) error {
 }
 
 func (t Topic[T]) writable(ctx workflow.Context) (*run, error) {
+	r, err := writable(ctx)
+	return r, cmp.Or(err, t.err)
+}
+
+func writable(ctx workflow.Context) (*run, error) {
 	r := runOf(ctx)
 	if workflow.IsReadOnly(ctx) {
 		return r, ErrReadOnly
 	}
-	return r, t.err
+	return r, nil
 }
 
-// An outbox holds what the current task has published.
+// An outbox holds what the current task has written.
 type outbox struct {
 	entries []streambed.Entry
 	// budget belongs to the task that started at this event. It is kept in replay too.
 	budget     streambed.Budget
 	budgetTask int
 	finished   map[string]bool
+	truncate   int64
+	policy     *streambed.Policy
 
 	codec    *codec
 	codecCtx workflow.Context
@@ -72,7 +80,7 @@ type outbox struct {
 // encoder makes a codec for each new context, from which a converter may take values.
 func (o *outbox) encoder(ctx workflow.Context, r *run) *codec {
 	if o.codecCtx != ctx {
-		o.codec, o.codecCtx = r.link.workflowCodec(ctx, r.name()), ctx
+		o.codec, o.codecCtx = r.codec(ctx, r.name()), ctx
 	}
 	return o.codec
 }
@@ -87,10 +95,22 @@ func (o *outbox) add(ctx workflow.Context, r *run, entry streambed.Entry) error 
 	// The body can be the caller's own slice, which it may change before the task ends.
 	entry.Body = bytes.Clone(entry.Body)
 	o.entries = append(o.entries, entry)
+	r.effected()
 	return nil
 }
 
-func (o *outbox) drain() (entries []streambed.Entry) {
-	entries, o.entries = o.entries, nil
-	return entries
+func (o *outbox) drain(into *streambed.Effects) {
+	into.Entries, into.Truncate, into.Policy = o.entries, o.truncate, o.policy
+	o.entries, o.truncate, o.policy = nil, 0, nil
+}
+
+// SetPolicy makes the workflow's stream truncate itself from this task on, and
+// through continue-as-new. It commits with the task, and costs no wake.
+func SetPolicy(ctx workflow.Context, policy streambed.Policy) error {
+	r, err := writable(ctx)
+	if err = cmp.Or(err, policy.Validate()); err == nil && !workflow.IsReplaying(ctx) {
+		r.outbox.policy = &policy
+		r.effected()
+	}
+	return err
 }

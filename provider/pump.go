@@ -13,19 +13,6 @@ import (
 	"github.com/streambed/streambed"
 )
 
-// wakeSignal and wakeMessage are in recorded Histories.
-const (
-	wakeSignal  = "streambed.wake"
-	wakeVersion = 1
-)
-
-// A wakeMessage is the signal's one argument. It holds positions only, so it passes no codec.
-type wakeMessage struct {
-	Version int               `json:"v"`
-	Store   streambed.StoreID `json:"store"`
-	streambed.Wake
-}
-
 // The server's default limits on one run.
 const (
 	maxRunSignals = 10_000

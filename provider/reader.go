@@ -3,7 +3,6 @@ package provider
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"iter"
 
 	"go.temporal.io/sdk/workflow"
@@ -27,12 +26,28 @@ type Reader[T any] struct {
 // one of them. The start is fixed when this task commits, and counts what the run
 // has published up to this call. A bad topic or start is reported by the first read.
 func (t Topic[T]) Reader(ctx workflow.Context, start ...streambed.Start) *Reader[T] {
-	r, err := t.writable(ctx)
+	return t.reader(ctx, start, false)
+}
+
+// RecordedReader is [Topic.Reader] for a small topic. It records what it reads in
+// History, as markers, so that History alone replays: see [FromExport]. The
+// server's limit on a payload then applies to each record.
+func (t Topic[T]) RecordedReader(ctx workflow.Context, start ...streambed.Start) *Reader[T] {
+	return t.reader(ctx, start, true)
+}
+
+// Resume starts a workflow's reader where the topic's last such reader stopped, in
+// the runs that this one continues; in the first, at the beginning. A run that
+// fails, or is reset, hands on nothing.
+func Resume() streambed.Start { return streambed.Start{Origin: streambed.FromCarried} }
+
+func (t Topic[T]) reader(ctx workflow.Context, start []streambed.Start, recorded bool) *Reader[T] {
+	r, err := writable(ctx)
 	from, badStart := t.startAt(start)
 	if err = cmp.Or(err, badStart); err != nil {
 		return &Reader[T]{state: &reader{err: err}}
 	}
-	return &Reader[T]{state: r.log.open(ctx, t.Name(), from)}
+	return &Reader[T]{state: r.log.openTopic(ctx, t.Name(), from, recorded)}
 }
 
 // Next waits for the next record or notice. If ctx is cancelled it returns that
@@ -41,22 +56,21 @@ func (r *Reader[T]) Next(ctx workflow.Context) (Record[T], error) {
 	if workflow.IsReadOnly(ctx) {
 		return Record[T]{}, ErrReadOnly
 	}
-	yield := r.state.taken%yieldEvery == yieldEvery-1
-	err := workflow.Await(ctx, func() bool {
-		if yield {
+	s := r.state
+	yield := s.taken%yieldEvery == yieldEvery-1
+	for {
+		err := workflow.Await(ctx, func() bool {
+			ready := !yield && (s.starved() || s.canTake())
 			yield = false
-			return false
+			return ready
+		})
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return Record[T]{}, err
 		}
-		r.state.refill(ctx)
-		return r.state.canTake()
-	})
-	if err == nil {
-		err = ctx.Err()
+		if s.refill(ctx); s.canTake() {
+			return r.take(ctx)
+		}
 	}
-	if err != nil {
-		return Record[T]{}, err
-	}
-	return r.take(ctx)
 }
 
 func (r *Reader[T]) take(ctx workflow.Context) (Record[T], error) {
@@ -67,22 +81,9 @@ func (r *Reader[T]) take(ctx workflow.Context) (Record[T], error) {
 	}
 	log := r.state.log
 	if r.codec == nil {
-		r.codec = log.run.link.workflowCodec(ctx, log.name)
+		r.codec = log.run.codec(ctx, log.name)
 	}
-	return decodeInRun[T](log, r.codec, stored)
-}
-
-// decodeInRun returns only errors that every replay would. One from the codec,
-// such as a key that cannot be fetched, may not come again, so it fails the task.
-func decodeInRun[T any](log *runLog, c *codec, stored *streambed.Record) (Record[T], error) {
-	record, err := decodeRecord[T](c, log.seen.Stream, stored)
-	if err == nil {
-		return record, nil
-	}
-	if _, err := c.plain(&stored.Entry); err != nil {
-		log.run.fail(fmt.Errorf("streambed: the codec cannot decode the record at offset %d: %w", stored.Offset, err))
-	}
-	return decodeRecord[T](c, log.seen.Stream, stored)
+	return decodeRecord[T](r.codec, log.seen.Stream, stored)
 }
 
 // Records yields what [Reader.Next] returns. It ends when the reader is closed,
@@ -99,7 +100,7 @@ func (r *Reader[T]) Records(ctx workflow.Context) iter.Seq2[Record[T], error] {
 }
 
 // Values is [Reader.Records] for the values alone. It passes over Finish records
-// and Superseded notices, so use Records where a producer may be retried.
+// and notices, so use Records where a producer may be retried.
 func (r *Reader[T]) Values(ctx workflow.Context) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for record, err := range r.Records(ctx) {

@@ -12,6 +12,8 @@ import (
 type reader struct {
 	streambed.Reader
 	log *runLog
+	// recorded says that its pages go through History.
+	recorded bool
 	// position is after the last record taken.
 	position streambed.Cursor
 	// ahead is a page from the store, which ends at scanned. It can go past what
@@ -19,6 +21,8 @@ type reader struct {
 	ahead   []streambed.Record
 	scanned streambed.Cursor
 	taken   int
+	// gap is the notice to give before anything else, if any.
+	gap *streambed.Record
 	// err ends the reader.
 	err error
 
@@ -27,19 +31,26 @@ type reader struct {
 	selected bool
 }
 
-// open returns the open reader of a topic, or a new one.
-func (l *runLog) open(ctx workflow.Context, topic string, start streambed.Start) *reader {
-	for _, r := range l.readers {
-		if r.Topics[0] == topic {
-			return r
-		}
+// openTopic returns the open reader of a topic, or a new one.
+func (l *runLog) openTopic(ctx workflow.Context, topic string, start streambed.Start, recorded bool) *reader {
+	ofTopic := func(r *reader) bool { return slices.Contains(r.Topics, topic) }
+	if at := slices.IndexFunc(l.readers, ofTopic); at >= 0 {
+		return l.readers[at]
 	}
+	r := l.open(ctx, streambed.Reader{Topics: []string{topic}, Start: start}, recorded)
+	if start.Origin == streambed.FromCarried {
+		l.resumed = append(slices.DeleteFunc(l.resumed, ofTopic), r)
+	}
+	return r
+}
+
+func (l *runLog) open(ctx workflow.Context, stated streambed.Reader, recorded bool) *reader {
 	l.opens++
-	r := &reader{
-		Reader: streambed.Reader{ID: l.opens, Topics: []string{topic}, Start: start, Published: len(l.run.outbox.entries)},
-		log:    l, position: start.Cursor, ready: workflow.NewNamedBufferedChannel(ctx, "streambed "+topic, 1),
-	}
-	l.readers, l.changed, l.opened = append(l.readers, r), true, l.opened || !workflow.IsReplaying(ctx)
+	stated.ID, stated.Published = l.opens, len(l.run.outbox.entries)
+	r := &reader{Reader: stated, log: l, recorded: recorded, position: stated.Start.Cursor, ready: workflow.NewNamedBufferedChannel(ctx, "streambed", 1)}
+	l.readers, l.changed = append(l.readers, r), true
+	l.stored, l.opened = l.stored || !recorded, l.opened || !workflow.IsReplaying(ctx)
+	l.run.effected()
 	return r
 }
 
@@ -51,6 +62,17 @@ func (r *reader) close() {
 	r.err, r.ahead, r.selected = ErrReaderClosed, nil, false
 }
 
+// unread returns an offset that no record shown to the reader, and not yet taken, is below.
+func (r *reader) unread() (offset int64, some bool) {
+	switch {
+	case r.Topics == nil:
+		return 0, r.Placed
+	case len(r.ahead) > 0:
+		return r.ahead[0].Offset, r.canTake()
+	}
+	return r.scanned.Offset, r.starved()
+}
+
 // starved reports whether only the store can say if there is a next record.
 func (r *reader) starved() bool {
 	return r.err == nil && r.Placed && len(r.ahead) == 0 && r.scanned.Compare(r.log.seen) < 0
@@ -58,16 +80,10 @@ func (r *reader) starved() bool {
 
 // fill reads until the reader is not starved. How the store splits pages changes nothing that the run can see.
 func (r *reader) fill() error {
-	l := r.log
 	for r.starved() {
-		ctx, cancel := l.storeContext()
-		page, err := l.run.link.p.store.Read(ctx, streambed.ReadRequest{Stream: l.seen.Stream, Start: streambed.After(r.scanned), Topics: r.Topics, Pinned: true})
-		cancel()
-		if err == nil && !page.More && page.Next.Compare(l.seen) < 0 {
-			err = &streambed.BeyondEndError{Offset: l.seen.Offset, End: page.End}
-		}
+		page, err := r.log.read(r.scanned, r.log.seen, r.Topics)
 		if err != nil {
-			return l.explain(err)
+			return err
 		}
 		r.ahead, r.scanned = page.Records, page.Next
 	}
@@ -76,9 +92,14 @@ func (r *reader) fill() error {
 
 // refill is fill for a coroutine.
 func (r *reader) refill(ctx workflow.Context) {
-	if r.starved() {
+	for r.starved() {
 		var err error
-		if unhurried(ctx, func() { err = r.fill() }); err != nil {
+		if r.recorded {
+			err = r.fillRecorded(ctx)
+		} else {
+			unhurried(ctx, func() { err = r.fill() })
+		}
+		if err != nil {
 			r.log.run.fail(err)
 		}
 	}
@@ -86,24 +107,45 @@ func (r *reader) refill(ctx workflow.Context) {
 
 // canTake reports, after a fill, whether take has a record or an error.
 func (r *reader) canTake() bool {
-	return r.err != nil || (len(r.ahead) > 0 && r.ahead[0].Cursor(r.scanned.Stream).Compare(r.log.seen) <= 0)
+	return r.err != nil || r.gap != nil || (len(r.ahead) > 0 && r.ahead[0].Cursor(r.scanned.Stream).Compare(r.log.seen) <= 0)
 }
 
-func (r *reader) take() (*streambed.Record, error) {
-	// A reader is overtaken only if a record of its own topic was truncated before it took it.
-	if r.err == nil && r.ahead[0].Offset < r.log.base {
-		r.err, r.log.changed = &streambed.TruncatedError{Offset: r.ahead[0].Offset, Base: r.log.base}, true
-	}
+func (r *reader) take() (record *streambed.Record, err error) {
 	if r.err != nil {
 		return nil, r.err
 	}
-	record := &r.ahead[0]
-	if r.ahead = r.ahead[1:]; len(r.ahead) == 0 {
-		r.ahead = nil
+	// A reader is overtaken only if a record of its own topic was truncated before it took it.
+	if base := r.log.base; r.gap == nil && r.ahead[0].Offset < base {
+		if r.Start.Skip {
+			r.skipTo(r.ahead[0].Offset, base)
+		} else {
+			r.err, r.log.changed = workflowError(&streambed.TruncatedError{Offset: r.ahead[0].Offset, Base: base}), true
+		}
+	}
+	switch {
+	case r.err != nil:
+		return nil, r.err
+	case r.gap != nil:
+		record, r.gap = r.gap, nil
+	case len(r.ahead) == 1:
+		record, r.ahead = &r.ahead[0], nil
+	default:
+		record, r.ahead = &r.ahead[0], r.ahead[1:]
 	}
 	r.position = record.Cursor(r.scanned.Stream)
 	r.taken++
 	return record, nil
+}
+
+// skipTo passes over the truncated records from one offset to the base.
+func (r *reader) skipTo(from, base int64) {
+	r.gap = &streambed.Record{Entry: streambed.Entry{Kind: streambed.Gap}, From: from, Offset: base}
+	for len(r.ahead) > 0 && r.ahead[0].Offset < base {
+		r.ahead = r.ahead[1:]
+	}
+	if r.scanned.Offset < base {
+		r.scanned = r.gap.Cursor(r.scanned.Stream)
+	}
 }
 
 // arm brings the selectors' token up to date.
@@ -111,10 +153,13 @@ func (r *reader) arm() error {
 	if !r.selected {
 		return nil
 	}
-	if err := r.fill(); err != nil {
-		return err
+	// Only a coroutine can record a page, so that reader's case is ready whenever it may have one.
+	if !r.recorded {
+		if err := r.fill(); err != nil {
+			return err
+		}
 	}
-	if r.canTake() {
+	if r.starved() || r.canTake() {
 		r.ready.SendAsync(true)
 	} else {
 		r.ready.ReceiveAsync(nil)

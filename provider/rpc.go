@@ -41,6 +41,8 @@ type arrival struct {
 	Token   []byte `json:"token"`
 	Started int64  `json:"started"`
 	Attempt int32  `json:"attempt"`
+	// First says that no task of the run has completed.
+	First bool `json:"first,omitempty"`
 	// Speculative says that the task brought updates, so the server may not have written it down.
 	Speculative bool `json:"speculative,omitempty"`
 	// Chain is as much as the task's events tell, and Whole says that they are all of History.
@@ -53,11 +55,11 @@ func (l *link) interceptRPC(ctx context.Context, method string, req, reply any, 
 	l.conn.CompareAndSwap(nil, conn)
 	done, isCompletion := req.(*completion)
 	if resp, ok := reply.(*completed); ok && isCompletion && !done.GetIntermediatePage() {
-		s := server{workflowservice.NewWorkflowServiceClient(conn), done.GetNamespace(), l.p}
-		err = s.complete(ctx, done, func(done *completion) (*completed, error) {
+		err = l.p.server(conn, done.GetNamespace()).complete(ctx, done, func(done *completion) (*completed, error) {
 			return resp, invoke(ctx, method, done, resp, conn, opts...)
 		})
 	} else {
+		l.p.stampActivity(req)
 		err = invoke(ctx, method, req, reply, conn, opts...)
 	}
 	if err != nil {
@@ -79,6 +81,7 @@ func addDrainQuery(task *workflowTask) {
 		return
 	}
 	a := arrival{Token: task.GetTaskToken(), Started: task.GetStartedEventId(), Attempt: task.GetAttempt(), Speculative: len(task.GetMessages()) > 0}
+	a.First = task.GetPreviousStartedEventId() == 0
 	for _, event := range task.GetHistory().GetEvents() {
 		if a.Chain.learn(event) {
 			break

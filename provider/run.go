@@ -18,8 +18,11 @@ type run struct {
 	link *link
 	info *workflow.Info
 
-	outbox outbox
-	log    runLog
+	outbox  outbox
+	log     runLog
+	watched Log
+	// drained says that this instance has ended a task, and handsOn that the run has returned without failing.
+	drained, handsOn bool
 	// failure is why the task must fail, kept in case workflow code recovers from the panic that says so.
 	failure error
 }
@@ -47,15 +50,27 @@ func (r *run) fail(err error) {
 	failTask(err)
 }
 
+// failOutsideQuery returns err to code whose result no replay repeats, and otherwise fails the task.
+func (r *run) failOutsideQuery(ctx workflow.Context, err error) error {
+	if !workflow.IsReadOnly(ctx) {
+		r.fail(err)
+	}
+	return err
+}
+
+// Ref returns the name of the workflow's own stream, which [Provider.Stream] opens anywhere.
+func Ref(ctx workflow.Context) streambed.Name { return runOf(ctx).name() }
+
 func (r *run) enter(ctx workflow.Context) workflow.Context {
 	if r.info == nil {
 		r.info = workflow.GetInfo(ctx)
+		r.link.test.began(r)
 	}
 	return workflow.WithValue(ctx, runKey{}, r)
 }
 
 func (r *run) name() streambed.Name {
-	return workflowStream(r.info.Namespace, r.info.WorkflowExecution.ID, r.info.FirstRunID)
+	return r.link.test.rename(workflowStream(r.info.Namespace, r.info.WorkflowExecution.ID, r.info.FirstRunID))
 }
 
 func (r *run) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkflowInput) (any, error) {
@@ -66,7 +81,19 @@ func (r *run) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkf
 	if err != nil {
 		r.fail(err)
 	}
-	return r.Next.ExecuteWorkflow(r.enter(ctx), in)
+	ctx = r.enter(ctx)
+	hooks := r.link.p.options.hooks
+	if hooks.Start != nil {
+		hooks.Start(ctx)
+	}
+	// An eviction unwinds through here without returning, so nothing below is deferred.
+	result, err := r.Next.ExecuteWorkflow(ctx, in)
+	if hooks.Finish != nil {
+		hooks.Finish(ctx, err)
+	}
+	r.handsOn = err == nil || workflow.IsContinueAsNewError(err)
+	r.link.test.ended(r, err)
+	return result, err
 }
 
 func (r *run) ValidateUpdate(ctx workflow.Context, in *interceptor.UpdateInput) error {
@@ -79,10 +106,13 @@ func (r *run) ExecuteUpdate(ctx workflow.Context, in *interceptor.UpdateInput) (
 
 // HandleSignal runs outside the deadlock detector, and its error fails the task under either panic policy.
 func (r *run) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
-	if ctx = r.enter(ctx); in.SignalName == wakeSignal {
-		return r.log.handleWake(ctx, in.Arg)
+	switch ctx = r.enter(ctx); {
+	case in.SignalName != wakeSignal:
+		return r.Next.HandleSignal(ctx, in)
+	case r.link.test != nil:
+		return nil
 	}
-	return r.Next.HandleSignal(ctx, in)
+	return r.log.handleWake(in.Arg)
 }
 
 func (r *run) HandleQuery(ctx workflow.Context, in *interceptor.HandleQueryInput) (any, error) {
@@ -94,8 +124,26 @@ func (r *run) HandleQuery(ctx workflow.Context, in *interceptor.HandleQueryInput
 	c.task = streambed.Task{Run: r.info.WorkflowExecution.RunID, Started: c.Started, Token: c.Token}
 	c.name, c.failure = r.name(), r.failure
 	c.cron, c.retries = r.info.CronSchedule != "", r.info.RetryPolicy != nil
-	c.effects.Entries = r.outbox.drain()
-	c.effects.Watch, c.opened = r.log.drain()
+	if r.info.OriginalRunID != c.task.Run {
+		c.reset = !r.drained
+	} else if r.info.Attempt > 1 {
+		c.retryOf = r.info.ContinuedExecutionRunID
+	}
+	c.effects, c.opened = r.drain()
 	r.link.p.commits.add(c)
 	return nil, errors.New(drainAnswer + c.task.ID)
 }
+
+// drain takes the effects of the task so far, and reports whether it opened a reader.
+func (r *run) drain() (effects streambed.Effects, opened bool) {
+	r.outbox.drain(&effects)
+	if r.handsOn {
+		effects.Carry = r.log.carry()
+	}
+	effects.Watch, opened = r.log.drain()
+	r.drained = true
+	return effects, opened
+}
+
+// effected is called after each effect. A test environment has no task to commit with.
+func (r *run) effected() { r.link.test.commit(r, "") }

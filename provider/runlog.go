@@ -1,14 +1,10 @@
 package provider
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
-
-	commonpb "go.temporal.io/api/common/v1"
-	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
 )
@@ -19,6 +15,10 @@ type runLog struct {
 	run *run
 	// name is the stream's own, which in a replayer is not the one that the SDK reports.
 	name streambed.Name
+	// stored says that some reader needs the store in a replay, not just History.
+	stored bool
+	// watcher is the reader of all topics that Watch opened, if any.
+	watcher *reader
 	// seen and base are the furthest that any wake has said; seen is zero before the first.
 	seen streambed.Cursor
 	base int64
@@ -30,6 +30,8 @@ type runLog struct {
 
 	readers []*reader
 	opens   int
+	// resumed are the newest readers, by topic, that started with Resume.
+	resumed []*reader
 	// changed says that the store should be told of all this; a replay sets it
 	// too, so that a reset run, or a reader added to the code, gets its wakes.
 	changed, opened bool
@@ -51,6 +53,10 @@ func (l *runLog) drain() (watch *streambed.Watch, opened bool) {
 	for _, r := range l.readers {
 		if r.err == nil {
 			watch.Readers = append(watch.Readers, r.Reader)
+			if unread, some := r.unread(); some {
+				at := max(unread, l.base) + 1
+				watch.WakeAtBase = min(cmp.Or(watch.WakeAtBase, at), at)
+			}
 		}
 		r.Published = 0
 	}
@@ -58,94 +64,38 @@ func (l *runLog) drain() (watch *streambed.Watch, opened bool) {
 	return watch, opened
 }
 
+// carry returns where the readers that resume have stopped.
+func (l *runLog) carry() (carried []streambed.Carried) {
+	for _, r := range l.resumed {
+		carried = append(carried, streambed.Carried{Topic: r.Topics[0], Reader: r.ID, At: r.position})
+	}
+	return carried
+}
+
+// A source is the part of a store that workflow code reads.
+type source interface {
+	Describe(context.Context, streambed.StreamID) (streambed.Info, error)
+	Read(context.Context, streambed.ReadRequest) (streambed.Page, error)
+	Digests(context.Context, streambed.StreamID, int64) ([]uint64, error)
+}
+
+// read returns a page from a position short of until, which the run has been shown. It may go past until.
+func (l *runLog) read(from, until streambed.Cursor, topics []string) (streambed.Page, error) {
+	ctx, cancel := l.storeContext()
+	defer cancel()
+	page, err := l.run.link.p.source.Read(ctx, streambed.ReadRequest{Stream: until.Stream, Start: streambed.After(from), Topics: topics, Pinned: true})
+	if err == nil && !page.More && page.Next.Compare(until) < 0 {
+		err = &streambed.BeyondEndError{Offset: until.Offset, End: page.End}
+	}
+	if err != nil {
+		return page, l.explain(err)
+	}
+	return page, nil
+}
+
 // storeContext bounds a call to the store by the time that the task has.
 func (l *runLog) storeContext() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(l.run.link.p.ctx, max(l.run.info.WorkflowTaskTimeout, callTimeout))
-}
-
-func (l *runLog) handleWake(ctx workflow.Context, arg *commonpb.Payloads) error {
-	if len(arg.GetPayloads()) == 0 {
-		return nil // It only gives the run a home.
-	}
-	var wake wakeMessage
-	if err := json.Unmarshal(arg.GetPayloads()[0].GetData(), &wake); err != nil || wake.Version < 1 || wake.At.IsZero() {
-		// It is in History for good, so failing on it would stop the run for good.
-		workflow.GetLogger(ctx).Warn("streambed: ignoring a signal that has the provider's name but is not a wake", "Error", err)
-		return nil
-	}
-	if wake.Version > wakeVersion {
-		return fmt.Errorf("streambed: History has a wake of version %d, and this release reads %d; upgrade streambed", wake.Version, wakeVersion)
-	}
-	if err := l.run.link.p.checkHome(wake.Store, l.run.info.WorkflowExecution.ID); err != nil {
-		return err
-	}
-	if mine, err := l.identify(wake.At.Stream); !mine {
-		return err
-	}
-	for _, place := range wake.Places {
-		l.place(place, wake.At.Stream)
-	}
-	if l.seen.IsZero() || wake.At.Compare(l.seen) > 0 {
-		l.seen = wake.At
-	}
-	l.base, l.acked, l.changed = max(l.base, wake.Base), max(l.acked, wake.Number), true
-	if err := l.verify(&wake.Wake); err != nil {
-		return err
-	}
-	for _, r := range l.readers {
-		if err := r.arm(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// identify reports whether a stream is the run's own. Anyone who can signal could name another.
-func (l *runLog) identify(id streambed.StreamID) (bool, error) {
-	if !l.seen.IsZero() {
-		return id == l.seen.Stream, nil
-	}
-	ctx, cancel := l.storeContext()
-	defer cancel()
-	info, err := l.run.link.p.store.Describe(ctx, id)
-	if err != nil {
-		return false, l.explain(err)
-	}
-	l.name = info.Name
-	return info.Name.Run == l.run.info.FirstRunID, nil
-}
-
-func (l *runLog) place(place streambed.Place, stream streambed.StreamID) {
-	at := slices.IndexFunc(l.readers, func(r *reader) bool { return r.ID == place.Reader && !r.Placed })
-	if at < 0 {
-		return
-	}
-	r := l.readers[at]
-	r.Placed, r.Start, r.position, r.scanned = true, streambed.Start{}, place.From, place.From
-	if r.err = place.Err(stream); r.err == nil && (!l.placed || place.From.Offset < l.floor) {
-		l.floor, l.placed = place.From.Offset, true
-	}
-}
-
-// verify checks that the store has the very records that the wake was made from.
-func (l *runLog) verify(wake *streambed.Wake) error {
-	offset := wake.At.Offset
-	if !l.placed || offset <= l.floor {
-		return nil // The run can read none of them.
-	}
-	if offset < l.digestsAt || offset >= l.digestsAt+int64(len(l.digests)) {
-		ctx, cancel := l.storeContext()
-		defer cancel()
-		digests, err := l.run.link.p.store.Digests(ctx, wake.At.Stream, offset)
-		if err != nil {
-			return l.explain(err)
-		}
-		l.digests, l.digestsAt = digests, offset
-	}
-	if l.digests[offset-l.digestsAt] != wake.Digest {
-		return l.explain(fmt.Errorf("%w: the records below offset %d are not those that were read", errDiffers, offset))
-	}
-	return nil
 }
 
 var errDiffers = errors.New("different data")
@@ -154,8 +104,8 @@ var errDiffers = errors.New("different data")
 func (l *runLog) explain(err error) error {
 	if errors.Is(err, errDiffers) || errors.Is(err, streambed.ErrNotFound) ||
 		errors.As(err, new(*streambed.TruncatedError)) || errors.As(err, new(*streambed.BeyondEndError)) {
-		return fmt.Errorf("%w: workflow %q read records that store %s has lost or changed; was the stream deleted, or the store restored from an older backup? %w",
-			ErrReplayMismatch, l.run.info.WorkflowExecution.ID, l.run.link.p.store.ID(), err)
+		return fmt.Errorf("%w: workflow %q read records that are missing or changed; was the stream deleted, the store restored from an older backup, or the export made from another History? %w",
+			ErrReplayMismatch, l.run.info.WorkflowExecution.ID, err)
 	}
 	return fmt.Errorf("streambed: reading the workflow's stream: %w", err)
 }

@@ -31,9 +31,18 @@ const (
 
 // A server is one namespace of Temporal.
 type server struct {
-	service   workflowservice.WorkflowServiceClient
+	service workflowservice.WorkflowServiceClient
+	namespaceKey
+	p *Provider
+}
+
+type namespaceKey struct {
+	conn      *grpc.ClientConn
 	namespace string
-	p         *Provider
+}
+
+func (p *Provider) server(conn *grpc.ClientConn, namespace string) server {
+	return server{workflowservice.NewWorkflowServiceClient(conn), namespaceKey{conn, namespace}, p}
 }
 
 type execution = commonpb.WorkflowExecution

@@ -3,10 +3,8 @@ package provider
 import (
 	"context"
 	"fmt"
-	"iter"
 
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/converter"
 
 	"github.com/streambed/streambed"
 )
@@ -17,11 +15,47 @@ type Stream struct {
 	p    *Provider
 	name streambed.Name
 	via  client.Client
+	// only pins a workflow's stream to the run in name.
+	only bool
+
+	// These are set on an activity's own handles, whose owner is known to be running.
+	link           *link
+	running, local bool
 }
 
 // Workflow returns the stream of the newest workflow with this id. If Temporal
 // has none, it is the stream of the one to come, and can be used at once.
-func (p *Provider) Workflow(id string) Stream { return Stream{p: p, name: workflowStream("", id, "")} }
+func (p *Provider) Workflow(id string) Stream { return p.Stream(workflowStream("", id, "")) }
+
+// WorkflowActivity returns the own stream of an activity, scheduled or to come, in the workflow's newest run.
+func (p *Provider) WorkflowActivity(workflowID, activityID string) Stream {
+	return p.Stream(streambed.Name{Owner: streambed.OwnerWorkflowActivity, ID: workflowID, Activity: activityID})
+}
+
+// Activity returns the stream of the newest standalone activity with this id, or of the one to come.
+func (p *Provider) Activity(id string) Stream {
+	return p.Stream(streambed.Name{Owner: streambed.OwnerActivity, ID: id})
+}
+
+// Standalone returns a stream that has no owner and belongs to no namespace. It exists from [Stream.Create] to [Stream.Delete].
+func (p *Provider) Standalone(id string) Stream { return p.Stream(streambed.Name{ID: id}) }
+
+// Stream returns the stream that a reference names, such as one from [Ref] or from [Stream.Describe].
+func (p *Provider) Stream(ref streambed.Name) Stream { return Stream{p: p, name: ref} }
+
+// Run chooses by run id instead of taking the newest. For a workflow it is the
+// stream of the whole chain that has the run, even after the workflow id is reused.
+func (s Stream) Run(id string) Stream {
+	s.name.Run, s.running = id, false
+	return s
+}
+
+// OnlyRun pins a workflow's stream to one run: a read has just the records
+// written during it and ends with it, and appends after that are refused.
+func (s Stream) OnlyRun(id string) Stream {
+	s.only = true
+	return s.Run(id)
+}
 
 // Via returns the stream in c's namespace, read and written with c's data
 // converter. It is needed only if the provider is on clients that differ in those;
@@ -31,86 +65,8 @@ func (s Stream) Via(c client.Client) Stream {
 	return s
 }
 
-// An opened stream has been found, and has every task that the server had accepted by then.
-type opened struct {
-	server
-	info  streambed.Info
-	codec *codec
-}
-
-func (s Stream) link() (*link, error) {
-	switch {
-	case s.p == nil:
-		return nil, fmt.Errorf("%w: the zero Stream names nothing; get one from Provider.Workflow", streambed.ErrInvalid)
-	case s.p.ctx.Err() != nil:
-		return nil, context.Cause(s.p.ctx)
-	case s.via == nil:
-		return s.p.linkFor(s.name.Namespace)
-	}
-	if l := linkOf(s.via); l != nil && l.p == s.p {
-		return l, nil
-	}
-	return nil, fmt.Errorf("%w: the client given to Via does not have this provider", ErrNotOnClient)
-}
-
-// open finds the stream. A writer also gives it a home, if its run has none.
-func (s Stream) open(ctx context.Context, write bool) (*opened, error) {
-	l, err := s.link()
-	if err != nil {
-		return nil, err
-	}
-	name := s.name
-	name.Namespace = l.namespace
-	if err := name.Validate(); err != nil {
-		return nil, err
-	}
-	srv, err := l.server()
-	if err != nil {
-		return nil, err
-	}
-	found, status, err := srv.current(ctx, name.ID)
-	if isNotFound(err) {
-		early, createErr := s.p.store.Create(ctx, name)
-		if createErr != nil {
-			return nil, createErr
-		}
-		// If the workflow has still not started, its first task will find this stream.
-		if found, status, err = srv.current(ctx, name.ID); isNotFound(err) {
-			return &opened{srv, early, l.codec(ctx, early.Name)}, nil
-		}
-	}
-	if err == nil && write && status.outcome == "" {
-		found, err = srv.bind(ctx, &execution{WorkflowId: name.ID, RunId: status.run})
-	}
-	if err != nil {
-		return nil, err
-	}
-	return l.openChain(ctx, srv, name.ID, found, status.outcome)
-}
-
-// openChain opens a chain's stream, closing it if the chain has an outcome.
-func (l *link) openChain(ctx context.Context, s server, workflowID string, found chain, outcome streambed.Outcome) (*opened, error) {
-	store := l.p.store
-	if err := l.p.checkHome(found.Home, workflowID); err != nil {
-		return nil, err
-	}
-	info, err := store.Create(ctx, workflowStream(s.namespace, workflowID, found.First))
-	if err == nil && (len(info.Stages) > 0 || (outcome != "" && info.Closed == "")) {
-		if err = s.settle(ctx, info.ID, ""); err == nil && outcome != "" {
-			err = s.closeStream(ctx, info.ID, outcome)
-		}
-		if err == nil {
-			info, err = store.Describe(ctx, info.ID)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	return &opened{s, info, l.codec(ctx, info.Name)}, nil
-}
-
-// Describe returns where the stream stands. It includes every Workflow Task
-// whose result the caller has seen.
+// Describe returns where the stream stands, and how it closed if it has. It
+// includes every Workflow Task whose result the caller has seen.
 func (s Stream) Describe(ctx context.Context) (streambed.Info, error) {
 	o, err := s.open(ctx, false)
 	if err != nil {
@@ -125,8 +81,56 @@ func (s Stream) Latest(ctx context.Context) (streambed.Cursor, error) {
 	return info.Latest, err
 }
 
-// Subscribe follows several topics, or all if none is named, like [Topic.Subscribe].
-// Their types may differ, so each value is decoded by its Get.
-func (s Stream) Subscribe(ctx context.Context, start streambed.Start, topics ...string) iter.Seq2[Record[converter.EncodedValue], error] {
-	return subscribe[converter.EncodedValue](ctx, s, start, topics)
+// Truncate hides the records below upTo from every reader. What a History has
+// read stays on disk for its replays. Past the end it is a [*streambed.BeyondEndError].
+func (s Stream) Truncate(ctx context.Context, upTo int64) error {
+	o, err := s.open(ctx, false)
+	if err != nil {
+		return err
+	}
+	defer o.link.test.moved(o.info.Name)
+	return s.p.store.Truncate(ctx, o.info.ID, upTo)
+}
+
+// Create makes a standalone stream. Again with the same policy it does nothing;
+// with another it is [streambed.ErrPolicyDiffers].
+func (s Stream) Create(ctx context.Context, policy streambed.Policy) error {
+	err := s.standalone("created")
+	if err == nil {
+		_, err = s.p.store.Create(ctx, s.name, streambed.CreateOptions{Policy: policy})
+	}
+	return err
+}
+
+// Close refuses further appends to a standalone stream, and lets its readers end.
+func (s Stream) Close(ctx context.Context) error {
+	id, err := s.lookupStandalone(ctx, "closed")
+	if err != nil {
+		return err
+	}
+	return s.p.store.CloseStream(ctx, id, streambed.Completed)
+}
+
+// Delete removes a standalone stream, if it exists. Its readers get [streambed.ErrNotFound].
+func (s Stream) Delete(ctx context.Context) error {
+	id, err := s.lookupStandalone(ctx, "deleted")
+	if err != nil {
+		return ignore(err, streambed.ErrNotFound)
+	}
+	return s.p.store.Delete(ctx, id)
+}
+
+func (s Stream) standalone(verb string) error {
+	if err := s.usable(); err != nil || s.name.Owner == streambed.OwnerNone {
+		return err
+	}
+	return fmt.Errorf("%w: the stream of %s is %s with its owner; only a standalone stream is by hand", streambed.ErrInvalid, s.name, verb)
+}
+
+func (s Stream) lookupStandalone(ctx context.Context, verb string) (streambed.StreamID, error) {
+	if err := s.standalone(verb); err != nil {
+		return streambed.StreamID{}, err
+	}
+	info, err := s.p.store.Lookup(ctx, s.name)
+	return info.ID, err
 }

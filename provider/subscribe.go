@@ -2,35 +2,64 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"iter"
+	"math"
+
+	"go.temporal.io/sdk/converter"
 
 	"github.com/streambed/streambed"
 )
 
 // Subscribe follows the topic from start, or from the beginning, waiting for
-// records. It ends after the last one once the workflow has closed, and otherwise
+// records. It ends after the last one once the stream has closed, and otherwise
 // only with an error. After a [*DecodeError] the loop may go on.
 //
-// Besides data it yields [streambed.Finish] records and [streambed.Superseded] notices.
+// Besides data it yields [streambed.Finish] records and notices.
 func (t Topic[T]) Subscribe(ctx context.Context, stream Stream, start ...streambed.Start) iter.Seq2[Record[T], error] {
 	from, err := t.startAt(start)
 	if err != nil {
 		return func(yield func(Record[T], error) bool) { yield(Record[T]{}, err) }
 	}
-	return subscribe[T](ctx, stream, from, []string{t.Name()})
+	return read[T](ctx, stream, from, []string{t.Name()}, (*opened).follow)
 }
 
-func subscribe[T any](ctx context.Context, stream Stream, start streambed.Start, topics []string) iter.Seq2[Record[T], error] {
+// Subscribe follows several topics, or all if none is named, like [Topic.Subscribe].
+// Their types may differ, so each value is decoded by its Get.
+func (s Stream) Subscribe(ctx context.Context, start streambed.Start, topics ...string) iter.Seq2[Record[converter.EncodedValue], error] {
+	return read[converter.EncodedValue](ctx, s, start, topics, (*opened).follow)
+}
+
+// Snapshot is [Stream.Subscribe] without the waiting: it ends after the records that are there now.
+func (s Stream) Snapshot(ctx context.Context, start streambed.Start, topics ...string) iter.Seq2[Record[converter.EncodedValue], error] {
+	return read[converter.EncodedValue](ctx, s, start, topics, (*opened).snapshot)
+}
+
+// A reading is one read in progress.
+type reading struct {
+	// req starts after the last page.
+	req streambed.ReadRequest
+	// from and to bound the offsets to visit.
+	from, to int64
+	visit    func(*streambed.Record) bool
+	done     bool
+}
+
+func read[T any](ctx context.Context, stream Stream, start streambed.Start, topics []string, how func(*opened, context.Context, *reading) error) iter.Seq2[Record[T], error] {
 	return func(yield func(Record[T], error) bool) {
-		req := streambed.ReadRequest{Start: start, Topics: topics}
+		r := reading{req: streambed.ReadRequest{Start: start, Topics: topics}, to: math.MaxInt64}
 		var o *opened
-		err := req.Validate()
+		err := r.req.Validate()
 		if err == nil {
 			o, err = stream.open(ctx, false)
 		}
 		if err == nil {
-			req.Stream = o.info.ID
-			err = o.follow(ctx, req, func(r *streambed.Record) bool { return yield(decodeRecord[T](o.codec, req.Stream, r)) })
+			r.req.Stream = o.info.ID
+			r.visit = func(record *streambed.Record) bool { return yield(decodeRecord[T](o.codec, o.info.ID, record)) }
+			err = o.narrow(&r)
+		}
+		if err == nil {
+			err = how(o, ctx, &r)
 		}
 		if err != nil {
 			yield(Record[T]{}, err)
@@ -38,28 +67,74 @@ func subscribe[T any](ctx context.Context, stream Stream, start streambed.Start,
 	}
 }
 
-// follow visits records until the stream ends or visit returns false.
-func (o *opened) follow(ctx context.Context, req streambed.ReadRequest, visit func(*streambed.Record) bool) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	vigil, leave := o.p.keepVigil(req.Stream)
-	defer leave()
-	defer context.AfterFunc(vigil, func() { cancel(context.Cause(vigil)) })()
+// take visits a page's records.
+func (r *reading) take(ctx context.Context, page *streambed.Page) error {
+	for i := range page.Records {
+		record := &page.Records[i]
+		if err := ctx.Err(); err != nil {
+			return context.Cause(ctx)
+		}
+		beyond := record.Offset >= r.to && (record.Kind != streambed.Gap || record.From >= r.to)
+		if r.done = beyond || (record.Offset >= r.from && !r.visit(record)); r.done {
+			return nil
+		}
+	}
+	r.done = page.Next.Offset >= r.to || page.Closed != ""
+	r.req.Start = streambed.Start{Origin: streambed.FromCursor, Cursor: page.Next, Skip: r.req.Start.Skip}
+	return nil
+}
 
-	for page, err := range o.p.store.Follow(ctx, req) {
+func (o *opened) snapshot(ctx context.Context, r *reading) error {
+	r.to = min(r.to, o.info.End)
+	return o.readOut(ctx, r)
+}
+
+// readOut reads on to r.to, which the stream has reached.
+func (o *opened) readOut(ctx context.Context, r *reading) error {
+	for !r.done {
+		page, err := o.p.store.Read(ctx, r.req)
+		if err == nil {
+			err = r.take(ctx, &page)
+		}
 		if err != nil {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
 			return err
 		}
-		for i := range page.Records {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
-			if !visit(&page.Records[i]) {
-				return nil
-			}
+	}
+	return nil
+}
+
+// follow reads until the stream, or the one run that it is pinned to, ends.
+func (o *opened) follow(ctx context.Context, r *reading) error {
+	if r.to != math.MaxInt64 {
+		return o.readOut(ctx, r)
+	}
+	waiting, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(o.p.ctx, func() { cancel(context.Cause(o.p.ctx)) })()
+	if o.info.Name.Owner != streambed.OwnerNone && o.link.test == nil {
+		vigil, leave := o.p.keepVigil(o.info.ID)
+		defer leave()
+		defer context.AfterFunc(vigil, func() { cancel(context.Cause(vigil)) })()
+	}
+	if o.only != nil {
+		go func() { cancel(o.awaitRunEnd(waiting)) }()
+	}
+	for page, err := range o.p.store.Follow(waiting, r.req) {
+		if err != nil && waiting.Err() != nil {
+			err = context.Cause(waiting)
+		}
+		if ended, ok := errors.AsType[runEnded](err); ok {
+			r.to = int64(ended)
+			return o.readOut(ctx, r)
+		}
+		if err == nil {
+			err = o.cutAtRunEnd(ctx, r)
+		}
+		if err == nil {
+			err = r.take(ctx, &page)
+		}
+		if err != nil || r.done {
+			return err
 		}
 	}
 	return nil

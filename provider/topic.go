@@ -47,7 +47,7 @@ type Record[T any] struct {
 	Cursor streambed.Cursor
 
 	// These are as in [streambed.Record].
-	Offset            int64
+	Offset, From      int64
 	Topic, Producer   string
 	Attempt, Sequence int64
 	Time              time.Time

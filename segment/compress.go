@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
+	"github.com/minio/minlz"
 )
 
 // Compression is how a payload is stored. Its values are part of the format.
@@ -15,7 +15,7 @@ type Compression byte
 // The compressions.
 const (
 	None Compression = iota
-	// Fast is S2, for the write path.
+	// Fast is MinLZ, for the write path.
 	Fast
 	// Small is Zstandard, for segments merged in the background.
 	Small
@@ -42,7 +42,8 @@ func compress(scratch *[]byte, payload []byte, how Compression) ([]byte, Compres
 		return payload, None
 	}
 	if how == Fast {
-		*scratch = s2.Encode((*scratch)[:cap(*scratch)], payload) //nolint:staticcheck // S2 is part of format 1.
+		// It fails only past 8 MiB, which no payload is.
+		*scratch, _ = minlz.Encode((*scratch)[:cap(*scratch)], payload, minlz.LevelFastest)
 	} else {
 		*scratch = zstdEncoder().EncodeAll(payload, (*scratch)[:0])
 	}
@@ -58,8 +59,8 @@ func decompress(stored []byte, how Compression, size int) (payload []byte, err e
 	case None:
 		payload = append(payload, stored...)
 	case Fast:
-		if n, _ := s2.DecodedLen(stored); n == size {
-			payload, err = s2.Decode(nil, stored)
+		if n, _ := minlz.DecodedLen(stored); n == size {
+			payload, err = minlz.Decode(nil, stored)
 		}
 	case Small:
 		// Zstandard takes its fastest path only with room to write past the end.

@@ -14,8 +14,8 @@ import (
 type Segment struct {
 	// First and End bound the offsets, End exclusive.
 	First, End int64
-	// Digest is the stream's digest at First.
-	Digest uint64
+	// Before sums up the stream below First.
+	Before Sum
 	// Newest is the time of the last record.
 	Newest time.Time
 	// BodyBytes is the size of the bodies, and PayloadBytes that of the whole payload, uncompressed.
@@ -44,8 +44,9 @@ func Open(stream streambed.StreamID, data []byte) (Segment, error) {
 	s.PayloadBytes = int(in.number(maxPayloadBytes))
 	s.BodyBytes = int(in.number(int64(s.PayloadBytes)))
 	s.Newest = time.UnixMilli(in.signed())
+	s.Before.Bytes = in.number(math.MaxInt64 - maxPayloadBytes)
 	if digest := in.bytes(8); !in.failed {
-		s.Digest = binary.LittleEndian.Uint64(digest)
+		s.Before.Digest = binary.LittleEndian.Uint64(digest)
 	}
 	s.topics = in.data
 	for range in.number(MaxRecords) {

@@ -8,11 +8,18 @@ import (
 	"github.com/streambed/streambed"
 )
 
-// Digest returns a stream's digest after records, given the one before them.
+// A Sum stands for all of a stream's records below some offset.
+type Sum struct {
+	Digest uint64 `json:"digest,string"`
+	// Bytes is the size of their bodies.
+	Bytes int64 `json:"bytes,omitempty"`
+}
+
+// Add returns the sum after the records that come next.
 //
-// It is chained record by record, so it does not depend on how records are
-// split into segments: a merge changes no digest that a History holds.
-func Digest(digest uint64, records []streambed.Record) uint64 {
+// The digest is chained record by record, so it does not depend on how records
+// are split into segments: a merge changes no digest that a History holds.
+func (s Sum) Add(records []streambed.Record) Sum {
 	var labels uint64
 	for i := range records {
 		r := &records[i]
@@ -23,9 +30,10 @@ func Digest(digest uint64, records []streambed.Record) uint64 {
 			labels = mix(labels, uint64(r.Attempt))
 		}
 		record := mix(mix(labels, uint64(r.Sequence)), uint64(r.Time.UnixMilli()))
-		digest = mix(digest, mix(record, xxhash.Sum64(r.Body)))
+		s.Digest = mix(s.Digest, mix(record, xxhash.Sum64(r.Body)))
+		s.Bytes += int64(len(r.Body))
 	}
-	return digest
+	return s
 }
 
 // mix is XXH64's round: a bijection in each argument, so one changed value always shows.

@@ -14,7 +14,7 @@ import (
 func TestDigestIgnoresTheSplit(t *testing.T) {
 	records := randomRecords(rand.New(rand.NewPCG(1, 0)), 200)
 	for i := range len(records) + 1 {
-		require.Equal(t, Digest(0, records), Digest(Digest(0, records[:i]), records[i:]), "split at %d", i)
+		require.Equal(t, Sum{}.Add(records), Sum{}.Add(records[:i]).Add(records[i:]), "split at %d", i)
 	}
 }
 
@@ -33,7 +33,7 @@ func TestDigestCoversEveryField(t *testing.T) {
 		for i := range records {
 			changed := slices.Clone(records)
 			change(&changed[i])
-			require.NotEqual(t, Digest(0, records), Digest(0, changed), "the %s of record %d", field, i)
+			require.NotEqual(t, Sum{}.Add(records).Digest, Sum{}.Add(changed).Digest, "the %s of record %d", field, i)
 		}
 	}
 }

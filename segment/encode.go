@@ -26,8 +26,8 @@ func Fit(records []streambed.Record) int {
 }
 
 // Append encodes records onto dst. They are consecutive, no more than [Fit]
-// allows, and follow the stream's digest.
-func Append(dst []byte, stream streambed.StreamID, digest uint64, records []streambed.Record, how Compression) []byte {
+// allows, and follow what before sums up.
+func Append(dst []byte, stream streambed.StreamID, before Sum, records []streambed.Record, how Compression) []byte {
 	e := encoders.Get().(*encoder)
 	defer encoders.Put(e)
 	bodyBytes := e.fill(records)
@@ -40,7 +40,8 @@ func Append(dst []byte, stream streambed.StreamID, digest uint64, records []stre
 	dst = binary.AppendUvarint(dst, uint64(len(e.payload)))
 	dst = binary.AppendUvarint(dst, uint64(bodyBytes))
 	dst = binary.AppendVarint(dst, records[len(records)-1].Time.UnixMilli())
-	dst = binary.LittleEndian.AppendUint64(dst, digest)
+	dst = binary.AppendUvarint(dst, uint64(before.Bytes))
+	dst = binary.LittleEndian.AppendUint64(dst, before.Digest)
 	dst = e.topics.appendTo(dst)
 	dst = append(dst, stored...)
 	return binary.LittleEndian.AppendUint64(dst, checksum(stream, dst[start:]))

@@ -55,11 +55,11 @@ func TestRoundTrip(t *testing.T) {
 		records := randomRecords(random, 1+random.IntN(1<<random.IntN(13)))
 		records = records[:Fit(records)]
 		last := records[len(records)-1]
-		data := Append([]byte("before"), stream, seed, records, compressions[seed%3])[len("before"):]
+		data := Append([]byte("before"), stream, Sum{Digest: seed, Bytes: int64(seed) + 1}, records, compressions[seed%3])[len("before"):]
 
 		seg, err := Open(stream, data)
 		require.NoError(t, err, "seed %d", seed)
-		require.Equal(t, []any{records[0].Offset, last.Offset + 1, seed, last.Time}, []any{seg.First, seg.End, seg.Digest, seg.Newest})
+		require.Equal(t, []any{records[0].Offset, last.Offset + 1, Sum{Digest: seed, Bytes: int64(seed) + 1}, last.Time}, []any{seg.First, seg.End, seg.Before, seg.Newest})
 		for _, topic := range []string{"topic0", "topic3", "absent"} {
 			has := slices.ContainsFunc(records, func(r streambed.Record) bool { return r.Topic == topic })
 			require.Equal(t, has, seg.HasAny(map[string]bool{topic: true}))
@@ -84,15 +84,15 @@ func TestTheLargestSegmentDecodes(t *testing.T) {
 	require.Equal(t, MaxRecords, Fit(records))
 	require.Equal(t, 1, Fit(records[MaxRecords-1:]))
 	for _, how := range compressions {
-		decoded, err := decode(Append(nil, stream, 0, records[:MaxRecords], how))
+		decoded, err := decode(Append(nil, stream, Sum{}, records[:MaxRecords], how))
 		require.NoError(t, err)
-		require.Equal(t, Digest(0, records[:MaxRecords]), Digest(0, decoded))
+		require.Equal(t, Sum{}.Add(records[:MaxRecords]), Sum{}.Add(decoded))
 	}
 }
 
 func TestEveryDamagedByteIsDetected(t *testing.T) {
 	for _, how := range compressions {
-		data := Append(nil, stream, 0, randomRecords(rand.New(rand.NewPCG(1, 0)), 20), how)
+		data := Append(nil, stream, Sum{}, randomRecords(rand.New(rand.NewPCG(1, 0)), 20), how)
 		_, err := Open(streambed.StreamID{9}, data)
 		require.ErrorIs(t, err, ErrCorrupt, "another stream's")
 		for i := range data {
@@ -120,6 +120,6 @@ func TestTheFormatIsStable(t *testing.T) {
 		{Entry: streambed.Entry{Topic: "t", Body: []byte("Hel")}, Offset: 5, Producer: "p", Attempt: 1, Time: time.UnixMilli(10)},
 		{Entry: streambed.Entry{Topic: "t", Body: []byte("lo")}, Offset: 6, Producer: "p", Attempt: 1, Sequence: 1, Time: time.UnixMilli(13)},
 	}
-	require.Equal(t, "0100050217051a070000000000000001017401017001000200000000010001000106030248656c6c6f44db7028f8bc5da5", hex.EncodeToString(Append(nil, stream, 7, records, Fast)))
-	require.Equal(t, "3422406fc53a5f9c", fmt.Sprintf("%016x", Digest(7, records)))
+	require.Equal(t, "0100050217051a09070000000000000001017401017001000200000000010001000106030248656c6c6f87357afca46eb6f5", hex.EncodeToString(Append(nil, stream, Sum{Digest: 7, Bytes: 9}, records, Fast)))
+	require.Equal(t, "3422406fc53a5f9c", fmt.Sprintf("%016x", Sum{Digest: 7}.Add(records).Digest))
 }

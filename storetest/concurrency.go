@@ -28,7 +28,7 @@ var concurrencyChecks = []check{
 		early := f.create(workflow("adopted", "")).ID
 		ids := make([]streambed.StreamID, 16)
 		f.together(len(ids), func(i int) error {
-			info, err := f.Create(f.ctx, workflow([]string{"adopted", "new"}[i/8], "r"))
+			info, err := f.Create(f.ctx, workflow([]string{"adopted", "new"}[i/8], "r"), streambed.CreateOptions{})
 			ids[i] = info.ID
 			return err
 		})

@@ -42,7 +42,7 @@ func (f *fixture) andReopened(check func()) {
 
 func (f *fixture) create(name streambed.Name) streambed.Info {
 	f.t.Helper()
-	info, err := f.Create(f.ctx, name)
+	info, err := f.Create(f.ctx, name, streambed.CreateOptions{})
 	f.ok(err)
 	return info
 }

@@ -31,7 +31,7 @@ func (f *fixture) streamCalls() map[string]error {
 
 func (f *fixture) everyCall() map[string]error {
 	errs := f.streamCalls()
-	errs["Create"] = second(f.Create(f.ctx, fixtureName))
+	errs["Create"] = second(f.Create(f.ctx, fixtureName, streambed.CreateOptions{}))
 	errs["Lookup"] = second(f.Lookup(f.ctx, fixtureName))
 	errs["List"] = second(f.List(f.ctx, streambed.ListRequest{}))
 	errs["Pending"] = second(f.Pending(f.ctx, streambed.StreamID{}))

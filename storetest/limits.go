@@ -68,7 +68,7 @@ var limitChecks = []check{
 	{"IDBytes", func(t *testing.T, f *fixture) {
 		most := strings.Repeat("i", streambed.MaxIDBytes)
 		for _, name := range []streambed.Name{{ID: most + "i"}, {Namespace: most + "i", ID: "a"}, workflow("a", most+"i")} {
-			requireOneOver(t, second(f.Create(f.ctx, name)), streambed.MaxIDBytes)
+			requireOneOver(t, second(f.Create(f.ctx, name, streambed.CreateOptions{})), streambed.MaxIDBytes)
 		}
 		require.Len(t, f.list(streambed.ListRequest{}), 1)
 		name := streambed.Name{Owner: streambed.OwnerWorkflow, Namespace: most, ID: most, Run: most}

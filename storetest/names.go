@@ -48,7 +48,7 @@ var nameChecks = []check{
 	}},
 	{"InvalidNamesAreRefused", func(t *testing.T, f *fixture) {
 		for _, name := range []streambed.Name{{}, {ID: "\xff"}, {ID: "a", Run: "r"}, {ID: "a", Owner: "nobody"}} {
-			require.ErrorIs(t, second(f.Create(f.ctx, name)), streambed.ErrInvalid, name)
+			require.ErrorIs(t, second(f.Create(f.ctx, name, streambed.CreateOptions{})), streambed.ErrInvalid, name)
 			require.ErrorIs(t, second(f.Lookup(f.ctx, name)), streambed.ErrInvalid, name)
 		}
 		require.ErrorIs(t, second(f.List(f.ctx, streambed.ListRequest{Limit: -1})), streambed.ErrInvalid)

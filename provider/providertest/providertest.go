@@ -1,0 +1,118 @@
+// Package providertest runs workflows and activities that use streams in the
+// SDK's test environments, with no server and no disk.
+//
+//	env := suite.NewTestWorkflowEnvironment()
+//	streams := providertest.New(t, env)
+//	providertest.Feed(streams, Questions, "why?")
+//	env.ExecuteWorkflow(Chat)
+//	require.Equal(t, []string{"because"}, providertest.Published(streams, Answers))
+//
+// The rules are the real store's, in memory. One thing differs: the environment
+// never fails or retries a task, so a publish commits at once instead of with its task.
+package providertest
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/testsuite"
+	"go.temporal.io/sdk/worker"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/provider"
+	"github.com/streambed/streambed/provider/internal/testhost"
+)
+
+// Options are for tests that set more than streams on their environment.
+type Options struct {
+	// Worker takes the place of a call to the environment's SetWorkerOptions, which would remove the provider.
+	Worker worker.Options
+	// DataConverter encodes the streams' values. The default is the SDK's.
+	DataConverter converter.DataConverter
+	Provider      []provider.Option
+}
+
+// Streams is a provider in a test environment. It closes when the test ends.
+type Streams struct {
+	*provider.Provider
+	t testing.TB
+}
+
+// An Environment is one of the SDK's two test environments.
+type Environment interface {
+	*testsuite.TestWorkflowEnvironment | *testsuite.TestActivityEnvironment
+}
+
+// New gives env a provider with empty streams. It takes one Options at most.
+func New[E Environment](t testing.TB, env E, options ...Options) *Streams {
+	t.Helper()
+	if len(options) > 1 {
+		t.Fatalf("providertest.New takes one Options, not %d", len(options))
+	}
+	o := append(options, Options{})[0]
+	store, err := engine.Open("streams", engine.Options{FS: vfs.NewMem()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &Streams{Provider: provider.New(store, o.Provider...), t: t}
+	t.Cleanup(func() {
+		s.check(s.Close())
+		s.check(store.Close())
+	})
+	attach := func(host testhost.Host) worker.Options {
+		host.Converter = o.DataConverter
+		o.Worker.Interceptors = slices.Concat([]interceptor.WorkerInterceptor{testhost.Attach(s.Provider, host)}, o.Worker.Interceptors)
+		return o.Worker
+	}
+	switch env := any(env).(type) {
+	case *testsuite.TestActivityEnvironment:
+		env.SetWorkerOptions(attach(testhost.Host{}))
+	case *testsuite.TestWorkflowEnvironment:
+		env.SetWorkerOptions(attach(testhost.Host{
+			Post: func(f func()) { env.RegisterDelayedCallback(f, 0) },
+			// It fails only if the workflow has closed, and then there is nobody to wake.
+			Signal: func(workflowID, name string) { _ = env.SignalWorkflowByID(workflowID, name, nil) },
+		}))
+	}
+	return s
+}
+
+func (s *Streams) check(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Errorf("providertest: %v", err)
+	}
+}
+
+// UnderTest returns the stream of the workflow under test, or of the workflow of the activity under test.
+func (s *Streams) UnderTest() provider.Stream { return s.Workflow(testhost.WorkflowID) }
+
+// Feed appends values to that stream, as an outside producer would. Call it before
+// the workflow runs, from a delayed callback, or from a mocked activity.
+func Feed[T any](s *Streams, topic provider.Topic[T], values ...T) {
+	s.t.Helper()
+	p, err := topic.ProducerOn(s.t.Context(), s.UnderTest(), streambed.ProducerOptions{})
+	if err == nil {
+		_, err = p.Append(s.t.Context(), values...)
+	}
+	s.check(err)
+}
+
+// Published returns the values that a topic of that stream retains, whoever wrote them.
+// For whole records and notices, read [Streams.UnderTest].
+func Published[T any](s *Streams, topic provider.Topic[T]) (values []T) {
+	s.t.Helper()
+	for record, err := range s.UnderTest().Snapshot(s.t.Context(), streambed.Beginning(), topic.Name()) {
+		if err == nil && record.Kind == streambed.Data {
+			var value T
+			err = record.Value.Get(&value)
+			values = append(values, value)
+		}
+		s.check(err)
+	}
+	return values
+}

@@ -1,0 +1,96 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/streambed/streambed"
+)
+
+// A writer is one identity on one stream, shared by its producers of every topic.
+type writer struct {
+	*streambed.Producer
+	stream   *opened
+	finished sync.Map
+	// failed is the last Append, if it failed.
+	failed atomic.Pointer[[]streambed.Entry]
+}
+
+func newWriter(o *opened, options streambed.ProducerOptions) *writer {
+	return &writer{Producer: streambed.NewProducer(o, o.info.ID, options), stream: o}
+}
+
+func (w *writer) entry(topic string, value any) (streambed.Entry, error) {
+	if _, finished := w.finished.Load(topic); finished {
+		return streambed.Entry{}, fmt.Errorf("%w: producer %q has finished %q", ErrFinished, w.ID(), topic)
+	}
+	return w.stream.codec.encode(topic, value)
+}
+
+// append makes the retry of a failed Append the very same bytes, which is how the producer knows it for one.
+func (w *writer) append(ctx context.Context, entries []streambed.Entry) (streambed.Cursor, error) {
+	if failed := w.failed.Load(); failed != nil {
+		var codecErr error
+		retry := slices.EqualFunc(*failed, entries, func(a, b streambed.Entry) (same bool) {
+			same, codecErr = w.stream.codec.same(&a, &b)
+			return same && codecErr == nil
+		})
+		if codecErr != nil {
+			return streambed.Cursor{}, fmt.Errorf("streambed: comparing an append with the one that failed: %w", codecErr)
+		} else if retry {
+			entries = *failed
+		}
+	}
+	cursor, err := w.Append(ctx, entries...)
+	if err == nil {
+		w.failed.Store(nil)
+	} else if !errors.As(err, new(*streambed.LimitError)) && !errors.Is(err, streambed.ErrInvalid) {
+		kept := slices.Clone(entries)
+		for i := range kept {
+			kept[i].Body = slices.Clone(kept[i].Body)
+		}
+		w.failed.Store(&kept)
+	}
+	return cursor, err
+}
+
+// Append is the store's, except that a repeat is compared before the codec, since
+// encryption may give other bytes each time. Where the content is the same, the
+// stored bytes take the place of the new ones and the store is asked again.
+func (o *opened) Append(ctx context.Context, req streambed.AppendRequest) (streambed.Cursor, error) {
+	if err := o.checkOwner(ctx); err != nil {
+		return streambed.Cursor{}, err
+	}
+	defer o.link.test.moved(o.info.Name)
+	for {
+		cursor, err := o.p.store.Append(ctx, req)
+		conflict, ok := errors.AsType[*streambed.ConflictError](err)
+		if !ok {
+			return cursor, err
+		}
+		page, err := o.p.store.Read(ctx, streambed.ReadRequest{Stream: req.Stream, Start: streambed.At(conflict.Offset)})
+		if errors.As(err, new(*streambed.TruncatedError)) {
+			continue
+		} else if err != nil {
+			return cursor, err
+		}
+		req.Entries = slices.Clone(req.Entries)
+		for _, r := range page.Records {
+			i := r.Sequence - req.Sequence
+			if r.Kind.IsNotice() || r.Producer != req.Producer || r.Attempt != req.Attempt || i < 0 || i >= int64(len(req.Entries)) {
+				continue
+			}
+			if same, err := o.codec.same(&r.Entry, &req.Entries[i]); err != nil {
+				return cursor, fmt.Errorf("streambed: comparing a repeat with offset %d: %w", r.Offset, err)
+			} else if !same {
+				conflict.Sequence, conflict.Offset = r.Sequence, r.Offset
+				return cursor, conflict
+			}
+			req.Entries[i] = r.Entry
+		}
+	}
+}
