@@ -98,3 +98,12 @@ func (s *Store) tidyStream(ctx context.Context, id streambed.StreamID, now time.
 	}
 	return nil
 }
+
+// Tidy does now the merging, reclaiming and trimming that the background pass has
+// due. Programs need not call it; it is for measuring a store at rest, and for tests.
+func (s *Store) Tidy(ctx context.Context) error {
+	// Twice, since what a policy hides in one pass is reclaimed in the next.
+	s.tidy(ctx, time.Now())
+	s.tidy(ctx, time.Now())
+	return cmp.Or(context.Cause(s.serving), ctx.Err())
+}
