@@ -48,8 +48,14 @@ func build(ctx context.Context, progress io.Writer) (string, error) {
 		return binary, nil
 	}
 	_, _ = fmt.Fprintln(progress, "No temporal on PATH, so building a Temporal server. This takes a few minutes, once.")
+	// A build that is interrupted does not remove its own work directory.
+	work, err := os.MkdirTemp("", "streambed-build-")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = os.RemoveAll(work) }()
 	cmd := exec.CommandContext(ctx, "go", "build", "-ldflags=-s -w", "-o", binary+".new", ".")
-	cmd.Dir, cmd.Env = source, append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off")
+	cmd.Dir, cmd.Env = source, append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off", "GOTMPDIR="+work)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building the Temporal server: %w\n%s", err, out)
 	}

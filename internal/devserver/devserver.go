@@ -10,11 +10,15 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"time"
 
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/testsuite"
 )
+
+// startGrace is how long a cancelled start of the CLI may go on.
+const startGrace = 3 * time.Second
 
 // A Server is a running Temporal server.
 type Server struct {
@@ -57,11 +61,18 @@ func startCLI(ctx context.Context, path string, settings []string) (*Server, err
 	for _, setting := range settings {
 		options.ExtraArgs = append(options.ExtraArgs, "--dynamic-config-value", setting)
 	}
-	server, err := testsuite.StartDevServer(ctx, options)
+	// The SDK abandons the process if its context ends, so let a start finish and then stop it.
+	starting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(startGrace, giveUp) })()
+	server, err := testsuite.StartDevServer(starting, options)
 	if err != nil {
 		return nil, fmt.Errorf("starting %s: %w", path, err)
 	}
 	server.Client().Close()
+	if ctx.Err() != nil {
+		return nil, errors.Join(ctx.Err(), server.Stop())
+	}
 	return &Server{Address: server.FrontendHostPort(), Namespace: client.DefaultNamespace, Stop: server.Stop}, nil
 }
 
