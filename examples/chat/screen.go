@@ -29,7 +29,7 @@ func (s *screen) show(e event) error {
 		s.note("Superseded: attempt %d of the activity replaces the text above.\n", e.Attempt)
 	case e.Topic == Decisions.Name():
 		fmt.Fprintf(&s.held, ">> The workflow decides: %s.\n", e.Text)
-	default:
+	case e.Kind == streambed.Data:
 		s.reply.WriteString(e.Text)
 		s.midLine = !strings.HasSuffix(e.Text, "\n")
 		_, _ = s.out.WriteString(e.Text)
