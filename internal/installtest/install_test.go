@@ -1,0 +1,62 @@
+package installtest
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/streambed/streambed/internal/devserver"
+)
+
+func TestInstallOutside(t *testing.T) {
+	env := release(t)
+	sdk := shell{}.run(t, "go", "list", "-m", "-f", "{{.Path}}@{{.Version}}", "go.temporal.io/sdk")
+
+	t.Run("streams through a worker", func(t *testing.T) {
+		user := newModule(t, env)
+		user.write(t, "worker")
+		user.run(t, "go", "get", module)
+		user.run(t, "go", "mod", "tidy")
+		app := filepath.Join(user.dir, "app.exe")
+		user.run(t, "go", "build", "-o", app)
+
+		server, err := devserver.Start(t.Context(), t.Output())
+		require.NoError(t, err)
+		defer func() { require.NoError(t, server.Stop()) }()
+		require.Equal(t, "0 hello\n1 world", user.run(t, app, server.Address, server.Namespace, t.TempDir()))
+	})
+
+	// Whether gRPC's imports turn out ambiguous, as genproto.go tells, depends on the order of the steps.
+	for _, c := range []struct {
+		name string
+		// A step is a go command, or the name of the program that the user now writes.
+		steps []string
+	}{
+		{"tidy alone", []string{"worker", "go mod tidy"}},
+		{"get the package", []string{"worker", "go get " + module + "/provider"}},
+		{"SDK first", []string{"go get " + sdk, "worker", "go get " + module, "go mod tidy"}},
+		{"engine by tidy", []string{"engine", "go mod tidy"}},
+		{"engine by get", []string{"engine", "go get " + module + "/engine"}},
+		{"engine with gRPC", []string{"grpc", "go mod tidy"}},
+		{"engine then gRPC", []string{"engine", "go mod tidy", "grpc", "go mod tidy"}},
+		{"engine then SDK", []string{"engine", "go mod tidy", "worker", "go mod tidy"}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			user := newModule(t, env)
+			for _, step := range c.steps {
+				if args, ok := strings.CutPrefix(step, "go "); ok {
+					user.run(t, "go", strings.Fields(args)...)
+				} else {
+					user.write(t, step)
+				}
+			}
+			// Listing resolves every import, as a build would, without the cost of compiling.
+			packages := user.run(t, "go", "list", "-deps")
+			require.Contains(t, packages, module+"/engine")
+			require.Equal(t, slices.Contains(c.steps, "worker"), strings.Contains(packages, "go.temporal.io/"), "only the provider may bring in Temporal")
+		})
+	}
+}
