@@ -34,7 +34,7 @@ type Info struct {
 
 	// Cluster is as in [CreateOptions].
 	Cluster string
-	// Generation counts the closes, reopenings and new runs. See [OwnerStore.Reconcile].
+	// Generation counts the adoption, closes, reopenings and new runs. See [OwnerStore.Reconcile].
 	Generation int64
 	// Run is the run that has promoted a task and not ended, if any. Its records, or
 	// those of the next run if there is none, start at RunFrom.

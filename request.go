@@ -8,7 +8,8 @@ import (
 // CreateOptions are the settings of a new stream.
 type CreateOptions struct {
 	// Policy truncates the stream as it grows. For a standalone stream that exists
-	// it must be the same, or the error is [ErrPolicyDiffers].
+	// it must be the same, or the error is [ErrPolicyDiffers]. If set, it
+	// replaces the policy of a stream that this call adopts.
 	Policy Policy
 	// Cluster is, for a stream whose owner has been seen, the id of the namespace
 	// that it was seen in. Only that one is believed when it says the owner is gone.

@@ -1,6 +1,7 @@
 package streambed
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -102,6 +103,14 @@ func (t *Task) Validate(effects *Effects) error {
 	}
 	for _, id := range [...]string{t.ID, t.Run} {
 		if err := validateID("task id", id); err != nil {
+			return err
+		}
+	}
+	if r := effects.Replaces; r != nil {
+		if r.Run == "" || r.Run == t.Run {
+			return fmt.Errorf("%w: run %q can only replace another run, not %q", ErrInvalid, t.Run, r.Run)
+		}
+		if err := cmp.Or(validateID("run id", r.Run), validateID("task id", r.Kept.ID)); err != nil {
 			return err
 		}
 	}

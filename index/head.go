@@ -88,7 +88,7 @@ func (h *Head) Info() streambed.Info {
 		info.ClosedAt = time.UnixMilli(h.ClosedAt)
 	}
 	if h.Live != nil {
-		info.Run = h.Live.ID
+		info.Run, info.RunFrom = h.Live.ID, h.Live.From
 	}
 	if h.Watch != nil {
 		info.Watcher = h.Watch.Run

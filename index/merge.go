@@ -25,7 +25,7 @@ func (h *Head) merge(tx *Tx) (more bool, err error) {
 	err = h.cover(tx.View, h.Merged, Ascending, func(seg *segment.Segment) (_ bool, err error) {
 		count := int(seg.End - seg.First)
 		loose := isLoose(count, seg.BodyBytes)
-		if !loose || m.bytes+seg.PayloadBytes > segment.TargetBytes || len(m.records)+count > segment.MaxRecords {
+		if !loose || m.bytes+seg.PayloadBytes > segment.TargetBytes || len(m.records)+count > segment.MaxRecords || read >= maxMergeBytes {
 			m.flush()
 			if more = read >= maxMergeBytes; more {
 				return false, nil

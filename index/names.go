@@ -50,6 +50,10 @@ func (s *Stream) Adopt(tx *Tx, run string, options streambed.CreateOptions) {
 	head := s.Head
 	tx.delete(nameKey(head.Name))
 	head.Name.Run, head.Cluster = run, options.Cluster
+	head.Policy = cmp.Or(options.Policy, head.Policy)
+	head.keepLast()
+	// What was learnt of the stream while it had no owner is stale.
+	head.Generation++
 	head.reviewNow(tx)
 	tx.set(nameKey(head.Name), head.ID[:])
 	s.save(tx, head)

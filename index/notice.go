@@ -1,6 +1,8 @@
 package index
 
 import (
+	"bytes"
+	"errors"
 	"time"
 
 	"github.com/streambed/streambed"
@@ -37,9 +39,16 @@ func (h *Head) notices(view View, from streambed.Cursor, limit int) (records []s
 	if from.Compare(h.Noticed) >= 0 {
 		return nil, nil
 	}
-	err = scan(view, h.ID, noticeKey(from), noticeKey(h.Noticed), func(n *notice) bool {
+	err = view.Scan(noticeKey(from), noticeKey(h.Noticed), Ascending, func(key, data []byte) (bool, error) {
+		n, err := parse[notice](h.ID, data)
+		if err != nil {
+			return false, err
+		}
+		if !bytes.Equal(key, noticeKey(n.At)) {
+			return false, h.corrupt(0, 0, errors.New("a notice is under another's key"))
+		}
 		records = append(records, n.record())
-		return len(records) < limit
+		return len(records) < limit, nil
 	})
 	return records, err
 }

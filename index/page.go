@@ -2,6 +2,7 @@ package index
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/segment"
@@ -99,12 +100,17 @@ func (p *pager) load(view View, h *Head) error {
 		}
 		return !p.full && visited < maxPageSegments && held < maxPageHeldBytes, err
 	})
-	if _, hole := errors.AsType[*streambed.TruncatedError](err); hole && p.next != from {
-		// A pinned read has run past its pin. The replay may want no more than this page.
-		return nil
+	if _, hole := errors.AsType[*streambed.TruncatedError](err); hole {
+		// A pinned read has run past its pin. The replay may want no more than this page and
+		// the workflow's own notices here, the only kind that is shown without a record after it.
+		notices = slices.DeleteFunc(notices, func(n streambed.Record) bool { return n.Producer != "" })
+		if takeNotices(p.next.Offset); p.next != from {
+			return nil
+		}
 	}
-	if err == nil && p.next.Offset == h.End && !p.full {
-		takeNotices(h.End)
+	// Without this check a reader would be told for ever that there is more.
+	if err == nil && p.next.Offset == h.End && !p.full && takeNotices(h.End) && p.next.Compare(h.Latest()) < 0 {
+		return h.corrupt(h.End, h.End, errors.New("a notice is missing"))
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package index
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/streambed/streambed"
 )
@@ -18,16 +19,23 @@ type run struct {
 
 // beginRun ends the live run, if any, and makes another live.
 func (h *Head) beginRun(tx *Tx, id string, replaces *streambed.Replacement) error {
+	// A run that a close ended goes on if its workflow does.
+	next, err := get[run](tx.View, h.ID, runKey(h.ID, id))
+	if err != nil {
+		return err
+	}
 	var old *run
 	if replaces != nil {
-		var err error
 		if old, err = h.replaced(tx, replaces); err != nil {
 			return err
 		}
 	}
 	h.endRun(tx)
 	h.Generation++
-	next := &run{Run: streambed.Run{ID: id, From: h.RunFrom}, Origin: h.RunFrom, Carried: h.Carried}
+	if next == nil {
+		next = &run{Run: streambed.Run{ID: id, From: h.RunFrom}, Origin: h.RunFrom, Carried: h.Carried}
+	}
+	next.To, next.Ended = 0, time.Time{}
 	if h.Live = next; old == nil {
 		return nil
 	}
@@ -94,8 +102,9 @@ func (h *Head) endRun(tx *Tx) {
 	h.Live, h.RunFrom = nil, h.End
 }
 
-// carry records where a closing run's readers stopped.
-func (h *Head) carry(tx *Tx, effects *streambed.Effects) error {
+// carry records where a closing run's readers stopped. It reads the stream as
+// stored, since the view lacks any notice that this same task has added to h.
+func (h *Head) carry(tx *Tx, stored *Snapshot, effects *streambed.Effects) error {
 	if len(effects.Carry) == 0 {
 		return nil
 	}
@@ -113,7 +122,7 @@ func (h *Head) carry(tx *Tx, effects *streambed.Effects) error {
 		if at.IsZero() {
 			continue
 		}
-		at, err := h.passOthers(tx.View, at, stopped.Topic)
+		at, err := stored.passOthers(tx.View, at, stopped.Topic)
 		if err != nil {
 			return err
 		}
@@ -129,17 +138,17 @@ func (h *Head) carry(tx *Tx, effects *streambed.Effects) error {
 
 // passOthers moves a cursor up to the next record of its topic. Other topics wake no
 // reader, so it can be far behind, and their truncation must not count as overtaking it.
-func (h *Head) passOthers(view View, at streambed.Cursor, topic string) (streambed.Cursor, error) {
+func (s *Snapshot) passOthers(view View, at streambed.Cursor, topic string) (streambed.Cursor, error) {
 	reader := NewReader(&streambed.ReadRequest{Start: streambed.After(at), Topics: []string{topic}, Limit: 1, Pinned: true})
 	for {
-		page, err := reader.Next(view, &Snapshot{Head: *h})
+		page, err := reader.Next(view, s)
 		switch {
 		case isRefusedRead(err):
 			return at, nil // The next run's reader will be told.
 		case err != nil:
 			return at, err
 		case len(page.Records) > 0 && page.Records[0].Offset > at.Offset:
-			return h.at(page.Records[0].Offset), nil
+			return s.at(page.Records[0].Offset), nil
 		case len(page.Records) > 0:
 			return at, nil
 		case !page.More:

@@ -46,6 +46,12 @@ func (s *Stream) Stage(tx *Tx, task streambed.Task, effects streambed.Effects) e
 		return err
 	}
 	staged := stagedEffects{Effects: effects}
+	if effects.Replaces != nil {
+		// Only these find a receipt, and a caller's time might not marshal.
+		replaces := *effects.Replaces
+		replaces.Kept = streambed.Task{ID: replaces.Kept.ID, Started: replaces.Kept.Started}
+		staged.Replaces = &replaces
+	}
 	for rest := number(nil, effects.Entries, streambed.Record{Time: tx.Now}); len(rest) > 0; {
 		n := segment.Fit(rest)
 		staged.Parts++
@@ -83,6 +89,11 @@ func (s *Stream) Promote(tx *Tx, task streambed.Task) (streambed.Receipt, error)
 	if effects.Entries, err = head.stagedEntries(tx.View, task.ID, effects.Parts); err != nil {
 		return streambed.Receipt{}, err
 	}
+	if effects.Watch != nil && slices.ContainsFunc(effects.Watch.Readers, func(r streambed.Reader) bool {
+		return r.Published < 0 || r.Published > len(effects.Entries)
+	}) {
+		return streambed.Receipt{}, head.corrupt(0, 0, fmt.Errorf("the stage of task %s: %w", task.ID, errImpossible))
+	}
 
 	done := receipt{Task: task.ID, Receipt: streambed.Receipt{From: head.End}}
 	if err := head.apply(tx, task.Run, &effects.Effects); err != nil {
@@ -96,13 +107,14 @@ func (s *Stream) Promote(tx *Tx, task streambed.Task) (streambed.Receipt, error)
 
 // apply makes a task's effects. All that reads comes before the records are added, since the view cannot see them.
 func (h *Head) apply(tx *Tx, run string, effects *streambed.Effects) error {
+	stored := Snapshot{Head: *h}
 	if h.Live == nil || h.Live.ID != run {
 		if err := h.beginRun(tx, run, effects.Replaces); err != nil {
 			return err
 		}
 	}
 	// Before the watch is replaced, which forgets readers that have closed.
-	if err := h.carry(tx, effects); err != nil {
+	if err := h.carry(tx, &stored, effects); err != nil {
 		return err
 	}
 	if effects.Watch != nil {

@@ -81,7 +81,11 @@ func get[T stored](view View, stream streambed.StreamID, key []byte) (*T, error)
 
 func parse[T stored](stream streambed.StreamID, data []byte) (*T, error) {
 	value := new(T)
-	if err := json.Unmarshal(data, value); err != nil {
+	err := json.Unmarshal(data, value)
+	if checked, ok := any(value).(checker); ok && err == nil && !checked.possible(stream) {
+		err = errImpossible
+	}
+	if err != nil {
 		return nil, &streambed.CorruptError{Stream: stream, Cause: fmt.Errorf("reading %T: %w", *value, err)}
 	}
 	return value, nil

@@ -3,6 +3,7 @@ package storetest
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -26,6 +27,9 @@ func (f *fixture) streamCalls() map[string]error {
 		"NextWake":         second(f.NextWake(ctx, streambed.WakeRequest{Stream: id, Run: "r"})),
 		"EndWatch":         f.EndWatch(ctx, id, "r"),
 		"Digests":          second(f.Digests(ctx, id, 0)),
+		"Reconcile":        f.Reconcile(ctx, id, 0, streambed.Completed),
+		"Runs":             second(f.Runs(ctx, id, "", 1)),
+		"Review":           f.Review(ctx, id, streambed.Review{}),
 	}
 }
 
@@ -35,6 +39,7 @@ func (f *fixture) everyCall() map[string]error {
 	errs["Lookup"] = second(f.Lookup(f.ctx, fixtureName))
 	errs["List"] = second(f.List(f.ctx, streambed.ListRequest{}))
 	errs["Pending"] = second(f.Pending(f.ctx, streambed.StreamID{}))
+	errs["DueForReview"] = second(f.DueForReview(f.ctx, time.Now()))
 	errs["Delete"] = f.Delete(f.ctx, f.id)
 	return errs
 }

@@ -62,13 +62,21 @@ var limitChecks = []check{
 		full := slices.Repeat([]streambed.Entry{sized(streambed.MaxRecordBytes)}, n/streambed.MaxRecordBytes)
 		return append(full, sized(n%streambed.MaxRecordBytes))
 	}),
+	batchLimit("BatchMetadataBytes", streambed.MaxBatchBytes, func(n int) []streambed.Entry {
+		most := streambed.Metadata(sized(streambed.MaxMetadataBytes).Body)
+		return append(slices.Repeat([]streambed.Entry{{Metadata: most}}, n/len(most)), streambed.Entry{Metadata: most[:n%len(most)]})
+	}),
 	batchLimit("BatchRecords", streambed.MaxBatchRecords, func(n int) []streambed.Entry {
 		return make([]streambed.Entry, n)
 	}),
 	{"IDBytes", func(t *testing.T, f *fixture) {
 		most := strings.Repeat("i", streambed.MaxIDBytes)
-		for _, name := range []streambed.Name{{ID: most + "i"}, {Namespace: most + "i", ID: "a"}, workflow("a", most+"i")} {
+		for _, name := range []streambed.Name{
+			{ID: most + "i"}, {Namespace: most + "i", ID: "a"}, workflow("a", most+"i"),
+			{Owner: streambed.OwnerWorkflowActivity, ID: "a", Activity: most + "i"},
+		} {
 			requireOneOver(t, second(f.Create(f.ctx, name, streambed.CreateOptions{})), streambed.MaxIDBytes)
+			requireOneOver(t, second(f.Lookup(f.ctx, name)), streambed.MaxIDBytes)
 		}
 		require.Len(t, f.list(streambed.ListRequest{}), 1)
 		name := streambed.Name{Owner: streambed.OwnerWorkflow, Namespace: most, ID: most, Run: most}
@@ -78,5 +86,36 @@ var limitChecks = []check{
 		f.reopen()
 		require.Equal(t, name, f.info().Name)
 		require.Equal(t, streambed.ProducerInfo{Attempt: 1, Next: 1}, f.producer(most))
+	}},
+	{"TaskIDBytes", func(t *testing.T, f *fixture) {
+		most := strings.Repeat("i", streambed.MaxIDBytes)
+		for _, err := range []error{
+			f.Stage(f.ctx, f.id, streambed.Task{ID: most + "i", Run: "r"}, publish("a")),
+			f.Stage(f.ctx, f.id, streambed.Task{ID: "t", Run: most + "i"}, publish("a")),
+			f.Stage(f.ctx, f.id, task("r", 1), retrying(most+"i", "a")),
+			f.Stage(f.ctx, f.id, task("r", 1), resetting("q", streambed.Task{ID: most + "i"}, "a")),
+		} {
+			requireOneOver(t, err, streambed.MaxIDBytes)
+		}
+		require.Empty(t, f.info().Stages)
+		f.commit(streambed.Task{ID: most, Run: most}, publish("a"))
+		f.commit(task("r", 1), resetting(most, streambed.Task{ID: most}, ""))
+		require.Equal(t, []int64{1}, f.replacedFrom())
+	}},
+	{"FilterTopicBytes", func(t *testing.T, f *fixture) {
+		calls := func(topic string) []error {
+			req := streambed.ReadRequest{Stream: f.id, Topics: []string{topic}}
+			return []error{
+				second(f.Read(f.ctx, req)),
+				f.Stage(f.ctx, f.id, task("r", 1), streambed.Effects{Watch: watching(streambed.Reader{Topics: req.Topics})}),
+				f.Stage(f.ctx, f.id, task("r", 2), streambed.Effects{Carry: []streambed.Carried{{Topic: topic}}}),
+			}
+		}
+		most := strings.Repeat("t", streambed.MaxNameBytes)
+		for _, err := range append(calls(most+"t"), f.followError(streambed.ReadRequest{Stream: f.id, Topics: []string{most + "t"}})) {
+			requireOneOver(t, err, streambed.MaxNameBytes)
+		}
+		require.Empty(t, f.info().Stages)
+		require.Equal(t, make([]error, 3), calls(most))
 	}},
 }

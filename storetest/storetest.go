@@ -52,6 +52,11 @@ func Run(t *testing.T, prepare func(t *testing.T) (open func() streambed.Store))
 		{"Stages", stageChecks},
 		{"Wakes", wakeChecks},
 		{"Pins", pinChecks},
+		{"Policies", policyChecks},
+		{"Gaps", gapChecks},
+		{"Runs", runChecks},
+		{"Carry", carryChecks},
+		{"Owners", ownerChecks},
 		{"Concurrency", concurrencyChecks},
 	} {
 		t.Run(topic.name, func(t *testing.T) {

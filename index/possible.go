@@ -1,0 +1,44 @@
+package index
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/streambed/streambed"
+)
+
+const (
+	// maxOffset is far beyond any stream, and leaves room to add to an offset without overflow.
+	maxOffset = 1 << 62
+	// maxStageParts is more segments than one task's entries can fill.
+	maxStageParts = 4096
+)
+
+var errImpossible = errors.New("it holds a value that is never written")
+
+// A checker is a stored value with numbers that bound a loop, a slice or a range of
+// keys. They are checked as it is read, so that damage is an error and not a panic.
+type checker interface {
+	possible(stream streambed.StreamID) bool
+}
+
+// ascending reports whether offsets are in range and in order.
+func ascending(offsets ...int64) bool {
+	return slices.IsSorted(offsets) && offsets[0] >= 0 && offsets[len(offsets)-1] <= maxOffset
+}
+
+func (h *Head) possible(stream streambed.StreamID) bool {
+	return ascending(h.Base, h.End) && ascending(h.Merged, h.End) && ascending(h.Bytes) && h.Policy.Validate() == nil &&
+		(h.Noticed.IsZero() || h.Noticed.Stream == stream && ascending(h.Noticed.Offset, h.End) && ascending(h.Noticed.Notices)) &&
+		(h.Watch == nil || ascending(h.Watch.Floor))
+}
+
+func (p *producer) possible(streambed.StreamID) bool {
+	return ascending(p.First) && ascending(p.Anchor.Sequence, p.Next) && ascending(p.Anchor.Offset)
+}
+
+func (p *pin) possible(streambed.StreamID) bool { return p.From >= 0 && p.To >= 0 }
+
+func (e *stagedEffects) possible(streambed.StreamID) bool {
+	return e.Parts >= 0 && e.Parts <= maxStageParts
+}
