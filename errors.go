@@ -98,6 +98,9 @@ type CorruptError struct {
 }
 
 func (e *CorruptError) Error() string {
+	if e.Stream == (StreamID{}) {
+		return fmt.Sprintf("streambed: the store is corrupt; restore it from a backup: %v", e.Cause)
+	}
 	return fmt.Sprintf("streambed: stream %s is corrupt in offsets [%d, %d); restore it from a backup: %v", e.Stream, e.From, e.To, e.Cause)
 }
 

@@ -74,7 +74,7 @@ func (p *Producer) write(ctx context.Context, entries []Entry) (Cursor, error) {
 
 // isRefusal reports whether err proves that an append wrote nothing.
 func isRefusal(err error) bool {
-	return errors.Is(err, ErrInvalid) || errors.Is(err, ErrStreamClosed) ||
+	return errors.Is(err, ErrInvalid) || errors.Is(err, ErrStreamClosed) || errors.As(err, new(*NoSpaceError)) ||
 		errors.As(err, new(*LimitError)) || errors.As(err, new(*ConflictError)) ||
 		errors.As(err, new(*StaleAttemptError)) || errors.As(err, new(*SequenceError))
 }

@@ -74,7 +74,7 @@ type Appender interface {
 	//
 	// The first append of a newer attempt puts a [Superseded] notice before its
 	// records. The refusals are [*ConflictError], [*StaleAttemptError],
-	// [*SequenceError], [*LimitError], [ErrInvalid] and [ErrStreamClosed].
+	// [*SequenceError], [*LimitError], [*NoSpaceError], [ErrInvalid] and [ErrStreamClosed].
 	// Append does not keep the entries after it returns.
 	Append(ctx context.Context, req AppendRequest) (Cursor, error)
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -18,6 +18,8 @@ var (
 	ErrLocked = errors.New("streambed: directory is already open")
 	// ErrFormat says that the directory is not in a format that this release reads. It was not touched.
 	ErrFormat = errors.New("streambed: unknown format")
+	// ErrDamaged says that a file which the whole store rests on is corrupt. Restore a backup.
+	ErrDamaged = errors.New("streambed: directory is damaged")
 )
 
 const (
@@ -25,6 +27,7 @@ const (
 	formatFile    = "STREAMBED"
 	formatText    = "streambed format %d\n"
 	pebbleDir     = "pebble"
+	newSuffix     = ".new"
 	privateDir    = 0o700
 )
 
@@ -34,15 +37,23 @@ func claim(disk vfs.FS, dir string) (string, *pebble.Lock, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	if !formatted {
-		if err := makeDir(disk, dir); err != nil {
+	path := disk.PathJoin(dir, pebbleDir)
+	if _, err := disk.Stat(path); err != nil || !formatted {
+		if err := makeDir(disk, path); err != nil {
 			return "", nil, err
 		}
 	}
-	path := disk.PathJoin(dir, pebbleDir)
-	if err := makeDir(disk, path); err != nil {
-		return "", nil, err
+	path, lock, err := lockDir(disk, path)
+	if err == nil && !formatted {
+		if err := writeFormat(disk, dir); err != nil {
+			return "", nil, errors.Join(err, lock.Close())
+		}
 	}
+	return path, lock, err
+}
+
+// lockDir locks Pebble's directory and returns its canonical path.
+func lockDir(disk vfs.FS, path string) (_ string, _ *pebble.Lock, err error) {
 	// Within one process Pebble tells directories apart by their path's text.
 	if vfs.Root(disk) == vfs.Default {
 		if path, err = filepath.Abs(path); err == nil {
@@ -57,11 +68,6 @@ func claim(disk vfs.FS, dir string) (string, *pebble.Lock, error) {
 		return "", nil, err
 	} else if err != nil {
 		return "", nil, fmt.Errorf("%w; one process holds a directory, so share its store or close it first (%w)", ErrLocked, err)
-	}
-	if !formatted {
-		if err := writeFormat(disk, dir); err != nil {
-			return "", nil, errors.Join(err, lock.Close())
-		}
 	}
 	return path, lock, nil
 }
@@ -90,7 +96,7 @@ func checkFormat(disk vfs.FS, dir string) (formatted bool, err error) {
 // writeFormat renames the file into place, so that a power cut leaves it whole or absent.
 func writeFormat(disk vfs.FS, dir string) error {
 	path := disk.PathJoin(dir, formatFile)
-	file, err := disk.Create(path+".new", vfs.WriteCategoryUnspecified)
+	file, err := disk.Create(path+newSuffix, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
@@ -98,27 +104,26 @@ func writeFormat(disk vfs.FS, dir string) error {
 	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	if err := disk.Rename(path+".new", path); err != nil {
+	if err := disk.Rename(path+newSuffix, path); err != nil {
 		return err
 	}
 	return syncDir(disk, dir)
 }
 
-// makeDir makes path and its missing parents, durably.
+// makeDir makes path and its missing parents, durably. It syncs every parent,
+// since one that exists may have been left unsynced by an earlier try.
 func makeDir(disk vfs.FS, path string) error {
-	if _, err := disk.Stat(path); !errors.Is(err, os.ErrNotExist) {
-		return err
-	}
-	parent := disk.PathDir(path)
-	if parent != path {
-		if err := makeDir(disk, parent); err != nil {
-			return err
-		}
-	}
 	if err := disk.MkdirAll(path, privateDir); err != nil {
 		return err
 	}
-	return syncDir(disk, parent)
+	for parent := disk.PathDir(path); parent != path; path, parent = parent, disk.PathDir(parent) {
+		// A directory that this process cannot read, or that cannot be synced, is not one that it made.
+		err := syncDir(disk, parent)
+		if err != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EINVAL) && !errors.Is(err, syscall.EROFS) {
+			return err
+		}
+	}
+	return nil
 }
 
 func syncDir(disk vfs.FS, path string) error {

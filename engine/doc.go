@@ -11,5 +11,6 @@
 // segments and reclaims truncated ones.
 //
 // After a disk error the store stops: every call returns [streambed.ErrStoreFailed]
-// until it is reopened. It never exits or panics.
+// until it is reopened. It never exits or panics. docs/operations.md covers that,
+// a full disk, [Store.Verify] and [Store.Backup].
 package engine

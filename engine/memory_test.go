@@ -54,15 +54,15 @@ func TestFollowersShareABoundedTail(t *testing.T) {
 func TestAllTailsAreBoundedTogether(t *testing.T) {
 	r := newRig(t, vfs.NewMem())
 	body := strings.Repeat("x", maxTailBytes/2-recordBytes)
-	for i := range maxAllTailBytes/maxTailBytes + 2 {
+	for i := range r.budget.tails/maxTailBytes + 2 {
 		r.stream = r.create(fmt.Sprint(i))
 		r.stall()
 		for n := range int64(2) {
 			r.ok(r.put("p", 1, n, body))
-			require.LessOrEqual(t, r.tailBytes.Load(), int64(maxAllTailBytes))
+			require.LessOrEqual(t, r.tailBytes.Load(), r.budget.tails)
 		}
 	}
-	require.Greater(t, r.tailBytes.Load(), int64(maxAllTailBytes/2))
+	require.Greater(t, r.tailBytes.Load(), r.budget.tails/2)
 	require.Equal(t, 2, len(r.all()))
 }
 

@@ -128,25 +128,7 @@ func (s *Store) Lookup(ctx context.Context, name streambed.Name) (streambed.Info
 	return s.Describe(ctx, id)
 }
 
-// Delete implements [streambed.Store].
-func (s *Store) Delete(ctx context.Context, id streambed.StreamID) error {
-	info, err := s.Describe(ctx, id)
-	if err == nil {
-		err = s.withName(ctx, info.Name, func() (*group, error) {
-			return s.submitTo(ctx, id, func(st *stream, tx *index.Tx) error {
-				st.state.Delete(tx)
-				st.state = nil
-				return nil
-			})
-		})
-	}
-	if errors.Is(err, streambed.ErrNotFound) {
-		return nil
-	}
-	return err
-}
-
-// List implements [streambed.Store].
+// List implements [streambed.Store]. A stream whose state is damaged has only its ID and Name.
 func (s *Store) List(ctx context.Context, req streambed.ListRequest) (infos []streambed.Info, err error) {
 	for len(infos) == 0 {
 		listed, err := listDurable(ctx, s, func(v index.View) ([]index.Listed, error) { return index.List(v, req) })
@@ -158,6 +140,9 @@ func (s *Store) List(ctx context.Context, req streambed.ListRequest) (infos []st
 			info, err := s.Describe(ctx, entry.ID)
 			if err == nil && info.Name == entry.Name {
 				infos = append(infos, info)
+			} else if isCorrupt(err) {
+				// Listed all the same, so that it can be found and deleted.
+				infos = append(infos, streambed.Info{ID: entry.ID, Name: entry.Name})
 			} else if err != nil && !errors.Is(err, streambed.ErrNotFound) {
 				return nil, err
 			}
@@ -168,9 +153,9 @@ func (s *Store) List(ctx context.Context, req streambed.ListRequest) (infos []st
 }
 
 // listDurable reads keys that belong to no one stream, and returns once all that it can have seen is durable.
-func listDurable[T any](ctx context.Context, s *Store, list func(index.View) ([]T, error)) ([]T, error) {
+func listDurable[T any](ctx context.Context, s *Store, list func(index.View) (T, error)) (none T, _ error) {
 	if err := s.enter(ctx); err != nil {
-		return nil, err
+		return none, err
 	}
 	defer s.leave()
 	listed, err := list(view{db: s.db})

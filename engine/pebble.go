@@ -1,51 +1,86 @@
 package engine
 
 import (
-	"bytes"
-	"errors"
+	"context"
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
-	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/index"
+	"golang.org/x/time/rate"
 )
 
-const (
-	memTableBytes = 32 << 20
-	// cacheBytes includes the memtables, which Pebble charges to it.
-	cacheBytes = 96 << 20
-)
-
-func (s *Store) pebbleOptions(disk vfs.FS) *pebble.Options {
+func (s *Store) pebbleOptions() *pebble.Options {
 	options := &pebble.Options{
-		FS:   disk,
+		FS:   &shield{FS: s.disk, store: s, dir: s.path},
 		Lock: s.lock,
 		// Named, so that a newer Pebble never upgrades a directory by itself. It
 		// includes the WAL format that tells damage from a torn tail.
 		FormatMajorVersion: pebble.FormatTableFormatV6,
-		CacheSize:          cacheBytes,
-		MemTableSize:       memTableBytes,
+		Cache:              s.cache,
+		MemTableSize:       uint64(s.budget.memTable),
 		// A range deletion frees nothing until it is flushed.
 		FlushDelayDeleteRange: 30 * time.Second,
 		L0StopWritesThreshold: 32,
 		Logger:                pebbleLogger{s},
-		EventListener: &pebble.EventListener{
-			// The default ends the process. The read that met the damage returns it as an error.
-			DataCorruption: func(info pebble.DataCorruptionInfo) {
-				s.log.Error("streambed: damaged file", "path", info.Path, "error", info.Details)
-			},
-			BackgroundError: func(err error) { s.log.Error("streambed: background work failed", "error", err) },
-		},
+		EventListener:         s.listener(),
 	}
 	for i := range options.Levels {
 		options.Levels[i].BlockSize = 32 << 10
 		options.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
 	}
 	return options
+}
+
+// reportEvery is how often a failure that goes on is logged.
+const reportEvery = time.Minute
+
+func (s *Store) listener() *pebble.EventListener {
+	damage, failure := rate.Sometimes{Interval: reportEvery}, rate.Sometimes{Interval: reportEvery}
+	// stuck is set while the last compaction to end met damage.
+	var stuck atomic.Bool
+	return &pebble.EventListener{
+		// The default ends the process. The read that met the damage returns it as an error.
+		DataCorruption: func(info pebble.DataCorruptionInfo) {
+			damage.Do(func() { s.log.Error("streambed: damaged file", "path", info.Path, "error", info.Details) })
+		},
+		BackgroundError: func(err error) {
+			if s.serving.Err() == nil {
+				failure.Do(func() { s.log.Error("streambed: background work failed", "error", err) })
+			}
+		},
+		FlushEnd: func(info pebble.FlushInfo) {
+			if len(info.Output) > 0 {
+				s.retries.flushes.Store(0)
+			}
+		},
+		CompactionEnd: func(info pebble.CompactionInfo) {
+			if stuck.Store(pebble.IsCorruptionError(info.Err)); info.Err == nil {
+				s.retries.errors.Store(0)
+			}
+		},
+		WriteStallBegin: func(info pebble.WriteStallBeginInfo) {
+			if stuck.Load() && strings.Contains(info.Reason, "L0") {
+				s.fail(fmt.Errorf("%w: writes wait for a table that cannot be compacted", ErrDamaged))
+			}
+		},
+	}
+}
+
+// flush moves all that is acknowledged into tables. It is called inside the gate.
+func (s *Store) flush(ctx context.Context) error {
+	flushed, err := s.db.AsyncFlush()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-flushed:
+		return context.Cause(s.healthy)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 type pebbleLogger struct{ store *Store }
@@ -61,53 +96,3 @@ func (l pebbleLogger) Errorf(format string, args ...any) {
 // Fatalf stops the store, not the process. Pebble then carries on as if nothing
 // had happened, so whoever acknowledges a write checks for failure first.
 func (l pebbleLogger) Fatalf(format string, args ...any) { l.store.fail(fmt.Errorf(format, args...)) }
-
-// view reads Pebble on behalf of one stream, or of none.
-type view struct {
-	db     *pebble.DB
-	stream streambed.StreamID
-}
-
-func (v view) Get(key []byte) ([]byte, error) {
-	value, closer, err := v.db.Get(key)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil, nil
-	} else if err != nil {
-		return nil, v.explain(err)
-	}
-	value = bytes.Clone(value)
-	return value, closer.Close()
-}
-
-func (v view) Scan(lo, hi []byte, order index.Order, visit func(key, value []byte) (bool, error)) (err error) {
-	it, err := v.db.NewIter(&pebble.IterOptions{LowerBound: lo, UpperBound: hi})
-	if err != nil {
-		return v.explain(err)
-	}
-	defer func() {
-		if closeErr := it.Close(); closeErr != nil && err == nil {
-			err = v.explain(closeErr)
-		}
-	}()
-	first, next := it.First, it.Next
-	if order == index.Descending {
-		first, next = it.Last, it.Prev
-	}
-	for ok := first(); ok; ok = next() {
-		value, err := it.ValueAndErr()
-		if err != nil {
-			return v.explain(err)
-		}
-		if more, err := visit(it.Key(), value); !more || err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (v view) explain(err error) error {
-	if pebble.IsCorruptionError(err) {
-		return &streambed.CorruptError{Stream: v.stream, Cause: err}
-	}
-	return fmt.Errorf("streambed: reading the disk: %w", err)
-}

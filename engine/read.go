@@ -35,7 +35,7 @@ func (s *Store) look(ctx context.Context, st *stream, snapshot *index.Snapshot, 
 		}
 		base := snapshot.Base
 		err = f(view{s.db, st.id}, snapshot)
-		if _, corrupt := errors.AsType[*streambed.CorruptError](err); !corrupt {
+		if !isCorrupt(err) {
 			return moved, err
 		}
 		// Records can be missing because a reclaim or a delete overtook the snapshot.

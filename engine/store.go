@@ -25,33 +25,35 @@ const (
 	failedCloseTimeout = 2 * time.Second
 )
 
-// Options adjust a store. The zero value is right for most programs.
-type Options struct {
-	// Logger gets reports of failures in the background. The default is [slog.Default].
-	Logger *slog.Logger
-	// FS replaces the filesystem, for tests: vfs.NewMem() needs no disk.
-	FS vfs.FS
-}
-
 // A Store is an open directory of streams.
 type Store struct {
 	id   streambed.StoreID
 	db   *pebble.DB
 	lock *pebble.Lock
 	log  *slog.Logger
+	// disk is the real filesystem, on which path is Pebble's directory.
+	disk   vfs.FS
+	path   string
+	budget budget
+	cache  *pebble.Cache
 
 	// gate is read-locked around every use of db, which panics once closed.
 	gate sync.RWMutex
-	// serving ends at Close or at a failure, and healthy only at a failure. Each has its error as cause.
-	serving, healthy         context.Context
-	stopServing, stopHealthy context.CancelCauseFunc
-	closeOnce                func() error
-	background               sync.WaitGroup
+	// healthy ends at a failure, awake at Close and serving at either. Each has its error as cause.
+	serving, healthy, awake             context.Context
+	stopServing, stopHealthy, stopAwake context.CancelCauseFunc
+	// opened is set once recovery is over.
+	opened     atomic.Bool
+	closeOnce  func() error
+	background sync.WaitGroup
 
 	commits   committer
 	streams   streamCache
 	names     [nameLocks]lock
 	tailBytes atomic.Int64
+	space     space
+	retries   retries
+	setbacks  setbacks
 	// untidy wakes the background pass.
 	untidy chan struct{}
 }
@@ -63,41 +65,53 @@ func Open(dir string, options Options) (*Store, error) {
 	if dir == "" {
 		return nil, fmt.Errorf("%w: name a directory for the store", streambed.ErrInvalid)
 	}
-	s := &Store{log: cmp.Or(options.Logger, slog.Default()), untidy: make(chan struct{}, 1)}
+	budget, err := options.budget()
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{log: cmp.Or(options.Logger, slog.Default()), disk: options.disk(), budget: budget, untidy: make(chan struct{}, 1)}
+	s.space = space{disk: s.disk, floor: cmp.Or(options.MinFreeBytes, defaultMinFreeBytes), freed: map[streambed.StreamID]index.Span{}}
+	s.awake, s.stopAwake = context.WithCancelCause(context.Background())
 	s.healthy, s.stopHealthy = context.WithCancelCause(context.Background())
 	s.serving, s.stopServing = context.WithCancelCause(s.healthy)
 	s.closeOnce = sync.OnceValue(s.close)
 	for i := range s.names {
 		s.names[i] = newLock()
 	}
-	disk := options.FS
-	if disk == nil {
-		disk = vfs.Default
-	}
-	if err := s.open(disk, dir); err != nil {
+	if err := s.open(dir); err != nil {
 		return nil, fmt.Errorf("opening %s: %w", dir, err)
 	}
+	s.opened.Store(true)
 	s.commits.start(s)
 	s.background.Go(s.tidyLoop)
 	return s, nil
 }
 
-func (s *Store) open(disk vfs.FS, dir string) error {
-	path, lock, err := claim(disk, dir)
-	if err != nil {
+func (s *Store) open(dir string) (err error) {
+	if s.path, s.lock, err = claim(s.disk, dir); err != nil {
 		return err
 	}
-	s.lock = lock
+	s.space.dir, s.cache = s.path, pebble.NewCache(s.budget.cache)
 	err = s.guard(func() (err error) {
-		if s.db, err = pebble.Open(path, s.pebbleOptions(disk)); err != nil {
+		if err := checkLogs(s.disk, s.path, true); err != nil {
+			return err
+		}
+		if s.db, err = pebble.Open(s.path, s.pebbleOptions()); err != nil {
 			return err
 		}
 		return s.identify()
 	})
-	if err != nil {
-		return errors.Join(err, s.bounded(s.release))
+	if err == nil {
+		return nil
 	}
-	return nil
+	if pebble.IsCorruptionError(err) || errors.As(err, new(*streambed.CorruptError)) {
+		err = fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	s.stopAwake(err)
+	if closeErr := s.bounded(s.release); !errors.Is(closeErr, err) {
+		return errors.Join(err, closeErr)
+	}
+	return err
 }
 
 // identify reads the store's id, or gives a new store one. It is kept with the
@@ -122,11 +136,14 @@ func (s *Store) Close() error { return s.closeOnce() }
 
 func (s *Store) close() error {
 	s.stopServing(streambed.ErrStoreClosed)
+	s.stopAwake(streambed.ErrStoreClosed)
 	return s.bounded(func() error {
 		s.background.Wait()
 		s.gate.Lock()
 		defer s.gate.Unlock()
 		s.commits.stop()
+		// An empty last record lets checkLogs tell damage to the one before from a torn write. Its error is release's too.
+		_ = s.guard(func() error { return s.vital(func() error { return s.db.LogData(nil, pebble.Sync) }) })
 		return s.release()
 	})
 }
@@ -136,15 +153,16 @@ func (s *Store) release() error {
 	if s.db != nil {
 		err = s.guard(s.db.Close)
 	}
+	s.cache.Unref()
 	return errors.Join(err, s.lock.Close())
 }
 
-// bounded runs f but does not wait for ever: Pebble can be left holding its own locks after a disk error.
+// bounded runs f but does not wait for ever: a disk can stop answering.
 func (s *Store) bounded(f func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- f() }()
 	timeout := closeTimeout
-	if s.healthy.Err() != nil {
+	if s.failed() {
 		timeout = failedCloseTimeout
 	}
 	select {
@@ -154,38 +172,3 @@ func (s *Store) bounded(f func() error) error {
 		return fmt.Errorf("%w: it did not close within %v, and keeps its directory until it does", streambed.ErrStoreFailed, timeout)
 	}
 }
-
-// fail stops the store for good. Carrying on is not safe: after a failed sync, what is on disk is unknown.
-func (s *Store) fail(cause error) {
-	if s.healthy.Err() == nil {
-		s.log.Error("streambed: the store has stopped after a disk error; reopen it", "error", cause)
-		s.stopHealthy(fmt.Errorf("%w; reopen it: %w", streambed.ErrStoreFailed, cause))
-	}
-}
-
-// guard runs f, which writes to Pebble, turning Pebble's panics and fatal errors into the store's failure.
-func (s *Store) guard(f func() error) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			s.fail(fmt.Errorf("pebble: %v", p))
-		}
-		err = cmp.Or(context.Cause(s.healthy), err)
-	}()
-	return f()
-}
-
-// enter admits one call, which ends with leave. It is not nested, nor held while waiting for records.
-func (s *Store) enter(ctx context.Context) error {
-	// Checked before the gate too, which stays locked if Close is stuck.
-	if err := cmp.Or(context.Cause(s.serving), ctx.Err()); err != nil {
-		return err
-	}
-	s.gate.RLock()
-	if err := context.Cause(s.serving); err != nil {
-		s.gate.RUnlock()
-		return err
-	}
-	return nil
-}
-
-func (s *Store) leave() { s.gate.RUnlock() }

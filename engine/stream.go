@@ -100,6 +100,10 @@ func (s *Store) load(ctx context.Context, st *stream) error {
 	if st.loaded.Load() {
 		return nil
 	}
+	// Only a purge writes to a stream that is not loaded.
+	if err := s.commits.wait(ctx, st.last); err != nil {
+		return err
+	}
 	state, err := index.Load(view{s.db, st.id}, st.id)
 	if err != nil {
 		return err

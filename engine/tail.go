@@ -7,9 +7,8 @@ import (
 )
 
 const (
-	// maxTailBytes bounds one stream's tail, and maxAllTailBytes all of a store's.
-	maxTailBytes    = 2 << 20
-	maxAllTailBytes = 64 << 20
+	// maxTailBytes bounds one stream's tail.
+	maxTailBytes = 2 << 20
 	// recordBytes is about the memory of a record besides its body.
 	recordBytes = 160
 )
@@ -51,10 +50,10 @@ func (s *Store) extendTail(st *stream, records []streambed.Record) {
 	switch {
 	case len(records) == 0 || st.followers.Load() == 0:
 		tail, size, records, added = nil, 0, nil, 0
-	case s.tailBytes.Load()+int64(added) > maxAllTailBytes:
+	case s.tailBytes.Load()+int64(added) > s.budget.tails:
 		// Short of memory, keep only what a follower that is keeping up wants next.
 		tail, size = nil, 0
-		if s.tailBytes.Load()+int64(added-st.tailBytes) > maxAllTailBytes {
+		if s.tailBytes.Load()+int64(added-st.tailBytes) > s.budget.tails {
 			records, added = nil, 0
 		}
 	case size+added > maxTailBytes:

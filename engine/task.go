@@ -12,7 +12,15 @@ func (s *Store) Stage(ctx context.Context, id streambed.StreamID, task streambed
 	if err := task.Validate(&effects); err != nil {
 		return err
 	}
-	return s.write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.Stage(tx, task, effects) })
+	return s.write(ctx, id, func(st *index.Stream, tx *index.Tx) error {
+		if full := s.space.take(tx.Now, effects.Entries); full != nil {
+			grows, err := st.StageGrows(tx.View, &task, &effects)
+			if err = s.refuse(full, grows, err); err != nil {
+				return err
+			}
+		}
+		return st.Stage(tx, task, effects)
+	})
 }
 
 // Promote implements [streambed.TaskStore].

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -33,7 +32,11 @@ func (s *Store) tidyLoop() {
 		case <-ctx.Done():
 		}
 		var due <-chan time.Time
-		if next := s.tidy(ctx, time.Now()); !next.IsZero() {
+		next := s.tidy(ctx, time.Now())
+		if s.report(ctx, streambed.StreamID{}, s.giveBack(ctx)) {
+			next = sooner(next, time.Now().Add(retryTidyAfter))
+		}
+		if !next.IsZero() {
 			due = time.After(time.Until(next))
 		}
 		select {
@@ -48,32 +51,45 @@ func (s *Store) tidyLoop() {
 func (s *Store) tidy(ctx context.Context, now time.Time) (next time.Time) {
 	for after := (index.Due{}); ; {
 		listed, err := listDurable(ctx, s, func(v index.View) ([]index.Due, error) { return index.Untidy(v, after, now) })
-		if s.report(ctx, err) {
-			return now
+		if s.report(ctx, streambed.StreamID{}, err) {
+			return now.Add(retryTidyAfter)
 		} else if len(listed) == 0 {
 			return next
 		}
 		var streams errgroup.Group
 		streams.SetLimit(tidyAtOnce)
 		for _, after = range listed {
-			if id := after.ID; !after.At.After(now) {
-				next = now
-				streams.Go(func() error { return s.tidyStream(ctx, id, now) })
+			id := after.ID
+			if at := s.setbacks.until(id); at.After(now) || after.At.After(now) {
+				next = sooner(next, later(at, after.At))
+				continue
 			}
+			next = now
+			streams.Go(func() error {
+				s.report(ctx, id, s.tidyStream(ctx, id, now))
+				return nil
+			})
 		}
-		s.report(ctx, streams.Wait())
+		_ = streams.Wait() // Each has reported its own error.
 		if after.At.After(now) {
-			return cmp.Or(next, after.At)
+			return next
 		}
 	}
 }
 
-func (s *Store) report(ctx context.Context, err error) bool {
-	if err == nil || ctx.Err() != nil || errors.Is(err, streambed.ErrNotFound) {
-		return false
+// sooner returns the earlier time, where zero is never.
+func sooner(a, b time.Time) time.Time {
+	if a.IsZero() || b.Before(a) {
+		return b
 	}
-	s.log.Error("streambed: merging or reclaiming failed", "error", err)
-	return true
+	return a
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }
 
 // maxTidySteps bounds one stream's turn, so that a busy one does not starve the rest.
@@ -82,7 +98,10 @@ const maxTidySteps = 16
 func (s *Store) tidyStream(ctx context.Context, id streambed.StreamID, now time.Time) error {
 	for range maxTidySteps {
 		var plan *index.Plan
+		var freed index.Span
+		var frees bool
 		err := s.read(ctx, id, func(v index.View, snapshot *index.Snapshot) (err error) {
+			freed, frees = snapshot.Reclaims()
 			plan, err = snapshot.PlanTidy(v, now)
 			return err
 		})
@@ -91,6 +110,9 @@ func (s *Store) tidyStream(ctx context.Context, id streambed.StreamID, now time.
 				st.Tidy(tx, plan)
 				return nil
 			})
+		}
+		if err == nil && frees {
+			s.space.noteFreed(id, freed)
 		}
 		if err != nil || !plan.More {
 			return err
@@ -105,5 +127,6 @@ func (s *Store) Tidy(ctx context.Context) error {
 	// Twice, since what a policy hides in one pass is reclaimed in the next.
 	s.tidy(ctx, time.Now())
 	s.tidy(ctx, time.Now())
-	return cmp.Or(context.Cause(s.serving), ctx.Err())
+	err := s.giveBack(ctx)
+	return cmp.Or(context.Cause(s.serving), ctx.Err(), err)
 }

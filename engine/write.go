@@ -102,6 +102,12 @@ func (s *Store) Append(ctx context.Context, req streambed.AppendRequest) (cursor
 		return cursor, err
 	}
 	err = s.write(ctx, req.Stream, func(st *index.Stream, tx *index.Tx) (err error) {
+		if full := s.space.take(tx.Now, req.Entries); full != nil {
+			grows, err := st.AppendGrows(tx.View, &req)
+			if err = s.refuse(full, grows, err); err != nil {
+				return err
+			}
+		}
 		cursor, err = st.Append(tx, &req)
 		return err
 	})

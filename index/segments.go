@@ -1,7 +1,6 @@
 package index
 
 import (
-	"encoding/binary"
 	"errors"
 
 	"github.com/streambed/streambed"
@@ -18,16 +17,27 @@ func (h *Head) segments(view View, after, upTo int64, order Order, visit segment
 		return nil
 	}
 	var seg segment.Segment
-	return view.Scan(segmentKey(h.ID, after+1), justAfter(segmentKey(h.ID, upTo)), order, func(key, value []byte) (_ bool, err error) {
-		end := int64(binary.BigEndian.Uint64(key[len(key)-8:]))
+	// lo and hi bound the offsets not yet visited, for damage that the view finds and cannot place.
+	lo, hi := after, upTo
+	err := view.Scan(segmentKey(h.ID, after+1), justAfter(segmentKey(h.ID, upTo)), order, func(key, value []byte) (_ bool, err error) {
+		end := segmentEnd(key)
 		if seg, err = segment.Open(h.ID, value); err == nil && seg.End != end {
 			err = errors.New("a segment is under another's key")
 		}
 		if err != nil {
 			return false, h.corrupt(max(after, end-segment.MaxRecords), end, err)
 		}
+		if order == Ascending {
+			lo = seg.End
+		} else {
+			hi = seg.First
+		}
 		return visit(&seg)
 	})
+	if corrupt, ok := errors.AsType[*streambed.CorruptError](err); ok && corrupt.To == 0 {
+		corrupt.From, corrupt.To = lo, max(min(hi, h.End), lo+1)
+	}
+	return err
 }
 
 // cover visits, with no hole, the segments that hold [from, h.End). The view may

@@ -1,0 +1,130 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/streambed/streambed"
+)
+
+const (
+	// partialDir is what Pebble's directory is called until a copy is whole.
+	partialDir = "partial"
+	lockFile   = "LOCK"
+)
+
+// Backup writes a copy of the store to dir, which must be empty or absent, while the store serves.
+//
+// The copy is the store at one moment during the call, so it has all that was
+// acknowledged before. On the store's own filesystem it is made of hard links.
+func (s *Store) Backup(ctx context.Context, dir string) error {
+	err := s.lengthy(ctx, func(ctx context.Context) error {
+		return fill(s.disk, dir, func(path string) error {
+			if err := s.flush(ctx); err != nil {
+				return err
+			}
+			if err := s.checkpoint(path); err != nil {
+				return err
+			}
+			// The logs were copied while being written, so they may be torn or ahead of
+			// their sync. The tables hold only whole batches that are durable.
+			names, err := s.disk.List(path)
+			for _, name := range names {
+				if err == nil && isLog(name) {
+					err = s.disk.Remove(s.disk.PathJoin(path, name))
+				}
+			}
+			return cmp.Or(err, context.Cause(ctx), context.Cause(s.healthy))
+		})
+	})
+	if err != nil {
+		return fmt.Errorf("backing up to %s: %w", dir, err)
+	}
+	return nil
+}
+
+// checkpoint does not use guard: Pebble panics if it cannot sync the copy, which does the store no harm.
+func (s *Store) checkpoint(path string) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("pebble: %v", p)
+		}
+	}()
+	return s.db.Checkpoint(path)
+}
+
+// Restore copies a backup, or a store that is not open, to dir, which must be
+// empty or absent. The store there has the same [Store.ID]. Of the options it uses FS.
+func Restore(ctx context.Context, backup, dir string, options Options) error {
+	if err := restore(ctx, options.disk(), backup, dir); err != nil {
+		return fmt.Errorf("restoring %s to %s: %w", backup, dir, err)
+	}
+	return nil
+}
+
+func restore(ctx context.Context, disk vfs.FS, backup, dir string) (err error) {
+	if formatted, err := checkFormat(disk, backup); err != nil {
+		return err
+	} else if !formatted {
+		return fmt.Errorf("%w: it has no %s file, so it is not a finished backup", ErrFormat, formatFile)
+	}
+	source := disk.PathJoin(backup, pebbleDir)
+	// A backup that was never opened has no lock, and may be on a read-only disk.
+	if _, err = disk.Stat(disk.PathJoin(source, lockFile)); err == nil {
+		_, lock, lockErr := lockDir(disk, source)
+		if lockErr != nil {
+			return lockErr
+		}
+		defer func() { err = errors.Join(err, lock.Close()) }()
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	names, err := disk.List(source)
+	if err != nil {
+		return err
+	}
+	return fill(disk, dir, func(path string) error {
+		err := disk.MkdirAll(path, privateDir)
+		for _, name := range names {
+			if err = cmp.Or(err, ctx.Err()); err == nil && name != lockFile {
+				err = vfs.Copy(disk, disk.PathJoin(source, name), disk.PathJoin(path, name))
+			}
+		}
+		return err
+	})
+}
+
+// fill makes an empty dir a store, with Pebble's files from write. The format file comes last and marks it whole.
+func fill(disk vfs.FS, dir string, write func(path string) error) error {
+	if dir == "" {
+		return fmt.Errorf("%w: name a directory for the copy", streambed.ErrInvalid)
+	}
+	if names, err := disk.List(dir); len(names) > 0 {
+		return fmt.Errorf("%w: the directory holds %q; name an empty or new one", fs.ErrExist, slices.Min(names))
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	partial, whole := disk.PathJoin(dir, partialDir), disk.PathJoin(dir, pebbleDir)
+	for _, step := range []func() error{
+		func() error { return makeDir(disk, dir) },
+		func() error { return write(partial) },
+		func() error { return syncDir(disk, partial) },
+		func() error { return disk.Rename(partial, whole) },
+		func() error { return syncDir(disk, dir) },
+		func() error { return writeFormat(disk, dir) },
+	} {
+		if err := step(); err != nil {
+			for _, name := range []string{formatFile, formatFile + newSuffix, pebbleDir, partialDir} {
+				err = errors.Join(err, disk.RemoveAll(disk.PathJoin(dir, name)))
+			}
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,59 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/streambed/streambed"
+)
+
+// fail stops the store for good. Carrying on is not safe: after a failed sync, what is on disk is unknown.
+func (s *Store) fail(cause error) {
+	if !s.failed() {
+		s.log.Error("streambed: the store has stopped after a disk error; reopen it", "error", cause)
+		s.stopHealthy(fmt.Errorf("%w; reopen it: %w", streambed.ErrStoreFailed, cause))
+	}
+}
+
+// guard runs f, which writes to Pebble, turning Pebble's panics and fatal errors into the store's failure.
+func (s *Store) guard(f func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			s.fail(fmt.Errorf("pebble: %v", p))
+		}
+		err = cmp.Or(context.Cause(s.healthy), err)
+	}()
+	return f()
+}
+
+// enter admits one call, which ends with leave. It is not nested, nor held while waiting for records.
+func (s *Store) enter(ctx context.Context) error {
+	// Checked before the gate too, which stays locked if Close is stuck.
+	if err := cmp.Or(context.Cause(s.serving), ctx.Err()); err != nil {
+		return err
+	}
+	s.gate.RLock()
+	if err := context.Cause(s.serving); err != nil {
+		s.gate.RUnlock()
+		return err
+	}
+	return nil
+}
+
+func (s *Store) leave() { s.gate.RUnlock() }
+
+// lengthy runs f inside the gate, with a context that Close and failure end too.
+func (s *Store) lengthy(ctx context.Context, f func(context.Context) error) error {
+	if err := s.enter(ctx); err != nil {
+		return err
+	}
+	defer s.leave()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.serving, cancel)()
+	if err := f(ctx); err != nil {
+		return cmp.Or(context.Cause(s.serving), err)
+	}
+	return context.Cause(s.healthy)
+}

@@ -1,0 +1,56 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/streambed/streambed"
+)
+
+const (
+	defaultMemoryBytes = 160 << 20
+	minMemoryBytes     = 128 << 10
+	// defaultMinFreeBytes covers two memtables to flush, their logs, the largest append and a compaction.
+	defaultMinFreeBytes = 256 << 20
+	// maxMemTableBytes keeps what a flush needs within that, and recovery quick.
+	maxMemTableBytes = 32 << 20
+)
+
+// Options adjust a store. The zero value is right for most programs.
+type Options struct {
+	// Logger gets reports of failures in the background. The default is [slog.Default].
+	Logger *slog.Logger
+	// MemoryBytes is the budget for write buffers, the block cache and the records
+	// kept for followers. The default is 160 MiB and the least 128 KiB.
+	MemoryBytes int64
+	// MinFreeBytes is the free disk space below which new records are refused with a
+	// [*streambed.NoSpaceError]. The default is 256 MiB. A negative value refuses none.
+	MinFreeBytes int64
+	// FS replaces the filesystem, for tests: vfs.NewMem() needs no disk.
+	FS vfs.FS
+}
+
+func (o Options) disk() vfs.FS {
+	if o.FS == nil {
+		return vfs.Default
+	}
+	return o.FS
+}
+
+// A budget is the shares of [Options.MemoryBytes].
+type budget struct {
+	// cache includes the memtables, which Pebble charges to it.
+	memTable, cache, tails int64
+}
+
+func (o Options) budget() (budget, error) {
+	total := cmp.Or(o.MemoryBytes, defaultMemoryBytes)
+	if total < minMemoryBytes {
+		return budget{}, fmt.Errorf("%w: MemoryBytes is %d; the least is %d", streambed.ErrInvalid, total, minMemoryBytes)
+	}
+	fifth := total / 5
+	return budget{memTable: min(fifth, maxMemTableBytes), cache: 3 * fifth, tails: 2 * fifth}, nil
+}

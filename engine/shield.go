@@ -1,0 +1,166 @@
+package engine
+
+import (
+	"context"
+	"os"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// A shield is the filesystem that Pebble sees. It hides the errors that Pebble cannot survive.
+//
+// When its log, its manifest or their directory cannot be written, Pebble panics:
+// on goroutines of its own, or while a deferred call unlocks an unlocked mutex,
+// which no recover stops. So the shield stops the store and reports success. From
+// then on it drops every change, which leaves the directory as if the process had
+// died at the error and lets Pebble close in good order. Nothing is acknowledged
+// on such a success, because the store has failed before Pebble hears of it.
+//
+// Errors on tables, which Pebble retries, do reach it: see tables.go.
+type shield struct {
+	vfs.FS
+	store *Store
+	// dir is Pebble's. A backup's files are elsewhere, and their errors are the backup's alone.
+	dir string
+}
+
+func (d *shield) Unwrap() vfs.FS { return d.FS }
+
+func (d *shield) covers(path string) bool { return path == d.dir || d.PathDir(path) == d.dir }
+
+func (s *Store) failed() bool { return s.healthy.Err() != nil }
+
+// vital makes a change that the store cannot go on without.
+func (s *Store) vital(change func() error) error {
+	if !s.failed() {
+		if err := change(); err != nil {
+			s.fail(err)
+		}
+	}
+	return nil
+}
+
+func (d *shield) vitalFile(path string, open func() (vfs.File, error)) (vfs.File, error) {
+	if !d.covers(path) {
+		return open()
+	}
+	f := &shieldedFile{File: vfs.NewMemFile(nil), do: d.store.vital}
+	return f, f.open(open)
+}
+
+func (d *shield) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	create := func() (vfs.File, error) { return d.FS.Create(path, category) }
+	if d.covers(path) && isTable(path) {
+		return d.createTable(category, create)
+	}
+	if d.covers(path) && strings.HasPrefix(d.PathBase(path), manifestMarker) {
+		// Pebble syncs the directory only after both a new manifest and its marker
+		// are in it, so a power cut could keep the marker alone, and Open would fail.
+		_ = d.store.vital(func() error { return syncDir(d.FS, d.dir) })
+	}
+	return d.vitalFile(path, create)
+}
+
+func (d *shield) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	return d.vitalFile(path, func() (vfs.File, error) { return d.FS.ReuseForWrite(old, path, category) })
+}
+
+func (d *shield) OpenDir(path string) (vfs.File, error) {
+	return d.vitalFile(path, func() (vfs.File, error) { return d.FS.OpenDir(path) })
+}
+
+func (d *shield) Rename(old, path string) error {
+	if !d.covers(path) {
+		return d.FS.Rename(old, path)
+	}
+	return d.store.vital(func() error { return d.FS.Rename(old, path) })
+}
+
+// Remove keeps everything after a failure, when what Pebble thinks obsolete may be the only copy.
+func (d *shield) Remove(path string) error {
+	if d.covers(path) && d.store.failed() {
+		return nil
+	}
+	return d.FS.Remove(path)
+}
+
+func (d *shield) MkdirAll(path string, _ os.FileMode) error { return d.FS.MkdirAll(path, privateDir) }
+
+func (d *shield) Open(path string, options ...vfs.OpenOption) (vfs.File, error) {
+	if !d.covers(path) || !isTable(path) {
+		return d.FS.Open(path, options...)
+	}
+	// A table that the shield dropped is not a missing one.
+	err := context.Cause(d.store.healthy)
+	var file vfs.File
+	if err == nil {
+		file, err = d.FS.Open(path, options...)
+	}
+	if err != nil {
+		return nil, d.store.retries.pause(d.store.awake, err)
+	}
+	return tableReader{file, d.store}, nil
+}
+
+func isTable(path string) bool { return strings.HasSuffix(path, ".sst") }
+
+// A shieldedFile passes every change through do, which may skip it or hide its error.
+type shieldedFile struct {
+	// File is an empty stand-in if the real one could not be opened.
+	vfs.File
+	do func(change func() error) error
+	// room, if set, can refuse a write.
+	room func(bytes int) error
+}
+
+func (f *shieldedFile) open(open func() (vfs.File, error)) error {
+	return f.do(func() error {
+		file, err := open()
+		if err == nil {
+			f.File = file
+		}
+		return err
+	})
+}
+
+func (f *shieldedFile) Write(p []byte) (int, error) {
+	err := f.do(func() (err error) {
+		if f.room != nil {
+			err = f.room(len(p))
+		}
+		if err == nil {
+			_, err = f.File.Write(p)
+		}
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (f *shieldedFile) Sync() error     { return f.do(f.File.Sync) }
+func (f *shieldedFile) SyncData() error { return f.do(f.File.SyncData) }
+
+func (f *shieldedFile) SyncTo(length int64) (full bool, err error) {
+	err = f.do(func() (err error) {
+		full, err = f.File.SyncTo(length)
+		return err
+	})
+	return full, err
+}
+
+func (f *shieldedFile) Stat() (vfs.FileInfo, error) {
+	info, err := f.File.Stat()
+	if err != nil && f.do(func() error { return err }) == nil {
+		return vfs.NewMemFile(nil).Stat()
+	}
+	return info, err
+}
+
+// Close releases the file even after a failure.
+func (f *shieldedFile) Close() error {
+	err := f.File.Close()
+	return f.do(func() error { return err })
+}

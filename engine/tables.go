@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+const (
+	// flushCategory marks the tables that a flush writes.
+	flushCategory vfs.DiskWriteCategory = "pebble-memtable-flush"
+	// maxFlushFailures in a row stop the store, whose writers would otherwise wait for ever.
+	maxFlushFailures = 6
+	// The pause after an error on a table doubles from a millisecond this many times.
+	maxPauseDoublings = 8
+)
+
+// retries paces Pebble, which repeats a failed flush or compaction at once and without end.
+// Its event listener cannot: that is called with the database's lock held.
+type retries struct{ errors, flushes atomic.Int32 }
+
+// pause returns err after a while, or as soon as ctx ends.
+func (r *retries) pause(ctx context.Context, err error) error {
+	select {
+	case <-time.After(time.Millisecond << min(r.errors.Add(1)-1, maxPauseDoublings)):
+	case <-ctx.Done():
+	}
+	return err
+}
+
+func (d *shield) createTable(category vfs.DiskWriteCategory, create func() (vfs.File, error)) (vfs.File, error) {
+	s := d.store
+	f := &shieldedFile{File: vfs.NewMemFile(nil), do: s.compacting}
+	if category == flushCategory {
+		f.do = s.flushing
+	}
+	if s.opened.Load() {
+		f.room = s.space.tableRoom()
+	}
+	if err := f.open(create); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// compacting makes a change for a compaction, which the store can do without for a long time.
+func (s *Store) compacting(change func() error) error {
+	err := context.Cause(s.healthy)
+	if err == nil {
+		err = change()
+	}
+	if err != nil {
+		return s.retries.pause(s.awake, err)
+	}
+	return nil
+}
+
+// flushing makes a change for a flush. Open, Close and stalled writers wait for
+// a flush to succeed, so once there is no hope it is made to seem to.
+func (s *Store) flushing(change func() error) error {
+	if s.failed() {
+		return nil
+	}
+	err := change()
+	switch {
+	case err == nil:
+		return nil
+	case !s.opened.Load() || s.awake.Err() != nil:
+	case errors.Is(err, syscall.ENOSPC) || s.retries.flushes.Add(1) < maxFlushFailures:
+		// Space may return, and until then reads still work.
+		return s.retries.pause(s.awake, err)
+	}
+	s.fail(err)
+	return nil
+}
+
+type tableReader struct {
+	vfs.File
+	store *Store
+}
+
+func (f tableReader) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := f.File.ReadAt(p, offset)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = f.store.retries.pause(f.store.awake, err)
+	}
+	return n, err
+}
+
+func (f tableReader) Stat() (vfs.FileInfo, error) {
+	info, err := f.File.Stat()
+	if err != nil {
+		err = f.store.retries.pause(f.store.awake, err)
+	}
+	return info, err
+}

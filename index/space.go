@@ -1,0 +1,37 @@
+package index
+
+import (
+	"github.com/streambed/streambed"
+)
+
+// AppendGrows reports whether [Stream.Append] could add records. A store that is
+// short of space still answers the rest: a repeat must learn that it has landed.
+func (s *Stream) AppendGrows(view View, req *streambed.AppendRequest) (bool, error) {
+	p, err := s.producer(view, req.Producer)
+	if err != nil || s.Head.Closed != "" {
+		return false, err
+	}
+	return req.Attempt > p.Attempt || (req.Attempt == p.Attempt && req.Sequence+int64(len(req.Entries)) > p.Next), nil
+}
+
+// StageGrows is [Stream.AppendGrows] for [Stream.Stage].
+func (s *Stream) StageGrows(view View, task *streambed.Task, effects *streambed.Effects) (bool, error) {
+	if len(effects.Entries) == 0 || s.Head.staged(task.ID) >= 0 {
+		return false, nil
+	}
+	done, err := s.Head.receipt(view, task)
+	return done == nil, err
+}
+
+// A Span is the keys in [Lo, Hi).
+type Span struct{ Lo, Hi []byte }
+
+// Reclaims returns the keys among which the next [Head.PlanTidy] frees records, if it is due to.
+func (h *Head) Reclaims() (Span, bool) {
+	return Span{segmentKey(h.ID, 0), justAfter(segmentKey(h.ID, h.Base))}, h.Sweep != h.Swept
+}
+
+// StreamSpan returns all of a stream's own keys.
+func StreamSpan(id streambed.StreamID) Span { return under(idKey(spaceStream, id)) }
+
+func under(prefix []byte) Span { return Span{prefix, prefixEnd(prefix)} }
