@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
@@ -83,7 +84,8 @@ func TestFailedTaskPublishesNothing(t *testing.T) {
 			live := make(chan []provider.Record[string], 1)
 			go func() {
 				var records []provider.Record[string]
-				for record := range tokens.Subscribe(r.ctx, r.stream()) {
+				for record, err := range tokens.Subscribe(r.ctx, r.stream()) {
+					assert.NoError(t, err)
 					records = append(records, record)
 				}
 				live <- records
@@ -153,7 +155,7 @@ func TestResultFollowsItsRecords(t *testing.T) {
 	t.Parallel()
 	released := make(chan struct{})
 	r := newRig(t, holding(released)).serve(func(ctx workflow.Context) error {
-		must(workflow.SetUpdateHandler(ctx, "say", func(ctx workflow.Context, text string) error { return tokens.Publish(ctx, text) }))
+		must(workflow.SetUpdateHandler(ctx, "say", tokens.Publish))
 		return idle(ctx)
 	})
 	r.start()
@@ -212,14 +214,14 @@ func TestAddingPublishKeepsReplay(t *testing.T) {
 	r := newRig(t)
 	old := serve(t, dial(t, clientOptions()), r.queue, worker.Options{}, version(false))
 	run := r.start()
-	r.eventually(func() bool { return r.count("", enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED) == 2 }, "the old code waits for its signal")
+	r.eventually(func() bool { return r.count(enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED) == 2 }, "the old code waits for its signal")
 	old.Stop()
 
 	r.serve(version(true))
 	r.signal("first")
 	r.signal("second")
 	require.NoError(t, run.Get(r.ctx, nil))
-	require.Zero(t, r.count("", enumspb.EVENT_TYPE_WORKFLOW_TASK_FAILED))
+	require.Zero(t, r.count(enumspb.EVENT_TYPE_WORKFLOW_TASK_FAILED))
 	require.Equal(t, []string{"second"}, r.all(streambed.Beginning()))
 	require.NoError(t, r.replay("", version(true)))
 	require.NoError(t, r.replay("", version(false)))

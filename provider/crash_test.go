@@ -150,7 +150,7 @@ func TestCrashWithWakeOwed(t *testing.T) {
 	dir, queue := crash(t, t.Name(), "before the wake", "nothing")
 	r := newRig(t, inDir(dir), onQueue(queue)).serve(wf)
 	require.Equal(t, "owed", result[string](r, r.client.GetWorkflow(r.ctx, queue, "")))
-	require.Equal(t, 1, r.count("", enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED))
+	require.Equal(t, 1, r.count(enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED))
 }
 
 // A stage from a retry that the server has not written down shares its event ids with the next retry.

@@ -10,6 +10,8 @@ import (
 	"sort"
 
 	"go.temporal.io/sdk/worker"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/segment"
@@ -22,7 +24,7 @@ func FromExport(file io.Reader, options ...Option) (worker.Plugin, error) {
 	e := &export{Version: exportVersion}
 	if file != nil {
 		e.Version = 0
-		if err := cmp.Or(json.NewDecoder(file).Decode(e), e.check()); err != nil {
+		if err := cmp.Or(json.NewDecoder(transform.NewReader(file, unicode.BOMOverride(transform.Nop))).Decode(e), e.check()); err != nil {
 			return nil, fmt.Errorf("%w: this is not a whole streambed export of version %d: %w", streambed.ErrInvalid, exportVersion, err)
 		}
 	}

@@ -50,7 +50,12 @@ func (l *Log) Flush(ctx workflow.Context) error {
 	if workflow.IsReadOnly(ctx) {
 		return ErrReadOnly
 	}
-	probe := l.run.log.open(ctx, streambed.Reader{Start: streambed.End(), Announce: true}, false)
+	return l.run.log.catchUp(ctx, false)
+}
+
+// catchUp waits for a wake made after this task has committed. It opens a reader only to be told its place.
+func (l *runLog) catchUp(ctx workflow.Context, recorded bool) error {
+	probe := l.open(ctx, streambed.Reader{Start: streambed.End(), Announce: true}, recorded)
 	err := workflow.Await(ctx, func() bool { return probe.Placed })
 	probe.close()
 	return err

@@ -24,6 +24,14 @@ const (
 
 var temporalServer *devserver.Server
 
+var serverSettings = []string{
+	"system.enableActivityEagerExecution=true", "activity.enableStandalone=true", "history.enableChasm=true",
+	"history.enableWorkflowTaskCompletionPagination=true", "system.transactionSizeLimit=16777216",
+	"matching.numTaskqueueReadPartitions=1", "matching.numTaskqueueWritePartitions=1",
+	// Tests reuse workflow ids, continue as new and outlive Histories faster than a server lets them by default.
+	`history.workflowIdReuseMinimalInterval="0s"`, `system.namespaceMinRetentionLocal="1s"`, `history.retentionTimerJitterDuration="1ms"`,
+}
+
 func TestMain(m *testing.M) {
 	// The tests mostly wait for the server, so more run at once than there are cores, unless a flag says otherwise.
 	_ = flag.Set("test.parallel", "6")
@@ -35,12 +43,7 @@ func TestMain(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	var err error
-	temporalServer, err = devserver.Start(context.Background(), os.Stderr,
-		"system.enableActivityEagerExecution=true", "activity.enableStandalone=true", "history.enableChasm=true",
-		"history.enableWorkflowTaskCompletionPagination=true", "system.transactionSizeLimit=16777216",
-		// Tests reuse workflow ids, retry and continue as new faster than the server likes.
-		`history.workflowIdReuseMinimalInterval="0s"`,
-		"matching.numTaskqueueReadPartitions=1", "matching.numTaskqueueWritePartitions=1")
+	temporalServer, err = devserver.Start(context.Background(), os.Stderr, serverSettings...)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -122,7 +122,7 @@ func (o *opened) sight(ctx context.Context, s Stream, write bool) (seen sighting
 	if !s.running {
 		seen, err = o.owner(s.name).look(ctx, s.name, "")
 	}
-	if err != nil || seen.outcome != "" || s.name.Owner == streambed.OwnerActivity || !(s.running || write) {
+	if err != nil || seen.outcome != "" || s.name.Owner == streambed.OwnerActivity || (!s.running && !write) {
 		return seen, err
 	}
 	run := &execution{WorkflowId: s.name.ID, RunId: seen.run}

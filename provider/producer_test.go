@@ -235,3 +235,30 @@ func TestProducerRefusesBadInput(t *testing.T) {
 	require.NoError(t, err)
 	require.EqualValues(t, 1, cursor.Offset, "the refusals wrote nothing, and the producer goes on")
 }
+
+// unanswered loses the answer to the first append.
+type unanswered struct {
+	streambed.Store
+	once *atomic.Bool
+}
+
+func (u unanswered) Append(ctx context.Context, req streambed.AppendRequest) (streambed.Cursor, error) {
+	cursor, err := u.Store.Append(ctx, req)
+	if !u.once.Swap(true) {
+		return streambed.Cursor{}, context.DeadlineExceeded
+	}
+	return cursor, err
+}
+
+func TestRetryAfterLostAnswerLandsOnceThoughEncrypted(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, encrypted(), withStore(func(s streambed.Store) streambed.Store { return unanswered{s, new(atomic.Bool)} }))
+	p := r.producer(streambed.ProducerOptions{})
+	_, err := p.Append(r.ctx, "a", "b")
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	for _, end := range []int64{2, 4} {
+		cursor, err := p.Append(r.ctx, "a", "b")
+		require.NoError(t, err)
+		require.Equal(t, end, cursor.Offset, "the first is a retry, and the second is not")
+	}
+}

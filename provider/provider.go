@@ -16,14 +16,14 @@ import (
 const maxCachedRuns = 16 << 10
 
 type (
-	clientPlugin = client.PluginBase
+	clientPlugin = client.PluginBase //nolint:unused // The SDK requires it, by an unexported method.
 	workerPlugin = worker.PluginBase
 )
 
 // A Provider connects a store to Temporal. Put it in [client.Options.Plugins],
 // or in [worker.WorkflowReplayerOptions.Plugins]. Providers share nothing.
 type Provider struct {
-	clientPlugin
+	clientPlugin //nolint:unused // As above.
 	workerPlugin
 
 	store     streambed.Store

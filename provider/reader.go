@@ -10,10 +10,6 @@ import (
 	"github.com/streambed/streambed"
 )
 
-// yieldEvery is how many records a coroutine takes before it lets others run,
-// which restarts the deadlock detector. Recorded Histories depend on it.
-const yieldEvery = 1024
-
 // A Reader reads one topic of the workflow's own stream, in workflow code. It
 // gives the same records at the same points on every replay.
 type Reader[T any] struct {
@@ -53,22 +49,25 @@ func (t Topic[T]) reader(ctx workflow.Context, start []streambed.Start, recorded
 // Next waits for the next record or notice. If ctx is cancelled it returns that
 // error and takes nothing. After a [*DecodeError] the reader goes on; any other error ends it.
 func (r *Reader[T]) Next(ctx workflow.Context) (Record[T], error) {
+	if _, err := r.wait(ctx, func() bool { return false }); err != nil {
+		return Record[T]{}, err
+	}
+	return r.take(ctx)
+}
+
+// wait reports that there is something to take, or else that there is nothing and giveUp holds.
+func (r *Reader[T]) wait(ctx workflow.Context, giveUp func() bool) (bool, error) {
 	if workflow.IsReadOnly(ctx) {
-		return Record[T]{}, ErrReadOnly
+		return false, ErrReadOnly
 	}
 	s := r.state
-	yield := s.taken%yieldEvery == yieldEvery-1
-	for {
-		err := workflow.Await(ctx, func() bool {
-			ready := !yield && (s.starved() || s.canTake())
-			yield = false
-			return ready
-		})
+	for s.breathe(ctx); ; {
+		err := workflow.Await(ctx, func() bool { return s.starved() || s.canTake() || giveUp() })
 		if err = cmp.Or(err, ctx.Err()); err != nil {
-			return Record[T]{}, err
+			return false, err
 		}
-		if s.refill(ctx); s.canTake() {
-			return r.take(ctx)
+		if s.refill(ctx); s.canTake() || giveUp() {
+			return s.canTake(), nil
 		}
 	}
 }
@@ -89,12 +88,37 @@ func (r *Reader[T]) take(ctx workflow.Context) (Record[T], error) {
 // Records yields what [Reader.Next] returns. It ends when the reader is closed,
 // or after an error that is not a [*DecodeError]. Breaking out loses nothing.
 func (r *Reader[T]) Records(ctx workflow.Context) iter.Seq2[Record[T], error] {
+	return func(yield func(Record[T], error) bool) { r.yieldUntil(ctx, func() bool { return false }, yield) }
+}
+
+// Until is [Reader.Records] for as long as a future, such as an activity's, is not
+// ready. However the future ends, the loop ends after all that was appended by
+// then, which costs one wake. Take the future's result after the loop.
+func (r *Reader[T]) Until(ctx workflow.Context, future workflow.Future) iter.Seq2[Record[T], error] {
 	return func(yield func(Record[T], error) bool) {
-		for {
-			record, err := r.Next(ctx)
-			if errors.Is(err, ErrReaderClosed) || !yield(record, err) || (err != nil && !errors.As(err, new(*DecodeError))) {
-				return
-			}
+		if !r.yieldUntil(ctx, future.IsReady, yield) {
+			return
+		}
+		if err := r.state.log.catchUp(ctx, r.state.recorded); err != nil {
+			yield(Record[T]{}, err)
+			return
+		}
+		r.yieldUntil(ctx, future.IsReady, yield)
+	}
+}
+
+// yieldUntil reports whether it stopped because there was nothing to take and done held.
+func (r *Reader[T]) yieldUntil(ctx workflow.Context, done func() bool, yield func(Record[T], error) bool) bool {
+	for {
+		var record Record[T]
+		ready, err := r.wait(ctx, done)
+		if ready {
+			record, err = r.take(ctx)
+		} else if err == nil {
+			return true
+		}
+		if errors.Is(err, ErrReaderClosed) || !yield(record, err) || (err != nil && !errors.As(err, new(*DecodeError))) {
+			return false
 		}
 	}
 }
@@ -114,6 +138,7 @@ func (r *Reader[T]) Values(ctx workflow.Context) iter.Seq2[T, error] {
 // AddToSelector adds a case that is ready whenever [Reader.Next] would not wait,
 // and calls f with what Next would return. A record is taken only if its case is
 // chosen. The case stays for later calls of Select, until the reader is closed.
+// The ctx is that of the coroutine that calls Select.
 func (r *Reader[T]) AddToSelector(ctx workflow.Context, selector workflow.Selector, f func(Record[T], error)) {
 	s := r.state
 	if s.ready == nil {
@@ -123,6 +148,7 @@ func (r *Reader[T]) AddToSelector(ctx workflow.Context, selector workflow.Select
 	s.rearm(ctx)
 	selector.AddReceive(s.ready, func(token workflow.ReceiveChannel, _ bool) {
 		token.ReceiveAsync(nil)
+		s.breathe(ctx)
 		// Another coroutine may have taken the record since the case became ready.
 		if s.refill(ctx); s.selected && s.canTake() {
 			f(r.take(ctx))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -82,8 +83,8 @@ func TestReadersShareUntilClosed(t *testing.T) {
 		two.Close()
 		_, err := one.Next(ctx)
 		got = append(got, fmt.Sprint(errors.Is(err, provider.ErrReaderClosed)))
-		for range one.Records(ctx) {
-			got = append(got, "a closed reader yielded")
+		for _, err := range one.Records(ctx) {
+			got = append(got, fmt.Sprint("a closed reader yielded ", err))
 		}
 		fresh := tokens.Reader(ctx)
 		one.Close()
@@ -205,7 +206,7 @@ func TestOtherTopicsCostNoWake(t *testing.T) {
 		decisions.Reader(ctx)
 		return true, act(ctx, numbered("t", 100)).Get(ctx, nil)
 	}, sendAll)
-	require.Zero(t, r.count("", enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED))
+	require.Zero(t, r.count(enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED))
 }
 
 // slowReads fails reads while broken, and otherwise takes longer than the deadlock detector allows.
@@ -236,26 +237,45 @@ func TestStoreTroubleFailsOnlyTheTask(t *testing.T) {
 	})
 	require.Equal(t, []string{"a"}, result[[]string](r, r.start()))
 	r.awaitFailedTask("the disk is away")
-	require.Equal(t, 1, r.count("", enumspb.EVENT_TYPE_WORKFLOW_TASK_FAILED))
+	require.Equal(t, 1, r.count(enumspb.EVENT_TYPE_WORKFLOW_TASK_FAILED))
 }
 
-func TestReaderCatchesUpOnManyRecords(t *testing.T) {
+func TestBacklogOutlastsTheDeadlockDetector(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	const count = 100_000
-	r.append(numbered("t", count)...)
-	require.Equal(t, count, runAndReplay(r, func(ctx workflow.Context) (n int, _ error) {
-		for value, err := range tokens.Reader(ctx).Values(ctx) {
-			if err != nil || value != fmt.Sprint("t", n) {
-				return n, fmt.Errorf("record %d is %q: %w", n, value, err)
+	const count = 20_000
+	for name, read := range map[string]func(workflow.Context, func(provider.Record[string], error)){
+		"next": func(ctx workflow.Context, f func(provider.Record[string], error)) {
+			for range count {
+				f(tokens.Reader(ctx).Next(ctx))
 			}
-			if n++; n == count {
-				break
+		},
+		"selector": func(ctx workflow.Context, f func(provider.Record[string], error)) {
+			selector := workflow.NewSelector(ctx)
+			tokens.Reader(ctx).AddToSelector(ctx, selector, f)
+			for range count {
+				selector.Select(ctx)
 			}
-		}
-		return n, nil
-	}))
-	require.Equal(t, 1, r.count("", enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			r.append(numbered("t", count)...)
+			require.Equal(t, count, runAndReplay(r, func(ctx workflow.Context) (n int, _ error) {
+				read(ctx, func(record provider.Record[string], err error) {
+					if must(err); record.Value == fmt.Sprint("t", n) {
+						n++
+					}
+					// Two seconds in all, which is twice what the detector allows at a stretch.
+					if n%1000 == 0 {
+						time.Sleep(100 * time.Millisecond)
+					}
+				})
+				return n, nil
+			}))
+			require.Equal(t, 1, r.count(enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED))
+		})
+	}
 }
 
 func TestStraySignalIsNotAWake(t *testing.T) {
@@ -265,4 +285,30 @@ func TestStraySignalIsNotAWake(t *testing.T) {
 	require.NoError(t, r.client.SignalWorkflow(r.ctx, r.queue, "", "streambed.wake", "nonsense"))
 	r.append("real")
 	require.Equal(t, []string{"real"}, result[[]string](r, run))
+}
+
+func TestUntilEndsAfterTheLastRecord(t *testing.T) {
+	t.Parallel()
+	got := runAndReplay(newRig(t), func(ctx workflow.Context) (got []string, _ error) {
+		read := func(running workflow.Future) {
+			for record, err := range tokens.Reader(ctx).Until(ctx, running) {
+				must(err)
+				got = append(got, record.Value)
+			}
+			got = append(got, fmt.Sprint("failed: ", running.Get(ctx, nil) != nil))
+		}
+		over := act(ctx, []string{"before the reader opened"})
+		must(over.Get(ctx, nil))
+		read(over)
+		read(act(ctx, []string{}))
+		read(act(ctx, []string{"a", "b", "fail"}))
+		read(workflow.ExecuteLocalActivity(workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: patience}), sendAll, []string{"local"}))
+		return got, nil
+	}, func(ctx context.Context, values []string) error {
+		if must(sendAll(ctx, values)); slices.Contains(values, "fail") {
+			return temporal.NewNonRetryableApplicationError("gave up", "", nil)
+		}
+		return nil
+	})
+	require.Equal(t, []string{"before the reader opened", "failed: false", "failed: false", "a", "b", "fail", "failed: true", "local", "failed: false"}, got)
 }

@@ -20,7 +20,8 @@ type reader struct {
 	// the run has been shown: records never change, so the reader holds them back.
 	ahead   []streambed.Record
 	scanned streambed.Cursor
-	taken   int
+	// taken counts the records since the reader last yielded.
+	taken int
 	// gap is the notice to give before anything else, if any.
 	gap *streambed.Record
 	// err ends the reader.
@@ -172,5 +173,21 @@ func (r *reader) rearm(ctx workflow.Context) {
 	if r.selected {
 		r.refill(ctx)
 		_ = r.arm() // Once filled, it cannot fail.
+	}
+}
+
+// yieldEvery is how many records a reader takes before it lets other coroutines run. Recorded Histories depend on it.
+const yieldEvery = 1024
+
+// breathe yields now and then, which restarts the deadlock detector: a long backlog never blocks otherwise.
+func (r *reader) breathe(ctx workflow.Context) {
+	if r.taken >= yieldEvery {
+		r.taken = 0
+		asked := 0
+		// The one error is a cancelled ctx, which the caller meets next.
+		_ = workflow.Await(ctx, func() bool {
+			asked++
+			return asked > 1
+		})
 	}
 }

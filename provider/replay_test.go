@@ -69,7 +69,7 @@ func TestReplayResuppliesRecords(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, read, answer)
 		require.Equal(t, stream, s.all(r), "nothing is published again")
-		require.Zero(t, r.count("", enumspb.EVENT_TYPE_WORKFLOW_TASK_FAILED))
+		require.Zero(t, r.count(enumspb.EVENT_TYPE_WORKFLOW_TASK_FAILED))
 		return
 	}
 

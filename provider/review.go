@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// A stream that is open is reviewed twice in its namespace's retention, so that
+	// A stream that is open is reviewed four times in its namespace's retention, so that
 	// its owner is seen to close before it is gone, and within these bounds.
 	soonestReview = time.Second
 	latestReview  = time.Hour
@@ -62,7 +62,7 @@ func (s server) examine(ctx context.Context, stream *streambed.Info, review *str
 	if namespace.id == "" || (stream.Cluster != "" && stream.Cluster != namespace.id) {
 		return nil
 	}
-	every := min(max(namespace.retention/2, soonestReview), latestReview)
+	every := min(max(namespace.retention/4, soonestReview), latestReview)
 	review.Next = now.Add(every)
 	expires := stream.ClosedAt.Add(namespace.retention)
 	switch {
@@ -89,11 +89,12 @@ func (s server) examine(ctx context.Context, stream *streambed.Info, review *str
 		return err
 	}
 	// The same address can lead to another cluster since the namespace was last described.
-	if s.askNamespace(ctx).id != stream.Cluster {
+	switch {
+	case s.askNamespace(ctx).id != stream.Cluster:
 		review.Forget = nil
-	} else if expired && s.p.options.keep {
+	case expired && s.p.options.keep:
 		review.Next = now.AddDate(0, 1, 0)
-	} else if expired {
+	case expired:
 		return s.p.store.Delete(ctx, stream.ID)
 	}
 	return nil

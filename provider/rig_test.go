@@ -16,6 +16,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
@@ -40,7 +41,7 @@ type rig struct {
 	ctx     context.Context
 	dir     string
 	queue   string
-	store   streambed.Store
+	store   *engine.Store
 	streams *provider.Provider
 	client  client.Client
 	workers []worker.Worker
@@ -48,6 +49,7 @@ type rig struct {
 	wrapStore func(streambed.Store) streambed.Store
 	configure []func(*client.Options)
 	options   worker.Options
+	provider  []provider.Option
 }
 
 type option func(*rig)
@@ -57,7 +59,8 @@ func onQueue(queue string) option { return func(r *rig) { r.queue = queue } }
 func withStore(wrap func(streambed.Store) streambed.Store) option {
 	return func(r *rig) { r.wrapStore = wrap }
 }
-func withWorker(options worker.Options) option { return func(r *rig) { r.options = options } }
+func withWorker(options worker.Options) option       { return func(r *rig) { r.options = options } }
+func withProvider(options ...provider.Option) option { return func(r *rig) { r.provider = options } }
 func withClient(f func(*client.Options)) option {
 	return func(r *rig) { r.configure = append(r.configure, f) }
 }
@@ -90,9 +93,9 @@ func newRig(t *testing.T, options ...option) *rig {
 	store, err := engine.Open(r.dir, engine.Options{})
 	require.NoError(t, err)
 	if r.store = store; r.wrapStore != nil {
-		r.streams = provider.New(r.wrapStore(store))
+		r.streams = provider.New(r.wrapStore(store), r.provider...)
 	} else {
-		r.streams = provider.New(store)
+		r.streams = provider.New(store, r.provider...)
 	}
 	clientOptions := clientOptions(r.streams)
 	for _, f := range r.configure {
@@ -188,13 +191,18 @@ func (r *rig) describe() streambed.Info {
 }
 
 // all reads every topic until the stream ends.
-func (r *rig) all(start streambed.Start) (shown []string) {
+func (r *rig) all(start streambed.Start) []string {
 	r.t.Helper()
-	for record, err := range r.stream().Subscribe(r.ctx, start) {
-		require.NoError(r.t, err, "after %q", shown)
+	return showAll(r.t, r.stream().Subscribe(r.ctx, start))
+}
+
+func showAll(t *testing.T, records iter.Seq2[provider.Record[converter.EncodedValue], error]) (shown []string) {
+	t.Helper()
+	for record, err := range records {
+		require.NoError(t, err, "after %q", shown)
 		typed := provider.Record[string]{Kind: record.Kind}
 		if record.Value.HasValue() {
-			require.NoError(r.t, record.Value.Get(&typed.Value))
+			require.NoError(t, record.Value.Get(&typed.Value))
 		}
 		shown = append(shown, show(typed))
 	}
@@ -248,8 +256,8 @@ func (r *rig) history(runID string) *historypb.History {
 	return history
 }
 
-func (r *rig) count(runID string, kind enumspb.EventType) (n int) {
-	for _, event := range r.history(runID).GetEvents() {
+func (r *rig) count(kind enumspb.EventType) (n int) {
+	for _, event := range r.history("").GetEvents() {
 		if event.GetEventType() == kind {
 			n++
 		}
@@ -257,18 +265,17 @@ func (r *rig) count(runID string, kind enumspb.EventType) (n int) {
 	return n
 }
 
-// awaitEvent returns the first event of the current run that is of this kind and whose text has part.
-func (r *rig) awaitEvent(kind enumspb.EventType, part string) *historypb.HistoryEvent {
+// awaitEvent waits for an event of the current run that is of this kind and whose text has part.
+func (r *rig) awaitEvent(kind enumspb.EventType, part string) {
 	r.t.Helper()
 	for events := r.client.GetWorkflowHistory(r.ctx, r.queue, "", true, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
 		event, err := events.Next()
 		require.NoError(r.t, err, "no %s with %q", kind, part)
 		if event.GetEventType() == kind && strings.Contains(event.String(), part) {
-			return event
+			return
 		}
 	}
 	require.Fail(r.t, fmt.Sprintf("the run closed with no %s with %q", kind, part))
-	return nil
 }
 
 func (r *rig) awaitFailedTask(part string) {

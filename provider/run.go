@@ -40,7 +40,7 @@ func (l *link) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowIn
 func runOf(ctx workflow.Context) *run {
 	r, ok := ctx.Value(runKey{}).(*run)
 	if !ok {
-		failTask(fmt.Errorf("%w: put the provider in the Plugins of the worker's client, or of the WorkflowReplayer", ErrNoProvider))
+		failTask(fmt.Errorf("%w: put the provider in the Plugins of the worker's client or of the WorkflowReplayer; in a test environment, call providertest.New", ErrNoProvider))
 	}
 	return r
 }

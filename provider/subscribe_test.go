@@ -44,7 +44,7 @@ func TestSubscribeStartsAndTopics(t *testing.T) {
 	require.Len(t, collect(t, r.stream().Subscribe(r.ctx, streambed.Beginning())), 6)
 }
 
-// following counts the reads that have found their start.
+// following tells when a read has found its start.
 type following struct {
 	streambed.Store
 	started chan struct{}

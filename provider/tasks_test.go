@@ -58,7 +58,7 @@ func TestEagerStartAndTaskHeartbeats(t *testing.T) {
 	run := r.startWith(client.StartWorkflowOptions{EnableEagerStart: true, WorkflowTaskTimeout: 3 * time.Second})
 	require.Equal(t, []string{"before", "after"}, r.all(streambed.Beginning()))
 	require.NoError(t, run.Get(r.ctx, nil))
-	require.Greater(t, r.count("", enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED), 1, "the task heartbeats")
+	require.Greater(t, r.count(enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED), 1, "the task heartbeats")
 }
 
 func TestSpeculativeTaskThatPublishesIsKept(t *testing.T) {
@@ -78,11 +78,11 @@ func TestSpeculativeTaskThatPublishesIsKept(t *testing.T) {
 		update, err := r.client.UpdateWorkflow(r.ctx, client.UpdateWorkflowOptions{WorkflowID: r.queue, UpdateName: "refused", WaitForStage: client.WorkflowUpdateStageCompleted})
 		require.NoError(t, err)
 		require.ErrorContains(t, update.Get(r.ctx, nil), "no")
-		return r.count("", enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED)
+		return r.count(enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED)
 	}
 	reject()
 	require.EqualValues(t, 1, r.describe().End)
-	r.eventually(func() bool { return r.count("", enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED) == 3 }, "the forced task completes")
+	r.eventually(func() bool { return r.count(enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED) == 3 }, "the forced task completes")
 	require.Equal(t, 3, reject(), "a rejection that publishes nothing still costs no event")
 	r.signal("stop")
 	require.Equal(t, []string{"once"}, r.all(streambed.Beginning()))

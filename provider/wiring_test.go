@@ -178,7 +178,7 @@ func TestTwoStoresOnOneQueue(t *testing.T) {
 			other := newRig(t, onQueue(home.queue)).serve(wf)
 			home.signal("go")
 			if name == "later run" {
-				home.eventually(func() bool { return home.count("", enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED) == 0 }, "the next run")
+				home.eventually(func() bool { return home.count(enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED) == 0 }, "the next run")
 			}
 			home.awaitFailedTask("ErrWrongStore")
 			home.serve(wf)
@@ -255,5 +255,5 @@ func TestUndrainedPublishFailsTheTask(t *testing.T) {
 	r.start()
 	r.awaitFailedTask("ErrNotDrained")
 	r.awaitFailedTask("no strict header")
-	require.Zero(t, r.count("", enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED))
+	require.Zero(t, r.count(enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED))
 }

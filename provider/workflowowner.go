@@ -22,16 +22,20 @@ func (s workflowOwner) look(ctx context.Context, name streambed.Name, hint strin
 		return sighting{}, err
 	}
 	if name.Run != "" && name.Run != current.First {
-		switch named, namedErr := s.locate(ctx, &execution{WorkflowId: name.ID, RunId: cmp.Or(hint, name.Run)}, false); {
-		case isNotFound(namedErr):
+		from := cmp.Or(hint, name.Run)
+		named, namedErr := s.locate(ctx, &execution{WorkflowId: name.ID, RunId: from}, false)
+		if namedErr != nil || named.First != current.First {
+			past := sighting{name: name, home: named.Home, past: true}
+			if namedErr == nil {
+				past.name.Run = named.First
+				past.outcome, namedErr = s.lastOutcome(ctx, name, from)
+			}
+			if !isNotFound(namedErr) {
+				return past, namedErr
+			}
 			// With another chain under its id, it is over, if it ever was in this cluster.
-			return sighting{name: name, outcome: streambed.Ended, past: true, unseen: true}, err
-		case namedErr != nil:
-			return sighting{}, namedErr
-		case named.First != current.First:
-			outcome, err := s.lastOutcome(ctx, name, cmp.Or(hint, name.Run))
-			name.Run = named.First
-			return sighting{name: name, home: named.Home, outcome: outcome, past: true}, err
+			past.outcome, past.unseen = streambed.Ended, true
+			return past, err
 		}
 	}
 	name.Run = current.First
@@ -86,9 +90,6 @@ func (s server) lastOutcome(ctx context.Context, name streambed.Name, from strin
 	run := &execution{WorkflowId: name.ID, RunId: from}
 	for {
 		next, outcome, err := s.endOf(ctx, run, false)
-		if isNotFound(err) {
-			return streambed.Ended, nil
-		}
 		if err == nil && outcome == "" {
 			err = fmt.Errorf("streambed: run %s of %s is open, but is not the newest", run.GetRunId(), name)
 		}
