@@ -99,7 +99,7 @@ func (h *Head) putSegment(tx *Tx, before segment.Sum, records []streambed.Record
 // advance moves the head over one segment.
 func (h *Head) advance(records []streambed.Record, bodyBytes int) {
 	h.End += int64(len(records))
-	h.Sum = h.Sum.Add(records)
+	h.Sum = h.Add(records)
 	h.Newest = records[len(records)-1].Time.UnixMilli()
 	if isLoose(len(records), bodyBytes) {
 		h.Loose++

@@ -94,13 +94,15 @@ func (s *Stream) wrote(p *producer, records []streambed.Record, bodyBytes int) {
 func (h *Head) compareRepeats(view View, p *producer, req *streambed.AppendRequest, entries []streambed.Entry) (int64, error) {
 	last := req.Sequence + int64(len(entries)) - 1
 	var records []streambed.Record
-	err := h.cover(view, max(p.earliest(req.Sequence), h.Base), Ascending, func(seg *segment.Segment) (_ bool, err error) {
+	// Below this a segment can hold the same sequences, from before the producer was forgotten.
+	from := max(p.earliest(req.Sequence), h.Base)
+	err := h.cover(view, from, Ascending, func(seg *segment.Segment) (_ bool, err error) {
 		if records, err = h.decode(seg, records[:0]); err != nil {
 			return false, err
 		}
 		for i := range records {
 			r := &records[i]
-			if r.Producer != req.Producer || r.Attempt != req.Attempt || r.Sequence < req.Sequence || r.Offset < h.Base {
+			if r.Producer != req.Producer || r.Attempt != req.Attempt || r.Sequence < req.Sequence || r.Offset < from {
 				continue
 			}
 			if r.Sequence > last {

@@ -1,0 +1,175 @@
+package fuzz
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/streambed/streambed"
+)
+
+// A modelChain is the part of a model that follows a workflow's tasks and runs.
+type modelChain struct {
+	stages []modelStage
+	// runs are those that are not forgotten. nextFrom is where the next one's records start.
+	runs     map[string]*modelRun
+	live     *modelRun
+	nextFrom int64
+	replaced int64
+	carried  map[string]streambed.Cursor
+	// reader is the live run's, if it has one, and place is where that starts.
+	reader *streambed.Reader
+	place  streambed.Place
+}
+
+type modelStage struct {
+	task    streambed.Task
+	effects streambed.Effects
+}
+
+type modelRun struct {
+	streambed.Run
+	// origin is where its History's records begin, and carried what it began with.
+	origin   int64
+	carried  map[string]streambed.Cursor
+	receipts map[string]streambed.Receipt
+	// shown is all that it must be able to replay.
+	shown []modelShown
+}
+
+type modelShown struct {
+	from streambed.Cursor
+	wake streambed.Wake
+}
+
+func (m *model) staged(task streambed.Task) int {
+	return slices.IndexFunc(m.stages, func(s modelStage) bool { return s.task.ID == task.ID })
+}
+
+func (m *model) receipt(task streambed.Task) (receipt streambed.Receipt, ok bool) {
+	if run := m.runs[task.Run]; run != nil {
+		receipt, ok = run.receipts[task.ID]
+	}
+	return receipt, ok
+}
+
+func (m *model) stage(s modelStage) {
+	if _, done := m.receipt(s.task); !done && m.staged(s.task) < 0 {
+		m.stages = append(m.stages, s)
+	}
+}
+
+func (m *model) drop(task streambed.Task) {
+	m.stages = slices.DeleteFunc(m.stages, func(s modelStage) bool { return s.task.ID == task.ID })
+}
+
+func (m *model) promote(task streambed.Task) (streambed.Receipt, error) {
+	if at := m.staged(task); at > 0 {
+		return streambed.Receipt{}, streambed.ErrEarlierStage
+	} else if receipt, done := m.receipt(task); done {
+		return receipt, nil
+	} else if at < 0 {
+		return receipt, streambed.ErrNoStage
+	}
+	effects := m.stages[0].effects
+	m.drop(task)
+	if m.live == nil || m.live.ID != task.Run {
+		m.beginRun(task.Run, effects.Replaces)
+	}
+	receipt := streambed.Receipt{From: m.end, To: m.end + int64(len(effects.Entries))}
+	m.live.receipts[task.ID] = receipt
+	for _, stopped := range effects.Carry {
+		carried := map[string]streambed.Cursor{}
+		maps.Copy(carried, m.carried)
+		carried[stopped.Topic], m.carried = stopped.At, carried
+	}
+	if effects.Watch != nil {
+		m.reader = nil
+		for _, reader := range effects.Watch.Readers {
+			m.add("", m.replaced+1, effects.Entries[:reader.Published])
+			effects.Entries = effects.Entries[reader.Published:]
+			start := reader.Start
+			if start.Origin == streambed.FromCarried {
+				start = streambed.After(m.carried[reader.Topics[0]])
+			}
+			m.reader, m.place = &reader, streambed.Place{Reader: reader.ID, From: m.resolve(start, reader.Topics), Base: m.base, End: m.end}
+		}
+	}
+	m.add("", m.replaced+1, effects.Entries)
+	if effects.Policy != nil {
+		m.policy = *effects.Policy
+	}
+	m.applyPolicy()
+	m.base = max(m.base, min(effects.Truncate, m.end))
+	if m.closed == "" {
+		m.closed = effects.Close
+	}
+	if effects.EndsRun || m.closed != "" {
+		m.endRun()
+	}
+	return receipt, nil
+}
+
+func (m *model) endRun() {
+	if m.live != nil {
+		m.live.To, m.nextFrom = m.end, m.end
+	}
+	m.live, m.reader = nil, nil
+}
+
+func (m *model) enterRun(id string) *modelRun {
+	m.endRun()
+	if m.runs[id] == nil {
+		m.runs[id] = &modelRun{
+			Run: streambed.Run{ID: id, From: m.nextFrom}, origin: m.nextFrom, carried: m.carried, receipts: map[string]streambed.Receipt{},
+		}
+	}
+	m.live = m.runs[id]
+	return m.live
+}
+
+func (m *model) beginRun(id string, replaces *streambed.Replacement) {
+	if replaces == nil {
+		m.enterRun(id)
+		return
+	}
+	old := m.runs[replaces.Run]
+	if old == nil && replaces.Continued {
+		old = new(modelRun)
+	} else if old == nil {
+		old = m.enterRun(replaces.Run)
+	}
+	run, from := m.enterRun(id), old.origin
+	if replaces.Reset {
+		run.ResetFrom, run.origin = replaces.Run, old.origin
+		for source := old; source != nil; source = m.runs[source.ResetFrom] {
+			if kept, ok := source.receipts[replaces.Kept.ID]; ok {
+				from = kept.To
+			}
+		}
+	}
+	run.carried, m.carried = old.carried, old.carried
+	m.replaced, m.closed = m.replaced+1, ""
+	delete(m.written, "")
+	m.notice("", m.replaced+1, from)
+}
+
+func (m *model) reconcile(outcome streambed.Outcome) error {
+	if len(m.stages) > 0 {
+		return streambed.ErrEarlierStage
+	}
+	if m.closed = outcome; outcome != "" {
+		m.endRun()
+	}
+	return nil
+}
+
+func (m *model) forget(id string) {
+	for _, run := range m.runs {
+		if run.ResetFrom == id || (run == m.live && run.ID == id) {
+			return
+		}
+	}
+	delete(m.runs, id)
+	maps.DeleteFunc(m.written, func(producer string, _ []streambed.Record) bool { return strings.HasPrefix(producer, id+"/") })
+}
