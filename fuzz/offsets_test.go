@@ -3,7 +3,10 @@ package fuzz
 import (
 	"context"
 	"errors"
+	"flag"
+	"fmt"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"reflect"
 	"testing"
@@ -18,47 +21,64 @@ import (
 
 const (
 	// offsetsMaxInput and offsetsMaxReopens bound the time of one execution.
-	offsetsMaxInput   = 3000
+	offsetsMaxInput   = 600
 	offsetsMaxReopens = 2
 	// offsetsStoreUses is how many executions share a store, each with a stream of its
 	// own. Opening one is slow, and so is reading one that has seen many deletions.
 	offsetsStoreUses = 20
 )
 
+var offsetsSeeds = flag.Int("long-runs", 24, "how many long runs TestOffsetsOverLongRuns makes")
+
 // FuzzOffsets reads its input as a list of operations, does each to the engine and
 // to a naive model, and compares every answer.
 func FuzzOffsets(f *testing.F) {
-	for seed := range uint64(96) {
-		random := rand.New(rand.NewPCG(seed, 0))
-		// Most are short, for the fuzzer to vary quickly.
-		input := make([]byte, []int{100, 200, 400, offsetsMaxInput}[seed%4])
-		for i := range input {
-			input[i] = byte(random.Uint32())
-		}
-		f.Add(input)
+	// Short, for the fuzzer to vary quickly.
+	for seed := range 48 {
+		f.Add(offsetsInput(seed, 40+4*seed))
 	}
 	shared := new(offsetsStore)
 	f.Cleanup(func() { require.NoError(f, shared.close()) })
-	f.Fuzz(func(t *testing.T, input []byte) {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-		defer cancel()
-		x := &offsetsTrial{offsetsStore: shared, t: t, ctx: ctx, input: input[:min(len(input), offsetsMaxInput)]}
-		if shared.uses%offsetsStoreUses == 0 || shared.dirty {
-			x.ok(shared.close())
-			x.open(vfs.NewMem())
-		}
-		shared.uses, shared.dirty = shared.uses+1, true
-		defer x.unfollow()
-		x.create()
-		for operations := x.operations(); len(x.input) > 0; x.compareInfo() {
-			offsetsPick(x, operations...)()
-		}
-		x.tidy()
-		x.replay()
-		x.readFrom(streambed.ReadRequest{}, offsetsMaxInput)
-		x.ok(x.Delete(ctx, x.m.id))
-		shared.dirty = false
-	})
+	f.Fuzz(func(t *testing.T, input []byte) { shared.try(t, input[:min(len(input), offsetsMaxInput)]) })
+}
+
+// TestOffsetsOverLongRuns reaches the many runs, pins and merges that a short input cannot.
+func TestOffsetsOverLongRuns(t *testing.T) {
+	shared := new(offsetsStore)
+	t.Cleanup(func() { require.NoError(t, shared.close()) })
+	for seed := range *offsetsSeeds {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { shared.try(t, offsetsInput(seed, 3000)) })
+	}
+}
+
+func offsetsInput(seed, size int) []byte {
+	random, input := rand.New(rand.NewPCG(uint64(seed), 0)), make([]byte, size)
+	for i := range input {
+		input[i] = byte(random.Uint32())
+	}
+	return input
+}
+
+func (s *offsetsStore) try(t *testing.T, input []byte) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	x := &offsetsTrial{offsetsStore: s, t: t, ctx: ctx, input: input}
+	if s.uses%offsetsStoreUses == 0 || s.dirty {
+		x.ok(s.close())
+		x.open(vfs.NewMem())
+	}
+	s.uses, s.dirty = s.uses+1, true
+	defer x.unfollow()
+	x.create()
+	for operations := x.operations(); len(x.input) > 0; x.compareInfo() {
+		offsetsPick(x, operations...)()
+	}
+	x.unfollow()
+	x.tidy()
+	x.replay()
+	x.readFrom(streambed.ReadRequest{}, math.MaxInt)
+	x.ok(x.Delete(ctx, x.m.id))
+	s.dirty = false
 }
 
 type offsetsStore struct {
