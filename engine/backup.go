@@ -52,7 +52,10 @@ func (s *Store) Backup(ctx context.Context, dir string) error {
 // checkpoint does not use guard: Pebble panics if it cannot sync the copy, which does the store no harm.
 func (s *Store) checkpoint(path string) (err error) {
 	defer func() {
-		if p := recover(); p != nil {
+		p := recover()
+		if cause, ok := p.(error); ok {
+			err = cause
+		} else if p != nil {
 			err = fmt.Errorf("pebble: %v", p)
 		}
 	}()

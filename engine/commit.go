@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -149,7 +150,7 @@ func (c *committer) loop() {
 }
 
 func (c *committer) sync(batch *pebble.Batch) error {
-	if err := context.Cause(c.store.healthy); err != nil {
+	if err := cmp.Or(context.Cause(c.store.healthy), c.store.stall()); err != nil {
 		return err
 	}
 	// Not Apply, which hands a failed sync to the logger and then returns nil.

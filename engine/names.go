@@ -137,13 +137,13 @@ func (s *Store) List(ctx context.Context, req streambed.ListRequest) (infos []st
 		}
 		for _, entry := range listed {
 			// A stream deleted or adopted since the scan is left out.
-			info, err := s.Describe(ctx, entry.ID)
-			if err == nil && info.Name == entry.Name {
+			switch info, err := s.Describe(ctx, entry.ID); {
+			case err == nil && info.Name == entry.Name:
 				infos = append(infos, info)
-			} else if isCorrupt(err) {
+			case isCorrupt(err):
 				// Listed all the same, so that it can be found and deleted.
 				infos = append(infos, streambed.Info{ID: entry.ID, Name: entry.Name})
-			} else if err != nil && !errors.Is(err, streambed.ErrNotFound) {
+			case err != nil && !errors.Is(err, streambed.ErrNotFound):
 				return nil, err
 			}
 		}

@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 	"fmt"
-	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -23,7 +21,8 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		MemTableSize:       uint64(s.budget.memTable),
 		// A range deletion frees nothing until it is flushed.
 		FlushDelayDeleteRange: 30 * time.Second,
-		L0StopWritesThreshold: 32,
+		// Out of reach: see stall.
+		L0StopWritesThreshold: 1000,
 		Logger:                pebbleLogger{s},
 		EventListener:         s.listener(),
 	}
@@ -39,33 +38,18 @@ const reportEvery = time.Minute
 
 func (s *Store) listener() *pebble.EventListener {
 	damage, failure := rate.Sometimes{Interval: reportEvery}, rate.Sometimes{Interval: reportEvery}
-	// stuck is set while the last compaction to end met damage.
-	var stuck atomic.Bool
 	return &pebble.EventListener{
 		// The default ends the process. The read that met the damage returns it as an error.
 		DataCorruption: func(info pebble.DataCorruptionInfo) {
-			damage.Do(func() { s.log.Error("streambed: damaged file", "path", info.Path, "error", info.Details) })
+			damage.Do(func() { s.log.Error("streambed: damaged file", "path", info.Path, "error", info.Details.Error()) })
 		},
 		BackgroundError: func(err error) {
 			if s.serving.Err() == nil {
-				failure.Do(func() { s.log.Error("streambed: background work failed", "error", err) })
+				failure.Do(func() { s.log.Error("streambed: background work failed", "error", err.Error()) })
 			}
 		},
-		FlushEnd: func(info pebble.FlushInfo) {
-			if len(info.Output) > 0 {
-				s.retries.flushes.Store(0)
-			}
-		},
-		CompactionEnd: func(info pebble.CompactionInfo) {
-			if stuck.Store(pebble.IsCorruptionError(info.Err)); info.Err == nil {
-				s.retries.errors.Store(0)
-			}
-		},
-		WriteStallBegin: func(info pebble.WriteStallBeginInfo) {
-			if stuck.Load() && strings.Contains(info.Reason, "L0") {
-				s.fail(fmt.Errorf("%w: writes wait for a table that cannot be compacted", ErrDamaged))
-			}
-		},
+		FlushEnd:      s.retries.flushEnded,
+		CompactionEnd: s.retries.compactionEnded,
 	}
 }
 

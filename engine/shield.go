@@ -77,6 +77,16 @@ func (d *shield) Rename(old, path string) error {
 	return d.store.vital(func() error { return d.FS.Rename(old, path) })
 }
 
+// List cannot fail, since Open would then leave goroutines running on a database that it has freed.
+func (d *shield) List(path string) ([]string, error) {
+	names, err := d.FS.List(path)
+	if err != nil && d.covers(path) {
+		d.store.fail(err)
+		return nil, nil
+	}
+	return names, err
+}
+
 // Remove keeps everything after a failure, when what Pebble thinks obsolete may be the only copy.
 func (d *shield) Remove(path string) error {
 	if d.covers(path) && d.store.failed() {
@@ -104,63 +114,3 @@ func (d *shield) Open(path string, options ...vfs.OpenOption) (vfs.File, error) 
 }
 
 func isTable(path string) bool { return strings.HasSuffix(path, ".sst") }
-
-// A shieldedFile passes every change through do, which may skip it or hide its error.
-type shieldedFile struct {
-	// File is an empty stand-in if the real one could not be opened.
-	vfs.File
-	do func(change func() error) error
-	// room, if set, can refuse a write.
-	room func(bytes int) error
-}
-
-func (f *shieldedFile) open(open func() (vfs.File, error)) error {
-	return f.do(func() error {
-		file, err := open()
-		if err == nil {
-			f.File = file
-		}
-		return err
-	})
-}
-
-func (f *shieldedFile) Write(p []byte) (int, error) {
-	err := f.do(func() (err error) {
-		if f.room != nil {
-			err = f.room(len(p))
-		}
-		if err == nil {
-			_, err = f.File.Write(p)
-		}
-		return err
-	})
-	if err != nil {
-		return 0, err
-	}
-	return len(p), nil
-}
-
-func (f *shieldedFile) Sync() error     { return f.do(f.File.Sync) }
-func (f *shieldedFile) SyncData() error { return f.do(f.File.SyncData) }
-
-func (f *shieldedFile) SyncTo(length int64) (full bool, err error) {
-	err = f.do(func() (err error) {
-		full, err = f.File.SyncTo(length)
-		return err
-	})
-	return full, err
-}
-
-func (f *shieldedFile) Stat() (vfs.FileInfo, error) {
-	info, err := f.File.Stat()
-	if err != nil && f.do(func() error { return err }) == nil {
-		return vfs.NewMemFile(nil).Stat()
-	}
-	return info, err
-}
-
-// Close releases the file even after a failure.
-func (f *shieldedFile) Close() error {
-	err := f.File.Close()
-	return f.do(func() error { return err })
-}

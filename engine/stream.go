@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -105,6 +107,9 @@ func (s *Store) load(ctx context.Context, st *stream) error {
 		return err
 	}
 	state, err := index.Load(view{s.db, st.id}, st.id)
+	if errors.Is(err, streambed.ErrNotFound) {
+		err = cmp.Or(index.Remains(view{s.db, st.id}, st.id), err)
+	}
 	if err != nil {
 		return err
 	}

@@ -4,34 +4,13 @@ import (
 	"context"
 	"errors"
 	"io"
-	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-const (
-	// flushCategory marks the tables that a flush writes.
-	flushCategory vfs.DiskWriteCategory = "pebble-memtable-flush"
-	// maxFlushFailures in a row stop the store, whose writers would otherwise wait for ever.
-	maxFlushFailures = 6
-	// The pause after an error on a table doubles from a millisecond this many times.
-	maxPauseDoublings = 8
-)
-
-// retries paces Pebble, which repeats a failed flush or compaction at once and without end.
-// Its event listener cannot: that is called with the database's lock held.
-type retries struct{ errors, flushes atomic.Int32 }
-
-// pause returns err after a while, or as soon as ctx ends.
-func (r *retries) pause(ctx context.Context, err error) error {
-	select {
-	case <-time.After(time.Millisecond << min(r.errors.Add(1)-1, maxPauseDoublings)):
-	case <-ctx.Done():
-	}
-	return err
-}
+// flushCategory marks the tables that a flush writes.
+const flushCategory vfs.DiskWriteCategory = "pebble-memtable-flush"
 
 func (d *shield) createTable(category vfs.DiskWriteCategory, create func() (vfs.File, error)) (vfs.File, error) {
 	s := d.store
@@ -71,7 +50,7 @@ func (s *Store) flushing(change func() error) error {
 	case err == nil:
 		return nil
 	case !s.opened.Load() || s.awake.Err() != nil:
-	case errors.Is(err, syscall.ENOSPC) || s.retries.flushes.Add(1) < maxFlushFailures:
+	case errors.Is(err, syscall.ENOSPC) || s.retries.flushes.Add(1) < maxFailures:
 		// Space may return, and until then reads still work.
 		return s.retries.pause(s.awake, err)
 	}

@@ -6,6 +6,14 @@ import (
 	"github.com/streambed/streambed"
 )
 
+// Remains returns a [*streambed.CorruptError] if a stream that [Load] did not find has any keys.
+func Remains(view View, id streambed.StreamID) error {
+	span := StreamSpan(id)
+	return view.Scan(span.Lo, span.Hi, Ascending, func(_, _ []byte) (bool, error) {
+		return false, &streambed.CorruptError{Stream: id, Cause: errNoHead}
+	})
+}
+
 // Purge deletes a stream that is too damaged to load. With no head to say where
 // the stream is listed, it searches every name and list.
 func Purge(tx *Tx, id streambed.StreamID) error {

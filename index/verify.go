@@ -8,6 +8,8 @@ import (
 	"github.com/streambed/streambed"
 )
 
+var errNoHead = errors.New("its head is missing")
+
 // A verifier gathers damage and goes on, so that one fault does not hide the next.
 type verifier struct {
 	view    View
@@ -51,7 +53,7 @@ func (v *verifier) head(id streambed.StreamID) (*Head, error) {
 	if err != nil {
 		return nil, err
 	} else if head == nil {
-		return nil, damage("its head is missing")
+		return nil, &streambed.CorruptError{Cause: errNoHead}
 	}
 	head.ID = id
 	return head, nil

@@ -46,8 +46,8 @@ func values[T stored](view View, id streambed.StreamID, tag byte) error {
 
 // records decodes every segment, pinned ones too, and checks that they chain without a hole from the base to the end.
 func (v *verifier) records(h *Head) error {
-	// next follows the last segment, and sum is the digest there if that one was sound.
-	var next int64
+	// The last segment was [last, next), and sum is the digest after it if it was sound.
+	var last, next int64
 	var sum *segment.Sum
 	var records []streambed.Record
 	report := func(from, to int64, cause error) { _ = v.note(h.ID, h.corrupt(from, to, cause)) }
@@ -69,10 +69,13 @@ func (v *verifier) records(h *Head) error {
 		switch from := max(next, h.Base); {
 		case seg.First > from:
 			report(from, seg.First, errMissing)
-		case seg.First == next && sum != nil && seg.Before != *sum, end == h.End && after != h.Sum:
+		case seg.First == next && sum != nil && seg.Before != *sum:
+			// Either of the two can be the wrong one.
+			report(last, end, errDigest)
+		case end == h.End && after != h.Sum:
 			report(seg.First, end, errDigest)
 		}
-		next, sum = end, &after
+		last, next, sum = seg.First, end, &after
 		return true, nil
 	}
 	span := under(streamKey(h.ID, tagSegment))
