@@ -3,7 +3,9 @@ package fuzz
 import (
 	"fmt"
 	"math"
+	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
@@ -145,4 +147,23 @@ func (x *offsetsTrial) compareInfo() {
 	if got := (facts{info.Base, info.End, info.RunFrom, info.Latest, info.Closed, info.Policy, info.Run, info.Watcher, len(info.Stages)}); got != want {
 		require.Equal(x.t, want, got)
 	}
+}
+
+// Random operations seldom put a producer's records from before and after it is forgotten in one segment.
+func TestOffsetsOfAForgottenProducerAreNotItsRepeats(t *testing.T) {
+	x := &offsetsTrial{offsetsStore: new(offsetsStore), t: t, ctx: t.Context()}
+	x.open(vfs.NewMem())
+	defer func() { x.ok(x.close()) }()
+	x.create()
+	req := streambed.AppendRequest{Stream: x.m.id, Producer: "gone/activity", Attempt: 1}
+	for req.Sequence = range int64(10) {
+		req.Entries = x.batch()
+		x.send(req)
+	}
+	x.m.forget("gone")
+	x.ok(x.Review(x.ctx, x.m.id, streambed.Review{Forget: []string{"gone"}}))
+	req.Sequence, req.Entries = 0, x.batch()
+	x.send(req)
+	x.reconcile()
+	x.send(req)
 }
