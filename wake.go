@@ -16,6 +16,8 @@ type Watch struct {
 	// Floor is the lowest offset that the run's readers, open or closed, have been
 	// placed at; Seen.Offset if none. The run pins from there up to all it is shown.
 	Floor int64 `json:"floor,omitempty"`
+	// Lineage is the run's original run id, which a reset keeps. Its wakes repeat it.
+	Lineage string `json:"lineage,omitempty"`
 	// WakeAtBase, if not 0, asks for a wake once the base has reached it.
 	WakeAtBase int64 `json:"wakeAtBase,omitempty"`
 }
@@ -75,6 +77,16 @@ type Wake struct {
 	Digest uint64 `json:"digest,string"`
 	// Places are the starts of the readers that are not yet Placed.
 	Places []Place `json:"places,omitempty"`
+	// Lineage tells a reset run which of the wakes that the server copies to it were for other runs of its chain.
+	Lineage string `json:"lineage,omitempty"`
+	// Lost is what a reset run's readers had yet to pass, and was reclaimed while no run pinned it.
+	Lost Range `json:"lost,omitzero"`
+}
+
+// A Range is the offsets from From up to, and not including, To.
+type Range struct {
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
 }
 
 // A Place is where one reader starts.

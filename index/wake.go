@@ -105,7 +105,7 @@ func (s *Stream) IssueWake(tx *Tx, req streambed.WakeRequest) (*streambed.Wake, 
 	if w.Last.Number > w.Acked && !req.Now {
 		return nil, nil
 	}
-	w.Last = streambed.Wake{Number: max(w.Last.Number, w.Acked) + 1, At: head.Latest(), Base: head.Base, Digest: head.Digest}
+	w.Last = streambed.Wake{Number: max(w.Last.Number, w.Acked) + 1, At: head.Latest(), Base: head.Base, Digest: head.Digest, Lineage: w.Lineage, Lost: w.Lost}
 	for _, reader := range w.Readers {
 		if reader.Place != nil {
 			w.Last.Places = append(w.Last.Places, *reader.Place)

@@ -1,7 +1,11 @@
 package index
 
 import (
+	"errors"
+	"slices"
+
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/segment"
 )
 
 // A watch is the outbox of the run that reads. A chain has one live run, so a stream has one watch.
@@ -15,7 +19,10 @@ type watch struct {
 	// Floor is the lowest offset that the run can read. While the watch lasts, all from there on is pinned.
 	Floor int64 `json:"floor"`
 	// WakeAtBase is the run's word too.
-	WakeAtBase int64 `json:"wakeAtBase,omitempty"`
+	WakeAtBase int64  `json:"wakeAtBase,omitempty"`
+	Lineage    string `json:"lineage,omitempty"`
+	// Lost goes in every wake until the run has been shown past it.
+	Lost streambed.Range `json:"lost,omitzero"`
 }
 
 type watchedReader struct {
@@ -49,6 +56,15 @@ func (h *Head) setWatch(tx *Tx, run string, stated *streambed.Watch, entries []s
 	if !stated.Seen.IsZero() {
 		w.Floor = min(w.Floor, stated.Floor)
 	}
+	if w.Lineage = stated.Lineage; w.Seen.Offset >= w.Lost.To {
+		w.Lost = streambed.Range{}
+	}
+	if h.Watch == nil && slices.ContainsFunc(stated.Readers, func(r streambed.Reader) bool { return r.Placed }) {
+		var err error
+		if w.Lost, err = h.lost(tx.View, stated.Seen.Offset); err != nil {
+			return err
+		}
+	}
 	known := map[int]*streambed.Place{}
 	for _, reader := range w.Readers {
 		known[reader.ID] = reader.Place
@@ -79,6 +95,19 @@ func (h *Head) setWatch(tx *Tx, run string, stated *streambed.Watch, entries []s
 		h.endWatch(tx)
 	}
 	return nil
+}
+
+// lost returns the range from the first reclaimed record at or after an offset up to
+// the base. Only a reset run begins to watch with readers that stand below the base.
+func (h *Head) lost(view View, from int64) (streambed.Range, error) {
+	if from >= h.Base {
+		return streambed.Range{}, nil
+	}
+	err := h.cover(view, from, Ascending, func(seg *segment.Segment) (bool, error) { return seg.End < h.Base, nil })
+	if hole, ok := errors.AsType[*streambed.TruncatedError](err); ok {
+		return streambed.Range{From: hole.Offset, To: h.Base}, nil
+	}
+	return streambed.Range{}, err
 }
 
 // endWatch narrows the watch's pin to what the run may have been shown.

@@ -111,7 +111,8 @@ func (a *attempt) wake(ctx context.Context, info *activity.Info) error {
 
 // ActivityStream returns the running activity's own stream, which its attempts
 // share and which ends with it. Write to it with [Topic.ProducerOn]. Others find it
-// with [Provider.Activity] or [Provider.WorkflowActivity].
+// with [Provider.Activity] or [Provider.WorkflowActivity]. A local activity's is under
+// "local/" and its id, and ends with the run.
 func ActivityStream(ctx context.Context) Stream {
 	if a := attemptOf(ctx); a != nil {
 		return a.stream(ctx, true)
@@ -129,6 +130,10 @@ func (a *attempt) stream(ctx context.Context, own bool) Stream {
 		a.link.p.willStamp(&info)
 	case own:
 		s.name.Owner, s.name.Activity = streambed.OwnerWorkflowActivity, info.ActivityID
+		if s.local {
+			// Local activities are numbered apart from the others, with the same numbers.
+			s.name.Activity = "local/" + info.ActivityID
+		}
 	}
 	return s
 }
@@ -142,7 +147,7 @@ func (a *attempt) open(ctx context.Context, stream Stream) (*opened, error) {
 	if o != nil && o.p == stream.p && stream.via == nil {
 		return o, nil
 	}
-	o, err := stream.open(ctx, true)
+	o, err := stream.open(ctx, toWrite)
 	if err == nil {
 		a.mu.Lock()
 		defer a.mu.Unlock()

@@ -197,6 +197,22 @@ func TestResetAndRetry(t *testing.T) {
 		require.Equal(t, []int64{3, 4}, notices)
 	})
 
+	t.Run("retry after an attempt that completed no task", func(t *testing.T) {
+		t.Parallel()
+		r := newRig(t).serve(func(ctx workflow.Context) error {
+			attempt := workflow.GetInfo(ctx).Attempt
+			if must(decisions.Publish(ctx, fmt.Sprint("attempt ", attempt))); attempt == 1 {
+				return errors.New("try again")
+			} else if attempt == 2 {
+				panic("this attempt times out")
+			}
+			return nil
+		})
+		r.startWith(client.StartWorkflowOptions{WorkflowRunTimeout: 4 * time.Second, RetryPolicy: &temporal.RetryPolicy{InitialInterval: time.Millisecond}})
+		values, _ := r.survivors(r.stream())
+		require.Equal(t, []string{"attempt 3"}, values)
+	})
+
 	t.Run("reset", func(t *testing.T) {
 		t.Parallel()
 		r := newRig(t)

@@ -57,6 +57,10 @@ func (l *link) codec(ctx context.Context, name streambed.Name) *codec {
 
 func (r *run) codec(ctx workflow.Context, name streambed.Name) *codec {
 	dc := r.link.converterFor(name)
+	if r.link.converter() != nil {
+		// A codec may call a service, and a task can hold many records.
+		dc = workflow.DataConverterWithoutDeadlockDetection(dc)
+	}
 	if aware, ok := dc.(workflow.ContextAware); ok {
 		dc = aware.WithWorkflowContext(ctx)
 	}

@@ -34,8 +34,9 @@ type commit struct {
 	// failure is why the task must not complete.
 	failure error
 	// retryOf is the run that this one retries. Reset says that it came of a reset, and may not have completed a task since.
-	retryOf string
-	reset   bool
+	retryOf    string
+	runAttempt int32
+	reset      bool
 	// cron and retries say that the server may follow this run with another.
 	cron, retries bool
 

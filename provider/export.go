@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/cespare/xxhash/v2"
 	historypb "go.temporal.io/api/history/v1"
 
 	"github.com/streambed/streambed"
@@ -20,15 +21,21 @@ const exportVersion = 1
 type export struct {
 	Version int              `json:"streambedExport"`
 	Name    streambed.Name   `json:"name,omitzero"`
-	From    int64            `json:"from,omitempty"`
 	To      streambed.Cursor `json:"to,omitzero"`
 	// Checks are the stream's digests at the History's wakes.
-	Checks   []exportedDigest `json:"digests,omitempty"`
-	Notices  []portableRecord `json:"notices,omitempty"`
-	Segments [][]byte         `json:"segments,omitempty"`
+	Checks  []exportedDigest `json:"digests,omitempty"`
+	Notices []portableRecord `json:"notices,omitempty"`
+	// Ranges are those of Segments, in order. Between them are records that the run could not read.
+	Ranges   []streambed.Range `json:"ranges,omitempty"`
+	Segments [][]byte          `json:"segments,omitempty"`
+	Checksum uint64            `json:"checksum,string"`
+}
 
-	// ends are the segments' end offsets.
-	ends []int64
+// sum covers what the segments' own checksums do not. It is of the values, so the file's white space is free.
+func (e export) sum() uint64 {
+	e.Segments, e.Checksum = nil, 0
+	data, _ := json.Marshal(&e) // It has no field that can fail.
+	return xxhash.Sum64(data)
 }
 
 type exportedDigest struct {
@@ -42,13 +49,16 @@ type exportedDigest struct {
 func (p *Provider) Export(ctx context.Context, w io.Writer, history *historypb.History) error {
 	e := export{Version: exportVersion}
 	var floors []int64
+	var lineage string
 	var wakes []*wakeMessage
 	for _, event := range history.GetEvents() {
-		if signal := event.GetWorkflowExecutionSignaledEventAttributes(); signal.GetSignalName() == wakeSignal {
+		if started := event.GetWorkflowExecutionStartedEventAttributes(); started != nil {
+			lineage = started.GetOriginalExecutionRunId()
+		} else if signal := event.GetWorkflowExecutionSignaledEventAttributes(); signal.GetSignalName() == wakeSignal {
 			wake, err := parseWake(signal.GetInput())
 			if err != nil {
 				return err
-			} else if wake == nil {
+			} else if wake == nil || !wake.isFor(lineage) {
 				continue
 			}
 			if wakes = append(wakes, wake); e.To.IsZero() || wake.At.Compare(e.To) > 0 {
@@ -66,6 +76,7 @@ func (p *Provider) Export(ctx context.Context, w io.Writer, history *historypb.H
 			return fmt.Errorf("streambed: exporting what the History read: %w", err)
 		}
 	}
+	e.Checksum = e.sum()
 	return json.NewEncoder(w).Encode(&e)
 }
 
@@ -77,26 +88,30 @@ func (p *Provider) fillExport(ctx context.Context, e *export, wakes []*wakeMessa
 	if err != nil {
 		return err
 	}
-	e.Name, e.From = info.Name, e.To.Offset
-	// A wake does not say whether a reader placed below the base skipped ahead. If it did not, that floor was never pinned.
-	slices.Sort(floors)
-	for _, e.From = range slices.Compact(floors) {
-		if err = p.exportRecords(ctx, e); !errors.As(err, new(*streambed.TruncatedError)) {
-			break
-		}
+	if e.Name = info.Name; len(floors) == 0 {
+		return nil
 	}
-	if err != nil {
+	floor := slices.Min(floors)
+	// Past a hole, a run goes on only from where a reader was placed, or from a base.
+	for _, wake := range wakes {
+		floors = append(floors, wake.Base, wake.Lost.To)
+	}
+	slices.Sort(floors)
+	if err := p.exportRecords(ctx, e, floor, floors); err != nil {
 		return err
 	}
 	var digests []uint64
 	var at int64
 	for _, wake := range wakes {
 		offset := wake.At.Offset
-		if offset <= e.From {
+		if !vouches(&wake.Wake, floor) {
 			continue
 		}
 		if offset < at || offset >= at+int64(len(digests)) {
-			if digests, err = p.store.Digests(ctx, e.To.Stream, offset); err != nil {
+			// A wake does not say whether a reader placed below the base skipped ahead. If not, nothing was pinned for it.
+			if digests, err = p.store.Digests(ctx, e.To.Stream, offset); errors.As(err, new(*streambed.TruncatedError)) {
+				continue
+			} else if err != nil {
 				return err
 			}
 			at = offset
@@ -109,12 +124,18 @@ func (p *Provider) fillExport(ctx context.Context, e *export, wakes []*wakeMessa
 	return nil
 }
 
-func (p *Provider) exportRecords(ctx context.Context, e *export) error {
-	e.Notices, e.Segments = nil, nil
+func (p *Provider) exportRecords(ctx context.Context, e *export, floor int64, resumes []int64) error {
 	stream := e.To.Stream
-	for at := (streambed.Cursor{Stream: stream, Offset: e.From}); at.Compare(e.To) < 0; {
+	for at := (streambed.Cursor{Stream: stream, Offset: floor}); at.Compare(e.To) < 0; {
 		page, err := p.store.Read(ctx, streambed.ReadRequest{Stream: stream, Start: streambed.After(at), Pinned: true})
-		if err != nil {
+		if errors.As(err, new(*streambed.TruncatedError)) {
+			next, _ := slices.BinarySearch(resumes, at.Offset+1)
+			if next == len(resumes) {
+				return nil
+			}
+			at = streambed.Cursor{Stream: stream, Offset: resumes[next]}
+			continue
+		} else if err != nil {
 			return err
 		} else if page.Next == at {
 			return fmt.Errorf("%w: the stream ends at offset %d", ErrReplayMismatch, page.End)
@@ -131,6 +152,7 @@ func (p *Provider) exportRecords(ctx context.Context, e *export) error {
 		}
 		for len(records) > 0 {
 			n := segment.Fit(records)
+			e.Ranges = append(e.Ranges, streambed.Range{From: records[0].Offset, To: records[n-1].Offset + 1})
 			e.Segments, records = append(e.Segments, segment.Append(nil, stream, segment.Sum{}, records[:n], segment.Small)), records[n:]
 		}
 		at = page.Next

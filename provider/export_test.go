@@ -37,10 +37,10 @@ func replayWithout(t *testing.T, export []byte, history *historypb.History, wf f
 	return got, err
 }
 
-func (r *rig) export(history *historypb.History) []byte {
+func (r *rig) export(history *historypb.History) *bytes.Buffer {
 	var file bytes.Buffer
 	require.NoError(r.t, r.streams.Export(r.ctx, &file, history))
-	return file.Bytes()
+	return &file
 }
 
 // anywhere is a codec for tests in which the SDK's own payloads must decode in a replayer too.
@@ -75,7 +75,7 @@ func TestReplayWithoutStore(t *testing.T) {
 		require.NoError(t, r.stream().Truncate(r.ctx, r.describe().End))
 		require.NoError(t, r.store.Tidy(r.ctx))
 		history := r.history("")
-		file := r.export(history)
+		file := r.export(history).Bytes()
 		require.NotContains(t, string(file), "draft")
 		r.close()
 		require.NoError(t, os.RemoveAll(r.dir))

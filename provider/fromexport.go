@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -44,21 +45,19 @@ func (e *export) check() error {
 	if e.Version != exportVersion {
 		return fmt.Errorf("it has version %d", e.Version)
 	}
-	end := e.From
+	if e.Checksum != e.sum() {
+		return errors.New("its checksum does not match")
+	}
+	var ranges []streambed.Range
 	for _, data := range e.Segments {
 		seg, err := segment.Open(e.To.Stream, data)
 		if err != nil {
 			return err
-		} else if seg.First != end {
-			break
 		}
-		end, e.ends = seg.End, append(e.ends, seg.End)
+		ranges = append(ranges, streambed.Range{From: seg.First, To: seg.End})
 	}
-	if end != e.To.Offset || len(e.ends) != len(e.Segments) {
-		return fmt.Errorf("records are missing from offset %d", end)
-	}
-	if slices.ContainsFunc(e.Notices, func(n portableRecord) bool { return n.Kind != streambed.Superseded }) {
-		return fmt.Errorf("it has a notice that is not %s", streambed.Superseded)
+	if !slices.Equal(ranges, e.Ranges) {
+		return errors.New("segments are missing or out of order")
 	}
 	slices.SortFunc(e.Checks, func(a, b exportedDigest) int { return cmp.Compare(a.Offset, b.Offset) })
 	return nil
@@ -82,28 +81,32 @@ func (e *export) Digests(_ context.Context, _ streambed.StreamID, offset int64) 
 // Read returns one segment's worth after a cursor, which is the only start that a run uses.
 func (e *export) Read(_ context.Context, req streambed.ReadRequest) (page streambed.Page, err error) {
 	from := req.Start.Cursor
-	if from.Offset < e.From {
-		return page, &streambed.TruncatedError{Offset: from.Offset, Base: e.From}
-	}
-	page.End, page.Next = e.To.Offset, e.To
-	if at := sort.Search(len(e.ends), func(i int) bool { return e.ends[i] > from.Offset }); at < len(e.ends) {
+	// With no records after the cursor, there may still be notices.
+	page.End, page.Next = e.To.Offset, from
+	if at := sort.Search(len(e.Ranges), func(i int) bool { return e.Ranges[i].To > from.Offset }); at < len(e.Ranges) && e.Ranges[at].From <= from.Offset {
 		seg, err := segment.Open(e.To.Stream, e.Segments[at])
 		if err == nil {
 			page.Records, err = seg.Decode(nil)
 		}
 		if err != nil {
-			return page, &streambed.CorruptError{Stream: e.To.Stream, From: from.Offset, To: e.ends[at], Cause: err}
+			return page, &streambed.CorruptError{Stream: e.To.Stream, From: e.Ranges[at].From, To: e.Ranges[at].To, Cause: err}
 		}
 		page.Next = streambed.Cursor{Stream: e.To.Stream, Offset: seg.End}
 	}
 	for i := range e.Notices {
-		page.Records = append(page.Records, e.Notices[i].record())
+		notice := e.Notices[i].record()
+		if page.Records = append(page.Records, notice); notice.Offset == page.Next.Offset {
+			page.Next.Notices = max(page.Next.Notices, notice.Sequence+1)
+		}
+	}
+	if page.Next == from {
+		return page, fmt.Errorf("%w: the export has no record at offset %d", errDiffers, from.Offset)
 	}
 	page.Records = slices.DeleteFunc(page.Records, func(r streambed.Record) bool {
 		after := r.Cursor(e.To.Stream)
 		return after.Compare(from) <= 0 || after.Compare(page.Next) > 0 || (len(req.Topics) > 0 && !r.Kind.IsNotice() && !slices.Contains(req.Topics, r.Topic))
 	})
 	slices.SortFunc(page.Records, func(a, b streambed.Record) int { return a.Cursor(e.To.Stream).Compare(b.Cursor(e.To.Stream)) })
-	page.More = page.Next != e.To
+	page.More = page.Next.Compare(e.To) < 0
 	return page, nil
 }

@@ -49,8 +49,18 @@ func (s Stream) findLink() (*link, error) {
 	return l, nil
 }
 
-// open finds the stream. A writer also gives it a home, if its run has none.
-func (s Stream) open(ctx context.Context, write bool) (*opened, error) {
+// A use is what a stream is opened for.
+type use int
+
+const (
+	// toLook leaves no stream behind for an owner that does not exist. Its info then has a name and no id.
+	toLook use = iota
+	toFollow
+	// toWrite also gives the stream a home, if its run has none.
+	toWrite
+)
+
+func (s Stream) open(ctx context.Context, use use) (*opened, error) {
 	l, err := s.findLink()
 	if err != nil {
 		return nil, err
@@ -71,7 +81,7 @@ func (s Stream) open(ctx context.Context, write bool) (*opened, error) {
 	case l.test != nil:
 		o.info, err = o.create(ctx, l.test.rename(s.name))
 	default:
-		if err = o.findOwned(ctx, s, write); err == nil && s.only {
+		if err = o.findOwned(ctx, s, use); err == nil && s.only {
 			o.only, err = o.boundRun(ctx, s.name.Run)
 		}
 	}
@@ -82,10 +92,15 @@ func (s Stream) open(ctx context.Context, write bool) (*opened, error) {
 	return o, nil
 }
 
-func (o *opened) findOwned(ctx context.Context, s Stream, write bool) (err error) {
-	store := o.p.store
+func (o *opened) findOwned(ctx context.Context, s Stream, use use) (err error) {
+	store, write := o.p.store, use == toWrite
 	seen, err := o.sight(ctx, s, write)
 	if isNotFound(err) && s.name.Run == "" {
+		if use == toLook {
+			o.info, err = store.Lookup(ctx, s.name)
+			o.info.Name = s.name
+			return ignore(err, streambed.ErrNotFound)
+		}
 		if o.info, err = store.Create(ctx, s.name, streambed.CreateOptions{}); err != nil {
 			return err
 		}

@@ -52,6 +52,23 @@ func TestActivityOwnsAStreamOnRequest(t *testing.T) {
 	r.ends(never)
 }
 
+func TestLocalActivityOwnsAnotherStream(t *testing.T) {
+	t.Parallel()
+	own := func(ctx context.Context, value string) error {
+		p, err := tokens.ProducerOn(ctx, provider.ActivityStream(ctx), streambed.ProducerOptions{})
+		must(err)
+		return p.Send(ctx, value)
+	}
+	r := newRig(t).serve(func(ctx workflow.Context) error {
+		must(act(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{ActivityID: "1"}), "remote").Get(ctx, nil))
+		return workflow.ExecuteLocalActivity(workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: patience}), own, "local").Get(ctx, nil)
+	}, own)
+	require.NoError(t, r.start().Get(r.ctx, nil))
+	for id, want := range map[string]string{"1": "remote", "local/1": "local"} {
+		require.Equal(t, []string{want}, shown(collect(t, tokens.Subscribe(r.ctx, r.streams.WorkflowActivity(r.queue, id)))))
+	}
+}
+
 func (r *rig) startActivity() client.ActivityHandle {
 	handle, err := r.client.ExecuteActivity(r.ctx, client.StartActivityOptions{
 		ID: r.queue, TaskQueue: r.queue, StartToCloseTimeout: patience, RetryPolicy: &temporal.RetryPolicy{InitialInterval: time.Millisecond},

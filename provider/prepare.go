@@ -96,9 +96,24 @@ func (c *commit) findStream(ctx context.Context, s server, used bool) (streambed
 	case c.reset:
 		c.effects.Replaces, err = s.readReset(ctx, &execution{WorkflowId: c.name.ID, RunId: c.task.Run})
 	default:
-		c.effects.Replaces = &streambed.Replacement{Run: c.retryOf}
+		c.effects.Replaces, err = c.findRetried(ctx, s)
 	}
 	return info.ID, err
+}
+
+// findRetried returns the last attempt that completed a task. Those since left no notice, so it is still to be replaced.
+func (c *commit) findRetried(ctx context.Context, s server) (*streambed.Replacement, error) {
+	run := c.retryOf
+	for attempt := c.runAttempt - 1; attempt > 1; attempt-- {
+		found, err := s.readChain(ctx, &execution{WorkflowId: c.name.ID, RunId: run}, false)
+		if err != nil && !isNotFound(err) {
+			return nil, err
+		} else if found.Worked || found.Previous == "" {
+			break
+		}
+		run = found.Previous
+	}
+	return &streambed.Replacement{Run: run}, nil
 }
 
 // readReset returns what a reset run replaces, or nil if a task has completed since the reset.

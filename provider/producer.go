@@ -40,7 +40,7 @@ func (t Topic[T]) ProducerOn(ctx context.Context, stream Stream, options streamb
 		if a := attemptOf(ctx); a != nil {
 			return a.writer(ctx, stream, options)
 		}
-		o, err := stream.open(ctx, true)
+		o, err := stream.open(ctx, toWrite)
 		if err != nil {
 			return nil, err
 		}

@@ -47,7 +47,8 @@ func (t Topic[T]) reader(ctx workflow.Context, start []streambed.Start, recorded
 }
 
 // Next waits for the next record or notice. If ctx is cancelled it returns that
-// error and takes nothing. After a [*DecodeError] the reader goes on; any other error ends it.
+// error and takes nothing. After a [*DecodeError] the reader goes on; any other
+// error ends it, and a later Reader on the topic starts afresh.
 func (r *Reader[T]) Next(ctx workflow.Context) (Record[T], error) {
 	if _, err := r.wait(ctx, func() bool { return false }); err != nil {
 		return Record[T]{}, err
@@ -61,15 +62,15 @@ func (r *Reader[T]) wait(ctx workflow.Context, giveUp func() bool) (bool, error)
 		return false, ErrReadOnly
 	}
 	s := r.state
-	for s.breathe(ctx); ; {
-		err := workflow.Await(ctx, func() bool { return s.starved() || s.canTake() || giveUp() })
-		if err = cmp.Or(err, ctx.Err()); err != nil {
-			return false, err
-		}
+	for s.breathe(ctx); ctx.Err() == nil; {
 		if s.refill(ctx); s.canTake() || giveUp() {
 			return s.canTake(), nil
 		}
+		// How far the reader has read ahead differs in a replay, so it must not decide when this coroutine runs.
+		shown := s.log.shown
+		_ = workflow.Await(ctx, func() bool { return s.log.shown != shown || s.err != nil || giveUp() }) // It fails only if ctx has ended.
 	}
+	return false, ctx.Err()
 }
 
 func (r *Reader[T]) take(ctx workflow.Context) (Record[T], error) {

@@ -55,9 +55,15 @@ func (l *runLog) open(ctx workflow.Context, stated streambed.Reader, recorded bo
 	return r
 }
 
-func (r *reader) close() {
+// leave gives up the topic, so that the next reader of it starts afresh.
+func (r *reader) leave() {
 	if l := r.log; l != nil && slices.Contains(l.readers, r) {
 		l.readers, l.changed = slices.DeleteFunc(l.readers, func(open *reader) bool { return open == r }), true
+	}
+}
+
+func (r *reader) close() {
+	if r.leave(); r.ready != nil {
 		r.ready.ReceiveAsync(nil)
 	}
 	r.err, r.ahead, r.selected = ErrReaderClosed, nil, false
@@ -81,7 +87,7 @@ func (r *reader) starved() bool {
 
 // fill reads until the reader is not starved. How the store splits pages changes nothing that the run can see.
 func (r *reader) fill() error {
-	for r.starved() {
+	for r.starved() && !r.meetLost() {
 		page, err := r.log.read(r.scanned, r.log.seen, r.Topics)
 		if err != nil {
 			return err
@@ -91,11 +97,36 @@ func (r *reader) fill() error {
 	return nil
 }
 
+// meetLost passes a lost range that the reader has come to. Any record there may
+// have been its own, so one stands in for them all, and overtakes it when taken.
+func (r *reader) meetLost() bool {
+	for _, lost := range r.log.lost {
+		if at := r.scanned.Offset; lost.From <= at && at < lost.To {
+			r.ahead, r.scanned = []streambed.Record{{Offset: at}}, streambed.Cursor{Stream: r.scanned.Stream, Offset: lost.To}
+			return true
+		}
+	}
+	return false
+}
+
+// unreadLost forgets what the reader had read ahead into a range before it was reclaimed, as a replay could not.
+func (r *reader) unreadLost(lost streambed.Range) {
+	if r.Placed && r.scanned.Offset >= lost.From {
+		at := slices.IndexFunc(r.ahead, func(record streambed.Record) bool { return record.Offset >= lost.From })
+		if at >= 0 {
+			r.ahead = r.ahead[:at]
+		}
+		r.scanned.Offset, r.scanned.Notices = lost.From, 0
+	}
+}
+
 // refill is fill for a coroutine.
 func (r *reader) refill(ctx workflow.Context) {
 	for r.starved() {
 		var err error
-		if r.recorded {
+		if r.meetLost() {
+			return
+		} else if r.recorded {
 			err = r.fillRecorded(ctx)
 		} else {
 			unhurried(ctx, func() { err = r.fill() })
@@ -112,19 +143,17 @@ func (r *reader) canTake() bool {
 }
 
 func (r *reader) take() (record *streambed.Record, err error) {
-	if r.err != nil {
-		return nil, r.err
-	}
 	// A reader is overtaken only if a record of its own topic was truncated before it took it.
-	if base := r.log.base; r.gap == nil && r.ahead[0].Offset < base {
-		if r.Start.Skip {
+	if r.err == nil && r.gap == nil && r.ahead[0].Offset < r.log.base {
+		if base := r.log.base; r.Start.Skip {
 			r.skipTo(r.ahead[0].Offset, base)
 		} else {
-			r.err, r.log.changed = workflowError(&streambed.TruncatedError{Offset: r.ahead[0].Offset, Base: base}), true
+			r.err = workflowError(&streambed.TruncatedError{Offset: r.ahead[0].Offset, Base: base})
 		}
 	}
 	switch {
 	case r.err != nil:
+		r.leave()
 		return nil, r.err
 	case r.gap != nil:
 		record, r.gap = r.gap, nil
@@ -183,6 +212,9 @@ const yieldEvery = 1024
 func (r *reader) breathe(ctx workflow.Context) {
 	if r.taken >= yieldEvery {
 		r.taken = 0
+		// In a selector's callback the SDK still counts the coroutine as blocked, and
+		// would end the task at a yield. An Await that holds at once marks progress.
+		_ = workflow.Await(ctx, func() bool { return true })
 		asked := 0
 		// The one error is a cancelled ctx, which the caller meets next.
 		_ = workflow.Await(ctx, func() bool {

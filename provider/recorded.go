@@ -87,7 +87,7 @@ func (r *reader) readToRecord() (recorded recordedPage, err error) {
 		}
 	}
 	size := 0
-	for recorded.Next = r.scanned; len(recorded.Records) == 0 && recorded.Next.Compare(l.seen) < 0; {
+	for recorded.Next = r.scanned; len(recorded.Records) == 0 && recorded.Next.Compare(l.seen) < 0 && !l.isLost(recorded.Next.Offset); {
 		page, err := l.read(recorded.Next, l.seen, r.Topics)
 		if err != nil {
 			return recorded, err

@@ -127,7 +127,7 @@ func (r *run) HandleQuery(ctx workflow.Context, in *interceptor.HandleQueryInput
 	if r.info.OriginalRunID != c.task.Run {
 		c.reset = !r.drained
 	} else if r.info.Attempt > 1 {
-		c.retryOf = r.info.ContinuedExecutionRunID
+		c.retryOf, c.runAttempt = r.info.ContinuedExecutionRunID, r.info.Attempt
 	}
 	c.effects, c.opened = r.drain()
 	r.link.p.commits.add(c)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/streambed/streambed"
 )
@@ -22,8 +23,10 @@ type runLog struct {
 	// seen and base are the furthest that any wake has said; seen is zero before the first.
 	seen streambed.Cursor
 	base int64
-	// acked is the highest wake number handled.
-	acked int64
+	// acked is the highest wake number handled, and shown counts the wakes.
+	acked, shown int64
+	// lost are ranges that no reader may read into, whether or not the store has them.
+	lost []streambed.Range
 	// floor is the lowest offset that a reader was placed at, if any was.
 	floor  int64
 	placed bool
@@ -46,7 +49,7 @@ func (l *runLog) drain() (watch *streambed.Watch, opened bool) {
 	if !l.changed {
 		return nil, false
 	}
-	watch = &streambed.Watch{Acked: l.acked, Seen: l.seen, Floor: l.seen.Offset}
+	watch = &streambed.Watch{Acked: l.acked, Seen: l.seen, Floor: l.seen.Offset, Lineage: l.run.info.OriginalRunID}
 	if l.placed {
 		watch.Floor = l.floor
 	}
@@ -108,4 +111,8 @@ func (l *runLog) explain(err error) error {
 			ErrReplayMismatch, l.run.info.WorkflowExecution.ID, err)
 	}
 	return fmt.Errorf("streambed: reading the workflow's stream: %w", err)
+}
+
+func (l *runLog) isLost(offset int64) bool {
+	return slices.ContainsFunc(l.lost, func(lost streambed.Range) bool { return lost.From <= offset && offset < lost.To })
 }

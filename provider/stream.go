@@ -66,9 +66,10 @@ func (s Stream) Via(c client.Client) Stream {
 }
 
 // Describe returns where the stream stands, and how it closed if it has. It
-// includes every Workflow Task whose result the caller has seen.
+// includes every Workflow Task whose result the caller has seen. A stream whose
+// owner has not started, and that nobody has used, is empty and has no id.
 func (s Stream) Describe(ctx context.Context) (streambed.Info, error) {
-	o, err := s.open(ctx, false)
+	o, err := s.open(ctx, toLook)
 	if err != nil {
 		return streambed.Info{}, err
 	}
@@ -84,9 +85,12 @@ func (s Stream) Latest(ctx context.Context) (streambed.Cursor, error) {
 // Truncate hides the records below upTo from every reader. What a History has
 // read stays on disk for its replays. Past the end it is a [*streambed.BeyondEndError].
 func (s Stream) Truncate(ctx context.Context, upTo int64) error {
-	o, err := s.open(ctx, false)
+	o, err := s.open(ctx, toLook)
 	if err != nil {
 		return err
+	}
+	if o.info.ID == (streambed.StreamID{}) {
+		return fmt.Errorf("%w: %s", streambed.ErrNotFound, o.info.Name)
 	}
 	defer o.link.test.moved(o.info.Name)
 	return s.p.store.Truncate(ctx, o.info.ID, upTo)

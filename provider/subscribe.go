@@ -21,18 +21,18 @@ func (t Topic[T]) Subscribe(ctx context.Context, stream Stream, start ...streamb
 	if err != nil {
 		return func(yield func(Record[T], error) bool) { yield(Record[T]{}, err) }
 	}
-	return read[T](ctx, stream, from, []string{t.Name()}, (*opened).follow)
+	return read[T](ctx, stream, from, []string{t.Name()}, toFollow)
 }
 
 // Subscribe follows several topics, or all if none is named, like [Topic.Subscribe].
 // Their types may differ, so each value is decoded by its Get.
 func (s Stream) Subscribe(ctx context.Context, start streambed.Start, topics ...string) iter.Seq2[Record[converter.EncodedValue], error] {
-	return read[converter.EncodedValue](ctx, s, start, topics, (*opened).follow)
+	return read[converter.EncodedValue](ctx, s, start, topics, toFollow)
 }
 
 // Snapshot is [Stream.Subscribe] without the waiting: it ends after the records that are there now.
 func (s Stream) Snapshot(ctx context.Context, start streambed.Start, topics ...string) iter.Seq2[Record[converter.EncodedValue], error] {
-	return read[converter.EncodedValue](ctx, s, start, topics, (*opened).snapshot)
+	return read[converter.EncodedValue](ctx, s, start, topics, toLook)
 }
 
 // A reading is one read in progress.
@@ -45,21 +45,23 @@ type reading struct {
 	done     bool
 }
 
-func read[T any](ctx context.Context, stream Stream, start streambed.Start, topics []string, how func(*opened, context.Context, *reading) error) iter.Seq2[Record[T], error] {
+func read[T any](ctx context.Context, stream Stream, start streambed.Start, topics []string, use use) iter.Seq2[Record[T], error] {
 	return func(yield func(Record[T], error) bool) {
 		r := reading{req: streambed.ReadRequest{Start: start, Topics: topics}, to: math.MaxInt64}
 		var o *opened
 		err := r.req.Validate()
 		if err == nil {
-			o, err = stream.open(ctx, false)
+			o, err = stream.open(ctx, use)
 		}
 		if err == nil {
 			r.req.Stream = o.info.ID
 			r.visit = func(record *streambed.Record) bool { return yield(decodeRecord[T](o.codec, o.info.ID, record)) }
 			err = o.narrow(&r)
 		}
-		if err == nil {
-			err = how(o, ctx, &r)
+		if err == nil && use == toFollow {
+			err = o.follow(ctx, &r)
+		} else if err == nil {
+			err = o.snapshot(ctx, &r)
 		}
 		if err != nil {
 			yield(Record[T]{}, err)
@@ -85,7 +87,7 @@ func (r *reading) take(ctx context.Context, page *streambed.Page) error {
 }
 
 func (o *opened) snapshot(ctx context.Context, r *reading) error {
-	r.to = min(r.to, o.info.End)
+	r.to, r.done = min(r.to, o.info.End), o.info.ID == streambed.StreamID{} && r.req.Start.Cursor.IsZero()
 	return o.readOut(ctx, r)
 }
 

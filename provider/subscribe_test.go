@@ -188,3 +188,15 @@ func TestSubscribeErrors(t *testing.T) {
 	_, err = r.stream().Latest(r.ctx)
 	require.ErrorIs(t, err, streambed.ErrStoreClosed)
 }
+
+func TestLookingLeavesNoStream(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	latest, err := r.stream().Latest(r.ctx)
+	require.NoError(t, err)
+	require.Empty(t, showAll(t, r.stream().Snapshot(r.ctx, streambed.After(latest))))
+	require.ErrorIs(t, r.stream().Truncate(r.ctx, 1), streambed.ErrNotFound)
+	r.requireEmpty()
+	r.serve(careless).start()
+	require.Equal(t, []string{"kept"}, r.all(streambed.After(latest)))
+}

@@ -122,7 +122,9 @@ func TestOvertakenWorkflowReader(t *testing.T) {
 			// The run has been shown b and c when a client truncates them.
 			must(act(ctx).Get(ctx, nil))
 			read(reader, 2)
-			reader.Close()
+			if skip {
+				reader.Close() // One that has failed makes way by itself.
+			}
 			read(tokens.Reader(ctx, start), 2)
 			return got, nil
 		}, func(ctx context.Context) error {

@@ -34,15 +34,22 @@ func parseWake(arg *commonpb.Payloads) (*wakeMessage, error) {
 	switch {
 	case wake.Version > wakeVersion:
 		return nil, fmt.Errorf("%w: History has a wake of version %d, and this release reads %d; upgrade streambed", streambed.ErrInvalid, wake.Version, wakeVersion)
-	case err != nil || wake.Version < 1 || wake.At.IsZero():
+	case err != nil || wake.Version < 1 || wake.At.IsZero() || wake.Number < 1 || wake.Base < 0 || wake.Base > wake.At.Offset || wake.Lost.To > wake.Base:
 		return nil, nil
 	}
 	return wake, nil
 }
 
+// isFor is false for a wake that a reset has copied from a later run of the chain, whose readers and pins are other ones.
+func (w *wakeMessage) isFor(lineage string) bool { return w.Lineage == "" || w.Lineage == lineage }
+
+// vouches reports whether a wake's digest covers a record that a run reading from floor could be given.
+// Otherwise the record that it ends with may be gone.
+func vouches(wake *streambed.Wake, floor int64) bool { return wake.At.Offset > max(floor, wake.Base) }
+
 func (l *runLog) handleWake(arg *commonpb.Payloads) error {
 	wake, err := parseWake(arg)
-	if wake == nil {
+	if wake == nil || !wake.isFor(l.run.info.OriginalRunID) {
 		return err
 	}
 	if l.stored {
@@ -68,6 +75,14 @@ func (l *runLog) show(wake *streambed.Wake) error {
 		l.seen = wake.At
 	}
 	l.base, l.acked, l.changed = max(l.base, wake.Base), max(l.acked, wake.Number), true
+	if l.shown++; wake.Lost.From < wake.Lost.To && !slices.Contains(l.lost, wake.Lost) {
+		l.lost = append(l.lost, wake.Lost)
+		for _, r := range l.readers {
+			if !slices.ContainsFunc(wake.Places, func(p streambed.Place) bool { return p.Reader == r.ID }) {
+				r.unreadLost(wake.Lost)
+			}
+		}
+	}
 	if err := l.verify(wake); err != nil {
 		return err
 	}
@@ -120,8 +135,8 @@ func (l *runLog) place(place streambed.Place, stream streambed.StreamID) {
 // verify checks that the store has the very records that the wake was made from.
 func (l *runLog) verify(wake *streambed.Wake) error {
 	offset := wake.At.Offset
-	if !l.stored || !l.placed || offset <= l.floor {
-		return nil // The run can read none of them.
+	if !l.stored || !l.placed || !vouches(wake, l.floor) {
+		return nil
 	}
 	if offset < l.digestsAt || offset >= l.digestsAt+int64(len(l.digests)) {
 		ctx, cancel := l.storeContext()
