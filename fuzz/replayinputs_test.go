@@ -1,0 +1,175 @@
+package fuzz
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"runtime"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/stretchr/testify/require"
+	commonpb "go.temporal.io/api/common/v1"
+	enumspb "go.temporal.io/api/enums/v1"
+	historypb "go.temporal.io/api/history/v1"
+	taskqueuepb "go.temporal.io/api/taskqueue/v1"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/provider"
+)
+
+// wokenHistory is a run that opens its readers in one task, and gets a wake in the next.
+func wokenHistory(wake []byte) *historypb.History {
+	history := new(historypb.History)
+	add := func(kind enumspb.EventType, event *historypb.HistoryEvent) {
+		event.EventId, event.EventType = int64(len(history.GetEvents())+1), kind
+		history.Events = append(history.Events, event)
+	}
+	task := func() {
+		add(enumspb.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED, new(historypb.HistoryEvent))
+		add(enumspb.EVENT_TYPE_WORKFLOW_TASK_STARTED, new(historypb.HistoryEvent))
+		add(enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED, &historypb.HistoryEvent{Attributes: &historypb.HistoryEvent_WorkflowTaskCompletedEventAttributes{
+			WorkflowTaskCompletedEventAttributes: new(historypb.WorkflowTaskCompletedEventAttributes),
+		}})
+	}
+	add(enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED, &historypb.HistoryEvent{Attributes: &historypb.HistoryEvent_WorkflowExecutionStartedEventAttributes{
+		WorkflowExecutionStartedEventAttributes: &historypb.WorkflowExecutionStartedEventAttributes{
+			WorkflowType: &commonpb.WorkflowType{Name: "woken"}, TaskQueue: &taskqueuepb.TaskQueue{Name: "woken"}, FirstExecutionRunId: "run",
+		},
+	}})
+	task()
+	add(enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED, &historypb.HistoryEvent{Attributes: &historypb.HistoryEvent_WorkflowExecutionSignaledEventAttributes{
+		WorkflowExecutionSignaledEventAttributes: &historypb.WorkflowExecutionSignaledEventAttributes{
+			SignalName: "streambed.wake", Input: &commonpb.Payloads{Payloads: []*commonpb.Payload{{Data: wake}}},
+		},
+	}})
+	task()
+	return history
+}
+
+// replayWoken returns the offsets that the run's reader and its snapshot got.
+func replayWoken(t testing.TB, plugin worker.Plugin, wake []byte) (read [2][]int64, err error) {
+	topic := provider.NewTopic[[]byte]("t")
+	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{Plugins: []worker.Plugin{plugin}, DisableDeadlockDetection: true})
+	require.NoError(t, err)
+	replayer.RegisterWorkflowWithOptions(func(ctx workflow.Context) error {
+		reader := topic.Reader(ctx, streambed.Beginning().SkipTruncated())
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			for record, err := range reader.Records(ctx) {
+				if err == nil {
+					read[0] = append(read[0], record.Offset)
+				}
+			}
+		})
+		if log, err := provider.Watch(ctx); err == nil {
+			for record, err := range log.Snapshot(ctx, 0) {
+				if err == nil {
+					read[1] = append(read[1], record.Offset)
+				}
+			}
+		}
+		return workflow.Await(ctx, func() bool { return false })
+	}, workflow.RegisterOptions{Name: "woken"})
+	return read, replayer.ReplayWorkflowHistory(chaosSilent, wokenHistory(wake))
+}
+
+// wokenStore has a stream with two topics and a notice, and returns the true wake for it.
+func wokenStore(f *testing.F) (*provider.Provider, []byte) {
+	ctx := context.Background()
+	store, err := engine.Open("woken", engine.Options{FS: vfs.NewMem()})
+	require.NoError(f, err)
+	f.Cleanup(func() { require.NoError(f, store.Close()) })
+	info, err := store.Create(ctx, streambed.Name{Owner: streambed.OwnerWorkflow, ID: "w", Run: "run"}, streambed.CreateOptions{})
+	require.NoError(f, err)
+	plain := streambed.NewMetadata(map[string][]byte{"encoding": []byte("binary/plain")})
+	for attempt := range int64(2) {
+		_, err = streambed.NewProducer(store, info.ID, streambed.ProducerOptions{ID: "p", Attempt: attempt + 1}).Append(ctx,
+			streambed.Entry{Topic: "t", Metadata: plain, Body: []byte("a")}, streambed.Entry{Topic: "other", Metadata: plain, Body: []byte("b")})
+		require.NoError(f, err)
+	}
+	task := streambed.Task{ID: "task", Run: "run", Started: 3}
+	require.NoError(f, store.Stage(ctx, info.ID, task, streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.Reader{{ID: 1}, {ID: 2}}}}))
+	_, err = store.Promote(ctx, info.ID, task)
+	require.NoError(f, err)
+	wake, err := store.NextWake(ctx, streambed.WakeRequest{Stream: info.ID, Run: "run"})
+	require.NoError(f, err)
+	message, err := json.Marshal(struct {
+		V int `json:"v"`
+		streambed.Wake
+	}{1, wake})
+	require.NoError(f, err)
+	return provider.New(store), message
+}
+
+var wokenReads = [2][]int64{{0, 2, 2}, {0, 1, 2, 2, 3}}
+
+// requireTyped allows only the errors that say what is wrong with the input, and no large allocation on the way.
+func requireTyped(t *testing.T, inputBytes int, f func() error) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	err := f()
+	runtime.ReadMemStats(&after)
+	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(16<<20+1000*inputBytes))
+	if err != nil && !errors.Is(err, provider.ErrReplayMismatch) && !errors.Is(err, provider.ErrWrongStore) && !errors.As(err, new(*streambed.CorruptError)) {
+		require.ErrorIs(t, err, streambed.ErrInvalid)
+	}
+}
+
+func FuzzWakes(f *testing.F) {
+	streams, wake := wokenStore(f)
+	read, err := replayWoken(f, streams, wake)
+	require.NoError(f, err)
+	require.Equal(f, wokenReads, read)
+	f.Add(wake)
+	for _, change := range [][2]string{
+		{`"v":1`, `"v":2`}, {`"n":1`, `"n":-1,"base":3`}, {`"n":1`, `"base":9223372036854775807`}, {`"n":1`, `"base":-5`}, {`"digest":"`, `"digest":"1`},
+		{`"end":4`, `"end":9,"base":9`}, {`"end":4`, `"end":-1`}, {`"end":4`, `"end":4,"base":2`}, {`"reader":2`, `"reader":1`}, {`"v":1`, `"v":1,"store":"other"`},
+		{`"n":1`, `"n":1,"base":3,"lost":{"from":1,"to":3}`}, {`"n":1`, `"n":1,"lineage":"other"`},
+	} {
+		f.Add(bytes.ReplaceAll(wake, []byte(change[0]), []byte(change[1])))
+	}
+	f.Fuzz(func(t *testing.T, wake []byte) {
+		requireTyped(t, len(wake), func() error {
+			read, err := replayWoken(t, streams, wake)
+			require.Subset(t, wokenReads[1], read[1], "a snapshot has only the stream's records")
+			return err
+		})
+		requireTyped(t, len(wake), func() error { return streams.Export(t.Context(), new(bytes.Buffer), wokenHistory(wake)) })
+	})
+}
+
+func FuzzExports(f *testing.F) {
+	streams, wake := wokenStore(f)
+	var file bytes.Buffer
+	require.NoError(f, streams.Export(context.Background(), &file, wokenHistory(wake)))
+	replay := func(t testing.TB, file []byte) (read [2][]int64, err error) {
+		plugin, err := provider.FromExport(bytes.NewReader(file))
+		if err != nil {
+			return read, err
+		}
+		return replayWoken(t, plugin, wake)
+	}
+	read, err := replay(f, file.Bytes())
+	require.NoError(f, err)
+	require.Equal(f, wokenReads, read)
+	f.Add(file.Bytes())
+	for _, change := range [][2]string{
+		{`"from":0`, `"from":2`}, {`,`, ",\r\n  "}, {`"offset":2`, `"offset":-2`}, {`"offset":2`, `"offset":99,"sequence":-9`},
+		{`"kind":2`, `"kind":0`}, {`"segments":[`, `"segments":["",`}, {`"digest":"`, `"digest":"1`}, {`"notices"`, `"none"`},
+	} {
+		f.Add(bytes.ReplaceAll(file.Bytes(), []byte(change[0]), []byte(change[1])))
+	}
+	f.Fuzz(func(t *testing.T, file []byte) {
+		requireTyped(t, len(file), func() error {
+			read, err := replay(t, file)
+			if err == nil && read[0] != nil {
+				require.Equal(t, wokenReads, read, "a damaged export fed the workflow something else")
+			}
+			return err
+		})
+	})
+}
