@@ -31,12 +31,10 @@ func (d *shield) covers(path string) bool { return path == d.dir || d.PathDir(pa
 
 func (s *Store) failed() bool { return s.healthy.Err() != nil }
 
-// vital makes a change that the store cannot go on without.
-func (s *Store) vital(change func() error) error {
-	if !s.failed() {
-		if err := change(); err != nil {
-			s.fail(err)
-		}
+// vital takes the outcome of a change that the store cannot go on without.
+func (s *Store) vital(err error) error {
+	if err != nil {
+		s.fail(err)
 	}
 	return nil
 }
@@ -45,8 +43,7 @@ func (d *shield) vitalFile(path string, open func() (vfs.File, error)) (vfs.File
 	if !d.covers(path) {
 		return open()
 	}
-	f := &shieldedFile{File: vfs.NewMemFile(nil), do: d.store.vital}
-	return f, f.open(open)
+	return (&shieldedFile{store: d.store, tell: d.store.vital}).open(open)
 }
 
 func (d *shield) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
@@ -57,7 +54,9 @@ func (d *shield) Create(path string, category vfs.DiskWriteCategory) (vfs.File, 
 	if d.covers(path) && strings.HasPrefix(d.PathBase(path), manifestMarker) {
 		// Pebble syncs the directory only after both a new manifest and its marker
 		// are in it, so a power cut could keep the marker alone, and Open would fail.
-		_ = d.store.vital(func() error { return syncDir(d.FS, d.dir) })
+		if err := syncDir(d.FS, d.dir); err != nil {
+			d.store.fail(err)
+		}
 	}
 	return d.vitalFile(path, create)
 }
@@ -74,15 +73,17 @@ func (d *shield) Rename(old, path string) error {
 	if !d.covers(path) {
 		return d.FS.Rename(old, path)
 	}
-	return d.store.vital(func() error { return d.FS.Rename(old, path) })
+	if d.store.failed() {
+		return nil
+	}
+	return d.store.vital(d.FS.Rename(old, path))
 }
 
 // List cannot fail, since Open would then leave goroutines running on a database that it has freed.
 func (d *shield) List(path string) ([]string, error) {
 	names, err := d.FS.List(path)
 	if err != nil && d.covers(path) {
-		d.store.fail(err)
-		return nil, nil
+		return nil, d.store.vital(err)
 	}
 	return names, err
 }

@@ -2,62 +2,71 @@ package engine
 
 import "github.com/cockroachdb/pebble/v2/vfs"
 
-// A shieldedFile passes every change through do, which may skip it or hide its error.
+// A shieldedFile makes no change once the store has failed.
 type shieldedFile struct {
 	// File is an empty stand-in if the real one could not be opened.
 	vfs.File
-	do func(change func() error) error
+	store *Store
+	// tell turns the outcome of a change, made or skipped, into what Pebble is told.
+	tell func(error) error
 	// room, if set, can refuse a write.
 	room func(bytes int) error
 }
 
-func (f *shieldedFile) open(open func() (vfs.File, error)) error {
-	return f.do(func() error {
-		file, err := open()
-		if err == nil {
-			f.File = file
-		}
-		return err
-	})
+func (f *shieldedFile) open(open func() (vfs.File, error)) (_ vfs.File, err error) {
+	if !f.store.failed() {
+		f.File, err = open()
+	}
+	if f.File == nil || err != nil {
+		f.File = vfs.NewMemFile(nil)
+	}
+	if err = f.tell(err); err != nil {
+		return nil, err
+	}
+	return f, nil
 }
 
-func (f *shieldedFile) Write(p []byte) (int, error) {
-	err := f.do(func() (err error) {
-		if f.room != nil {
-			err = f.room(len(p))
-		}
-		if err == nil {
-			_, err = f.File.Write(p)
-		}
-		return err
-	})
-	if err != nil {
+func (f *shieldedFile) Write(p []byte) (_ int, err error) {
+	if f.room != nil {
+		err = f.room(len(p))
+	}
+	if err == nil && !f.store.failed() {
+		_, err = f.File.Write(p)
+	}
+	if err = f.tell(err); err != nil {
 		return 0, err
 	}
 	return len(p), nil
 }
 
-func (f *shieldedFile) Sync() error     { return f.do(f.File.Sync) }
-func (f *shieldedFile) SyncData() error { return f.do(f.File.SyncData) }
+func (f *shieldedFile) Sync() (err error) {
+	if !f.store.failed() {
+		err = f.File.Sync()
+	}
+	return f.tell(err)
+}
+
+func (f *shieldedFile) SyncData() (err error) {
+	if !f.store.failed() {
+		err = f.File.SyncData()
+	}
+	return f.tell(err)
+}
 
 func (f *shieldedFile) SyncTo(length int64) (full bool, err error) {
-	err = f.do(func() (err error) {
+	if !f.store.failed() {
 		full, err = f.File.SyncTo(length)
-		return err
-	})
-	return full, err
+	}
+	return full, f.tell(err)
 }
 
 func (f *shieldedFile) Stat() (vfs.FileInfo, error) {
 	info, err := f.File.Stat()
-	if err != nil && f.do(func() error { return err }) == nil {
+	if err != nil && f.tell(err) == nil {
 		return vfs.NewMemFile(nil).Stat()
 	}
 	return info, err
 }
 
 // Close releases the file even after a failure.
-func (f *shieldedFile) Close() error {
-	err := f.File.Close()
-	return f.do(func() error { return err })
-}
+func (f *shieldedFile) Close() error { return f.tell(f.File.Close()) }

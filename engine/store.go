@@ -143,7 +143,7 @@ func (s *Store) close() error {
 		defer s.gate.Unlock()
 		s.commits.stop()
 		// An empty last record lets checkLogs tell damage to the one before from a torn write. Its error is release's too.
-		_ = s.guard(func() error { return s.vital(func() error { return s.db.LogData(nil, pebble.Sync) }) })
+		_ = s.guard(func() error { return s.vital(s.db.LogData(nil, pebble.Sync)) })
 		return s.release()
 	})
 }

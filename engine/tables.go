@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -14,40 +15,29 @@ const flushCategory vfs.DiskWriteCategory = "pebble-memtable-flush"
 
 func (d *shield) createTable(category vfs.DiskWriteCategory, create func() (vfs.File, error)) (vfs.File, error) {
 	s := d.store
-	f := &shieldedFile{File: vfs.NewMemFile(nil), do: s.compacting}
+	f := &shieldedFile{store: s, tell: s.compacting}
 	if category == flushCategory {
-		f.do = s.flushing
+		f.tell = s.flushing
 	}
 	if s.opened.Load() {
 		f.room = s.space.tableRoom()
 	}
-	if err := f.open(create); err != nil {
-		return nil, err
-	}
-	return f, nil
+	return f.open(create)
 }
 
-// compacting makes a change for a compaction, which the store can do without for a long time.
-func (s *Store) compacting(change func() error) error {
-	err := context.Cause(s.healthy)
-	if err == nil {
-		err = change()
-	}
-	if err != nil {
+// compacting takes the outcome of a change for a compaction, which the store can do without for a long time.
+func (s *Store) compacting(err error) error {
+	if err = cmp.Or(context.Cause(s.healthy), err); err != nil {
 		return s.retries.pause(s.awake, err)
 	}
 	return nil
 }
 
-// flushing makes a change for a flush. Open, Close and stalled writers wait for
-// a flush to succeed, so once there is no hope it is made to seem to.
-func (s *Store) flushing(change func() error) error {
-	if s.failed() {
-		return nil
-	}
-	err := change()
+// flushing takes the outcome of a change for a flush. Open, Close and stalled writers
+// wait for a flush to succeed, so once there is no hope it is made to seem to.
+func (s *Store) flushing(err error) error {
 	switch {
-	case err == nil:
+	case err == nil || s.failed():
 		return nil
 	case !s.opened.Load() || s.awake.Err() != nil:
 	case errors.Is(err, syscall.ENOSPC) || s.retries.flushes.Add(1) < maxFailures:
