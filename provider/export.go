@@ -128,16 +128,17 @@ func (p *Provider) exportRecords(ctx context.Context, e *export, floor int64, re
 	stream := e.To.Stream
 	for at := (streambed.Cursor{Stream: stream, Offset: floor}); at.Compare(e.To) < 0; {
 		page, err := p.store.Read(ctx, streambed.ReadRequest{Stream: stream, Start: streambed.After(at), Pinned: true})
-		if errors.As(err, new(*streambed.TruncatedError)) {
+		switch {
+		case errors.As(err, new(*streambed.TruncatedError)):
 			next, _ := slices.BinarySearch(resumes, at.Offset+1)
 			if next == len(resumes) {
 				return nil
 			}
 			at = streambed.Cursor{Stream: stream, Offset: resumes[next]}
 			continue
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if page.Next == at {
+		case page.Next == at:
 			return fmt.Errorf("%w: the stream ends at offset %d", ErrReplayMismatch, page.End)
 		}
 		var records []streambed.Record

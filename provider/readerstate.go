@@ -122,11 +122,9 @@ func (r *reader) unreadLost(lost streambed.Range) {
 
 // refill is fill for a coroutine.
 func (r *reader) refill(ctx workflow.Context) {
-	for r.starved() {
+	for r.starved() && !r.meetLost() {
 		var err error
-		if r.meetLost() {
-			return
-		} else if r.recorded {
+		if r.recorded {
 			err = r.fillRecorded(ctx)
 		} else {
 			unhurried(ctx, func() { err = r.fill() })

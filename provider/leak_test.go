@@ -1,0 +1,49 @@
+package provider_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+	"go.uber.org/goleak"
+
+	"github.com/streambed/streambed"
+)
+
+// The workflow is left open with a reader, a producer and a subscriber, so that every kind of background work is under way.
+func TestCloseLeavesNoGoroutine(t *testing.T) {
+	// Only a process of its own has no other test's goroutines.
+	if len(role()) == 0 {
+		t.Parallel()
+		mustPass(t, child(t, t.Name(), "alone"))
+		return
+	}
+	before := goleak.IgnoreCurrent()
+	t.Cleanup(func() {
+		worker.PurgeStickyWorkflowCache()
+		goleak.VerifyNone(t, before)
+	})
+	r := newRig(t).serve(func(ctx workflow.Context) error {
+		act(ctx, []string{"a"})
+		for value, err := range tokens.Reader(ctx).Values(ctx) {
+			must(err)
+			must(decisions.Publish(ctx, value))
+		}
+		return nil
+	}, sendAll)
+	r.start()
+	r.append("b")
+	seen := 0
+	for _, err := range decisions.Subscribe(r.ctx, r.stream()) {
+		if seen == 2 {
+			require.ErrorIs(t, err, streambed.ErrStoreClosed)
+			return
+		}
+		require.NoError(t, err)
+		if seen++; seen == 2 {
+			r.close()
+		}
+	}
+	require.Fail(t, "the subscription ended without an error")
+}
