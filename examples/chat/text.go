@@ -11,9 +11,7 @@ import (
 	"strings"
 	"unicode"
 
-	"golang.org/x/text/encoding"
-	utf "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/streambed/streambed/internal/savedtext"
 )
 
 const (
@@ -33,10 +31,9 @@ func readText(path string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = file.Close() }()
-	decoder := transform.Chain(utf.BOMOverride(transform.Nop), encoding.UTF8Validator)
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, decoder), maxTextBytes+1))
+	text, err := io.ReadAll(io.LimitReader(savedtext.NewReader(file), maxTextBytes+1))
 	switch {
-	case errors.Is(err, encoding.ErrInvalidUTF8):
+	case errors.Is(err, savedtext.ErrNotUTF8):
 		return "", fmt.Errorf("%s is not UTF-8, at line %d; save it as UTF-8, or as UTF-16 with a byte order mark", path, 1+bytes.Count(text, []byte("\n")))
 	case len(text) > maxTextBytes:
 		return "", fmt.Errorf("%s is over this example's limit of %d MiB; name a shorter file", path, maxTextBytes>>20)
