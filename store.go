@@ -32,6 +32,8 @@ type Store interface {
 	Describe(ctx context.Context, stream StreamID) (Info, error)
 	// DescribeProducer returns where a producer stands; the zero ProducerInfo if it never wrote.
 	DescribeProducer(ctx context.Context, stream StreamID, producer string) (ProducerInfo, error)
+	// Inspect returns a stream's producers and pins and, if asked, its topics and size. It is for operators.
+	Inspect(ctx context.Context, req InspectRequest) (Inspection, error)
 	// List returns streams ordered by owner, namespace, id, activity and run. An empty result is the end.
 	List(ctx context.Context, req ListRequest) ([]Info, error)
 

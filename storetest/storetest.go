@@ -57,6 +57,7 @@ func Run(t *testing.T, prepare func(t *testing.T) (open func() streambed.Store))
 		{"Runs", runChecks},
 		{"Carry", carryChecks},
 		{"Owners", ownerChecks},
+		{"Inspect", inspectChecks},
 		{"Concurrency", concurrencyChecks},
 	} {
 		t.Run(topic.name, func(t *testing.T) {
