@@ -13,8 +13,10 @@ var (
 	ErrNotFound = errors.New("streambed: stream not found")
 	// ErrStreamClosed refuses a write to a closed stream.
 	ErrStreamClosed = errors.New("streambed: stream is closed")
-	// ErrPolicyDiffers refuses to create a standalone stream that exists with another policy.
+	// ErrPolicyDiffers refuses to create a standalone stream that exists with another policy or expiry.
 	ErrPolicyDiffers = errors.New("streambed: stream exists with another policy")
+	// ErrExists refuses the exclusive creation of a stream that exists.
+	ErrExists = errors.New("streambed: stream exists")
 	// ErrForeignCursor refuses a cursor of another stream.
 	ErrForeignCursor = errors.New("streambed: cursor belongs to another stream")
 	// ErrStoreClosed refuses the use of a store after its Close.
@@ -87,6 +89,13 @@ type SequenceError struct {
 
 func (e *SequenceError) Error() string {
 	return fmt.Sprintf("streambed: producer %q sent sequence %d, but its next is %d", e.Producer, e.Sequence, e.Next)
+}
+
+// A VersionError refuses a write whose version does not sort after the stream's. Nothing was written.
+type VersionError struct{ Version, Current string }
+
+func (e *VersionError) Error() string {
+	return fmt.Sprintf("streambed: version %q does not sort after the stream's, %q", e.Version, e.Current)
 }
 
 // A CorruptError says that stored bytes are damaged or missing. They are never served.

@@ -1,6 +1,9 @@
 package streambed
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Outcome says why a stream closed.
 type Outcome string
@@ -16,6 +19,15 @@ const (
 	Ended Outcome = "ended"
 )
 
+// Validate returns an error matching [ErrInvalid] unless o is one of the outcomes, or empty.
+func (o Outcome) Validate() error {
+	switch o {
+	case "", Completed, Failed, Canceled, Terminated, TimedOut, Ended:
+		return nil
+	}
+	return fmt.Errorf("%w: %.40q is not an outcome, such as streambed.Completed", ErrInvalid, o)
+}
+
 // Info is where a stream stands.
 type Info struct {
 	ID      StreamID
@@ -29,6 +41,11 @@ type Info struct {
 	Closed   Outcome
 	ClosedAt time.Time
 	Policy   Policy
+
+	// ContentType and Expiry are as in [CreateOptions], with the time in UTC, and Version is the last of a [WriteRequest].
+	ContentType string
+	Expiry      Expiry
+	Version     string
 
 	// The rest is set on owned streams alone.
 

@@ -40,6 +40,13 @@ func ValidateName(what, name string) error {
 	return validateID(what, name)
 }
 
+func validateOptional(what, name string) error {
+	if name == "" {
+		return nil
+	}
+	return ValidateName(what, name)
+}
+
 // A Budget checks the entries of one batch against the limits, one at a time.
 // The zero Budget is an empty batch.
 type Budget struct {

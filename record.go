@@ -62,7 +62,7 @@ type Record struct {
 	Offset int64
 	// From is set on a notice alone: see [Superseded] and [Gap].
 	From int64
-	// Producer is empty on a workflow's own records.
+	// Producer is empty on a workflow's own records, and on those of a [WriteRequest] that names none.
 	Producer string
 	// Attempt counts from 1.
 	Attempt int64

@@ -1,6 +1,7 @@
 package streambed
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 )
@@ -14,6 +15,28 @@ type CreateOptions struct {
 	// Cluster is, for a stream whose owner has been seen, the id of the namespace
 	// that it was seen in. Only that one is believed when it says the owner is gone.
 	Cluster string
+
+	// The rest is for standalone streams alone.
+
+	// ContentType is the media type of the stream's bodies, for package web. It is
+	// a name, as [ValidateName] checks. A stream that exists keeps its own.
+	ContentType string
+	// Expiry, like Policy, must be the same for a stream that exists.
+	Expiry Expiry
+	// Entries are a new stream's first records, and Close, if set, closes it after
+	// them: nobody sees it without these. A stream that exists is left as it is.
+	Entries []Entry
+	Close   Outcome
+	// Exclusive refuses a stream that exists, with [ErrExists], even if an earlier try of this call made it.
+	Exclusive bool
+}
+
+// Validate returns an error matching [ErrInvalid], or a [*LimitError], if a stream of this name cannot have the options.
+func (o *CreateOptions) Validate(name Name) error {
+	if name.Owner != OwnerNone && (o.ContentType != "" || !o.Expiry.Equal(Expiry{}) || len(o.Entries) > 0 || o.Close != "" || o.Exclusive) {
+		return fmt.Errorf("%w: the stream of %s takes a policy and a cluster; the other options are for standalone streams", ErrInvalid, name)
+	}
+	return cmp.Or(o.Policy.Validate(), validateOptional("content type", o.ContentType), o.Expiry.Validate(), o.Close.Validate(), validateEntries(o.Entries))
 }
 
 // An AppendRequest is a batch of entries from one attempt of one producer.

@@ -8,10 +8,10 @@ import (
 // A Store keeps streams. Package storetest is its conformance suite.
 //
 // Every method is safe for concurrent use, touches one stream, and is safe to
-// call again when its outcome is unknown, as after a cancelled context. A write
-// returns once it is durable, and no method shows anything that is not. A
-// method given the id of no stream returns [ErrNotFound]. Errors match the
-// context's own, and this package's with their fields, through any transport.
+// call again when its outcome is unknown, as after a cancelled context; but see
+// Write. A change returns once it is durable, and no method shows anything that is
+// not. A method given the id of no stream returns [ErrNotFound]. Errors match
+// the context's own, and this package's with their fields, through any transport.
 type Store interface {
 	Appender
 	TaskStore
@@ -48,6 +48,17 @@ type Store interface {
 	// records, waiting for them. It ends after yielding a page with Closed set,
 	// or an error. A slow follower never holds up a writer.
 	Follow(ctx context.Context, req ReadRequest) iter.Seq2[Page, error]
+
+	// Write adds entries to a standalone stream, closes it, or both, atomically. It is
+	// for writers that number their requests and not their records, or number nothing.
+	//
+	// Only a request that is [WriteRequest.Repeatable] is safe to send again. Closing a
+	// closed stream, with no entries and no producer, does nothing. The refusals, in order,
+	// are [*StaleAttemptError], [ErrStreamClosed], [*SequenceError] and [*VersionError];
+	// also [*LimitError], [*NoSpaceError] and [ErrInvalid]. Write does not keep the entries.
+	Write(ctx context.Context, req WriteRequest) (WriteResult, error)
+	// Touch starts a stream's [Expiry.Idle] time again, if it has one.
+	Touch(ctx context.Context, stream StreamID) error
 
 	// Truncate hides the records below upTo at once; their space returns later.
 	// At or below the base it does nothing. Past the end it is a [*BeyondEndError].

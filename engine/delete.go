@@ -10,12 +10,19 @@ import (
 
 // Delete implements [streambed.Store].
 func (s *Store) Delete(ctx context.Context, id streambed.StreamID) error {
+	return s.deleteIf(ctx, id, func(*index.Head) bool { return true })
+}
+
+// deleteIf asks due under the stream's lock, so that no write comes between the answer and the deletion.
+func (s *Store) deleteIf(ctx context.Context, id streambed.StreamID, due func(*index.Head) bool) error {
 	info, err := s.Describe(ctx, id)
 	if err == nil {
 		err = s.withName(ctx, info.Name, func() (*group, error) {
 			return s.submitTo(ctx, id, func(st *stream, tx *index.Tx) error {
-				st.state.Delete(tx)
-				st.state = nil
+				if due(&st.state.Head) {
+					st.state.Delete(tx)
+					st.state = nil
+				}
 				return nil
 			})
 		})

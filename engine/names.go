@@ -44,7 +44,7 @@ func (s *Store) withName(ctx context.Context, name streambed.Name, f func() (*gr
 
 // Create implements [streambed.Store].
 func (s *Store) Create(ctx context.Context, name streambed.Name, options streambed.CreateOptions) (streambed.Info, error) {
-	if err := options.Policy.Validate(); err != nil {
+	if err := options.Validate(name); err != nil {
 		return streambed.Info{}, err
 	}
 	for {
@@ -93,6 +93,11 @@ func (s *Store) create(ctx context.Context, name streambed.Name, options streamb
 	st := s.streams.get(streambed.StreamID(fresh))
 	defer st.release()
 	g, err := s.submit(ctx, st, func(tx *index.Tx) error {
+		if len(options.Entries) > 0 {
+			if full := s.space.take(tx.Now, options.Entries); full != nil {
+				return s.refuse(full, true, nil)
+			}
+		}
 		st.state = index.Create(tx, st.id, name, options)
 		st.loaded.Store(true)
 		return nil

@@ -99,12 +99,18 @@ func (s *Store) tidyStream(ctx context.Context, id streambed.StreamID, now time.
 	for range maxTidySteps {
 		var plan *index.Plan
 		var freed index.Span
-		var frees bool
+		var frees, expired bool
 		err := s.read(ctx, id, func(v index.View, snapshot *index.Snapshot) (err error) {
+			if expired = snapshot.Expired(now); expired {
+				return nil
+			}
 			freed, frees = snapshot.Reclaims()
 			plan, err = snapshot.PlanTidy(v, now)
 			return err
 		})
+		if expired {
+			return s.deleteIf(ctx, id, func(h *index.Head) bool { return h.Expired(now) })
+		}
 		if err == nil {
 			err = s.write(ctx, id, func(st *index.Stream, tx *index.Tx) error {
 				st.Tidy(tx, plan)
@@ -121,7 +127,7 @@ func (s *Store) tidyStream(ctx context.Context, id streambed.StreamID, now time.
 	return nil
 }
 
-// Tidy does now the merging, reclaiming and trimming that the background pass has
+// Tidy does now the merging, reclaiming, trimming and expiring that the background pass has
 // due. Programs need not call it; it is for measuring a store at rest, and for tests.
 func (s *Store) Tidy(ctx context.Context) error {
 	// Twice, since what a policy hides in one pass is reclaimed in the next.

@@ -114,6 +114,32 @@ func (s *Store) Append(ctx context.Context, req streambed.AppendRequest) (cursor
 	return durable(cursor, err)
 }
 
+// Write implements [streambed.Store].
+func (s *Store) Write(ctx context.Context, req streambed.WriteRequest) (result streambed.WriteResult, err error) {
+	if err := req.Validate(); err != nil {
+		return result, err
+	}
+	err = s.write(ctx, req.Stream, func(st *index.Stream, tx *index.Tx) (err error) {
+		if full := s.space.take(tx.Now, req.Entries); full != nil {
+			grows, err := st.WriteGrows(tx.View, &req)
+			if err = s.refuse(full, grows, err); err != nil {
+				return err
+			}
+		}
+		result, err = st.Write(tx, &req)
+		return err
+	})
+	return durable(result, err)
+}
+
+// Touch implements [streambed.Store].
+func (s *Store) Touch(ctx context.Context, id streambed.StreamID) error {
+	return s.write(ctx, id, func(st *index.Stream, tx *index.Tx) error {
+		st.Touch(tx)
+		return nil
+	})
+}
+
 // durable keeps a result from the caller unless the write behind it is known to be on disk.
 func durable[T any](result T, err error) (T, error) {
 	if err != nil {

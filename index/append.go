@@ -2,7 +2,6 @@ package index
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -37,7 +36,7 @@ func (s *Stream) Append(tx *Tx, req *streambed.AppendRequest) (streambed.Cursor,
 		}
 	}
 	if s.Head.Closed != "" {
-		return streambed.Cursor{}, fmt.Errorf("%w: %s is %s", streambed.ErrStreamClosed, s.Head.Name, s.Head.Closed)
+		return streambed.Cursor{}, s.Head.refuseClosed()
 	}
 
 	superseding := p.Attempt > 0 && req.Attempt > p.Attempt
@@ -47,12 +46,17 @@ func (s *Stream) Append(tx *Tx, req *streambed.AppendRequest) (streambed.Cursor,
 	records, bodyBytes := s.Head.addRecords(tx, req.Entries[repeats:], req.Producer, req.Attempt, next)
 	s.wrote(p, records, bodyBytes)
 	// Load cannot recover a notice from segments, so one is checkpointed at once.
-	if superseding || s.unsavedAppends >= checkpointAppends || s.unsavedBytes >= checkpointBytes || s.Head.tidySooner() {
+	s.checkpoint(tx, superseding)
+	return s.Head.at(s.Head.End), nil
+}
+
+// checkpoint ends an append: it counts it as a use, and saves the state if that is needed or due.
+func (s *Stream) checkpoint(tx *Tx, needed bool) {
+	if s.Head.use(tx.Now) || needed || s.unsavedAppends >= checkpointAppends || s.unsavedBytes >= checkpointBytes || s.Head.tidySooner() {
 		s.save(tx, s.Head)
 		// Of what that wrote, Get reads only producers, and only those that are not cached.
 		tx.Saved = s.producers == nil
 	}
-	return s.Head.at(s.Head.End), nil
 }
 
 // now is the time for new records, which never goes back though the clock may.

@@ -9,7 +9,10 @@ import (
 
 // Close closes the stream, unless it is closed.
 func (s *Stream) Close(tx *Tx, outcome streambed.Outcome) error {
-	if err := validateOutcome(outcome); err != nil {
+	if outcome == "" {
+		return fmt.Errorf("%w: a stream closes with an outcome, such as streambed.Completed", streambed.ErrInvalid)
+	}
+	if err := outcome.Validate(); err != nil {
 		return err
 	}
 	return s.Reconcile(tx, s.Head.Generation, cmp.Or(s.Head.Closed, outcome))
@@ -18,12 +21,10 @@ func (s *Stream) Close(tx *Tx, outcome streambed.Outcome) error {
 // Reconcile implements [streambed.OwnerStore.Reconcile].
 func (s *Stream) Reconcile(tx *Tx, generation int64, outcome streambed.Outcome) error {
 	head := s.Head
-	if err := validateOutcome(cmp.Or(outcome, streambed.Ended)); err != nil {
+	if err := cmp.Or(outcome.Validate(), head.settled()); err != nil {
 		return err
 	}
 	switch {
-	case len(head.Stages) > 0:
-		return fmt.Errorf("%w: settle task %s of %s first", streambed.ErrEarlierStage, head.Stages[0].ID, head.Name)
 	case outcome == head.Closed:
 		return nil
 	case generation != head.Generation:
@@ -50,10 +51,13 @@ func (h *Head) reopen(tx *Tx) {
 	h.reviewNow(tx)
 }
 
-func validateOutcome(outcome streambed.Outcome) error {
-	switch outcome {
-	case streambed.Completed, streambed.Failed, streambed.Canceled, streambed.Terminated, streambed.TimedOut, streambed.Ended:
-		return nil
+func (h *Head) settled() error {
+	if len(h.Stages) > 0 {
+		return fmt.Errorf("%w: settle task %s of %s first", streambed.ErrEarlierStage, h.Stages[0].ID, h.Name)
 	}
-	return fmt.Errorf("%w: %.40q is not an outcome, such as streambed.Completed", streambed.ErrInvalid, outcome)
+	return nil
+}
+
+func (h *Head) refuseClosed() error {
+	return fmt.Errorf("%w: %s is %s", streambed.ErrStreamClosed, h.Name, h.Closed)
 }

@@ -32,6 +32,12 @@ type Head struct {
 	BaseBytes int64 `json:"baseBytes,omitempty"`
 	Oldest    int64 `json:"oldest,omitempty"`
 
+	ContentType string           `json:"contentType,omitempty"`
+	Version     string           `json:"version,omitempty"`
+	Expiry      streambed.Expiry `json:"expiry,omitzero"`
+	// ExpiresAt is when the stream is to be deleted, if ever.
+	ExpiresAt int64 `json:"expiresAt,omitempty"`
+
 	Owned
 
 	// Merged is the offset below which segments are as large as they will get,
@@ -83,6 +89,7 @@ func (h *Head) Info() streambed.Info {
 		ID: h.ID, Name: h.Name, Created: time.UnixMilli(h.Created), Closed: h.Closed,
 		Base: h.Base, End: h.End, Latest: h.Latest(), Stages: slices.Clone(h.Stages),
 		Policy: h.Policy, Cluster: h.Cluster, Generation: h.Generation, RunFrom: h.RunFrom,
+		ContentType: h.ContentType, Expiry: h.Expiry, Version: h.Version,
 	}
 	if h.Closed != "" {
 		info.ClosedAt = time.UnixMilli(h.ClosedAt)

@@ -26,10 +26,19 @@ func Lookup(view View, name streambed.Name) (streambed.StreamID, error) {
 	return parseID(data)
 }
 
-// Create makes a stream, under a name that [Lookup] did not find and an id never used before.
+// Create makes a stream, under a name that [Lookup] did not find and an id never used before, from options that have passed their Validate.
 func Create(tx *Tx, id streambed.StreamID, name streambed.Name, options streambed.CreateOptions) *Stream {
 	head := Head{ID: id, Name: name, Created: tx.Now.UnixMilli(), Policy: options.Policy}
-	head.Cluster = options.Cluster
+	head.Cluster, head.ContentType = options.Cluster, options.ContentType
+	head.Expiry = streambed.Expiry{Idle: options.Expiry.Idle, At: options.Expiry.At.UTC()}
+	if at := head.Expiry.At; !at.IsZero() {
+		head.ExpiresAt = max(at.UnixMilli()+1, atOnce)
+	}
+	head.use(tx.Now)
+	head.addRecords(tx, options.Entries, "", 1, 0)
+	if options.Close != "" {
+		head.close(tx, options.Close)
+	}
 	head.reviewNow(tx)
 	s := new(Stream)
 	tx.set(nameKey(name), id[:])
@@ -39,7 +48,12 @@ func Create(tx *Tx, id streambed.StreamID, name streambed.Name, options streambe
 
 // Recreate answers a creation that found the stream there.
 func (s *Stream) Recreate(options streambed.CreateOptions) error {
-	if h := &s.Head; h.Name.Owner == streambed.OwnerNone && h.Policy != options.Policy {
+	switch h := &s.Head; {
+	case options.Exclusive:
+		return fmt.Errorf("%w: %s", streambed.ErrExists, h.Name)
+	case !h.Expiry.Equal(options.Expiry):
+		return fmt.Errorf("%w: %s has the expiry %+v, not %+v", streambed.ErrPolicyDiffers, h.Name, h.Expiry, options.Expiry)
+	case h.Name.Owner == streambed.OwnerNone && h.Policy != options.Policy:
 		return fmt.Errorf("%w: %s has %+v, not %+v", streambed.ErrPolicyDiffers, h.Name, h.Policy, options.Policy)
 	}
 	return nil

@@ -28,13 +28,13 @@ func ascending(offsets ...int64) bool {
 }
 
 func (h *Head) possible(stream streambed.StreamID) bool {
-	return ascending(h.Base, h.End) && ascending(h.Merged, h.End) && ascending(h.Bytes) && h.Policy.Validate() == nil &&
+	return ascending(h.Base, h.End) && ascending(h.Merged, h.End) && ascending(h.Bytes) && h.Policy.Validate() == nil && h.Expiry.Validate() == nil &&
 		(h.Noticed.IsZero() || h.Noticed.Stream == stream && ascending(h.Noticed.Offset, h.End) && ascending(h.Noticed.Notices)) &&
 		(h.Watch == nil || ascending(h.Watch.Floor))
 }
 
 func (p *producer) possible(streambed.StreamID) bool {
-	return ascending(p.First) && ascending(p.Anchor.Sequence, p.Next) && ascending(p.Anchor.Offset)
+	return ascending(p.First) && ascending(p.Anchor.Sequence, p.Next) && ascending(p.Anchor.Offset) && ascending(p.Writes)
 }
 
 func (p *pin) possible(streambed.StreamID) bool { return p.From >= 0 && p.To >= 0 }

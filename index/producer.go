@@ -20,6 +20,8 @@ type producer struct {
 	First int64 `json:"first"`
 	// Anchor is where the attempt's last unbroken run of offsets begins.
 	Anchor landmark `json:"anchor"`
+	// Writes counts the attempt's [streambed.WriteRequest]s.
+	Writes int64 `json:"writes,omitempty"`
 
 	// found is the last repeat compared, so that repeating a whole attempt reads the log once.
 	found   landmark
@@ -45,6 +47,9 @@ func (p *producer) earliest(sequence int64) int64 {
 
 // producer returns the named producer's state, which is zero if it never wrote.
 func (s *Stream) producer(view View, name string) (*producer, error) {
+	if name == "" {
+		return new(producer), nil
+	}
 	if p, ok := s.producers[name]; ok {
 		return p, nil
 	}
@@ -71,20 +76,26 @@ func (s *Stream) Producer(view View, name string) (streambed.ProducerInfo, error
 	return streambed.ProducerInfo{Attempt: p.Attempt, Next: p.Next}, err
 }
 
+// begin readies p for an attempt to write at an offset, and notes it for the next checkpoint.
+func (s *Stream) begin(name string, p *producer, attempt, offset int64) {
+	if attempt != p.Attempt {
+		*p = producer{Attempt: attempt, First: offset, unsaved: p.unsaved}
+	}
+	// Records with no producer leave no state.
+	if !p.unsaved && name != "" {
+		p.unsaved, s.unsaved = true, append(s.unsaved, name)
+		s.remember(name, p)
+	}
+}
+
 // wrote moves p over consecutive records of its own.
 func (s *Stream) wrote(p *producer, records []streambed.Record, bodyBytes int) {
 	first := &records[0]
-	if first.Attempt != p.Attempt {
-		*p = producer{Attempt: first.Attempt, First: first.Offset, unsaved: p.unsaved}
-	}
+	s.begin(first.Producer, p, first.Attempt, first.Offset)
 	if first.Offset-p.Anchor.Offset != first.Sequence-p.Anchor.Sequence {
 		p.Anchor = landmark{Sequence: first.Sequence, Offset: first.Offset}
 	}
 	p.Next = first.Sequence + int64(len(records))
-	if !p.unsaved {
-		p.unsaved, s.unsaved = true, append(s.unsaved, first.Producer)
-		s.remember(first.Producer, p)
-	}
 	s.unsavedAppends++
 	s.unsavedBytes += bodyBytes
 }

@@ -14,6 +14,12 @@ func (s *Stream) AppendGrows(view View, req *streambed.AppendRequest) (bool, err
 	return req.Attempt > p.Attempt || (req.Attempt == p.Attempt && req.Sequence+int64(len(req.Entries)) > p.Next), nil
 }
 
+// WriteGrows is [Stream.AppendGrows] for [Stream.Write].
+func (s *Stream) WriteGrows(view View, req *streambed.WriteRequest) (bool, error) {
+	_, due, err := s.admitWrite(view, req)
+	return due && len(req.Entries) > 0, err
+}
+
 // StageGrows is [Stream.AppendGrows] for [Stream.Stage].
 func (s *Stream) StageGrows(view View, task *streambed.Task, effects *streambed.Effects) (bool, error) {
 	if len(effects.Entries) == 0 || s.Head.staged(task.ID) >= 0 {

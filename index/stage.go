@@ -37,10 +37,8 @@ func (h *Head) receipt(view View, task *streambed.Task) (*receipt, error) {
 // Stage stages a task that has passed its Validate.
 func (s *Stream) Stage(tx *Tx, task streambed.Task, effects streambed.Effects) error {
 	head := s.Head
-	if effects.Close != "" {
-		if err := validateOutcome(effects.Close); err != nil {
-			return err
-		}
+	if err := effects.Close.Validate(); err != nil {
+		return err
 	}
 	if done, err := head.receipt(tx.View, &task); done != nil || err != nil || head.staged(task.ID) >= 0 {
 		return err

@@ -26,9 +26,9 @@ func isLoose(records, bodyBytes int) bool { return records < looseRecords && bod
 // atOnce is the earliest time that something can be due; 0 means never.
 const atOnce = 1
 
-// tidyDue returns when the stream will have work for [Head.PlanTidy].
+// tidyDue returns when the stream will have work for [Head.PlanTidy], or have expired.
 func (h *Head) tidyDue() int64 {
-	due := h.trimDue()
+	due := sooner(h.trimDue(), h.ExpiresAt)
 	switch full := h.Bytes-h.MergedBytes > segment.TargetBytes+looseBytes || h.End-h.Merged > segment.MaxRecords; {
 	case h.Sweep != h.Swept, h.Loose >= minLoose && (full || h.Closed != ""):
 		return atOnce

@@ -44,6 +44,8 @@ func Run(t *testing.T, prepare func(t *testing.T) (open func() streambed.Store))
 	}{
 		{"Names", nameChecks},
 		{"Append", appendChecks},
+		{"Write", writeChecks},
+		{"Expiry", expiryChecks},
 		{"Limits", limitChecks},
 		{"Notices", noticeChecks},
 		{"Read", readChecks},
