@@ -1,0 +1,92 @@
+package main
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+var noPeerAhead = target{against: bestPeer, bound: 1}
+
+var appendWorkloads = []workload{
+	{
+		name: "append-1x1", entrants: append(entrants(peers...), entrant{System: diskLimit}), run: appends(eventBodies, 1, 1),
+		targets: []target{{against: diskLimit, bound: 0.75}, noPeerAhead},
+	},
+	{name: "append-64x1", entrants: entrants(peers...), run: appends(eventBodies, 64, 1), targets: []target{{against: "redis", bound: 2.5}, noPeerAhead}},
+	{name: "append-16x100", entrants: entrants(peers...), run: appends(eventBodies, 16, 100), targets: []target{{against: bestPeer, bound: 4}}},
+	{name: "send-64", entrants: entrants(peers...), run: sends(64), targets: []target{{against: bestPeer, bound: 3}}},
+	{name: "append-tokens", entrants: entrants(peers...), run: appends(tokenBodies, 16, 100), targets: []target{noPeerAhead}},
+	{name: "append-documents", entrants: entrants(peers...), run: appends(documentBodies, 16, 10), targets: []target{noPeerAhead}},
+	{name: "append-blobs", entrants: entrants(peers...), run: appends(blobBodies, 4, 1), targets: []target{noPeerAhead}},
+}
+
+// A loop writes to one stream until stop is set, and returns how many records are durable.
+type loop func(from *feed, stop *atomic.Bool) (int, error)
+
+// appends has writers, each with a stream of its own, that wait for each batch.
+func appends(data dataset, writers, batch int) func(*trial) error {
+	return func(t *trial) error {
+		return writeFlatOut(t, data(t), writers, func(s system, stream int) (loop, error) { return batchLoop(s, stream, batch) })
+	}
+}
+
+func batchLoop(s system, stream, batch int) (loop, error) {
+	write, err := s.writer(stream)
+	bodies := make([][]byte, batch)
+	return func(from *feed, stop *atomic.Bool) (count int, err error) {
+		for ; err == nil && !stop.Load(); count += batch {
+			err = write(from.fill(bodies))
+		}
+		return count, err
+	}, err
+}
+
+// peerBatch is how many records a system with no pipeline is given at once.
+const peerBatch = 100
+
+// sends has producers that hand over one record at a time and do not wait.
+func sends(producers int) func(*trial) error {
+	return func(t *trial) error {
+		return writeFlatOut(t, eventBodies(t), producers, func(s system, stream int) (loop, error) {
+			p, pipelined := s.(pipeliner)
+			if !pipelined {
+				return batchLoop(s, stream, peerBatch)
+			}
+			send, flush, err := p.sender(stream)
+			return func(from *feed, stop *atomic.Bool) (count int, _ error) {
+				for ; !stop.Load(); count++ {
+					if err := send(from.next()); err != nil {
+						return 0, err
+					}
+				}
+				return count, flush()
+			}, err
+		})
+	}
+}
+
+func writeFlatOut(t *trial, data bodies, streams int, newLoop func(s system, stream int) (loop, error)) error {
+	s, err := t.open()
+	loops, counts := make([]loop, streams), make([]int, streams)
+	for i := 0; i < streams && err == nil; i++ {
+		loops[i], err = newLoop(s, i)
+	}
+	if err != nil {
+		return err
+	}
+	var stop atomic.Bool
+	var total atomic.Int64
+	took, err := t.timed(func() error {
+		time.AfterFunc(t.Settings.Duration, func() { stop.Store(true) })
+		return each(streams, streams, func(i int) (err error) {
+			counts[i], err = loops[i](data.feed(i), &stop)
+			total.Add(int64(counts[i]))
+			return err
+		})
+	})
+	if err != nil {
+		return err
+	}
+	t.reportRate("", int(total.Load()), took)
+	return check(s, data, streams, func(i int) (int, int) { return 0, counts[i] })
+}

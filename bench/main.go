@@ -1,0 +1,81 @@
+// Command bench measures Streambed beside its peers, on Linux. docs/performance.md gives the rules and the figures.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// settings are the flags. Each trial's process is given them all.
+type settings struct {
+	Only, Systems          string
+	JSON, Chart, Dir, Text string
+	Profile                string
+	Rounds                 int
+	Duration               time.Duration
+}
+
+const docsChart = "../docs/performance.svg"
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	var err error
+	if spec := os.Getenv(trialVar); spec != "" {
+		err = runTrial(ctx, spec)
+	} else {
+		err = run(ctx, parseFlags())
+	}
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func parseFlags() (s settings) {
+	flag.StringVar(&s.Only, "only", "", "run these `workloads`, by name or prefix, with commas between: "+workloadNames())
+	flag.StringVar(&s.Systems, "systems", "", "run only these `systems`, with commas between")
+	flag.StringVar(&s.JSON, "json", "", "write the medians to this `file`")
+	flag.StringVar(&s.Chart, "chart", "", "draw the chart in this .svg or .png `file` (default "+docsChart+", if everything is run)")
+	flag.StringVar(&s.Dir, "dir", "/var/tmp", "a `directory` on the disk to measure; not a tmpfs, where a sync does nothing")
+	flag.StringVar(&s.Text, "text", "", "the `file` that records are made from (default Newton's Opticks, which comes with Go)")
+	flag.StringVar(&s.Profile, "profile", "", "write a CPU profile of each trial to this `directory`")
+	flag.IntVar(&s.Rounds, "rounds", 3, "how often each system runs each workload")
+	flag.DurationVar(&s.Duration, "duration", 4*time.Second, "how long a timed trial writes")
+	flag.Parse()
+	if s.Chart == "" && s.Only == "" && s.Systems == "" {
+		s.Chart = docsChart
+	}
+	return s
+}
+
+func run(ctx context.Context, s settings) error {
+	if flag.NArg() > 0 || s.Rounds < 1 || s.Duration <= 0 {
+		return errors.New("it takes no arguments, and -rounds and -duration are above 0; see -h")
+	}
+	chosen, err := choose(s.Only, s.Systems)
+	if err != nil {
+		return err
+	}
+	if s.Text, err = findText(ctx, s.Text); err != nil {
+		return err
+	}
+	// What was measured before a failure is still reported.
+	all, err := runAll(ctx, s, chosen)
+	err = errors.Join(err, printTable(os.Stdout, chosen, all))
+	if s.JSON != "" {
+		data, jsonErr := json.MarshalIndent(all, "", " ")
+		err = errors.Join(err, jsonErr, os.WriteFile(s.JSON, append(data, '\n'), 0o666))
+	}
+	if s.Chart != "" && err == nil {
+		err = drawChart(s.Chart, chosen, all)
+	}
+	return err
+}

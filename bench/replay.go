@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	enumspb "go.temporal.io/api/enums/v1"
+	historypb "go.temporal.io/api/history/v1"
+	"go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/streambed/streambed/provider"
+)
+
+// replay times the replay, in a new process, of a workflow that read all that its activity sent.
+var replay = workload{
+	name: "replay", entrants: tenfold(100_000), temporal: true, prepare: recordReader, run: replayReader,
+	targets: []target{{figure: "@1000000", bound: 10_000}},
+}
+
+// reader counts in read the events that are right.
+func reader(events []event, read *int) func(workflow.Context) error {
+	return func(ctx workflow.Context) error {
+		*read = 0
+		sent := startActivity(ctx)
+		for record, err := range eventTopic.Reader(ctx).Until(ctx, sent) {
+			if err != nil {
+				return err
+			}
+			if record.Value == events[*read%len(events)] {
+				*read++
+			}
+		}
+		return sent.Get(ctx, nil)
+	}
+}
+
+func (t *trial) historyFile() string { return filepath.Join(t.Dir, "history") }
+
+func recordReader(t *trial) error {
+	h, err := t.hostSystem()
+	if err != nil {
+		return err
+	}
+	events := t.events()
+	err = h.serve(reader(events, new(int)), func(ctx context.Context) error {
+		p, err := eventTopic.Producer(ctx)
+		for i := 0; i < t.Size && err == nil; i++ {
+			err = p.Send(ctx, events[i%len(events)])
+		}
+		return err
+	})
+	if err == nil {
+		_, err = h.start(workflowID)
+	}
+	if err != nil {
+		return err
+	}
+	var history historypb.History
+	for all := h.GetWorkflowHistory(t.ctx, workflowID, "", true, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); all.HasNext(); {
+		event, err := all.Next()
+		if err != nil {
+			return err
+		}
+		history.Events = append(history.Events, event)
+	}
+	data, err := proto.Marshal(&history)
+	return errors.Join(err, os.WriteFile(t.historyFile(), data, 0o600))
+}
+
+func replayReader(t *trial) error {
+	var history historypb.History
+	data, readErr := os.ReadFile(t.historyFile())
+	store, err := t.openStore()
+	if err := errors.Join(err, readErr, proto.Unmarshal(data, &history)); err != nil {
+		return err
+	}
+	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{Plugins: []worker.Plugin{provider.New(store)}})
+	if err != nil {
+		return err
+	}
+	var read int
+	replayer.RegisterWorkflowWithOptions(reader(t.events(), &read), workflow.RegisterOptions{Name: workflowName})
+	took, err := t.timed(func() error {
+		return replayer.ReplayWorkflowHistory(log.NewStructuredLogger(slog.New(slog.DiscardHandler)), &history)
+	})
+	if err == nil && read != t.Size {
+		err = fmt.Errorf("the replay read %d of %d events", read, t.Size)
+	}
+	t.reportTime("", took)
+	return errors.Join(err, t.reportMemory("/memory"))
+}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"errors"
+	"time"
+)
+
+// restWorkloads measure data at rest.
+var restWorkloads = []workload{
+	catchup("catchup", eventBodies, 5_000_000, 100, target{against: "redis", bound: 10}, target{against: "pebble", bound: 3}, noPeerAhead),
+	catchup("catchup-tokens", tokenBodies, 1_000_000, 100, noPeerAhead),
+	catchup("catchup-documents", documentBodies, 100_000, 10, noPeerAhead),
+	catchup("catchup-blobs", blobBodies, 2_000, 1, noPeerAhead),
+	{name: "disk", entrants: entrants(peers...), run: disk, once: true, targets: []target{{against: bestPeer, bound: 0.5}}},
+}
+
+// catchup has one reader go through one stream after a reopen. The files are in the kernel's cache.
+func catchup(name string, data dataset, records, batch int, targets ...target) workload {
+	prepare := func(t *trial) error {
+		s, err := t.open()
+		if err == nil {
+			err = load(s, data(t), 1, records, batch)
+		}
+		if err != nil {
+			return err
+		}
+		return s.settle()
+	}
+	run := func(t *trial) error {
+		s, err := t.open()
+		if err != nil {
+			return err
+		}
+		touched := 0
+		took, err := t.timed(func() error { return s.read(0, func(body []byte) { touched += touch(body) }) })
+		t.reportRate("", records, took)
+		bodies := data(t)
+		for from, i := bodies.feed(0), 0; i < records; i++ {
+			touched -= touch(from.next())
+		}
+		if err == nil && touched != 0 {
+			err = errors.New("the timed read saw other bytes than were written")
+		}
+		return errors.Join(err, check(s, bodies, 1, func(int) (int, int) { return 0, records }))
+	}
+	return workload{name: name, entrants: entrants(peers...), prepare: prepare, run: run, targets: targets}
+}
+
+// touch reads one byte in each cache line of a body.
+func touch(body []byte) int {
+	sum := len(body)
+	for i := 0; i < len(body); i += 64 {
+		sum += int(body[i])
+	}
+	return sum
+}
+
+const (
+	// A stream this long fills several of JetStream's blocks, and it compresses only full ones.
+	diskStreams, diskRecords = 4, 200_000
+	// settleFor outlasts the time after which Streambed takes a stream for cold.
+	settleFor = 12 * time.Second
+)
+
+// disk counts every file, after a rest and a reopen.
+func disk(t *trial) error {
+	data := eventBodies(t)
+	s, err := t.open()
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(load(s, data, diskStreams, diskRecords, 1), t.sleep(settleFor), s.settle(), t.close()); err != nil {
+		return err
+	}
+	if s, err = t.open(); err != nil {
+		return err
+	}
+	if err := errors.Join(check(s, data, diskStreams, func(int) (int, int) { return 0, diskRecords }), t.close()); err != nil {
+		return err
+	}
+	size, err := t.diskBytes()
+	t.report("", float64(size)/(diskStreams*diskRecords), bytesPerRecord)
+	return err
+}

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+)
+
+type unit string
+
+const (
+	recordsPerSecond unit = "records/s"
+	callsPerSecond   unit = "calls/s"
+	bytesPerRecord   unit = "bytes/record"
+	milliseconds     unit = "ms"
+	mebibytes        unit = "MiB"
+	percentOfCore    unit = "% of a core"
+)
+
+// advantage turns a ratio of two figures into how many times better the first is.
+func (u unit) advantage(ratio float64) float64 {
+	if u == recordsPerSecond {
+		return ratio
+	}
+	return 1 / ratio
+}
+
+type result struct {
+	// Workload is the workload's name, then "/" and the figure's if it is not the main one, then "@" and the size if any.
+	Workload string  `json:"workload"`
+	System   string  `json:"system"`
+	Value    float64 `json:"value"`
+	Unit     unit    `json:"unit"`
+}
+
+func (r result) String() string { return rounded(r.Value) + " " + string(r.Unit) }
+
+// rounded keeps three digits, which is more than runs agree on.
+func rounded(v float64) string {
+	if v <= 0 {
+		return "0"
+	}
+	scale := math.Pow(10, math.Floor(math.Log10(v))-2)
+	return humanize.CommafWithDigits(math.Round(v/scale)*scale+scale/100, max(0, int(-math.Round(math.Log10(scale)))))
+}
+
+type results []result
+
+func (all results) where(keep func(result) bool) results {
+	return slices.DeleteFunc(slices.Clone(all), func(r result) bool { return !keep(r) })
+}
+
+// groups splits results by a key, in order of first appearance.
+func (all results) groups(key func(result) string) (groups []results) {
+	at := map[string]int{}
+	for _, r := range all {
+		if _, seen := at[key(r)]; !seen {
+			at[key(r)], groups = len(groups), append(groups, nil)
+		}
+		groups[at[key(r)]] = append(groups[at[key(r)]], r)
+	}
+	return groups
+}
+
+func (all results) medians() (medians results) {
+	for _, rounds := range all.groups(func(r result) string { return r.Workload + " " + r.System }) {
+		var values []float64
+		for _, r := range rounds {
+			values = append(values, r.Value)
+		}
+		rounds[0].Value = percentile(values, 50)
+		medians = append(medians, rounds[0])
+	}
+	return medians
+}
+
+// percentile sorts values, of which there are some.
+func percentile[T cmp.Ordered](values []T, p int) T {
+	slices.Sort(values)
+	return values[len(values)*p/100]
+}
+
+// find returns a system's result among those of one figure.
+func (all results) find(system string) (result, bool) {
+	all = all.where(func(r result) bool {
+		return r.System == system || (system == bestPeer && !strings.HasPrefix(r.System, ours) && r.System != diskLimit)
+	})
+	if len(all) == 0 {
+		return result{}, false
+	}
+	return slices.MaxFunc(all, func(a, b result) int { return cmp.Compare(a.Unit.advantage(a.Value), b.Unit.advantage(b.Value)) }), true
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	ours = "streambed"
+	// bestPeer stands, in a target, for whichever peer did best.
+	bestPeer = "best peer"
+)
+
+// A workload is one job, which several systems do in turn.
+type workload struct {
+	name     string
+	entrants []entrant
+	// prepare, if set, fills an entrant's directory once, for all its rounds.
+	prepare, run func(*trial) error
+	temporal     bool
+	// once is for a workload that takes minutes, and whose figures are counts and sizes.
+	once    bool
+	targets []target
+}
+
+// An entrant is a system, and the size of its job if the workload has several.
+type entrant struct {
+	System string
+	Size   int
+}
+
+func entrants(systems ...string) (all []entrant) {
+	for _, system := range systems {
+		all = append(all, entrant{System: system})
+	}
+	return all
+}
+
+// tenfold is Streambed at a size and at ten times it.
+func tenfold(size int) []entrant { return []entrant{{ours, size}, {ours, 10 * size}} }
+
+// A target bounds Streambed's figure: from below if it is a rate, and otherwise from above.
+type target struct {
+	// figure is what follows the workload's name in the result's.
+	figure string
+	// against is the system whose figure divides Streambed's, if any.
+	against string
+	bound   float64
+}
+
+var workloads = slices.Concat(
+	appendWorkloads,
+	restWorkloads,
+	activityWorkloads,
+	[]workload{taskOverhead, fanout},
+	growthWorkloads,
+	[]workload{replay, idle},
+)
+
+func workloadNames() string {
+	var names []string
+	for _, w := range workloads {
+		names = append(names, w.name)
+	}
+	return strings.Join(names, ", ")
+}
+
+func findWorkload(name string) int {
+	return slices.IndexFunc(workloads, func(w workload) bool { return w.name == name })
+}
+
+// choose returns the workloads that the flags name, with the systems that they name.
+func choose(only, systems string) (chosen []workload, _ error) {
+	for name := range strings.SplitSeq(only, ",") {
+		before, exact := len(chosen), findWorkload(name) >= 0
+		for _, w := range workloads {
+			if w.name != name && (exact || !strings.HasPrefix(w.name, name)) {
+				continue
+			}
+			w.entrants = slices.DeleteFunc(slices.Clone(w.entrants), func(e entrant) bool {
+				return systems != "" && !slices.Contains(strings.Split(systems, ","), e.System)
+			})
+			chosen = append(chosen, w)
+		}
+		if len(chosen) == before {
+			return nil, fmt.Errorf("no workload is called %q; there are %s", name, workloadNames())
+		}
+	}
+	if chosen = slices.DeleteFunc(chosen, func(w workload) bool { return len(w.entrants) == 0 }); len(chosen) == 0 {
+		return nil, fmt.Errorf("none of the systems %q runs those workloads", systems)
+	}
+	return chosen, nil
+}
