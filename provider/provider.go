@@ -40,6 +40,7 @@ type Provider struct {
 	chains     *lru.Cache[string, chain]
 	namespaces *lru.Cache[namespaceKey, namespaceInfo]
 	commits    commits
+	lookout    *lookout
 	// owners holds, by task token, the running standalone activities that have opened their own stream.
 	owners sync.Map
 	// sweep asks the sweeper for a pass now.
@@ -75,7 +76,7 @@ func Open(dir string, options ...Option) (*Provider, error) {
 // New returns a provider on a store, which the caller closes after the provider.
 func New(store streambed.Store, options ...Option) *Provider {
 	p := &Provider{
-		store: store, source: store, sweep: make(chan struct{}, 1), unlinked: map[string]int{},
+		store: store, source: store, sweep: make(chan struct{}, 1), unlinked: map[string]int{}, lookout: newLookout(),
 		settling: map[streambed.StreamID]*job{}, pumps: map[streambed.StreamID]*job{}, vigils: map[streambed.StreamID]*vigil{},
 	}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())

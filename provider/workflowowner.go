@@ -46,7 +46,7 @@ func (s workflowOwner) await(ctx context.Context, live sighting) error {
 	run := &execution{WorkflowId: live.name.ID, RunId: live.run}
 	found, err := s.locate(ctx, run, true)
 	if err = errors.Join(err, s.p.checkHome(found.Home, live.name.ID)); err == nil {
-		_, _, err = s.endOf(ctx, run, true)
+		err = s.awaitEnd(ctx, run)
 	}
 	return err
 }
