@@ -12,7 +12,10 @@ var appendWorkloads = []workload{
 		name: "append-1x1", entrants: append(entrants(peers...), entrant{System: diskLimit}), run: appends(eventBodies, 1, 1),
 		targets: []target{{against: diskLimit, bound: 0.75}, noPeerAhead},
 	},
-	{name: "append-64x1", entrants: entrants(peers...), run: appends(eventBodies, 64, 1), targets: []target{{against: "redis", bound: 2.5}, noPeerAhead}},
+	{
+		name: "append-64x1", entrants: append(entrants(peers...), entrant{System: redisAuto}), run: appends(eventBodies, 64, 1),
+		targets: []target{{against: "redis", bound: 2.5}, noPeerAhead},
+	},
 	{name: "append-16x100", entrants: entrants(peers...), run: appends(eventBodies, 16, 100), targets: []target{{against: bestPeer, bound: 4}}},
 	{name: "send-64", entrants: entrants(peers...), run: sends(64), targets: []target{{against: bestPeer, bound: 3}}},
 	{name: "append-tokens", entrants: entrants(peers...), run: appends(tokenBodies, 16, 100), targets: []target{noPeerAhead}},

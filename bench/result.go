@@ -2,8 +2,8 @@ package main
 
 import (
 	"cmp"
-	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -40,11 +40,8 @@ func (r result) String() string { return rounded(r.Value) + " " + string(r.Unit)
 
 // rounded keeps three digits, which is more than runs agree on.
 func rounded(v float64) string {
-	if v <= 0 {
-		return "0"
-	}
-	scale := math.Pow(10, math.Floor(math.Log10(v))-2)
-	return humanize.CommafWithDigits(math.Round(v/scale)*scale+scale/100, max(0, int(-math.Round(math.Log10(scale)))))
+	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'g', 3, 64), 64) // It reads what it wrote.
+	return humanize.Commaf(v)
 }
 
 type results []result

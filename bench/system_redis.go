@@ -18,6 +18,8 @@ import (
 )
 
 const (
+	// redisAuto uses the client's experimental automatic pipelining, for writers of single records.
+	redisAuto  = "redis-auto"
 	redisField = "b"
 	// redisConnections gives each writer and each blocked reader its own.
 	redisConnections = 1100
@@ -28,6 +30,8 @@ const (
 type redisSystem struct {
 	ctx    context.Context
 	client *redis.Client
+	// shared, if set, gathers the commands of concurrent writers into pipelines.
+	shared *redis.AutoPipeliner
 }
 
 func freePort() (string, error) {
@@ -50,8 +54,13 @@ func openRedis(t *trial) (system, error) {
 	}
 	t.later(func() error { return errors.Join(server.Process.Signal(syscall.SIGTERM), server.Wait()) })
 	logging.Disable()
-	s := &redisSystem{t.ctx, redis.NewClient(&redis.Options{Addr: "127.0.0.1:" + port, PoolSize: redisConnections, ReadTimeout: time.Minute})}
+	s := &redisSystem{ctx: t.ctx, client: redis.NewClient(&redis.Options{Addr: "127.0.0.1:" + port, PoolSize: redisConnections, ReadTimeout: time.Minute})}
 	t.later(s.client.Close)
+	if t.System == redisAuto {
+		if s.shared, err = s.client.AutoPipeline(); err != nil {
+			return nil, err
+		}
+	}
 	return s, s.await("loading:0")
 }
 
@@ -72,6 +81,9 @@ func (s *redisSystem) await(lines ...string) error {
 func (s *redisSystem) writer(stream int) (writer, error) {
 	key := strconv.Itoa(stream)
 	return func(bodies [][]byte) error {
+		if s.shared != nil {
+			return s.shared.XAdd(s.ctx, &redis.XAddArgs{Stream: key, Values: []any{redisField, bodies[0]}}).Err()
+		}
 		pipe := s.client.Pipeline()
 		for _, body := range bodies {
 			pipe.Do(s.ctx, "XADD", key, "*", redisField, body)
