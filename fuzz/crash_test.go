@@ -62,14 +62,18 @@ func (c *crashCutter) fs() vfs.FS {
 			default:
 			}
 		}
-		c.cut(fmt.Sprintf("before operation %d on %s", op.Kind, op.Path))
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		// After stop the disk can take writes that the ledger will never hear of.
+		if c.oneIn > 0 {
+			c.cut(fmt.Sprintf("before operation %d on %s", op.Kind, op.Path))
+		}
 		return nil
 	}))
 }
 
+// cut is called with mu held.
 func (c *crashCutter) cut(where string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	// The facts come first, so that they are never ahead of the disk.
 	facts, kept := c.ledger.facts(), []int{0, 0, 20, 50, 80, 100}[c.random.IntN(6)]
 	disk := c.disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: kept, RNG: c.random})
@@ -79,8 +83,8 @@ func (c *crashCutter) cut(where string) {
 // stop makes a last cut.
 func (c *crashCutter) stop(where string) {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.oneIn = 0
-	c.mu.Unlock()
 	c.cut(where)
 }
 

@@ -51,15 +51,21 @@ func (d *diskSmall) GetDiskUsage(string) (vfs.DiskUsage, error) {
 	return vfs.DiskUsage{TotalBytes: diskBytes, AvailBytes: uint64(d.free())}, nil
 }
 
+// fill appends until it is refused with over half the disk in records. Until then a compaction's output can be what fills it.
 func (r *diskRig) fill() {
 	r.t.Helper()
-	var err error
-	for err == nil {
-		err = r.put(r.next)
+	for half := r.next + diskBytes/2/(10<<10); ; time.Sleep(time.Millisecond) {
+		var err error
+		for err == nil {
+			err = r.put(r.next)
+		}
+		full, ok := errors.AsType[*streambed.NoSpaceError](err)
+		require.True(r.t, ok, err)
+		require.EqualValues(r.t, diskFloor, full.FloorBytes)
+		if r.next > half {
+			return
+		}
 	}
-	full, ok := errors.AsType[*streambed.NoSpaceError](err)
-	require.True(r.t, ok, err)
-	require.EqualValues(r.t, diskFloor, full.FloorBytes)
 }
 
 func newDiskSmallRig(t *testing.T) (*diskRig, *diskSmall) {
@@ -107,7 +113,6 @@ func TestDiskFullGetsItsSpaceBack(t *testing.T) {
 	r, disk := newDiskSmallRig(t)
 	roomy := func() bool { return disk.free() > diskBytes*5/8 }
 	r.fill()
-	require.Greater(t, r.next, int64(300))
 	r.requireWhole(0)
 	require.NoError(t, r.Truncate(t.Context(), r.stream, r.next-5))
 	require.Eventually(t, roomy, 20*time.Second, 10*time.Millisecond, "the background pass gives it back")

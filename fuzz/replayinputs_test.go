@@ -2,13 +2,13 @@ package fuzz
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"runtime"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 	commonpb "go.temporal.io/api/common/v1"
 	enumspb "go.temporal.io/api/enums/v1"
@@ -18,7 +18,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/index"
 	"github.com/streambed/streambed/provider"
 )
 
@@ -77,32 +77,75 @@ func replayWoken(t testing.TB, plugin worker.Plugin, wake []byte) (read [2][]int
 	return read, replayer.ReplayWorkflowHistory(chaosSilent, wokenHistory(wake))
 }
 
+// A wokenStream is a store of one stream, made from the rules alone. Its id and times
+// are fixed, so that an input means the same in every process that fuzzes.
+type wokenStream struct {
+	streambed.Store
+	t        testing.TB
+	values   map[string][]byte
+	snapshot index.Snapshot
+}
+
+func (s *wokenStream) ID() streambed.StoreID { return "woken" }
+
+func (s *wokenStream) view(id streambed.StreamID) (index.View, error) {
+	if id != decodeStream {
+		return nil, index.NotFound(id)
+	}
+	return &decodeView{t: s.t, values: s.values}, nil
+}
+
+func (s *wokenStream) Describe(_ context.Context, id streambed.StreamID) (streambed.Info, error) {
+	_, err := s.view(id)
+	return s.snapshot.Info(), err
+}
+
+func (s *wokenStream) Read(_ context.Context, req streambed.ReadRequest) (streambed.Page, error) {
+	v, err := s.view(req.Stream)
+	if err = cmp.Or(req.Validate(), err); err != nil {
+		return streambed.Page{}, err
+	}
+	return index.NewReader(&req).Next(v, &s.snapshot)
+}
+
+func (s *wokenStream) Digests(_ context.Context, id streambed.StreamID, offset int64) ([]uint64, error) {
+	v, err := s.view(id)
+	if err != nil {
+		return nil, err
+	}
+	return s.snapshot.Digests(v, offset)
+}
+
 // wokenStore has a stream with two topics and a notice, and returns the true wake for it.
 func wokenStore(f *testing.F) (*provider.Provider, []byte) {
-	ctx := context.Background()
-	store, err := engine.Open("woken", engine.Options{FS: vfs.NewMem()})
-	require.NoError(f, err)
-	f.Cleanup(func() { require.NoError(f, store.Close()) })
-	info, err := store.Create(ctx, streambed.Name{Owner: streambed.OwnerWorkflow, ID: "w", Run: "run"}, streambed.CreateOptions{})
-	require.NoError(f, err)
+	v := &decodeView{t: f, values: map[string][]byte{}}
+	var s *index.Stream
+	var wake *streambed.Wake
+	do := func(op func(*index.Tx) error) { require.NoError(f, v.do(op)) }
+	do(func(tx *index.Tx) error {
+		s = index.Create(tx, decodeStream, streambed.Name{Owner: streambed.OwnerWorkflow, ID: "w", Run: "run"}, streambed.CreateOptions{})
+		return nil
+	})
 	plain := streambed.NewMetadata(map[string][]byte{"encoding": []byte("binary/plain")})
+	entries := []streambed.Entry{{Topic: "t", Metadata: plain, Body: []byte("a")}, {Topic: "other", Metadata: plain, Body: []byte("b")}}
 	for attempt := range int64(2) {
-		_, err = streambed.NewProducer(store, info.ID, streambed.ProducerOptions{ID: "p", Attempt: attempt + 1}).Append(ctx,
-			streambed.Entry{Topic: "t", Metadata: plain, Body: []byte("a")}, streambed.Entry{Topic: "other", Metadata: plain, Body: []byte("b")})
-		require.NoError(f, err)
+		do(func(tx *index.Tx) error {
+			return decodeError(s.Append(tx, &streambed.AppendRequest{Producer: "p", Attempt: attempt + 1, Entries: entries}))
+		})
 	}
-	task := streambed.Task{ID: "task", Run: "run", Started: 3}
-	require.NoError(f, store.Stage(ctx, info.ID, task, streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.Reader{{ID: 1}, {ID: 2}}}}))
-	_, err = store.Promote(ctx, info.ID, task)
-	require.NoError(f, err)
-	wake, err := store.NextWake(ctx, streambed.WakeRequest{Stream: info.ID, Run: "run"})
-	require.NoError(f, err)
+	effects := streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.Reader{{ID: 1}, {ID: 2}}}}
+	do(func(tx *index.Tx) error { return s.Stage(tx, decodeTask("run"), effects) })
+	do(func(tx *index.Tx) error { return decodeError(s.Promote(tx, decodeTask("run"))) })
+	do(func(tx *index.Tx) (err error) {
+		wake, err = s.IssueWake(tx, streambed.WakeRequest{Run: "run"})
+		return err
+	})
 	message, err := json.Marshal(struct {
 		V int `json:"v"`
 		streambed.Wake
-	}{1, wake})
+	}{1, *wake})
 	require.NoError(f, err)
-	return provider.New(store), message
+	return provider.New(&wokenStream{t: f, values: v.values, snapshot: index.Snapshot{Head: s.Head}}), message
 }
 
 var wokenReads = [2][]int64{{0, 2, 2}, {0, 1, 2, 2, 3}}
@@ -114,7 +157,8 @@ func requireTyped(t *testing.T, inputBytes int, f func() error) {
 	err := f()
 	runtime.ReadMemStats(&after)
 	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(16<<20+1000*inputBytes))
-	if err != nil && !errors.Is(err, provider.ErrReplayMismatch) && !errors.Is(err, provider.ErrWrongStore) && !errors.As(err, new(*streambed.CorruptError)) {
+	if err != nil && !errors.Is(err, provider.ErrReplayMismatch) && !errors.Is(err, provider.ErrWrongStore) &&
+		!errors.Is(err, streambed.ErrNotFound) && !errors.As(err, new(*streambed.CorruptError)) {
 		require.ErrorIs(t, err, streambed.ErrInvalid)
 	}
 }
