@@ -1,0 +1,9 @@
+// Package nodetest holds the tests that need Node.js 20 or later, and Chromium: the
+// Durable Streams conformance suite, and the pages. Each Go test starts what is to
+// be tested, and runs one vitest file against it.
+//
+//	npm ci --prefix internal/nodetest
+//	go test -tags node ./internal/nodetest
+//
+// CHROMIUM names the browser, if it is not chromium on the PATH. SCREENSHOTS names a directory for pictures of the pages.
+package nodetest

@@ -1,0 +1,96 @@
+package web
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/streambed/streambed"
+)
+
+// feeds are a handler's running feeds.
+type feeds struct {
+	mu      sync.Mutex
+	byKey   map[feedKey]*feed
+	running sync.WaitGroup
+}
+
+type feedKey struct {
+	stream streambed.StreamID
+	topics string
+	form   form
+}
+
+// join adds the reader to the feed of its view, starting one at its place if need be.
+func (r *reader) join() (leave func()) {
+	all := &r.feeds
+	// The topics have been read with, so they hold no line break.
+	key := feedKey{r.view.stream, strings.Join(r.view.topics, "\n"), r.view.form}
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	f := all.byKey[key]
+	if f == nil || f.hasEnded() {
+		f = r.startFeed(key)
+	}
+	r.feed, r.wake = f, make(chan struct{}, 1)
+	f.add(r)
+	return func() {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		if f.remove(r) == 0 && all.byKey[key] == f {
+			f.unused.Reset(r.linger)
+		}
+	}
+}
+
+// startFeed is called with the feeds' lock held.
+func (r *reader) startFeed(key feedKey) *feed {
+	h, all := r.Handler, &r.feeds
+	f := &feed{view: r.view, at: r.at, readers: map[*reader]struct{}{}}
+	if f.ended = context.Cause(h.serving); f.ended != nil {
+		return f
+	}
+	ctx, stop := context.WithCancelCause(h.serving)
+	forget := func() {
+		if stop(nil); all.byKey[key] == f {
+			delete(all.byKey, key)
+		}
+	}
+	f.unused = time.AfterFunc(h.linger, func() {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		if f.size() == 0 {
+			forget()
+		}
+	})
+	if all.byKey == nil {
+		all.byKey = map[feedKey]*feed{}
+	}
+	all.byKey[key] = f
+	all.running.Go(func() {
+		if provider := f.view.provider; provider != nil && f.view.name.Owner != streambed.OwnerNone {
+			watch, unwatch := provider.Watch(f.view.stream)
+			defer unwatch()
+			defer context.AfterFunc(watch, func() { stop(context.Cause(watch)) })()
+		}
+		if f.view.idle > 0 {
+			all.running.Go(func() { f.keepAlive(ctx, h.store) })
+		}
+		f.run(ctx, h.store)
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		f.unused.Stop()
+		forget()
+	})
+	return f
+}
+
+// wait is called once the handler has stopped serving.
+func (all *feeds) wait() {
+	// A feed that was being started is counted by the time that this has the lock.
+	all.mu.Lock()
+	clear(all.byKey)
+	all.mu.Unlock()
+	all.running.Wait()
+}

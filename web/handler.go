@@ -1,0 +1,129 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/streambed/streambed"
+)
+
+// A Handler serves a store. To mount it below the root, use [http.StripPrefix].
+//
+// Its server is left to check the Host header, and to bound connections and the time for headers.
+type Handler struct {
+	store     streambed.Store
+	authorize Authorizer
+	options   Options
+	routes    http.Handler
+	feeds     feeds
+
+	// heartbeat is how often a quiet SSE response is sent something, and stall how long a client may take over one piece.
+	heartbeat, stall time.Duration
+	// linger keeps a feed, and its watch on Temporal, from one long poll to the next.
+	linger time.Duration
+	// serving ends at Close.
+	serving context.Context
+	stop    context.CancelCauseFunc
+}
+
+// New returns a handler on a store, which the caller closes after the handler.
+// Every request for a stream is put to authorize first.
+func New(store streambed.Store, authorize Authorizer, options Options) (*Handler, error) {
+	if store == nil || authorize == nil {
+		return nil, fmt.Errorf("%w: a handler needs a store, and a function that says who may do what to it", streambed.ErrInvalid)
+	}
+	if err := options.complete(); err != nil {
+		return nil, err
+	}
+	h := &Handler{store: store, authorize: authorize, options: options, heartbeat: 15 * time.Second, stall: 30 * time.Second, linger: 2 * time.Second}
+	mux := http.NewServeMux()
+	h.route(mux, "PUT /v1/stream/", streambed.OwnerNone, Create, (*call).create)
+	h.route(mux, "POST /v1/stream/", streambed.OwnerNone, Append, (*call).append)
+	h.route(mux, "DELETE /v1/stream/", streambed.OwnerNone, Delete, (*call).delete)
+	for owner, path := range paths {
+		h.route(mux, "GET "+path, owner, Read, (*call).read)
+		h.route(mux, "HEAD "+path, owner, Read, (*call).describe)
+	}
+	if options.Console {
+		h.routeConsole(mux)
+	}
+	var err error
+	if h.routes, err = h.guardBrowsers(mux); err != nil {
+		return nil, err
+	}
+	h.serving, h.stop = context.WithCancelCause(context.Background())
+	return h, nil
+}
+
+// paths are where each kind of stream is served. That of a workflow's activity is its workflow's, with a parameter.
+var paths = map[streambed.Owner]string{
+	streambed.OwnerNone:     "/v1/stream/",
+	streambed.OwnerWorkflow: "/v1/workflow/",
+	streambed.OwnerActivity: "/v1/activity/",
+}
+
+// ServeHTTP implements [http.Handler].
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 {
+		// Even a refusal waits for the body. A writer that cannot set deadlines is left to its server's.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(h.stall))
+	}
+	h.routes.ServeHTTP(w, r)
+}
+
+// Close ends the long polls and SSE responses, whose clients then try again, and
+// refuses new ones. Give it to [http.Server.RegisterOnShutdown]. Closing again does nothing.
+func (h *Handler) Close() {
+	h.stop(errShutdown)
+	h.feeds.wait()
+}
+
+// A call is one request about one stream.
+type call struct {
+	*Handler
+	w     http.ResponseWriter
+	r     *http.Request
+	query url.Values
+	name  streambed.Name
+}
+
+func (h *Handler) route(mux *http.ServeMux, pattern string, owner streambed.Owner, action Action, serve func(*call, context.Context) error) {
+	mux.HandleFunc(pattern+"{id...}", func(w http.ResponseWriter, r *http.Request) {
+		c := &call{Handler: h, w: w, r: r}
+		err := c.admit(owner, action)
+		if err == nil {
+			err = serve(c, r.Context())
+		}
+		if err != nil {
+			h.refuse(w, r, err)
+		}
+	})
+}
+
+// admit names the call's stream, and refuses a call that is not allowed.
+func (c *call) admit(owner streambed.Owner, action Action) (err error) {
+	if c.query, err = url.ParseQuery(c.r.URL.RawQuery); err != nil {
+		return invalid("the query does not parse: %v", err)
+	}
+	c.name = streambed.Name{Owner: owner, ID: c.r.PathValue("id")}
+	if owner != streambed.OwnerNone {
+		c.name.Run, c.name.Activity = c.query.Get("run"), c.query.Get("activity")
+		if owner == streambed.OwnerWorkflow && c.query.Has("activity") {
+			c.name.Owner = streambed.OwnerWorkflowActivity
+		}
+		if c.name.Namespace, err = c.namespace(c.query.Get("namespace")); err != nil {
+			return err
+		}
+	} else if root, _, _ := strings.Cut(c.name.ID, "/"); root == "__ds" {
+		return unsupported("subscriptions")
+	}
+	if err := cmp.Or(c.name.Validate(), checkDestination(c.r)); err != nil {
+		return err
+	}
+	return c.allow(c.r, c.name, action)
+}

@@ -1,0 +1,51 @@
+package web
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/streambed/streambed"
+)
+
+// formatOffset returns a cursor as the protocol's offset. Unlike the cursor's own text it sorts in the stream's order.
+func formatOffset(c streambed.Cursor) string {
+	return fmt.Sprintf("%016d_%010d_%s", c.Offset, c.Notices, c.Stream)
+}
+
+func parseOffset(text string) (streambed.Start, error) {
+	switch text {
+	case "-1":
+		return streambed.Beginning(), nil
+	case "now":
+		return streambed.End(), nil
+	}
+	var c streambed.Cursor
+	if parts := strings.SplitN(text, "_", 3); len(parts) == 3 {
+		// Formatting it again catches whatever these fail on.
+		c.Offset, _ = strconv.ParseInt(parts[0], 10, 64)
+		c.Notices, _ = strconv.ParseInt(parts[1], 10, 64)
+		_ = c.Stream.UnmarshalText([]byte(parts[2]))
+	}
+	if c.Stream == (streambed.StreamID{}) || formatOffset(c) != text {
+		return streambed.Start{}, invalid("%.64q is not an offset; use -1, now, or one that this server gave", text)
+	}
+	return streambed.After(c), nil
+}
+
+// The protocol's cursor is no position: it counts intervals, to keep a cache from answering one poll for ever.
+const (
+	intervalEpoch   = 1728432000 // 9 October 2024
+	intervalSeconds = 20
+	maxJitter       = 3600 / intervalSeconds
+)
+
+// nextInterval returns the cursor for a client that last had previous.
+func nextInterval(previous int64) int64 {
+	if now := (time.Now().Unix() - intervalEpoch) / intervalSeconds; now > previous {
+		return now
+	}
+	return previous + 1 + rand.Int64N(maxJitter)
+}

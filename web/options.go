@@ -1,0 +1,43 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/streambed/streambed"
+)
+
+// Options are a [Handler]'s settings. The zero Options are safe.
+type Options struct {
+	// Origins are the other origins, such as "https://app.example.com", whose pages
+	// may use the handler, with their cookies. "*" is every origin, without cookies.
+	Origins []string
+	// LongPollTimeout is how long a long poll waits for a record. 0 means 20 seconds.
+	LongPollTimeout time.Duration
+	// MaxBodyBytes bounds a request's body. 0 means 16 MiB; the most is [streambed.MaxBatchBytes].
+	MaxBodyBytes int
+	// Console adds a page at / that lists streams and tails one, and the list at /v1/streams.
+	Console bool
+	// Namespace is that of the workflows and activities in requests that name none.
+	// Empty means the provider's, or else "default".
+	Namespace string
+	// Logger gets the failures that are not the client's. Nil means [slog.Default].
+	Logger *slog.Logger
+	// Provider is set by a provider's Handler method. Nil means the store alone.
+	Provider Provider
+}
+
+func (o *Options) complete() error {
+	switch {
+	case o.LongPollTimeout < 0:
+		return fmt.Errorf("%w: the long-poll timeout %v is negative", streambed.ErrInvalid, o.LongPollTimeout)
+	case o.MaxBodyBytes < 0 || o.MaxBodyBytes > streambed.MaxBatchBytes:
+		return fmt.Errorf("%w: MaxBodyBytes is %d; it can be from 0 to %d", streambed.ErrInvalid, o.MaxBodyBytes, streambed.MaxBatchBytes)
+	}
+	o.LongPollTimeout = cmp.Or(o.LongPollTimeout, 20*time.Second)
+	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, 16<<20)
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	return nil
+}

@@ -1,0 +1,82 @@
+package web
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const (
+	// pieceBytes is how much of a body, either way, must move within the time allowed for a stall.
+	pieceBytes = 64 << 10
+	// shutdownGrace is how long a write may take once the handler has closed.
+	shutdownGrace = time.Second
+)
+
+// An output writes a response, and gives up on a client that stalls. Its first error is kept, and stops the rest.
+type output struct {
+	h       *Handler
+	w       http.ResponseWriter
+	control *http.ResponseController
+	err     error
+	// extended is when the deadline was last set.
+	extended time.Time
+	unhook   func() bool
+
+	mu     sync.Mutex
+	closed bool
+}
+
+func (c *call) output() *output {
+	o := &output{h: c.Handler, w: c.w, control: http.NewResponseController(c.w)}
+	// The server's own deadline would cut a long poll short.
+	_ = o.control.SetWriteDeadline(time.Time{})
+	o.unhook = context.AfterFunc(c.serving, o.setDeadline)
+	return o
+}
+
+// setDeadline leaves a writer that has no deadlines to its server's.
+func (o *output) setDeadline() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	allowed := o.h.stall
+	if o.h.serving.Err() != nil {
+		allowed = shutdownGrace
+	}
+	if !o.closed {
+		_ = o.control.SetWriteDeadline(time.Now().Add(allowed))
+	}
+}
+
+// extend gives the client time for the next piece. Doing so for every small write would cost more than it.
+func (o *output) extend() {
+	if time.Since(o.extended) > o.h.stall/32 {
+		o.extended = time.Now()
+		o.setDeadline()
+	}
+}
+
+func (o *output) write(data []byte) {
+	for len(data) > 0 && o.err == nil {
+		o.extend()
+		piece := data[:min(len(data), pieceBytes)]
+		_, o.err = o.w.Write(piece)
+		data = data[len(piece):]
+	}
+}
+
+func (o *output) flush() {
+	if o.err == nil {
+		o.err = o.control.Flush()
+	}
+}
+
+// close leaves a deadline for what is still to be sent. The writer may not be used once its handler has returned.
+func (o *output) close() {
+	o.extend()
+	o.unhook()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.closed = true
+}
