@@ -49,8 +49,10 @@ var gapChecks = []check{
 		f.put("p", 1, 3, "d e")
 		f.ok(f.CloseStream(f.ctx, f.id, streambed.Completed))
 		requireGap(t, live.pull(), 3, 4)
-		last := live.pull()
-		require.Equal(t, []any{"e", streambed.Completed}, []any{words(last.Records), last.Closed})
+		// A store that reads ahead may have sent the record before the stream closed.
+		live.records = nil
+		require.Equal(t, "e", live.rest())
+		require.Equal(t, streambed.Completed, live.closed)
 	}},
 	{"CanEndAClosedStream", func(t *testing.T, f *fixture) {
 		f.put("p", 1, 0, "a")
