@@ -1,0 +1,81 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/peer"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/remote/internal/wire"
+)
+
+// Append implements [streambed.Store].
+func (c *Client) Append(ctx context.Context, req streambed.AppendRequest) (streambed.Cursor, error) {
+	if err := req.Validate(); err != nil {
+		return streambed.Cursor{}, err
+	}
+	message := wire.Encode[*wire.AppendRequest](req)
+	size, err := sizeOf(message)
+	if err != nil {
+		return streambed.Cursor{}, err
+	}
+	var result *wire.AppendResults_Result
+	lost := false
+	err = c.retry(ctx, func(wait grpc.CallOption) (err error) {
+		try := &try{message: message, size: size, done: make(chan struct{})}
+		result, err = c.currentPipe(wait).carry(ctx, writer{req.Stream, req.Producer}, try)
+		lost = lost || (err != nil && try.sent.Load())
+		return err
+	})
+	if err != nil {
+		return streambed.Cursor{}, err
+	}
+	if result.GetError() == nil {
+		return streambed.Cursor{Stream: req.Stream, Offset: result.GetOffset(), Notices: result.GetNotices()}, nil
+	}
+	// Any other refusal of a retry proves that the first try did not land, or the store would have seen a repeat.
+	if err = result.GetError().Err(); lost && errors.As(err, new(*streambed.StaleAttemptError)) {
+		err = doubtful(err)
+	}
+	return streambed.Cursor{}, err
+}
+
+// doubtful keeps only the text of err, since a refusal would say that nothing was written.
+func doubtful(err error) error { return fmt.Errorf("%w; after that: %s", ErrInDoubt, err.Error()) }
+
+// Write implements [streambed.Store]. If the connection is lost while it is under way, the error may be [ErrInDoubt].
+func (c *Client) Write(ctx context.Context, req streambed.WriteRequest) (streambed.WriteResult, error) {
+	if err := req.Validate(); err != nil {
+		return streambed.WriteResult{}, err
+	}
+	lost := false
+	return call[streambed.WriteResult](ctx, c, func(ctx context.Context, in *wire.WriteRequest, options ...grpc.CallOption) (*wire.WriteResult, error) {
+		// A call has a peer only if it had a connection.
+		var server peer.Peer
+		out, err := c.rpc.Write(ctx, in, append(options, grpc.Peer(&server))...)
+		if err == nil {
+			return out, nil
+		}
+		again, cause := interpret(err)
+		if lost = lost || (again && server.Addr != nil); lost && (!again || !req.Repeatable()) {
+			return nil, doubtful(cause)
+		}
+		return nil, err
+	}, req)
+}
+
+// currentPipe returns the client's pipe, opening another if the last has broken.
+func (c *Client) currentPipe(wait grpc.CallOption) *pipe {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pipe == nil || c.pipe.ctx.Err() != nil {
+		p := newPipe(c.open)
+		if c.pipe = p; c.open.Err() == nil {
+			c.background.Go(func() { p.run(c, wait) })
+		}
+	}
+	return c.pipe
+}

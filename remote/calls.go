@@ -1,0 +1,130 @@
+package remote
+
+import (
+	"context"
+	"time"
+
+	"github.com/streambed/streambed"
+)
+
+// Create implements [streambed.Store].
+func (c *Client) Create(ctx context.Context, name streambed.Name, options streambed.CreateOptions) (streambed.Info, error) {
+	if err := options.Validate(name); err != nil {
+		return streambed.Info{}, err
+	}
+	return call[streambed.Info](ctx, c, c.rpc.Create, createRequest{name, options})
+}
+
+// Lookup implements [streambed.Store].
+func (c *Client) Lookup(ctx context.Context, name streambed.Name) (streambed.Info, error) {
+	return call[streambed.Info](ctx, c, c.rpc.Lookup, name)
+}
+
+// Describe implements [streambed.Store].
+func (c *Client) Describe(ctx context.Context, id streambed.StreamID) (streambed.Info, error) {
+	return call[streambed.Info](ctx, c, c.rpc.Describe, streamRequest{id})
+}
+
+// DescribeProducer implements [streambed.Store].
+func (c *Client) DescribeProducer(ctx context.Context, id streambed.StreamID, producer string) (streambed.ProducerInfo, error) {
+	return call[streambed.ProducerInfo](ctx, c, c.rpc.DescribeProducer, producerRequest{id, producer})
+}
+
+// Inspect implements [streambed.Store].
+func (c *Client) Inspect(ctx context.Context, req streambed.InspectRequest) (streambed.Inspection, error) {
+	return call[streambed.Inspection](ctx, c, c.rpc.Inspect, req)
+}
+
+// List implements [streambed.Store].
+func (c *Client) List(ctx context.Context, req streambed.ListRequest) ([]streambed.Info, error) {
+	return items(call[list[streambed.Info]](ctx, c, c.rpc.List, req))
+}
+
+// Read implements [streambed.Store].
+func (c *Client) Read(ctx context.Context, req streambed.ReadRequest) (streambed.Page, error) {
+	return call[streambed.Page](ctx, c, c.rpc.Read, req)
+}
+
+// Touch implements [streambed.Store].
+func (c *Client) Touch(ctx context.Context, id streambed.StreamID) error {
+	return done(call[none](ctx, c, c.rpc.Touch, streamRequest{id}))
+}
+
+// Truncate implements [streambed.Store].
+func (c *Client) Truncate(ctx context.Context, id streambed.StreamID, upTo int64) error {
+	return done(call[none](ctx, c, c.rpc.Truncate, offsetRequest{id, upTo}))
+}
+
+// CloseStream implements [streambed.Store].
+func (c *Client) CloseStream(ctx context.Context, id streambed.StreamID, outcome streambed.Outcome) error {
+	return done(call[none](ctx, c, c.rpc.CloseStream, closeRequest{id, outcome}))
+}
+
+// Delete implements [streambed.Store].
+func (c *Client) Delete(ctx context.Context, id streambed.StreamID) error {
+	return done(call[none](ctx, c, c.rpc.Delete, streamRequest{id}))
+}
+
+// Stage implements [streambed.TaskStore].
+func (c *Client) Stage(ctx context.Context, id streambed.StreamID, task streambed.Task, effects streambed.Effects) error {
+	if err := task.Validate(&effects); err != nil {
+		return err
+	}
+	return done(call[none](ctx, c, c.rpc.Stage, stageRequest{id, task, effects}))
+}
+
+// Promote implements [streambed.TaskStore].
+func (c *Client) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (streambed.Receipt, error) {
+	return call[streambed.Receipt](ctx, c, c.rpc.Promote, taskRequest{id, task})
+}
+
+// Drop implements [streambed.TaskStore].
+func (c *Client) Drop(ctx context.Context, id streambed.StreamID, task streambed.Task) error {
+	return done(call[none](ctx, c, c.rpc.Drop, taskRequest{id, task}))
+}
+
+// Pending implements [streambed.TaskStore].
+func (c *Client) Pending(ctx context.Context, after streambed.StreamID) ([]streambed.Pending, error) {
+	return items(call[list[streambed.Pending]](ctx, c, c.rpc.Pending, streamRequest{after}))
+}
+
+// NextWake implements [streambed.TaskStore].
+func (c *Client) NextWake(ctx context.Context, req streambed.WakeRequest) (streambed.Wake, error) {
+	return call[streambed.Wake](ctx, c, c.rpc.NextWake, req)
+}
+
+// EndWatch implements [streambed.TaskStore].
+func (c *Client) EndWatch(ctx context.Context, id streambed.StreamID, run string) error {
+	return done(call[none](ctx, c, c.rpc.EndWatch, endWatchRequest{id, run}))
+}
+
+// Digests implements [streambed.TaskStore].
+func (c *Client) Digests(ctx context.Context, id streambed.StreamID, offset int64) ([]uint64, error) {
+	return items(call[list[uint64]](ctx, c, c.rpc.Digests, offsetRequest{id, offset}))
+}
+
+// Reconcile implements [streambed.OwnerStore].
+func (c *Client) Reconcile(ctx context.Context, id streambed.StreamID, generation int64, outcome streambed.Outcome) error {
+	return done(call[none](ctx, c, c.rpc.Reconcile, reconcileRequest{id, generation, outcome}))
+}
+
+// Runs implements [streambed.OwnerStore].
+func (c *Client) Runs(ctx context.Context, id streambed.StreamID, from string, limit int) ([]streambed.Run, error) {
+	return items(call[list[streambed.Run]](ctx, c, c.rpc.Runs, runsRequest{id, from, limit}))
+}
+
+// DueForReview implements [streambed.OwnerStore].
+func (c *Client) DueForReview(ctx context.Context, now time.Time) ([]streambed.StreamID, error) {
+	return items(call[list[streambed.StreamID]](ctx, c, c.rpc.DueForReview, dueRequest{now}))
+}
+
+// Review implements [streambed.OwnerStore].
+func (c *Client) Review(ctx context.Context, id streambed.StreamID, review streambed.Review) error {
+	return done(call[none](ctx, c, c.rpc.Review, reviewRequest{id, review}))
+}
+
+// Verify has the server check its whole store, and returns the damage found. It needs
+// a token that may write. If the store has no Verify the error is [errors.ErrUnsupported].
+func (c *Client) Verify(ctx context.Context) ([]*streambed.CorruptError, error) {
+	return items(call[list[*streambed.CorruptError]](ctx, c, c.rpc.Verify, none{}))
+}

@@ -1,0 +1,212 @@
+package remote_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/streambed/streambed"
+)
+
+// A filler gives every field a value of its own that is not zero.
+type filler struct{ count int64 }
+
+func filled[T any](f *filler) (value T) {
+	f.fill(reflect.ValueOf(&value).Elem())
+	return value
+}
+
+func (f *filler) fill(v reflect.Value) {
+	f.count++
+	switch p := v.Addr().Interface().(type) {
+	case *time.Time:
+		*p = time.Unix(1e9+f.count, f.count).UTC()
+		return
+	case *error:
+		*p = errors.New(fmt.Sprint("cause ", f.count))
+		return
+	}
+	switch v.Kind() {
+	case reflect.Bool:
+		v.SetBool(true)
+	case reflect.String:
+		v.SetString(fmt.Sprint("text", f.count))
+	case reflect.Int, reflect.Int64:
+		v.SetInt(f.count)
+	case reflect.Uint8:
+		v.SetUint(1)
+	case reflect.Uint64:
+		v.SetUint(1<<63 + uint64(f.count))
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		f.fill(v.Elem())
+	case reflect.Slice, reflect.Array:
+		if v.Kind() == reflect.Slice {
+			v.Set(reflect.MakeSlice(v.Type(), 2, 2))
+		}
+		for i := range v.Len() {
+			f.fill(v.Index(i))
+		}
+	case reflect.Struct:
+		for _, field := range v.Fields() {
+			f.fill(field)
+		}
+	default:
+		panic("the wire has no way to carry a " + v.Type().String())
+	}
+	f.makeValid(v)
+}
+
+// makeValid keeps a client from refusing a request before it is sent.
+func (f *filler) makeValid(v reflect.Value) {
+	switch p := v.Addr().Interface().(type) {
+	case *streambed.StreamID:
+		p[0] = byte(f.count)
+	case *streambed.Outcome:
+		*p = streambed.Canceled
+	case *streambed.Reader:
+		p.Published = 1
+	case *streambed.Record:
+		p.Time = time.UnixMilli(p.Time.UnixMilli())
+	}
+}
+
+// An echo is a store that notes the arguments of a call, and answers with every field set.
+type echo struct {
+	streambed.Store
+	calls chan exchange
+}
+
+type exchange struct {
+	args   []any
+	result any
+}
+
+func reply[T any](e *echo, args ...any) (T, error) { //nolint:unparam // It is what a method returns.
+	result := filled[T](&filler{1000})
+	e.calls <- exchange{args, result}
+	return result, nil
+}
+
+func (e *echo) note(args ...any) error {
+	e.calls <- exchange{args: args}
+	return nil
+}
+
+type (
+	ctx = context.Context
+	id  = streambed.StreamID
+)
+
+func (e *echo) ID() streambed.StoreID { return "echo" }
+func (e *echo) Describe(_ ctx, s id) (streambed.Info, error) {
+	if s == (id{}) {
+		return streambed.Info{}, streambed.ErrNotFound // The server is checking the store's health.
+	}
+	return reply[streambed.Info](e, s)
+}
+func (e *echo) Append(_ ctx, r streambed.AppendRequest) (streambed.Cursor, error) {
+	cursor := filled[streambed.Cursor](new(filler))
+	cursor.Stream = r.Stream
+	e.calls <- exchange{[]any{r}, cursor}
+	return cursor, nil
+}
+func (e *echo) Create(_ ctx, n streambed.Name, o streambed.CreateOptions) (streambed.Info, error) {
+	return reply[streambed.Info](e, n, o)
+}
+func (e *echo) Lookup(_ ctx, n streambed.Name) (streambed.Info, error) {
+	return reply[streambed.Info](e, n)
+}
+func (e *echo) DescribeProducer(_ ctx, s id, p string) (streambed.ProducerInfo, error) {
+	return reply[streambed.ProducerInfo](e, s, p)
+}
+func (e *echo) Inspect(_ ctx, r streambed.InspectRequest) (streambed.Inspection, error) {
+	return reply[streambed.Inspection](e, r)
+}
+func (e *echo) List(_ ctx, r streambed.ListRequest) ([]streambed.Info, error) {
+	return reply[[]streambed.Info](e, r)
+}
+func (e *echo) Read(_ ctx, r streambed.ReadRequest) (streambed.Page, error) {
+	return reply[streambed.Page](e, r)
+}
+func (e *echo) Write(_ ctx, r streambed.WriteRequest) (streambed.WriteResult, error) {
+	return reply[streambed.WriteResult](e, r)
+}
+func (e *echo) Promote(_ ctx, s id, t streambed.Task) (streambed.Receipt, error) {
+	return reply[streambed.Receipt](e, s, t)
+}
+func (e *echo) Pending(_ ctx, s id) ([]streambed.Pending, error) {
+	return reply[[]streambed.Pending](e, s)
+}
+func (e *echo) NextWake(_ ctx, r streambed.WakeRequest) (streambed.Wake, error) {
+	return reply[streambed.Wake](e, r)
+}
+func (e *echo) Runs(_ ctx, s id, from string, n int) ([]streambed.Run, error) {
+	return reply[[]streambed.Run](e, s, from, n)
+}
+func (e *echo) Digests(_ ctx, s id, n int64) ([]uint64, error)     { return reply[[]uint64](e, s, n) }
+func (e *echo) DueForReview(_ ctx, now time.Time) ([]id, error)    { return reply[[]id](e, now) }
+func (e *echo) Touch(_ ctx, s id) error                            { return e.note(s) }
+func (e *echo) Truncate(_ ctx, s id, n int64) error                { return e.note(s, n) }
+func (e *echo) CloseStream(_ ctx, s id, o streambed.Outcome) error { return e.note(s, o) }
+func (e *echo) Delete(_ ctx, s id) error                           { return e.note(s) }
+func (e *echo) Drop(_ ctx, s id, t streambed.Task) error           { return e.note(s, t) }
+func (e *echo) EndWatch(_ ctx, s id, run string) error             { return e.note(s, run) }
+func (e *echo) Review(_ ctx, s id, r streambed.Review) error       { return e.note(s, r) }
+func (e *echo) Stage(_ ctx, s id, t streambed.Task, f streambed.Effects) error {
+	return e.note(s, t, f)
+}
+func (e *echo) Reconcile(_ ctx, s id, g int64, o streambed.Outcome) error { return e.note(s, g, o) }
+
+// arguments returns a context and the rest of a method's arguments, filled.
+func arguments(t *testing.T, method reflect.Method) []reflect.Value {
+	f, args := new(filler), []reflect.Value{reflect.ValueOf(testContext(t))}
+	for i := 1; i < method.Type.NumIn(); i++ {
+		arg := reflect.New(method.Type.In(i)).Elem()
+		f.fill(arg)
+		if p, ok := arg.Addr().Interface().(*streambed.CreateOptions); ok {
+			// Lookup and the results have the fields that cannot go with the rest.
+			p.Expiry.Idle, args[1] = 0, reflect.ValueOf(streambed.Name{ID: "a"})
+		}
+		args = append(args, arg)
+	}
+	return args
+}
+
+// A field that fails here needs its line in store.proto, and a method needs its line above.
+func TestEveryFieldOfEveryCallCrossesTheWire(t *testing.T) {
+	t.Parallel()
+	store := &echo{calls: make(chan exchange, 1)}
+	client := dial(t, serve(t, store))
+	for method := range reflect.TypeFor[streambed.Store]().Methods() {
+		if method.Type.NumIn() == 0 {
+			continue
+		}
+		t.Run(method.Name, func(t *testing.T) {
+			args := arguments(t, method)
+			var sent []any
+			for _, arg := range args[1:] {
+				sent = append(sent, arg.Interface())
+			}
+			results := reflect.ValueOf(client).MethodByName(method.Name).Call(args)
+			var got any
+			if pages, ok := results[0].Interface().(iter.Seq2[streambed.Page, error]); ok {
+				for page, err := range pages {
+					require.NoError(t, err)
+					got = page
+				}
+			} else if require.Nil(t, results[len(results)-1].Interface()); len(results) > 1 {
+				got = results[0].Interface()
+			}
+			seen := <-store.calls
+			require.Equal(t, sent, seen.args)
+			require.Equal(t, seen.result, got)
+		})
+	}
+}
