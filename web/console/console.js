@@ -87,7 +87,7 @@ async function tail() {
   while (!signal.aborted) {
     try {
       const response = await get(url, signal);
-      if (response.status === 200) show(await response.json());
+      if (response.status === 200) show(JSON.parse(await response.text(), keepDigits));
       if (response.headers.has("Stream-Closed")) return say(`Closed: ${response.headers.get("Stream-Outcome")}`);
       say("Live", "live");
       query.set("offset", response.headers.get("Stream-Next-Offset"));
@@ -106,6 +106,11 @@ async function tail() {
       await new Promise((resolve) => setTimeout(resolve, 1000));
     }
   }
+}
+
+// keepDigits stops a number that is too long for JavaScript from being shown as another.
+function keepDigits(_, value, context) {
+  return typeof value === "number" && !Number.isSafeInteger(value) && context ? JSON.rawJSON(context.source) : value;
 }
 
 function describe(record) {
