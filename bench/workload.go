@@ -53,7 +53,7 @@ var workloads = slices.Concat(
 	appendWorkloads,
 	restWorkloads,
 	activityWorkloads,
-	[]workload{taskOverhead, fanout},
+	[]workload{taskOverhead, fanout, sseFanout},
 	growthWorkloads,
 	[]workload{replay, idle},
 )
