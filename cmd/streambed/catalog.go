@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/streambed/streambed"
+)
+
+type infos = iter.Seq2[streambed.Info, error]
+
+// listed yields all the streams that req selects, fetching req.Limit at a time.
+func listed(ctx context.Context, store streambed.Store, req streambed.ListRequest) infos {
+	return func(yield func(streambed.Info, error) bool) {
+		for {
+			page, err := store.List(ctx, req)
+			if err != nil {
+				yield(streambed.Info{}, err)
+			}
+			if err != nil || len(page) == 0 {
+				return
+			}
+			for _, info := range page {
+				if !yield(info, nil) {
+					return
+				}
+			}
+			req.After = &page[len(page)-1].Name
+		}
+	}
+}
+
+// groups returns each pair of Owner and Namespace that has a stream, with one call for each.
+func groups(ctx context.Context, store streambed.Store) (found []streambed.Name, err error) {
+	for req := (streambed.ListRequest{Limit: 1}); ; {
+		page, err := store.List(ctx, req)
+		if err != nil || len(page) == 0 {
+			return found, err
+		}
+		group := streambed.Name{Owner: page[0].Name.Owner, Namespace: page[0].Name.Namespace}
+		found = append(found, group)
+		// No namespace sorts between these two.
+		req.After = &streambed.Name{Owner: group.Owner, Namespace: group.Namespace + "\x00"}
+	}
+}
+
+// isDamaged reports whether a listed stream's state could not be read.
+func isDamaged(info *streambed.Info) bool { return info.Created.IsZero() }
+
+// unsettled yields the streams that have a stage. One whose state is damaged has only its ID.
+func unsettled(ctx context.Context, store streambed.Store) infos {
+	return func(yield func(streambed.Info, error) bool) {
+		for after := (streambed.StreamID{}); ; {
+			page, err := store.Pending(ctx, after)
+			if err != nil {
+				yield(streambed.Info{}, err)
+			}
+			if err != nil || len(page) == 0 {
+				return
+			}
+			for _, pending := range page {
+				if after = pending.Stream; !pending.Staged {
+					continue
+				}
+				info, err := store.Describe(ctx, pending.Stream)
+				if isDamage(err) {
+					info, err = streambed.Info{ID: pending.Stream}, nil
+				} else if errors.Is(err, streambed.ErrNotFound) || (err == nil && len(info.Stages) == 0) {
+					continue
+				}
+				if !yield(info, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
+}
