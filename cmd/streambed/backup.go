@@ -25,7 +25,7 @@ goes on serving meanwhile, and sends the copy over the connection.
 
 The copy is the store at one moment, with all that was acknowledged before the
 command began. It shares no files with the store. Check it with 'verify --dir'.`,
-		Example: `  streambed backup /backups/monday --server 127.0.0.1:4438
+		Example: `  streambed backup /backups/monday --server 127.0.0.1:7070
   streambed backup /backups/monday --dir ./streams`,
 		Args: oneArgument("the directory for the backup"),
 	}

@@ -32,8 +32,8 @@ Name the store with --dir, for a directory that no process has open, or with
 Exit codes: 0 done, 1 failed, 2 bad usage, 3 no such stream or store, 4 refused
 for want of --yes or --force, 5 damage found, 6 store unavailable, 7 not
 allowed, 130 interrupted.`,
-		Example: `  streambed serve --dir ./streams --grpc 127.0.0.1:4438
-  export STREAMBED_SERVER=127.0.0.1:4438
+		Example: `  streambed serve --dir ./streams --grpc 127.0.0.1:7070
+  export STREAMBED_SERVER=127.0.0.1:7070
   echo '{"item":"tea"}' | streambed append orders
   streambed ls
   streambed tail -f --workflow-id chat-42`,

@@ -18,7 +18,7 @@ import (
 
 const (
 	defaultHTTP = "127.0.0.1:4437"
-	defaultGRPC = "127.0.0.1:4438"
+	defaultGRPC = "127.0.0.1:7070"
 
 	readTokenVariable  = "STREAMBED_READ_TOKEN"
 	writeTokenVariable = "STREAMBED_WRITE_TOKEN"
@@ -52,7 +52,7 @@ With no token, everyone on this machine may read and write. An address other tha
 loopback needs a token, and either TLS or --behind-proxy.`,
 		Example: `  streambed serve --dir ./streams
   streambed serve --dir ./streams --http :4437 --cors-origin http://localhost:5173
-  streambed serve --dir /var/lib/streambed --grpc 0.0.0.0:4438 --metrics :9090 \
+  streambed serve --dir /var/lib/streambed --grpc 0.0.0.0:7070 --metrics :9090 \
     --write-token-file write.token --tls-cert cert.pem --tls-key key.pem`,
 		Args: cobra.NoArgs,
 	}

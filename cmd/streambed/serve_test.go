@@ -134,7 +134,7 @@ func TestOnlyTheListenersNamedAreOn(t *testing.T) {
 	// The default ports may be in use on this machine, so nothing listens on them here.
 	cmd, f := serveCommand(newConsole()), new(serveFlags)
 	require.NoError(t, f.complete(cmd.Flags()))
-	require.Equal(t, []string{"127.0.0.1:4437", "127.0.0.1:4438", ""}, []string{f.http, f.grpc, f.metrics})
+	require.Equal(t, []string{"127.0.0.1:4437", "127.0.0.1:7070", ""}, []string{f.http, f.grpc, f.metrics})
 }
 
 func TestCommandsAndHTTPShareRecords(t *testing.T) {

@@ -61,6 +61,11 @@ func boundExchange(w http.ResponseWriter) {
 	_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline)
 }
 
+func notFound(w http.ResponseWriter, r *http.Request) {
+	boundExchange(w)
+	http.NotFound(w, r)
+}
+
 // withStatus answers /healthz and /metrics, and leaves all other paths to next as they came.
 func (s *service) withStatus(next http.Handler) http.Handler {
 	metrics := s.meter.handler()

@@ -96,7 +96,7 @@ func (s *service) start(ctx context.Context, servers *errgroup.Group, listeners 
 		facts = append(facts, "http", listener.Addr().String())
 	}
 	if listener := listeners["metrics"]; listener != nil {
-		s.serveHTTP(ctx, servers, listener, http.NotFoundHandler(), func() {})
+		s.serveHTTP(ctx, servers, listener, http.HandlerFunc(notFound), func() {})
 		facts = append(facts, "metrics", listener.Addr().String())
 	}
 	if trial := listeners["grpc"]; trial != nil {

@@ -30,7 +30,7 @@ func verifyCommand(c *console) *cobra.Command {
 
 It checks every file against its checksums, and every stream's records, offsets
 and digests. It exits with 5 if it finds damage.`,
-		Example: `  streambed verify --server 127.0.0.1:4438
+		Example: `  streambed verify --server 127.0.0.1:7070
   streambed verify --dir /backups/monday`,
 		Args: cobra.NoArgs,
 	}
