@@ -25,6 +25,8 @@ type job struct {
 	events int64
 	// hurry cuts a pause short.
 	hurry chan struct{}
+	// turn is ready if this process has committed a task of the watcher since it last sent a wake.
+	turn chan struct{}
 }
 
 // ensure runs work on a stream, or has it run once more if it is running already.
@@ -34,7 +36,7 @@ func (p *Provider) ensure(jobs map[streambed.StreamID]*job, id streambed.StreamI
 	defer p.mu.Unlock()
 	j := jobs[id]
 	if j == nil {
-		j = &job{hurry: make(chan struct{}, 1)}
+		j = &job{hurry: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
 		jobs[id] = j
 		p.spawnLocked(func() {
 			for p.takeTurn(jobs, id) {
@@ -67,6 +69,7 @@ func (p *Provider) persist(ctx context.Context, what string, id streambed.Stream
 		}
 		return struct{}{}, err
 	}, backoff.WithBackOff(newBackOff(10*time.Second)), backoff.WithMaxElapsedTime(0), backoff.WithNotify(func(err error, _ time.Duration) {
+		count(p.metrics(), backgroundFailures, "work", what)
 		p.logger().Warn("streambed: "+what+" failed and will be retried", "Stream", id.String(), "Error", err)
 	}))
 	return err

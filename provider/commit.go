@@ -44,6 +44,8 @@ type commit struct {
 	prepared bool
 	home     streambed.StoreID
 	stream   streambed.StreamID
+	// preparing is how long that took.
+	preparing time.Duration
 
 	expiry *time.Timer
 	// done is closed when the commit leaves the table.
@@ -87,11 +89,12 @@ func (t *commits) remove(c *commit) {
 func (c *commit) complete(ctx context.Context, s server, req *completion, send func(*completion) (*completed, error)) error {
 	p := s.p
 	if !c.prepared {
+		began := time.Now()
 		if err := c.prepare(ctx, s, req); err != nil {
 			c.abandon(p)
 			return s.refuse(ctx, req, c.Attempt, err)
 		}
-		c.prepared = true
+		c.prepared, c.preparing = true, time.Since(began)
 	}
 	staged := c.stream != streambed.StreamID{}
 	if staged {
@@ -137,7 +140,7 @@ func onlyRejects(req *completion) bool {
 
 // promote reports whether the accepted task's stage is now promoted.
 func (c *commit) promote(s server) bool {
-	p := s.p
+	p, began := s.p, time.Now()
 	ctx, cancel := context.WithTimeout(p.ctx, promoteTimeout)
 	defer cancel()
 	_, err := p.store.Promote(ctx, c.stream, c.task)
@@ -149,5 +152,6 @@ func (c *commit) promote(s server) bool {
 	if err == nil && c.effects.Watch != nil {
 		p.watchStated(c.stream, c.task.Started, c.opened)
 	}
+	s.metrics().Timer(commitLatency).Record(c.preparing + time.Since(began))
 	return err == nil
 }

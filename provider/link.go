@@ -18,7 +18,7 @@ import (
 )
 
 // A link is a provider's hold on one client or replayer. It is that one's
-// interceptor, and borrows its connection, converter and logger.
+// interceptor, and borrows its connection, converter, logger and metrics handler.
 type link struct {
 	interceptor.InterceptorBase
 	p          *Provider
@@ -26,6 +26,7 @@ type link struct {
 
 	namespace string
 	logger    log.Logger
+	handler   client.MetricsHandler
 	converter func() converter.DataConverter
 	outbound  interceptor.ClientOutboundInterceptor
 	// conn is learnt from the first call that passes: the SDK shows a plugin neither the client nor its connection.
@@ -110,12 +111,15 @@ func (p *Provider) addLink(l *link) {
 	})
 }
 
+func (p *Provider) allLinks() []*link {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.links)
+}
+
 // linkFor returns the oldest open client in a namespace. With no namespace, all clients must agree on one.
 func (p *Provider) linkFor(namespace string) (found *link, err error) {
-	p.mu.Lock()
-	links := slices.Clone(p.links)
-	p.mu.Unlock()
-	for _, l := range links {
+	for _, l := range p.allLinks() {
 		if l.connection(); l.closed() || (namespace != "" && l.namespace != namespace) {
 			continue
 		}

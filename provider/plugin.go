@@ -61,7 +61,7 @@ func (p *Provider) NewClient(ctx context.Context, in client.PluginNewClientOptio
 		}
 		l.conn.Store(existing.connection())
 	}
-	l.namespace, l.logger = options.Namespace, options.Logger
+	l.namespace, l.logger, l.handler = options.Namespace, options.Logger, options.MetricsHandler
 	l.converter = func() converter.DataConverter { return options.DataConverter }
 	if err := next(ctx, in); err != nil {
 		return err

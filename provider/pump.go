@@ -48,6 +48,7 @@ func (p *Provider) watchStated(id streambed.StreamID, events int64, opened bool)
 	p.mu.Lock()
 	j.events = events
 	p.mu.Unlock()
+	nudge(j.turn)
 	// A reader that has just opened does not wait out a pause earned by others.
 	if opened {
 		nudge(j.hurry)
@@ -57,7 +58,7 @@ func (p *Provider) watchStated(id streambed.StreamID, events int64, opened bool)
 func (p *Provider) pumpRun(stream *streambed.Info, j *job) error {
 	req := streambed.WakeRequest{Stream: stream.ID, Run: stream.Watcher}
 	for {
-		wake, err := p.store.NextWake(p.ctx, req)
+		wake, err := p.nextWake(stream, req, j)
 		if err != nil {
 			return err
 		}
@@ -85,6 +86,9 @@ func (s server) sendWake(ctx context.Context, stream *streambed.Info, wake strea
 	err := s.signal(ctx, run, fmt.Sprintf("sb-%s-%d", stream.Watcher, wake.Number), &commonpb.Payloads{Payloads: []*commonpb.Payload{{
 		Metadata: map[string][]byte{converter.MetadataEncoding: []byte(converter.MetadataEncodingJSON)}, Data: data,
 	}}})
+	if err == nil {
+		s.metrics().Counter(wakesSent).Inc(1)
+	}
 	if !isNotFound(err) {
 		return err
 	}

@@ -24,7 +24,6 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/engine"
 	"github.com/streambed/streambed/provider"
 )
 
@@ -41,7 +40,7 @@ type rig struct {
 	ctx     context.Context
 	dir     string
 	queue   string
-	store   *engine.Store
+	store   testStore
 	streams *provider.Provider
 	client  client.Client
 	workers []worker.Worker
@@ -67,13 +66,13 @@ func withClient(f func(*client.Options)) option {
 
 type completion = workflowservice.RespondWorkflowTaskCompletedRequest
 
-// withNetwork stands between the provider and the server on every task completion.
-func withNetwork(f func(req *completion, send func() error) error) option {
+// withNetwork stands between the provider and the server on every call with this request, such as a completion.
+func withNetwork[Req any](f func(req Req, send func() error) error) option {
 	return withClient(func(o *client.Options) {
 		o.ConnectionOptions.DialOptions = append(o.ConnectionOptions.DialOptions, grpc.WithChainUnaryInterceptor(
 			func(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 				send := func() error { return invoke(ctx, method, req, reply, conn, opts...) }
-				if done, ok := req.(*completion); ok {
+				if done, ok := req.(Req); ok {
 					return f(done, send)
 				}
 				return send()
@@ -90,12 +89,10 @@ func newRig(t *testing.T, options ...option) *rig {
 	for _, option := range options {
 		option(r)
 	}
-	store, err := engine.Open(r.dir, engine.Options{})
-	require.NoError(t, err)
-	if r.store = store; r.wrapStore != nil {
-		r.streams = provider.New(r.wrapStore(store), r.provider...)
+	if r.store = openStore(t, r.dir); r.wrapStore != nil {
+		r.streams = provider.New(r.wrapStore(r.store), r.provider...)
 	} else {
-		r.streams = provider.New(store, r.provider...)
+		r.streams = provider.New(r.store, r.provider...)
 	}
 	clientOptions := clientOptions(r.streams)
 	for _, f := range r.configure {

@@ -126,6 +126,8 @@ func (s server) complete(ctx context.Context, req *completion, send func(*comple
 
 // refuse fails a task in place of completing it. Left unanswered, the run would stall for the task's timeout.
 func (s server) refuse(ctx context.Context, req *completion, attempt int32, cause error) error {
+	count(s.metrics(), tasksRefused, "reason", reasonFor(cause))
+	s.p.logger().Warn("streambed: refused to complete a Workflow Task, which will be retried", "Namespace", s.namespace, "Attempt", attempt, "Error", cause)
 	if delay := min(time.Duration(attempt-1)*250*time.Millisecond, maxFailureDelay); pause(ctx, delay, nil) == nil {
 		if err := s.failTask(ctx, req.GetTaskToken(), req.GetIdentity(), cause); err != nil && !isNotFound(err) {
 			cause = errors.Join(cause, err)

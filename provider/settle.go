@@ -19,8 +19,6 @@ const (
 	fenceAfter = 2 * time.Second
 	// ownCommitWait is how long a commit under way in this process gets before History is asked.
 	ownCommitWait = 250 * time.Millisecond
-	// sweepEvery paces the search for what other processes left.
-	sweepEvery = 5 * time.Second
 )
 
 // A fate is what became of a staged task.
@@ -69,12 +67,12 @@ func (s server) settleTask(ctx context.Context, stream *streambed.Info, task str
 		case err != nil:
 			return err
 		case fate == refused:
-			return p.store.Drop(ctx, stream.ID, task)
+			return s.settled(stream, &task, "dropped", p.store.Drop(ctx, stream.ID, task))
 		case fate == accepted:
 			if _, err = p.store.Promote(ctx, stream.ID, task); err == nil {
-				p.pump(stream.ID)
+				nudge(p.pump(stream.ID).turn)
 			}
-			return err
+			return s.settled(stream, &task, "promoted", err)
 		}
 		if own == nil {
 			if err := pause(ctx, delays.NextBackOff(), nil); err != nil {
@@ -82,6 +80,15 @@ func (s server) settleTask(ctx context.Context, stream *streambed.Info, task str
 			}
 		}
 	}
+}
+
+// settled reports a stage that its own worker did not finish, unless err says that it is still there.
+func (s server) settled(stream *streambed.Info, task *streambed.Task, how string, err error) error {
+	if err == nil {
+		count(s.metrics(), stagesSettled, "outcome", how)
+		s.p.logger().Info("streambed: settled a staged task from History", "WorkflowID", stream.Name.ID, "RunID", task.Run, "Outcome", how)
+	}
+	return err
 }
 
 // decide finds a task's fate. With fence, it makes one for a task that has none.
@@ -155,26 +162,4 @@ func (p *Provider) settleLater(id streambed.StreamID) {
 		}
 		return err
 	})
-}
-
-// sweepLoop finishes what other processes on the store, dead or alive, have left.
-func (p *Provider) sweepLoop() {
-	for pause(p.ctx, sweepEvery, p.sweep) == nil {
-		_ = p.persist(p.ctx, "listing unfinished work", streambed.StreamID{}, func() error {
-			for after := (streambed.StreamID{}); ; {
-				pending, err := p.store.Pending(p.ctx, after)
-				if len(pending) == 0 {
-					return err
-				}
-				for _, work := range pending {
-					if after = work.Stream; work.Staged {
-						p.settleLater(work.Stream)
-					}
-					if work.Watched {
-						p.pump(work.Stream)
-					}
-				}
-			}
-		})
-	}
 }
