@@ -19,13 +19,17 @@ import (
 
 func TestMetrics(t *testing.T) {
 	t.Parallel()
-	s := serve(t, newStore(t, seed), anyPorts...)
+	s := serve(t, newStore(t, seed), append(anyPorts, "--long-poll-timeout", "1h")...)
 	s.shell().feed("12\n345\n", "append", "unique-name", "--topic", "unique-topic").exits(exitDone)
 	s.do(http.MethodPost, "/v1/stream/unique-name", "6", asJSON)
 	s.do(http.MethodPost, "/v1/stream/unique-name", "", "Stream-Closed: true")
 	s.do(http.MethodPost, "/v1/stream/unique-name", "7", asJSON)
 	s.do("UNIQUE", "/unique-path", "")
+	poll := s.longPoll("mixed")
+	s.awaitMetric(`streambed_followers{transport="http"} 1`)
+	require.NoError(t, poll.Close())
 	for _, line := range []string{
+		`streambed_requests_total{code="499",method="live",transport="http"} 1`,
 		`streambed_healthy 1`,
 		`streambed_received_records_total 3`,
 		`streambed_received_bytes_total 6`,

@@ -127,6 +127,9 @@ func (m *meter) stream(service any, stream grpc.ServerStream, info *grpc.StreamS
 	return m.call(info.FullMethod, func() error { return handle(service, stream) })
 }
 
+// statusClientLeft is nginx's code for a request whose client hung up, which is no failure of the server.
+const statusClientLeft = 499
+
 var httpMethods = []string{http.MethodGet, http.MethodHead, http.MethodPut, http.MethodPost, http.MethodDelete, http.MethodOptions}
 
 func (m *meter) http(next http.Handler) http.Handler {
@@ -138,7 +141,12 @@ func (m *meter) http(next http.Handler) http.Handler {
 			method, pace = "live", following
 		}
 		recorder, ended := &statusRecorder{ResponseWriter: w}, m.request("http", method, pace)
-		defer func() { ended(strconv.Itoa(cmp.Or(recorder.status, http.StatusOK))) }()
+		defer func() {
+			if recorder.status >= http.StatusInternalServerError && r.Context().Err() != nil {
+				recorder.status = statusClientLeft
+			}
+			ended(strconv.Itoa(cmp.Or(recorder.status, http.StatusOK)))
+		}()
 		next.ServeHTTP(recorder, r)
 	})
 }

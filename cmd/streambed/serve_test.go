@@ -100,6 +100,15 @@ func (s *server) get(path string, headers ...string) answer {
 	return s.do(http.MethodGet, path, "", headers...)
 }
 
+// longPoll starts one, and does not wait for its answer.
+func (s *server) longPoll(stream string) net.Conn {
+	conn, err := net.Dial("tcp", s.http)
+	require.NoError(s.t, err)
+	_, err = io.WriteString(conn, "GET /v1/stream/"+stream+"?offset=now&live=long-poll HTTP/1.1\r\nHost: localhost\r\n\r\n")
+	require.NoError(s.t, err)
+	return conn
+}
+
 func (s *server) awaitMetric(line string) {
 	s.t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
@@ -177,11 +186,8 @@ func TestSIGTERMWithFollowers(t *testing.T) {
 	_, err := io.WriteString(stdin, "1\n")
 	require.NoError(t, err)
 	tail.stdout.await(t, "1\n")
-	poll, err := net.Dial("tcp", s.http)
-	require.NoError(t, err)
+	poll := s.longPoll("n")
 	defer func() { require.NoError(t, poll.Close()) }()
-	_, err = io.WriteString(poll, "GET /v1/stream/n?offset=now&live=long-poll HTTP/1.1\r\nHost: localhost\r\n\r\n")
-	require.NoError(t, err)
 	s.awaitMetric(`streambed_followers{transport="http"} 2`)
 	s.awaitMetric(`streambed_followers{transport="grpc"} 1`)
 
