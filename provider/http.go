@@ -48,6 +48,9 @@ func (w webProvider) Find(ctx context.Context, name streambed.Name) (streambed.I
 }
 
 func (w webProvider) Watch(stream streambed.StreamID) (context.Context, func()) {
+	if l, err := w.p.linkFor(""); err == nil && l.test != nil {
+		return w.p.ctx, func() {}
+	}
 	return w.p.keepVigil(stream)
 }
 

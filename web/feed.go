@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/streambed/streambed"
@@ -12,18 +12,21 @@ import (
 
 // A feed keeps this much of what it has encoded, and always the newest batch.
 const (
-	maxFeedBatches = 64
+	maxFeedBatches = 256
 	maxFeedBytes   = 128 << 10
 )
 
 // A feed follows a stream for all the live readers with one view of it.
 type feed struct {
 	view *view
+	audience
 	// unused stops the feed if it has no readers.
 	unused *time.Timer
+	// state is replaced by the feed's own goroutine alone, so its readers need no lock.
+	state atomic.Pointer[feedState]
+}
 
-	mu      sync.Mutex
-	readers map[*reader]struct{}
+type feedState struct {
 	// recent are consecutive, and the last ends at at.
 	recent []span
 	bytes  int
@@ -39,65 +42,60 @@ type span struct {
 }
 
 func (f *feed) run(ctx context.Context, store streambed.Store) {
+	state := *f.state.Load()
 	var failure error
 	// A reader that truncation has overtaken finds that out from the store; the others go on.
-	for page, err := range store.Follow(ctx, f.view.request(streambed.After(f.at).SkipTruncated())) {
+	for page, err := range store.Follow(ctx, f.view.request(streambed.After(state.at).SkipTruncated())) {
 		if err == nil {
-			err = f.publish(&page)
+			err = state.add(f.view, &page)
 		}
 		if failure = err; err != nil {
 			break
 		}
+		f.show(state)
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	// If the stream has been opened again by the time a reader looks, its client should ask again.
-	f.ended = cmp.Or(context.Cause(ctx), failure, errInterrupted)
-	f.wakeAll()
+	// If a closed stream has been opened again by the time a reader looks, its client should ask again.
+	state.ended = cmp.Or(context.Cause(ctx), failure, errInterrupted)
+	f.show(state)
 }
 
-func (f *feed) publish(page *streambed.Page) (err error) {
-	s := span{from: f.at}
-	gap := len(page.Records) > 0 && page.Records[0].Kind == streambed.Gap
-	if len(page.Records) > 0 && !gap {
-		s.first = page.Records[0].Cursor(f.view.stream)
-		if s.batch, err = f.view.encode(page); err != nil {
-			return err
+func (f *feed) show(state feedState) {
+	f.state.Store(&state)
+	f.wake()
+}
+
+func (s *feedState) add(v *view, page *streambed.Page) error {
+	if len(page.Records) == 0 || page.Records[0].Kind == streambed.Gap {
+		*s = feedState{at: page.Next}
+		return nil
+	}
+	b, err := v.encode(page)
+	if err != nil {
+		return err
+	}
+	s.recent = append(s.recent, span{b, s.at, page.Records[0].Cursor(v.stream)})
+	if s.at, s.bytes = page.Next, s.bytes+len(b.body); len(s.recent) > maxFeedBatches || s.bytes > maxFeedBytes {
+		// Readers may be looking at the slice, so it is copied. Halving makes that rare.
+		for len(s.recent) > 1 && (len(s.recent) > maxFeedBatches/2 || s.bytes > maxFeedBytes/2) {
+			s.recent, s.bytes = s.recent[1:], s.bytes-len(s.recent[0].body)
 		}
+		s.recent = slices.Clone(s.recent)
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.at = page.Next; s.batch != nil {
-		f.recent, f.bytes = append(f.recent, s), f.bytes+len(s.body)
-	}
-	for len(f.recent) > 0 && (s.batch == nil || len(f.recent) > maxFeedBatches || (f.bytes > maxFeedBytes && len(f.recent) > 1)) {
-		f.bytes -= len(f.recent[0].body)
-		f.recent = slices.Delete(f.recent, 0, 1)
-	}
-	f.wakeAll()
 	return nil
 }
 
-func (f *feed) wakeAll() {
-	for r := range f.readers {
-		r.poke()
-	}
-}
-
-// after appends to batches all that follow a place, if the feed has them, and says where the feed stands.
-func (f *feed) after(place streambed.Cursor, batches []*batch) (_ []*batch, at streambed.Cursor, ended error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	i := len(f.recent)
-	for i > 0 && place.Compare(f.recent[i-1].first) < 0 {
+// after appends to batches all that follow a place, if the feed has them.
+func (s *feedState) after(place streambed.Cursor, batches []*batch) []*batch {
+	i := len(s.recent)
+	for i > 0 && place.Compare(s.recent[i-1].first) < 0 {
 		i--
 	}
-	if i < len(f.recent) && place.Compare(f.recent[i].from) >= 0 {
-		for _, s := range f.recent[i:] {
-			batches = append(batches, s.batch)
+	if i < len(s.recent) && place.Compare(s.recent[i].from) >= 0 {
+		for _, span := range s.recent[i:] {
+			batches = append(batches, span.batch)
 		}
 	}
-	return batches, f.at, f.ended
+	return batches
 }
 
 // keepAlive keeps a stream that has live readers from being idle.
@@ -111,29 +109,4 @@ func (f *feed) keepAlive(ctx context.Context, store streambed.Store) {
 		case <-ctx.Done():
 		}
 	}
-}
-
-func (f *feed) add(r *reader) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.readers[r] = struct{}{}
-}
-
-func (f *feed) remove(r *reader) (left int) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	delete(f.readers, r)
-	return len(f.readers)
-}
-
-func (f *feed) size() int {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return len(f.readers)
-}
-
-func (f *feed) hasEnded() bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.ended != nil
 }

@@ -30,15 +30,15 @@ func (r *reader) join() (leave func()) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	f := all.byKey[key]
-	if f == nil || f.hasEnded() {
+	if f == nil || f.state.Load().ended != nil {
 		f = r.startFeed(key)
 	}
 	r.feed, r.wake = f, make(chan struct{}, 1)
-	f.add(r)
+	seat := f.add(r)
 	return func() {
 		all.mu.Lock()
 		defer all.mu.Unlock()
-		if f.remove(r) == 0 && all.byKey[key] == f {
+		if f.remove(seat) == 0 && all.byKey[key] == f {
 			f.unused.Reset(r.linger)
 		}
 	}
@@ -47,8 +47,8 @@ func (r *reader) join() (leave func()) {
 // startFeed is called with the feeds' lock held.
 func (r *reader) startFeed(key feedKey) *feed {
 	h, all := r.Handler, &r.feeds
-	f := &feed{view: r.view, at: r.at, readers: map[*reader]struct{}{}}
-	if f.ended = context.Cause(h.serving); f.ended != nil {
+	f, state := &feed{view: r.view}, &feedState{at: r.at, ended: context.Cause(h.serving)}
+	if f.state.Store(state); state.ended != nil {
 		return f
 	}
 	ctx, stop := context.WithCancelCause(h.serving)

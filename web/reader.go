@@ -55,22 +55,22 @@ func (r *reader) within(ctx context.Context, timeout time.Duration) (context.Con
 	return waiting, cancel
 }
 
-// next appends to batches what follows the reader's place, waiting for it. It appends none if the wait ends first.
+// next appends to batches, which is empty, what follows the reader's place, waiting for it. It appends none if the wait ends first.
 func (r *reader) next(ctx, waiting context.Context, batches []*batch) ([]*batch, error) {
 	for waiting.Err() == nil {
-		batches, at, ended := r.feed.after(r.at, batches)
-		switch {
+		feed := r.feed.state.Load()
+		switch batches = feed.after(r.at, batches); {
 		case len(batches) > 0:
 			r.at = batches[len(batches)-1].next
 			return batches, nil
-		case r.at.Compare(at) < 0:
+		case r.at.Compare(feed.at) < 0:
 			// Stopping where the feed stands puts the reader back in step with it.
-			b, err := r.read(ctx, streambed.After(r.at), at)
+			b, err := r.read(ctx, streambed.After(r.at), feed.at)
 			return append(batches, b), err
-		case ended != nil:
+		case feed.ended != nil:
 			b, err := r.readOn(ctx)
 			if err == nil && !b.shown && !b.more && b.closed == "" {
-				err = ended
+				err = feed.ended
 			}
 			return append(batches, b), err
 		}

@@ -53,21 +53,31 @@ func TestLiveReadersShareOneFollower(t *testing.T) {
 	r := newRig(t, Options{}, func(h *Handler) { h.heartbeat, h.linger = patience, time.Millisecond })
 	id := r.create(workflow("w", "r"))
 	var sources []*source
-	for range 20 {
+	for range crowd + 1 {
 		sources = append(sources, r.listen("/v1/workflow/w?offset=now"))
 	}
 	r.awaitReaders(len(sources))
-	// The first record shows that the follower has started.
+	r.store.reads.Store(0)
 	for i := range 10 {
-		if r.put(id, 1, fmt.Sprint("t:", i)); i == 1 {
-			r.store.reads.Store(0)
-		}
+		r.put(id, 1, fmt.Sprint("t:", i))
 		for _, s := range sources {
 			require.Equal(t, []string{fmt.Sprint(i)}, r.values(s.until("data").data))
 		}
 	}
 	require.EqualValues(t, 1, r.store.follows.Load())
 	require.Zero(t, r.store.reads.Load())
+
+	// Most of these come while the crowd rests.
+	for range 20 {
+		r.put(id, 1, "t:burst")
+	}
+	for _, s := range sources {
+		var got []string
+		for len(got) < 20 {
+			got = append(got, r.values(s.until("data").data)...)
+		}
+		require.Equal(t, slices.Repeat([]string{"burst"}, 20), got)
+	}
 
 	for _, s := range sources {
 		r.ok(s.body.Close())
@@ -180,9 +190,7 @@ func TestShutdownEndsEveryLiveRead(t *testing.T) {
 	r := stalled(t, time.Hour)
 	r.handler.feeds.mu.Lock()
 	for _, f := range r.handler.feeds.byKey {
-		f.mu.Lock()
-		assert.Less(t, f.bytes, 2<<20, "the feed keeps nothing for a stalled client")
-		f.mu.Unlock()
+		assert.Less(t, f.state.Load().bytes, 2<<20, "the feed keeps nothing for a stalled client")
 	}
 	r.handler.feeds.mu.Unlock()
 
