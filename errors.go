@@ -25,7 +25,8 @@ var (
 	ErrStoreFailed = errors.New("streambed: store has failed")
 	// ErrNoStage says that a task is neither staged nor promoted.
 	ErrNoStage = errors.New("streambed: task is not staged")
-	// ErrEarlierStage refuses to promote a task, or close a stream, ahead of an unsettled stage.
+	// ErrEarlierStage refuses to promote a task, or close a stream, ahead of an unsettled stage;
+	// and to append ahead of an [Effects.Import].
 	ErrEarlierStage = errors.New("streambed: an earlier stage is unsettled")
 	// ErrMoved refuses to reconcile a stream that has moved on since it was described.
 	ErrMoved = errors.New("streambed: stream has moved on")

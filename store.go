@@ -87,7 +87,8 @@ type Appender interface {
 	//
 	// The first append of a newer attempt puts a [Superseded] notice before its
 	// records. The refusals are [*ConflictError], [*StaleAttemptError],
-	// [*SequenceError], [*LimitError], [*NoSpaceError], [ErrInvalid] and [ErrStreamClosed].
+	// [*SequenceError], [*LimitError], [*NoSpaceError], [ErrInvalid] and [ErrStreamClosed];
+	// during an [Effects.Import], also [ErrEarlierStage].
 	// Append does not keep the entries after it returns.
 	Append(ctx context.Context, req AppendRequest) (Cursor, error)
 }

@@ -60,6 +60,12 @@ type Task struct {
 type Effects struct {
 	// Entries are appended with an empty producer.
 	Entries []Entry `json:"-"`
+	// Import, if not zero, gives the offsets that records from elsewhere are to keep: these
+	// entries and, if they are too few, those of the next tasks. The stream then starts at
+	// From, and refuses appends with [ErrEarlierStage] until it reaches To. Stage refuses
+	// with [ErrInvalid] if the stream has records or the run has begun to read it. The same
+	// import again, as by a run that is retried or reset, only appends.
+	Import Range `json:"import,omitzero"`
 	// Replaces is set on the first task of a run that retries or resets another.
 	Replaces *Replacement `json:"replaces,omitempty"`
 	// Truncate raises the base, but not past the end.
@@ -96,6 +102,9 @@ type Carried struct {
 	At Cursor `json:"at,omitzero"`
 }
 
+// maxImported is the highest integer that every reader of JSON holds exactly.
+const maxImported = 1 << 53
+
 // Validate returns an error matching [ErrInvalid], or a [*LimitError], if task cannot be staged with effects.
 func (t *Task) Validate(effects *Effects) error {
 	if t.ID == "" || t.Run == "" || t.Started < 0 {
@@ -113,6 +122,9 @@ func (t *Task) Validate(effects *Effects) error {
 		if err := cmp.Or(validateID("run id", r.Run), validateID("task id", r.Kept.ID)); err != nil {
 			return err
 		}
+	}
+	if r := effects.Import; r.From < 0 || r.To < r.From || r.To > maxImported {
+		return fmt.Errorf("%w: cannot import offsets %d to %d", ErrInvalid, r.From, r.To)
 	}
 	if effects.Policy != nil {
 		if err := effects.Policy.Validate(); err != nil {

@@ -38,6 +38,9 @@ func (s *Stream) Append(tx *Tx, req *streambed.AppendRequest) (streambed.Cursor,
 	if s.Head.Closed != "" {
 		return streambed.Cursor{}, s.Head.refuseClosed()
 	}
+	if err := s.Head.awaitsImport(tx.View); err != nil {
+		return streambed.Cursor{}, err
+	}
 
 	superseding := p.Attempt > 0 && req.Attempt > p.Attempt
 	if superseding {

@@ -69,6 +69,8 @@ type Owned struct {
 	// Replaced counts the retries and resets, and Published the workflow's own records since the last.
 	Replaced  int64 `json:"replaced,omitempty"`
 	Published int64 `json:"published,omitempty"`
+	// Imported is the import that the stream began with, if any.
+	Imported streambed.Range `json:"imported,omitzero"`
 }
 
 // Latest returns the cursor after everything in the stream.

@@ -40,5 +40,5 @@ func (p *producer) possible(streambed.StreamID) bool {
 func (p *pin) possible(streambed.StreamID) bool { return p.From >= 0 && p.To >= 0 }
 
 func (e *stagedEffects) possible(streambed.StreamID) bool {
-	return e.Parts >= 0 && e.Parts <= maxStageParts
+	return e.Parts >= 0 && e.Parts <= maxStageParts && ascending(e.Import.From, e.Import.To)
 }

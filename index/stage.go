@@ -43,6 +43,9 @@ func (s *Stream) Stage(tx *Tx, task streambed.Task, effects streambed.Effects) e
 	if done, err := head.receipt(tx.View, &task); done != nil || err != nil || head.staged(task.ID) >= 0 {
 		return err
 	}
+	if err := head.admitImport(tx.View, task.Run, effects.Import); err != nil {
+		return err
+	}
 	staged := stagedEffects{Effects: effects}
 	if effects.Replaces != nil {
 		// Only these find a receipt, and a caller's time might not marshal.
@@ -93,6 +96,7 @@ func (s *Stream) Promote(tx *Tx, task streambed.Task) (streambed.Receipt, error)
 		return streambed.Receipt{}, head.corrupt(0, 0, fmt.Errorf("the stage of task %s: %w", task.ID, errImpossible))
 	}
 
+	head.beginImport(tx, effects.Import)
 	done := receipt{Task: task.ID, Receipt: streambed.Receipt{From: head.End}}
 	if err := head.apply(tx, task.Run, &effects.Effects); err != nil {
 		return streambed.Receipt{}, err

@@ -58,6 +58,7 @@ func Run(t *testing.T, prepare func(t *testing.T) (open func() streambed.Store))
 		{"Gaps", gapChecks},
 		{"Runs", runChecks},
 		{"Carry", carryChecks},
+		{"Import", importChecks},
 		{"Owners", ownerChecks},
 		{"Inspect", inspectChecks},
 		{"Concurrency", concurrencyChecks},

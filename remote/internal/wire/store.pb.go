@@ -2097,6 +2097,7 @@ type Effects struct {
 	Watch         *Watch                 `protobuf:"bytes,6,opt,name=watch" json:"watch,omitempty"`
 	EndsRun       bool                   `protobuf:"varint,7,opt,name=ends_run,json=endsRun" json:"ends_run,omitempty"`
 	Close         string                 `protobuf:"bytes,8,opt,name=close" json:"close,omitempty"`
+	Import        *Range                 `protobuf:"bytes,9,opt,name=import" json:"import,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2185,6 +2186,13 @@ func (x *Effects) GetClose() string {
 		return x.Close
 	}
 	return ""
+}
+
+func (x *Effects) GetImport() *Range {
+	if x != nil {
+		return x.Import
+	}
+	return nil
 }
 
 type Replacement struct {
@@ -4643,7 +4651,7 @@ const file_streambed_v1_store_proto_rawDesc = "" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
 	"\astarted\x18\x03 \x01(\x03R\astarted\x12\x14\n" +
 	"\x05token\x18\x04 \x01(\fR\x05token\x122\n" +
-	"\x06staged\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06staged\"\xc4\x02\n" +
+	"\x06staged\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06staged\"\xf1\x02\n" +
 	"\aEffects\x12/\n" +
 	"\aentries\x18\x01 \x01(\v2\x15.streambed.v1.RecordsR\aentries\x125\n" +
 	"\breplaces\x18\x02 \x01(\v2\x19.streambed.v1.ReplacementR\breplaces\x12\x1a\n" +
@@ -4652,7 +4660,8 @@ const file_streambed_v1_store_proto_rawDesc = "" +
 	"\x05carry\x18\x05 \x03(\v2\x15.streambed.v1.CarriedR\x05carry\x12)\n" +
 	"\x05watch\x18\x06 \x01(\v2\x13.streambed.v1.WatchR\x05watch\x12\x19\n" +
 	"\bends_run\x18\a \x01(\bR\aendsRun\x12\x14\n" +
-	"\x05close\x18\b \x01(\tR\x05close\"{\n" +
+	"\x05close\x18\b \x01(\tR\x05close\x12+\n" +
+	"\x06import\x18\t \x01(\v2\x13.streambed.v1.RangeR\x06import\"{\n" +
 	"\vReplacement\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x14\n" +
 	"\x05reset\x18\x02 \x01(\bR\x05reset\x12&\n" +
@@ -4962,96 +4971,97 @@ var file_streambed_v1_store_proto_depIdxs = []int32{
 	3,  // 35: streambed.v1.Effects.policy:type_name -> streambed.v1.Policy
 	33, // 36: streambed.v1.Effects.carry:type_name -> streambed.v1.Carried
 	34, // 37: streambed.v1.Effects.watch:type_name -> streambed.v1.Watch
-	30, // 38: streambed.v1.Replacement.kept:type_name -> streambed.v1.Task
-	1,  // 39: streambed.v1.Carried.at:type_name -> streambed.v1.Cursor
-	35, // 40: streambed.v1.Watch.readers:type_name -> streambed.v1.Reader
-	1,  // 41: streambed.v1.Watch.seen:type_name -> streambed.v1.Cursor
-	26, // 42: streambed.v1.Reader.start:type_name -> streambed.v1.Start
-	30, // 43: streambed.v1.StageRequest.task:type_name -> streambed.v1.Task
-	31, // 44: streambed.v1.StageRequest.effects:type_name -> streambed.v1.Effects
-	30, // 45: streambed.v1.TaskRequest.task:type_name -> streambed.v1.Task
-	39, // 46: streambed.v1.PendingList.items:type_name -> streambed.v1.Pending
-	1,  // 47: streambed.v1.Wake.at:type_name -> streambed.v1.Cursor
-	44, // 48: streambed.v1.Wake.places:type_name -> streambed.v1.Place
-	43, // 49: streambed.v1.Wake.lost:type_name -> streambed.v1.Range
-	1,  // 50: streambed.v1.Place.from:type_name -> streambed.v1.Cursor
-	68, // 51: streambed.v1.Run.ended:type_name -> google.protobuf.Timestamp
-	48, // 52: streambed.v1.RunList.items:type_name -> streambed.v1.Run
-	68, // 53: streambed.v1.DueRequest.now:type_name -> google.protobuf.Timestamp
-	68, // 54: streambed.v1.Review.next:type_name -> google.protobuf.Timestamp
-	52, // 55: streambed.v1.ReviewRequest.review:type_name -> streambed.v1.Review
-	64, // 56: streambed.v1.Damage.items:type_name -> streambed.v1.CorruptError
-	57, // 57: streambed.v1.Error.truncated:type_name -> streambed.v1.TruncatedError
-	58, // 58: streambed.v1.Error.beyond_end:type_name -> streambed.v1.BeyondEndError
-	59, // 59: streambed.v1.Error.limit:type_name -> streambed.v1.LimitError
-	60, // 60: streambed.v1.Error.conflict:type_name -> streambed.v1.ConflictError
-	61, // 61: streambed.v1.Error.stale_attempt:type_name -> streambed.v1.StaleAttemptError
-	62, // 62: streambed.v1.Error.sequence:type_name -> streambed.v1.SequenceError
-	64, // 63: streambed.v1.Error.corrupt:type_name -> streambed.v1.CorruptError
-	65, // 64: streambed.v1.Error.no_space:type_name -> streambed.v1.NoSpaceError
-	63, // 65: streambed.v1.Error.version:type_name -> streambed.v1.VersionError
-	56, // 66: streambed.v1.AppendResults.Result.error:type_name -> streambed.v1.Error
-	69, // 67: streambed.v1.Store.Identify:input_type -> google.protobuf.Empty
-	2,  // 68: streambed.v1.Store.Lookup:input_type -> streambed.v1.Name
-	6,  // 69: streambed.v1.Store.Describe:input_type -> streambed.v1.StreamRequest
-	14, // 70: streambed.v1.Store.DescribeProducer:input_type -> streambed.v1.ProducerRequest
-	16, // 71: streambed.v1.Store.Inspect:input_type -> streambed.v1.InspectRequest
-	12, // 72: streambed.v1.Store.List:input_type -> streambed.v1.ListRequest
-	27, // 73: streambed.v1.Store.Read:input_type -> streambed.v1.ReadRequest
-	27, // 74: streambed.v1.Store.Follow:input_type -> streambed.v1.ReadRequest
-	7,  // 75: streambed.v1.Store.Digests:input_type -> streambed.v1.OffsetRequest
-	47, // 76: streambed.v1.Store.Runs:input_type -> streambed.v1.RunsRequest
-	9,  // 77: streambed.v1.Store.Create:input_type -> streambed.v1.CreateRequest
-	22, // 78: streambed.v1.Store.Append:input_type -> streambed.v1.AppendBatch
-	24, // 79: streambed.v1.Store.Write:input_type -> streambed.v1.WriteRequest
-	6,  // 80: streambed.v1.Store.Touch:input_type -> streambed.v1.StreamRequest
-	7,  // 81: streambed.v1.Store.Truncate:input_type -> streambed.v1.OffsetRequest
-	10, // 82: streambed.v1.Store.CloseStream:input_type -> streambed.v1.CloseRequest
-	6,  // 83: streambed.v1.Store.Delete:input_type -> streambed.v1.StreamRequest
-	36, // 84: streambed.v1.Store.Stage:input_type -> streambed.v1.StageRequest
-	37, // 85: streambed.v1.Store.Promote:input_type -> streambed.v1.TaskRequest
-	37, // 86: streambed.v1.Store.Drop:input_type -> streambed.v1.TaskRequest
-	6,  // 87: streambed.v1.Store.Pending:input_type -> streambed.v1.StreamRequest
-	41, // 88: streambed.v1.Store.NextWake:input_type -> streambed.v1.WakeRequest
-	45, // 89: streambed.v1.Store.EndWatch:input_type -> streambed.v1.EndWatchRequest
-	46, // 90: streambed.v1.Store.Reconcile:input_type -> streambed.v1.ReconcileRequest
-	50, // 91: streambed.v1.Store.DueForReview:input_type -> streambed.v1.DueRequest
-	53, // 92: streambed.v1.Store.Review:input_type -> streambed.v1.ReviewRequest
-	69, // 93: streambed.v1.Store.Verify:input_type -> google.protobuf.Empty
-	69, // 94: streambed.v1.Store.Backup:input_type -> google.protobuf.Empty
-	5,  // 95: streambed.v1.Store.Identify:output_type -> streambed.v1.Identity
-	11, // 96: streambed.v1.Store.Lookup:output_type -> streambed.v1.Info
-	11, // 97: streambed.v1.Store.Describe:output_type -> streambed.v1.Info
-	15, // 98: streambed.v1.Store.DescribeProducer:output_type -> streambed.v1.ProducerInfo
-	17, // 99: streambed.v1.Store.Inspect:output_type -> streambed.v1.Inspection
-	13, // 100: streambed.v1.Store.List:output_type -> streambed.v1.Infos
-	28, // 101: streambed.v1.Store.Read:output_type -> streambed.v1.Page
-	28, // 102: streambed.v1.Store.Follow:output_type -> streambed.v1.Page
-	29, // 103: streambed.v1.Store.Digests:output_type -> streambed.v1.DigestList
-	49, // 104: streambed.v1.Store.Runs:output_type -> streambed.v1.RunList
-	11, // 105: streambed.v1.Store.Create:output_type -> streambed.v1.Info
-	23, // 106: streambed.v1.Store.Append:output_type -> streambed.v1.AppendResults
-	25, // 107: streambed.v1.Store.Write:output_type -> streambed.v1.WriteResult
-	69, // 108: streambed.v1.Store.Touch:output_type -> google.protobuf.Empty
-	69, // 109: streambed.v1.Store.Truncate:output_type -> google.protobuf.Empty
-	69, // 110: streambed.v1.Store.CloseStream:output_type -> google.protobuf.Empty
-	69, // 111: streambed.v1.Store.Delete:output_type -> google.protobuf.Empty
-	69, // 112: streambed.v1.Store.Stage:output_type -> google.protobuf.Empty
-	38, // 113: streambed.v1.Store.Promote:output_type -> streambed.v1.Receipt
-	69, // 114: streambed.v1.Store.Drop:output_type -> google.protobuf.Empty
-	40, // 115: streambed.v1.Store.Pending:output_type -> streambed.v1.PendingList
-	42, // 116: streambed.v1.Store.NextWake:output_type -> streambed.v1.Wake
-	69, // 117: streambed.v1.Store.EndWatch:output_type -> google.protobuf.Empty
-	69, // 118: streambed.v1.Store.Reconcile:output_type -> google.protobuf.Empty
-	51, // 119: streambed.v1.Store.DueForReview:output_type -> streambed.v1.StreamList
-	69, // 120: streambed.v1.Store.Review:output_type -> google.protobuf.Empty
-	54, // 121: streambed.v1.Store.Verify:output_type -> streambed.v1.Damage
-	55, // 122: streambed.v1.Store.Backup:output_type -> streambed.v1.BackupChunk
-	95, // [95:123] is the sub-list for method output_type
-	67, // [67:95] is the sub-list for method input_type
-	67, // [67:67] is the sub-list for extension type_name
-	67, // [67:67] is the sub-list for extension extendee
-	0,  // [0:67] is the sub-list for field type_name
+	43, // 38: streambed.v1.Effects.import:type_name -> streambed.v1.Range
+	30, // 39: streambed.v1.Replacement.kept:type_name -> streambed.v1.Task
+	1,  // 40: streambed.v1.Carried.at:type_name -> streambed.v1.Cursor
+	35, // 41: streambed.v1.Watch.readers:type_name -> streambed.v1.Reader
+	1,  // 42: streambed.v1.Watch.seen:type_name -> streambed.v1.Cursor
+	26, // 43: streambed.v1.Reader.start:type_name -> streambed.v1.Start
+	30, // 44: streambed.v1.StageRequest.task:type_name -> streambed.v1.Task
+	31, // 45: streambed.v1.StageRequest.effects:type_name -> streambed.v1.Effects
+	30, // 46: streambed.v1.TaskRequest.task:type_name -> streambed.v1.Task
+	39, // 47: streambed.v1.PendingList.items:type_name -> streambed.v1.Pending
+	1,  // 48: streambed.v1.Wake.at:type_name -> streambed.v1.Cursor
+	44, // 49: streambed.v1.Wake.places:type_name -> streambed.v1.Place
+	43, // 50: streambed.v1.Wake.lost:type_name -> streambed.v1.Range
+	1,  // 51: streambed.v1.Place.from:type_name -> streambed.v1.Cursor
+	68, // 52: streambed.v1.Run.ended:type_name -> google.protobuf.Timestamp
+	48, // 53: streambed.v1.RunList.items:type_name -> streambed.v1.Run
+	68, // 54: streambed.v1.DueRequest.now:type_name -> google.protobuf.Timestamp
+	68, // 55: streambed.v1.Review.next:type_name -> google.protobuf.Timestamp
+	52, // 56: streambed.v1.ReviewRequest.review:type_name -> streambed.v1.Review
+	64, // 57: streambed.v1.Damage.items:type_name -> streambed.v1.CorruptError
+	57, // 58: streambed.v1.Error.truncated:type_name -> streambed.v1.TruncatedError
+	58, // 59: streambed.v1.Error.beyond_end:type_name -> streambed.v1.BeyondEndError
+	59, // 60: streambed.v1.Error.limit:type_name -> streambed.v1.LimitError
+	60, // 61: streambed.v1.Error.conflict:type_name -> streambed.v1.ConflictError
+	61, // 62: streambed.v1.Error.stale_attempt:type_name -> streambed.v1.StaleAttemptError
+	62, // 63: streambed.v1.Error.sequence:type_name -> streambed.v1.SequenceError
+	64, // 64: streambed.v1.Error.corrupt:type_name -> streambed.v1.CorruptError
+	65, // 65: streambed.v1.Error.no_space:type_name -> streambed.v1.NoSpaceError
+	63, // 66: streambed.v1.Error.version:type_name -> streambed.v1.VersionError
+	56, // 67: streambed.v1.AppendResults.Result.error:type_name -> streambed.v1.Error
+	69, // 68: streambed.v1.Store.Identify:input_type -> google.protobuf.Empty
+	2,  // 69: streambed.v1.Store.Lookup:input_type -> streambed.v1.Name
+	6,  // 70: streambed.v1.Store.Describe:input_type -> streambed.v1.StreamRequest
+	14, // 71: streambed.v1.Store.DescribeProducer:input_type -> streambed.v1.ProducerRequest
+	16, // 72: streambed.v1.Store.Inspect:input_type -> streambed.v1.InspectRequest
+	12, // 73: streambed.v1.Store.List:input_type -> streambed.v1.ListRequest
+	27, // 74: streambed.v1.Store.Read:input_type -> streambed.v1.ReadRequest
+	27, // 75: streambed.v1.Store.Follow:input_type -> streambed.v1.ReadRequest
+	7,  // 76: streambed.v1.Store.Digests:input_type -> streambed.v1.OffsetRequest
+	47, // 77: streambed.v1.Store.Runs:input_type -> streambed.v1.RunsRequest
+	9,  // 78: streambed.v1.Store.Create:input_type -> streambed.v1.CreateRequest
+	22, // 79: streambed.v1.Store.Append:input_type -> streambed.v1.AppendBatch
+	24, // 80: streambed.v1.Store.Write:input_type -> streambed.v1.WriteRequest
+	6,  // 81: streambed.v1.Store.Touch:input_type -> streambed.v1.StreamRequest
+	7,  // 82: streambed.v1.Store.Truncate:input_type -> streambed.v1.OffsetRequest
+	10, // 83: streambed.v1.Store.CloseStream:input_type -> streambed.v1.CloseRequest
+	6,  // 84: streambed.v1.Store.Delete:input_type -> streambed.v1.StreamRequest
+	36, // 85: streambed.v1.Store.Stage:input_type -> streambed.v1.StageRequest
+	37, // 86: streambed.v1.Store.Promote:input_type -> streambed.v1.TaskRequest
+	37, // 87: streambed.v1.Store.Drop:input_type -> streambed.v1.TaskRequest
+	6,  // 88: streambed.v1.Store.Pending:input_type -> streambed.v1.StreamRequest
+	41, // 89: streambed.v1.Store.NextWake:input_type -> streambed.v1.WakeRequest
+	45, // 90: streambed.v1.Store.EndWatch:input_type -> streambed.v1.EndWatchRequest
+	46, // 91: streambed.v1.Store.Reconcile:input_type -> streambed.v1.ReconcileRequest
+	50, // 92: streambed.v1.Store.DueForReview:input_type -> streambed.v1.DueRequest
+	53, // 93: streambed.v1.Store.Review:input_type -> streambed.v1.ReviewRequest
+	69, // 94: streambed.v1.Store.Verify:input_type -> google.protobuf.Empty
+	69, // 95: streambed.v1.Store.Backup:input_type -> google.protobuf.Empty
+	5,  // 96: streambed.v1.Store.Identify:output_type -> streambed.v1.Identity
+	11, // 97: streambed.v1.Store.Lookup:output_type -> streambed.v1.Info
+	11, // 98: streambed.v1.Store.Describe:output_type -> streambed.v1.Info
+	15, // 99: streambed.v1.Store.DescribeProducer:output_type -> streambed.v1.ProducerInfo
+	17, // 100: streambed.v1.Store.Inspect:output_type -> streambed.v1.Inspection
+	13, // 101: streambed.v1.Store.List:output_type -> streambed.v1.Infos
+	28, // 102: streambed.v1.Store.Read:output_type -> streambed.v1.Page
+	28, // 103: streambed.v1.Store.Follow:output_type -> streambed.v1.Page
+	29, // 104: streambed.v1.Store.Digests:output_type -> streambed.v1.DigestList
+	49, // 105: streambed.v1.Store.Runs:output_type -> streambed.v1.RunList
+	11, // 106: streambed.v1.Store.Create:output_type -> streambed.v1.Info
+	23, // 107: streambed.v1.Store.Append:output_type -> streambed.v1.AppendResults
+	25, // 108: streambed.v1.Store.Write:output_type -> streambed.v1.WriteResult
+	69, // 109: streambed.v1.Store.Touch:output_type -> google.protobuf.Empty
+	69, // 110: streambed.v1.Store.Truncate:output_type -> google.protobuf.Empty
+	69, // 111: streambed.v1.Store.CloseStream:output_type -> google.protobuf.Empty
+	69, // 112: streambed.v1.Store.Delete:output_type -> google.protobuf.Empty
+	69, // 113: streambed.v1.Store.Stage:output_type -> google.protobuf.Empty
+	38, // 114: streambed.v1.Store.Promote:output_type -> streambed.v1.Receipt
+	69, // 115: streambed.v1.Store.Drop:output_type -> google.protobuf.Empty
+	40, // 116: streambed.v1.Store.Pending:output_type -> streambed.v1.PendingList
+	42, // 117: streambed.v1.Store.NextWake:output_type -> streambed.v1.Wake
+	69, // 118: streambed.v1.Store.EndWatch:output_type -> google.protobuf.Empty
+	69, // 119: streambed.v1.Store.Reconcile:output_type -> google.protobuf.Empty
+	51, // 120: streambed.v1.Store.DueForReview:output_type -> streambed.v1.StreamList
+	69, // 121: streambed.v1.Store.Review:output_type -> google.protobuf.Empty
+	54, // 122: streambed.v1.Store.Verify:output_type -> streambed.v1.Damage
+	55, // 123: streambed.v1.Store.Backup:output_type -> streambed.v1.BackupChunk
+	96, // [96:124] is the sub-list for method output_type
+	68, // [68:96] is the sub-list for method input_type
+	68, // [68:68] is the sub-list for extension type_name
+	68, // [68:68] is the sub-list for extension extendee
+	0,  // [0:68] is the sub-list for field type_name
 }
 
 func init() { file_streambed_v1_store_proto_init() }
