@@ -17,7 +17,7 @@ func (c *Client) Append(ctx context.Context, req streambed.AppendRequest) (strea
 	if err := req.Validate(); err != nil {
 		return streambed.Cursor{}, err
 	}
-	message := wire.Encode[*wire.AppendRequest](req)
+	message := wire.EncodeAppend(&req)
 	size, err := sizeOf(message)
 	if err != nil {
 		return streambed.Cursor{}, err

@@ -132,7 +132,7 @@ func (in *intake) work(j job) {
 func (in *intake) append(j job) {
 	defer in.room.Release(j.bytes)
 	var cursor streambed.Cursor
-	req, err := wire.DecodeRequest[streambed.AppendRequest](j.message)
+	req, err := j.message.Decode()
 	if err == nil {
 		cursor, err = in.store.Append(in.stream.Context(), req)
 	}

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/streambed/streambed"
@@ -123,7 +124,11 @@ func (m *Records) labelled(span *Records_Span) streambed.Entry {
 	return streambed.Entry{Kind: streambed.Kind(span.Kind), Topic: m.text(span.Topic), Metadata: streambed.Metadata(m.text(span.Metadata))}
 }
 
+// entries are always of a request, so a field that is not known refuses them.
 func (m *Records) entries() ([]streambed.Entry, error) {
+	if m != nil && (len(m.unknownFields) > 0 || slices.ContainsFunc(m.Spans, func(s *Records_Span) bool { return len(s.unknownFields) > 0 })) {
+		return nil, errUnknownField
+	}
 	if err := m.check(streambed.MaxBatchRecords); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,26 @@
+package wire
+
+import (
+	"slices"
+
+	"github.com/streambed/streambed"
+)
+
+// EncodeAppend is [Encode] without its reflection, which would be a quarter of the cost of a small append.
+func EncodeAppend(req *streambed.AppendRequest) *AppendRequest {
+	return &AppendRequest{
+		Stream: slices.Clone(req.Stream[:]), Producer: req.Producer, Attempt: req.Attempt, Sequence: req.Sequence, Entries: packEntries(req.Entries),
+	}
+}
+
+// Decode is [DecodeRequest] without its reflection.
+func (m *AppendRequest) Decode() (req streambed.AppendRequest, err error) {
+	if len(m.unknownFields) > 0 {
+		return req, errUnknownField
+	}
+	req.Producer, req.Attempt, req.Sequence = m.Producer, m.Attempt, m.Sequence
+	if req.Stream, err = streamID(m.Stream); err == nil {
+		req.Entries, err = m.Entries.entries()
+	}
+	return req, err
+}
