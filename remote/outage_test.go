@@ -221,7 +221,7 @@ func TestCallsWaitOutAStoreThatIsClosedOrAway(t *testing.T) {
 	for _, breakIt := range []func() error{s.store.Close, s.server.Close} {
 		require.NoError(t, breakIt())
 		brief, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
-		_, err := client.Append(brief, request(stream, 1, 0, "a"))
+		_, err := client.Append(brief, request(stream, 1, 0, "given up"))
 		cancel()
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		require.NotErrorIs(t, err, streambed.ErrStoreClosed)
@@ -232,6 +232,18 @@ func TestCallsWaitOutAStoreThatIsClosedOrAway(t *testing.T) {
 	s.start()
 	require.NoError(t, calls.Wait())
 	require.Equal(t, streambed.Cursor{Stream: stream, Offset: 1}, wake.At)
+}
+
+func TestCallsWaitOutAStoreThatHasFailed(t *testing.T) {
+	t.Parallel()
+	log, failed := new(logBuffer), serve(t, &refusing{err: streambed.ErrStoreFailed})
+	client := dialWith(t, failed.Addr().String(), remote.Options{Logger: log.logger()})
+	touched := make(chan error, 1)
+	go func() { touched <- client.Touch(testContext(t), id{}) }()
+	require.Eventually(t, func() bool { return log.has("store has failed") }, patience, time.Millisecond)
+	require.NoError(t, failed.Close())
+	serveAgain(t, &refusing{}, failed.Addr().String())
+	require.NoError(t, <-touched)
 }
 
 func TestCloseEndsCallsThatWaitForTheServer(t *testing.T) {

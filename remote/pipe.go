@@ -28,7 +28,7 @@ type pipe struct {
 	mu sync.Mutex
 	// unanswered holds, by number, the tries that were sent.
 	unanswered map[uint64]*try
-	// abandoned holds each writer's last try, while it is unanswered and its caller has gone.
+	// abandoned holds each writer's last try, if it was sent and its caller has gone, until it is answered.
 	abandoned map[writer]*try
 }
 
@@ -79,11 +79,13 @@ func (p *pipe) carry(ctx context.Context, w writer, t *try) (*wire.AppendResults
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if t.result == nil {
-		p.abandoned[w], t.left = t, new(w)
-		return nil, err
+	if t.result != nil {
+		return t.result, nil
 	}
-	return t.result, nil
+	if t.left = new(w); t.sent.Load() {
+		p.abandoned[w] = t
+	}
+	return nil, err
 }
 
 func (p *pipe) await(ctx context.Context, t *try) error {
@@ -124,9 +126,13 @@ func (p *pipe) send(stream appendStream) {
 		runtime.Gosched()
 		batch := new(wire.AppendBatch)
 		p.mu.Lock()
-		for size := 0; t != nil; number++ {
-			t.sent.Store(true)
-			p.unanswered[number], batch.Appends = t, append(batch.Appends, t.message)
+		for size := 0; t != nil; {
+			// An append that timed out in an outage does not land when that ends.
+			if t.left == nil {
+				t.sent.Store(true)
+				p.unanswered[number], batch.Appends = t, append(batch.Appends, t.message)
+				number++
+			}
 			if size, t = size+t.size, nil; size < batchBytes && len(p.queue) > 0 {
 				t = <-p.queue
 			}
