@@ -47,6 +47,9 @@ type Info struct {
 	Expiry      Expiry
 	Version     string
 
+	// Listeners counts those of a channel. See [ChannelStore].
+	Listeners int
+
 	// The rest is set on owned streams alone.
 
 	// Cluster is as in [CreateOptions].

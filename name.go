@@ -34,6 +34,9 @@ type Name struct {
 	// activity, or a standalone activity's run. An owned stream with no Run awaits
 	// its owner: see [Store.Create].
 	Run string `json:"run,omitempty"`
+	// Channel, if set, makes this the log of a notification channel, which is linked
+	// to the owner or, with none, has that name for its ID too. See package channel.
+	Channel string `json:"channel,omitempty"`
 }
 
 // String describes the stream for people.
@@ -43,6 +46,11 @@ func (n Name) String() string {
 		s = fmt.Sprintf("activity %q of workflow %s", n.Activity, s)
 	} else if n.Owner != OwnerNone {
 		s = string(n.Owner) + " " + s
+	}
+	if n.Channel != "" && n.Owner == OwnerNone {
+		s = "channel " + s
+	} else if n.Channel != "" {
+		s = fmt.Sprintf("channel %q of %s", n.Channel, s)
 	}
 	if n.Run != "" {
 		s += fmt.Sprintf(" (run %q)", n.Run)
@@ -65,7 +73,7 @@ func (n Name) Validate() error {
 	case n.ID == "":
 		return fmt.Errorf("%w: the stream's ID is empty", ErrInvalid)
 	}
-	for _, part := range [...]string{n.Namespace, n.ID, n.Activity, n.Run} {
+	for _, part := range [...]string{n.Namespace, n.ID, n.Activity, n.Run, n.Channel} {
 		if err := validateID("stream name", part); err != nil {
 			return err
 		}

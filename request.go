@@ -120,4 +120,6 @@ type ListRequest struct {
 	After *Name
 	// Limit bounds the result. 0, or anything over 1,000, means 1,000.
 	Limit int
+	// Channels lists the logs of notification channels, which are otherwise left out, and nothing else.
+	Channels bool
 }

@@ -16,6 +16,7 @@ type Store interface {
 	Appender
 	TaskStore
 	OwnerStore
+	ChannelStore
 
 	// ID returns the store's identity.
 	ID() StoreID
@@ -49,13 +50,14 @@ type Store interface {
 	// or an error. A slow follower never holds up a writer.
 	Follow(ctx context.Context, req ReadRequest) iter.Seq2[Page, error]
 
-	// Write adds entries to a standalone stream, closes it, or both, atomically. It is
+	// Write adds entries to a standalone stream or a channel, closes it, or both, atomically. It is
 	// for writers that number their requests and not their records, or number nothing.
 	//
 	// Only a request that is [WriteRequest.Repeatable] is safe to send again. Closing a
 	// closed stream, with no entries and no producer, does nothing. The refusals, in order,
 	// are [*StaleAttemptError], [ErrStreamClosed], [*SequenceError] and [*VersionError];
 	// also [*LimitError], [*NoSpaceError] and [ErrInvalid]. Write does not keep the entries.
+	// A channel takes writes even when closed, since it may have yet to tell of its owner's last records.
 	Write(ctx context.Context, req WriteRequest) (WriteResult, error)
 	// Touch starts a stream's [Expiry.Idle] time again, if it has one.
 	Touch(ctx context.Context, stream StreamID) error

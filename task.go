@@ -24,8 +24,8 @@ type TaskStore interface {
 	Promote(ctx context.Context, stream StreamID, task Task) (Receipt, error)
 	// Drop forgets a staged task. It does nothing to a task that is not staged.
 	Drop(ctx context.Context, stream StreamID, task Task) error
-	// Pending returns, in order of id, streams above after that have a stage or a
-	// watcher. An empty result is the end.
+	// Pending returns, in order of id, streams above after that have a stage, a
+	// watcher, a subscription or a callback. An empty result is the end.
 	Pending(ctx context.Context, after StreamID) ([]Pending, error)
 
 	// NextWake returns the wake to send to a run, having recorded it durably.
@@ -35,7 +35,7 @@ type TaskStore interface {
 	// some reader of the run has a record, a notice or an error that it has not
 	// been shown. It returns [ErrNotWatching] when the run has no readers.
 	NextWake(ctx context.Context, req WakeRequest) (Wake, error)
-	// EndWatch stops the wakes of a run that has closed. What it was shown stays pinned.
+	// EndWatch stops the wakes and the notifications of a run that has closed. What it was shown stays pinned.
 	EndWatch(ctx context.Context, stream StreamID, run string) error
 	// Digests returns the stream's digest at offset, then at none or more of the
 	// offsets that follow. A digest covers every record below its offset. One
@@ -76,7 +76,9 @@ type Effects struct {
 	Carry []Carried `json:"carry,omitempty"`
 	// Watch, if set, replaces the run's readers. Any task ends another run's watch.
 	Watch *Watch `json:"watch,omitempty"`
-	// EndsRun says that the run closes with this task, which ends its watch.
+	// Listening, if set, replaces the channels that the run has open.
+	Listening *Listening `json:"listening,omitempty"`
+	// EndsRun says that the run closes with this task, which ends its watch and its listening.
 	EndsRun bool `json:"endsRun,omitempty"`
 	// Close, if set, closes the stream.
 	Close Outcome `json:"close,omitempty"`
@@ -136,7 +138,7 @@ func (t *Task) Validate(effects *Effects) error {
 			return err
 		}
 	}
-	if err := effects.Watch.validate(len(effects.Entries)); err != nil {
+	if err := cmp.Or(effects.Watch.validate(len(effects.Entries)), effects.Listening.validate()); err != nil {
 		return err
 	}
 	return validateEntries(effects.Entries)
@@ -153,4 +155,6 @@ type Receipt struct {
 type Pending struct {
 	Stream          StreamID
 	Staged, Watched bool
+	// Subscribed says that its run has channels open, and Callbacks that it is a channel with callbacks.
+	Subscribed, Callbacks bool
 }

@@ -8,7 +8,7 @@ const maxIdleSlack = time.Minute
 // use puts off an idle stream's expiry, and reports whether the head has changed.
 func (h *Head) use(now time.Time) bool {
 	idle := h.Expiry.Idle
-	if idle == 0 {
+	if idle == 0 || h.Listeners > 0 {
 		return false
 	}
 	// Rounded up, since a stream must never go early.

@@ -39,6 +39,8 @@ type Head struct {
 	ExpiresAt int64 `json:"expiresAt,omitempty"`
 
 	Owned
+	Audience
+	Subscriber
 
 	// Merged is the offset below which segments are as large as they will get,
 	// MergedBytes the bytes below it, and Loose counts the small segments from there on.
@@ -91,7 +93,7 @@ func (h *Head) Info() streambed.Info {
 		ID: h.ID, Name: h.Name, Created: time.UnixMilli(h.Created), Closed: h.Closed,
 		Base: h.Base, End: h.End, Latest: h.Latest(), Stages: slices.Clone(h.Stages),
 		Policy: h.Policy, Cluster: h.Cluster, Generation: h.Generation, RunFrom: h.RunFrom,
-		ContentType: h.ContentType, Expiry: h.Expiry, Version: h.Version,
+		ContentType: h.ContentType, Expiry: h.Expiry, Version: h.Version, Listeners: h.Listeners,
 	}
 	if h.Closed != "" {
 		info.ClosedAt = time.UnixMilli(h.ClosedAt)

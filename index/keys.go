@@ -24,12 +24,14 @@ const (
 const (
 	tagRun      = 'c'
 	tagHead     = 'h'
+	tagListener = 'l'
 	tagNotice   = 'n'
 	tagPin      = 'k'
 	tagProducer = 'p'
 	tagReceipt  = 'r'
 	tagSegment  = 's'
 	tagStage    = 't'
+	tagListened = 'w'
 )
 
 // IdentityKey holds the store's id.
@@ -62,6 +64,14 @@ func pinKey(id streambed.StreamID, run string) []byte { return append(streamKey(
 
 func runKey(id streambed.StreamID, run string) []byte { return append(streamKey(id, tagRun), run...) }
 
+func listenerKey(id streambed.StreamID, listener string) []byte {
+	return append(streamKey(id, tagListener), listener...)
+}
+
+func subscriptionsKey(id streambed.StreamID, run string) []byte {
+	return append(streamKey(id, tagListened), run...)
+}
+
 func receiptsKey(id streambed.StreamID, run string) []byte {
 	return appendText(streamKey(id, tagReceipt), run)
 }
@@ -80,25 +90,45 @@ func stageKey(id streambed.StreamID, task string, part int) []byte {
 	return appendNumber(appendText(streamKey(id, tagStage), task), int64(part))
 }
 
+// channelMark comes before the owner in a channel's name, and sorts after every owner.
+const channelMark = "~"
+
 func nameKey(name streambed.Name) []byte {
-	return appendText(appendText(append(namePrefix(name), textEnd...), name.Activity), name.Run)
+	key := appendText(appendText(append(namePrefix(name, name.Channel != ""), textEnd...), name.Activity), name.Run)
+	if name.Channel != "" {
+		key = appendText(key, name.Channel)
+	}
+	return key
 }
 
 func parseNameKey(key []byte) (streambed.Name, error) {
-	parts := strings.Split(string(key[1:]), textEnd)
-	if len(parts) != 6 {
+	text, channel := strings.CutPrefix(string(key[1:]), channelMark)
+	if !channel {
+		text += textEnd
+	}
+	parts := strings.Split(text, textEnd)
+	if len(parts) != 7 {
 		return streambed.Name{}, &streambed.CorruptError{Cause: fmt.Errorf("%q is not the key of a name", key)}
 	}
 	for i, part := range parts {
 		parts[i] = strings.ReplaceAll(part, escapedZero, "\x00")
 	}
-	return streambed.Name{Owner: streambed.Owner(parts[0]), Namespace: parts[1], ID: parts[2], Activity: parts[3], Run: parts[4]}, nil
+	return streambed.Name{Owner: streambed.Owner(parts[0]), Namespace: parts[1], ID: parts[2], Activity: parts[3], Run: parts[4], Channel: parts[5]}, nil
 }
 
 // namePrefix leaves the ID open, so that it matches every ID that starts the same.
-func namePrefix(name streambed.Name) []byte {
-	key := appendText(appendText([]byte{spaceName}, string(name.Owner)), name.Namespace)
+func namePrefix(name streambed.Name, channel bool) []byte {
+	key := appendText(appendText(names(channel).Lo, string(name.Owner)), name.Namespace)
 	return append(key, escape(name.ID)...)
+}
+
+// names returns the keys of all channels' names, or of all the others.
+func names(channels bool) Span {
+	marked := append([]byte{spaceName}, channelMark...)
+	if channels {
+		return under(marked)
+	}
+	return Span{[]byte{spaceName}, marked}
 }
 
 func appendNumber(key []byte, n int64) []byte { return binary.BigEndian.AppendUint64(key, uint64(n)) }

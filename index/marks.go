@@ -18,12 +18,15 @@ type marks struct {
 }
 
 type pendingMark struct {
-	Staged  bool `json:"staged,omitempty"`
-	Watched bool `json:"watched,omitempty"`
+	Staged     bool `json:"staged,omitempty"`
+	Watched    bool `json:"watched,omitempty"`
+	Subscribed bool `json:"subscribed,omitempty"`
+	Callbacks  bool `json:"callbacks,omitempty"`
 }
 
 func (h *Head) marks() marks {
-	return marks{pendingMark{Staged: len(h.Stages) > 0, Watched: h.Watch != nil}, h.TidyAt, h.ReviewAt}
+	subscribed := h.Subscribed != nil && len(h.Subscribed.Listening.Channels) > 0
+	return marks{pendingMark{Staged: len(h.Stages) > 0, Watched: h.Watch != nil, Subscribed: subscribed, Callbacks: h.Callbacks > 0}, h.TidyAt, h.ReviewAt}
 }
 
 func (s *Stream) mark(tx *Tx, now marks) {
@@ -50,7 +53,7 @@ func (s *Stream) list(tx *Tx, space byte, was, at int64) bool {
 	return was != at && at != 0
 }
 
-// Pending lists streams above after that have a stage or a watcher.
+// Pending lists streams above after that have a stage, a watcher, a subscription or a callback.
 func Pending(view View, after streambed.StreamID) (pending []streambed.Pending, err error) {
 	err = view.Scan(justAfter(idKey(spacePending, after)), []byte{spacePending + 1}, Ascending, func(key, data []byte) (bool, error) {
 		id, err := parseID(key[1:])
@@ -59,7 +62,7 @@ func Pending(view View, after streambed.StreamID) (pending []streambed.Pending, 
 		}
 		mark, err := parse[pendingMark](id, data)
 		if err == nil {
-			pending = append(pending, streambed.Pending{Stream: id, Staged: mark.Staged, Watched: mark.Watched})
+			pending = append(pending, streambed.Pending{Stream: id, Staged: mark.Staged, Watched: mark.Watched, Subscribed: mark.Subscribed, Callbacks: mark.Callbacks})
 		}
 		return len(pending) < maxListed, err
 	})

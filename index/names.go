@@ -84,11 +84,11 @@ func List(view View, req streambed.ListRequest) (listed []Listed, err error) {
 	if req.Limit < 0 {
 		return nil, fmt.Errorf("%w: the list limit %d is negative", streambed.ErrInvalid, req.Limit)
 	}
-	lo := []byte{spaceName}
+	span := names(req.Channels)
 	if req.Prefix != nil {
-		lo = namePrefix(*req.Prefix)
+		span = under(namePrefix(*req.Prefix, req.Channels))
 	}
-	hi := prefixEnd(lo)
+	lo, hi := span.Lo, span.Hi
 	if req.After != nil {
 		if after := justAfter(nameKey(*req.After)); bytes.Compare(after, lo) > 0 {
 			lo = after

@@ -60,6 +60,7 @@ func (s *Stream) forget(tx *Tx, run string) {
 	id := s.Head.ID
 	tx.delete(runKey(id, run))
 	tx.delete(pinKey(id, run))
+	tx.delete(subscriptionsKey(id, run))
 	for _, prefix := range [][]byte{receiptsKey(id, run), producerKey(id, run+"/")} {
 		tx.deleteRange(prefix, prefixEnd(prefix))
 	}

@@ -42,6 +42,8 @@ func (h *Head) beginRun(tx *Tx, id string, replaces *streambed.Replacement) erro
 	from := old.Origin
 	if replaces.Reset {
 		next.ResetFrom, next.Origin = old.ID, old.Origin
+		// What was handed on may be from after the point of the reset. To be told twice does no harm.
+		h.Taken = nil
 		if kept, err := h.keptReceipt(tx.View, old, replaces.Kept); err != nil {
 			return err
 		} else if kept != nil {
@@ -90,9 +92,10 @@ func (h *Head) keptReceipt(view View, source *run, kept streambed.Task) (*receip
 	return nil, nil
 }
 
-// endRun ends the live run, if any, and its watch.
+// endRun ends the live run, if any, with its watch and its listening.
 func (h *Head) endRun(tx *Tx) {
 	h.endWatch(tx)
+	h.endListening(tx)
 	if h.Live == nil {
 		return
 	}

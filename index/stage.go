@@ -124,6 +124,9 @@ func (h *Head) apply(tx *Tx, run string, effects *streambed.Effects) error {
 			return err
 		}
 	}
+	if effects.Listening != nil {
+		h.setListening(run, *effects.Listening)
+	}
 	if effects.Policy != nil {
 		h.Policy = *effects.Policy
 		h.keepLast()

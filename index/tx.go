@@ -62,7 +62,7 @@ func (tx *Tx) deleteRange(lo, hi []byte) {
 
 // stored lists the types kept as JSON. None has a field that can fail to marshal.
 type stored interface {
-	Head | producer | notice | pin | receipt | stagedEffects | pendingMark | run
+	Head | producer | notice | pin | receipt | stagedEffects | pendingMark | run | streambed.Listener | streambed.Subscriptions
 }
 
 func put[T stored](tx *Tx, key []byte, value *T) {

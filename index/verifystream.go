@@ -19,6 +19,7 @@ func (v *verifier) stream(h *Head) error {
 		v.records(h),
 		values[producer](v.view, h.ID, tagProducer), values[notice](v.view, h.ID, tagNotice), values[pin](v.view, h.ID, tagPin),
 		values[receipt](v.view, h.ID, tagReceipt), values[run](v.view, h.ID, tagRun),
+		values[streambed.Listener](v.view, h.ID, tagListener), values[streambed.Subscriptions](v.view, h.ID, tagListened),
 	}
 	for at, task := range h.Stages {
 		trial := *h

@@ -123,10 +123,16 @@ func (h *Head) endWatch(tx *Tx) {
 	}
 }
 
-// EndWatch ends the watch, if it is this run's.
+// EndWatch ends the watch and the listening, if they are this run's.
 func (s *Stream) EndWatch(tx *Tx, run string) {
-	if head := s.Head; head.Watch != nil && head.Watch.Run == run {
+	head := s.Head
+	if head.Watch != nil && head.Watch.Run == run {
 		head.endWatch(tx)
+	}
+	if head.isListening(run) {
+		head.endListening(tx)
+	}
+	if head.Watch != s.Head.Watch || head.Subscribed != s.Head.Subscribed {
 		s.save(tx, head)
 	}
 }

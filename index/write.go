@@ -31,13 +31,13 @@ func (s *Stream) admitWrite(view View, req *streambed.WriteRequest) (p *producer
 		next = p.Writes
 	}
 	switch {
-	case h.Name.Owner != streambed.OwnerNone:
+	case h.Name.Owner != streambed.OwnerNone && h.Name.Channel == "":
 		err = fmt.Errorf("%w: the stream of %s takes appends; only a standalone stream takes writes", streambed.ErrInvalid, h.Name)
 	case req.Attempt < p.Attempt:
 		err = &streambed.StaleAttemptError{Producer: req.Producer, Attempt: req.Attempt, Newest: p.Attempt}
 	case req.Number < next, h.Closed != "" && len(req.Entries) == 0 && req.Producer == "":
 		return p, false, nil
-	case h.Closed != "":
+	case h.Closed != "" && (h.Name.Channel == "" || req.Close != ""):
 		err = h.refuseClosed()
 	case req.Number > next:
 		err = &streambed.SequenceError{Producer: req.Producer, Sequence: req.Number, Next: next}

@@ -163,6 +163,18 @@ func (e *echo) Stage(_ ctx, s id, t streambed.Task, f streambed.Effects) error {
 	return e.note(s, t, f)
 }
 func (e *echo) Reconcile(_ ctx, s id, g int64, o streambed.Outcome) error { return e.note(s, g, o) }
+func (e *echo) SetListener(_ ctx, r streambed.ListenerRequest) (streambed.Listener, error) {
+	return reply[streambed.Listener](e, r)
+}
+func (e *echo) Listeners(_ ctx, r streambed.ListenersRequest) (streambed.Listeners, error) {
+	return reply[streambed.Listeners](e, r)
+}
+func (e *echo) Subscriptions(_ ctx, r streambed.SubscriptionsRequest) (streambed.Subscriptions, error) {
+	return reply[streambed.Subscriptions](e, r)
+}
+func (e *echo) Schedule(_ ctx, s id, run string, b streambed.Batch) (streambed.Batch, error) {
+	return reply[streambed.Batch](e, s, run, b)
+}
 
 // arguments returns a context and the rest of a method's arguments, filled.
 func arguments(t *testing.T, method reflect.Method) []reflect.Value {

@@ -34,7 +34,7 @@ const (
 type ServerOptions struct {
 	// Access holds the tokens, TLS and the bound on connections.
 	Access access.Config
-	// MaxWaiting bounds the Follow and NextWake calls of all clients together. One
+	// MaxWaiting bounds the calls that wait, such as Follow, of all clients together. One
 	// more gets a [*streambed.LimitError]. 0 means 100,000.
 	MaxWaiting int
 	// ScratchDir is where a backup is kept while it is sent. On the store's own

@@ -110,13 +110,7 @@ func (s service) Pending(ctx context.Context, in *wire.StreamRequest) (*wire.Pen
 }
 
 func (s service) NextWake(ctx context.Context, in *wire.WakeRequest) (*wire.Wake, error) {
-	return answer[*wire.Wake](in, func(r streambed.WakeRequest) (wake streambed.Wake, err error) {
-		err = s.lengthy(ctx, func(ctx context.Context) error {
-			wake, err = s.store.NextWake(ctx, r)
-			return err
-		})
-		return wake, err
-	})
+	return await[*wire.Wake](ctx, s, in, s.store.NextWake)
 }
 
 func (s service) EndWatch(ctx context.Context, in *wire.EndWatchRequest) (*empty, error) {

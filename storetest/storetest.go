@@ -61,6 +61,9 @@ func Run(t *testing.T, prepare func(t *testing.T) (open func() streambed.Store))
 		{"Import", importChecks},
 		{"Owners", ownerChecks},
 		{"Inspect", inspectChecks},
+		{"Channels", channelChecks},
+		{"Listeners", listenerChecks},
+		{"Subscriptions", subscriptionChecks},
 		{"Concurrency", concurrencyChecks},
 	} {
 		t.Run(topic.name, func(t *testing.T) {

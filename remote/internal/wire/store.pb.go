@@ -175,6 +175,7 @@ type Name struct {
 	Id            string                 `protobuf:"bytes,3,opt,name=id" json:"id,omitempty"`
 	Activity      string                 `protobuf:"bytes,4,opt,name=activity" json:"activity,omitempty"`
 	Run           string                 `protobuf:"bytes,5,opt,name=run" json:"run,omitempty"`
+	Channel       string                 `protobuf:"bytes,6,opt,name=channel" json:"channel,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -240,6 +241,13 @@ func (x *Name) GetActivity() string {
 func (x *Name) GetRun() string {
 	if x != nil {
 		return x.Run
+	}
+	return ""
+}
+
+func (x *Name) GetChannel() string {
+	if x != nil {
+		return x.Channel
 	}
 	return ""
 }
@@ -714,6 +722,7 @@ type Info struct {
 	ContentType   string                 `protobuf:"bytes,16,opt,name=content_type,json=contentType" json:"content_type,omitempty"`
 	Expiry        *Expiry                `protobuf:"bytes,17,opt,name=expiry" json:"expiry,omitempty"`
 	Version       string                 `protobuf:"bytes,18,opt,name=version" json:"version,omitempty"`
+	Listeners     int64                  `protobuf:"varint,19,opt,name=listeners" json:"listeners,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -874,11 +883,19 @@ func (x *Info) GetVersion() string {
 	return ""
 }
 
+func (x *Info) GetListeners() int64 {
+	if x != nil {
+		return x.Listeners
+	}
+	return 0
+}
+
 type ListRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Prefix        *Name                  `protobuf:"bytes,1,opt,name=prefix" json:"prefix,omitempty"`
 	After         *Name                  `protobuf:"bytes,2,opt,name=after" json:"after,omitempty"`
 	Limit         int64                  `protobuf:"varint,3,opt,name=limit" json:"limit,omitempty"`
+	Channels      bool                   `protobuf:"varint,4,opt,name=channels" json:"channels,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -932,6 +949,13 @@ func (x *ListRequest) GetLimit() int64 {
 		return x.Limit
 	}
 	return 0
+}
+
+func (x *ListRequest) GetChannels() bool {
+	if x != nil {
+		return x.Channels
+	}
+	return false
 }
 
 type Infos struct {
@@ -2097,6 +2121,7 @@ type Effects struct {
 	Watch         *Watch                 `protobuf:"bytes,6,opt,name=watch" json:"watch,omitempty"`
 	EndsRun       bool                   `protobuf:"varint,7,opt,name=ends_run,json=endsRun" json:"ends_run,omitempty"`
 	Close         string                 `protobuf:"bytes,8,opt,name=close" json:"close,omitempty"`
+	Listening     *Listening             `protobuf:"bytes,10,opt,name=listening" json:"listening,omitempty"`
 	Import        *Range                 `protobuf:"bytes,9,opt,name=import" json:"import,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2186,6 +2211,13 @@ func (x *Effects) GetClose() string {
 		return x.Close
 	}
 	return ""
+}
+
+func (x *Effects) GetListening() *Listening {
+	if x != nil {
+		return x.Listening
+	}
+	return nil
 }
 
 func (x *Effects) GetImport() *Range {
@@ -2660,6 +2692,8 @@ type Pending struct {
 	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
 	Staged        bool                   `protobuf:"varint,2,opt,name=staged" json:"staged,omitempty"`
 	Watched       bool                   `protobuf:"varint,3,opt,name=watched" json:"watched,omitempty"`
+	Subscribed    bool                   `protobuf:"varint,4,opt,name=subscribed" json:"subscribed,omitempty"`
+	Callbacks     bool                   `protobuf:"varint,5,opt,name=callbacks" json:"callbacks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2711,6 +2745,20 @@ func (x *Pending) GetStaged() bool {
 func (x *Pending) GetWatched() bool {
 	if x != nil {
 		return x.Watched
+	}
+	return false
+}
+
+func (x *Pending) GetSubscribed() bool {
+	if x != nil {
+		return x.Subscribed
+	}
+	return false
+}
+
+func (x *Pending) GetCallbacks() bool {
+	if x != nil {
+		return x.Callbacks
 	}
 	return false
 }
@@ -3539,6 +3587,656 @@ func (x *ReviewRequest) GetReview() *Review {
 	return nil
 }
 
+type Listener struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
+	Revision      int64                  `protobuf:"varint,2,opt,name=revision" json:"revision,omitempty"`
+	Callback      bool                   `protobuf:"varint,3,opt,name=callback" json:"callback,omitempty"`
+	Data          []byte                 `protobuf:"bytes,4,opt,name=data" json:"data,omitempty"`
+	Secret        []byte                 `protobuf:"bytes,5,opt,name=secret" json:"secret,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Listener) Reset() {
+	*x = Listener{}
+	mi := &file_streambed_v1_store_proto_msgTypes[54]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Listener) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Listener) ProtoMessage() {}
+
+func (x *Listener) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v1_store_proto_msgTypes[54]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Listener.ProtoReflect.Descriptor instead.
+func (*Listener) Descriptor() ([]byte, []int) {
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{54}
+}
+
+func (x *Listener) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Listener) GetRevision() int64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Listener) GetCallback() bool {
+	if x != nil {
+		return x.Callback
+	}
+	return false
+}
+
+func (x *Listener) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Listener) GetSecret() []byte {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+type ListenerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
+	Listener      *Listener              `protobuf:"bytes,2,opt,name=listener" json:"listener,omitempty"`
+	Remove        bool                   `protobuf:"varint,3,opt,name=remove" json:"remove,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListenerRequest) Reset() {
+	*x = ListenerRequest{}
+	mi := &file_streambed_v1_store_proto_msgTypes[55]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListenerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListenerRequest) ProtoMessage() {}
+
+func (x *ListenerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v1_store_proto_msgTypes[55]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListenerRequest.ProtoReflect.Descriptor instead.
+func (*ListenerRequest) Descriptor() ([]byte, []int) {
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{55}
+}
+
+func (x *ListenerRequest) GetStream() []byte {
+	if x != nil {
+		return x.Stream
+	}
+	return nil
+}
+
+func (x *ListenerRequest) GetListener() *Listener {
+	if x != nil {
+		return x.Listener
+	}
+	return nil
+}
+
+func (x *ListenerRequest) GetRemove() bool {
+	if x != nil {
+		return x.Remove
+	}
+	return false
+}
+
+type ListenersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
+	After         int64                  `protobuf:"varint,2,opt,name=after" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListenersRequest) Reset() {
+	*x = ListenersRequest{}
+	mi := &file_streambed_v1_store_proto_msgTypes[56]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListenersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListenersRequest) ProtoMessage() {}
+
+func (x *ListenersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v1_store_proto_msgTypes[56]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListenersRequest.ProtoReflect.Descriptor instead.
+func (*ListenersRequest) Descriptor() ([]byte, []int) {
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{56}
+}
+
+func (x *ListenersRequest) GetStream() []byte {
+	if x != nil {
+		return x.Stream
+	}
+	return nil
+}
+
+func (x *ListenersRequest) GetAfter() int64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+// This is Go's Listeners.
+type ListenerList struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Revision      int64                  `protobuf:"varint,1,opt,name=revision" json:"revision,omitempty"`
+	All           []*Listener            `protobuf:"bytes,2,rep,name=all" json:"all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListenerList) Reset() {
+	*x = ListenerList{}
+	mi := &file_streambed_v1_store_proto_msgTypes[57]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListenerList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListenerList) ProtoMessage() {}
+
+func (x *ListenerList) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v1_store_proto_msgTypes[57]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListenerList.ProtoReflect.Descriptor instead.
+func (*ListenerList) Descriptor() ([]byte, []int) {
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{57}
+}
+
+func (x *ListenerList) GetRevision() int64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *ListenerList) GetAll() []*Listener {
+	if x != nil {
+		return x.All
+	}
+	return nil
+}
+
+type Listening struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Channels      []*Subscription        `protobuf:"bytes,1,rep,name=channels" json:"channels,omitempty"`
+	Acked         int64                  `protobuf:"varint,2,opt,name=acked" json:"acked,omitempty"`
+	Lineage       string                 `protobuf:"bytes,3,opt,name=lineage" json:"lineage,omitempty"`
+	Load          int64                  `protobuf:"varint,4,opt,name=load" json:"load,omitempty"`
+	HandsOn       bool                   `protobuf:"varint,5,opt,name=hands_on,json=handsOn" json:"hands_on,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Listening) Reset() {
+	*x = Listening{}
+	mi := &file_streambed_v1_store_proto_msgTypes[58]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Listening) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Listening) ProtoMessage() {}
+
+func (x *Listening) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v1_store_proto_msgTypes[58]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Listening.ProtoReflect.Descriptor instead.
+func (*Listening) Descriptor() ([]byte, []int) {
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{58}
+}
+
+func (x *Listening) GetChannels() []*Subscription {
+	if x != nil {
+		return x.Channels
+	}
+	return nil
+}
+
+func (x *Listening) GetAcked() int64 {
+	if x != nil {
+		return x.Acked
+	}
+	return 0
+}
+
+func (x *Listening) GetLineage() string {
+	if x != nil {
+		return x.Lineage
+	}
+	return ""
+}
+
+func (x *Listening) GetLoad() int64 {
+	if x != nil {
+		return x.Load
+	}
+	return 0
+}
+
+func (x *Listening) GetHandsOn() bool {
+	if x != nil {
+		return x.HandsOn
+	}
+	return false
+}
+
+type Subscription struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Channel       string                 `protobuf:"bytes,1,opt,name=channel" json:"channel,omitempty"`
+	Linked        bool                   `protobuf:"varint,2,opt,name=linked" json:"linked,omitempty"`
+	Number        int64                  `protobuf:"varint,3,opt,name=number" json:"number,omitempty"`
+	Event         int64                  `protobuf:"varint,4,opt,name=event" json:"event,omitempty"`
+	Accepted      int64                  `protobuf:"varint,5,opt,name=accepted" json:"accepted,omitempty"`
+	Taken         int64                  `protobuf:"varint,6,opt,name=taken" json:"taken,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Subscription) Reset() {
+	*x = Subscription{}
+	mi := &file_streambed_v1_store_proto_msgTypes[59]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Subscription) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Subscription) ProtoMessage() {}
+
+func (x *Subscription) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v1_store_proto_msgTypes[59]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
+func (*Subscription) Descriptor() ([]byte, []int) {
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{59}
+}
+
+func (x *Subscription) GetChannel() string {
+	if x != nil {
+		return x.Channel
+	}
+	return ""
+}
+
+func (x *Subscription) GetLinked() bool {
+	if x != nil {
+		return x.Linked
+	}
+	return false
+}
+
+func (x *Subscription) GetNumber() int64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Subscription) GetEvent() int64 {
+	if x != nil {
+		return x.Event
+	}
+	return 0
+}
+
+func (x *Subscription) GetAccepted() int64 {
+	if x != nil {
+		return x.Accepted
+	}
+	return 0
+}
+
+func (x *Subscription) GetTaken() int64 {
+	if x != nil {
+		return x.Taken
+	}
+	return 0
+}
+
+type SubscriptionsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
+	Run           string                 `protobuf:"bytes,2,opt,name=run" json:"run,omitempty"`
+	After         int64                  `protobuf:"varint,3,opt,name=after" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubscriptionsRequest) Reset() {
+	*x = SubscriptionsRequest{}
+	mi := &file_streambed_v1_store_proto_msgTypes[60]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubscriptionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubscriptionsRequest) ProtoMessage() {}
+
+func (x *SubscriptionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v1_store_proto_msgTypes[60]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubscriptionsRequest.ProtoReflect.Descriptor instead.
+func (*SubscriptionsRequest) Descriptor() ([]byte, []int) {
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{60}
+}
+
+func (x *SubscriptionsRequest) GetStream() []byte {
+	if x != nil {
+		return x.Stream
+	}
+	return nil
+}
+
+func (x *SubscriptionsRequest) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *SubscriptionsRequest) GetAfter() int64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+// This is Go's Subscriptions.
+type RunSubscriptions struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Revision      int64                  `protobuf:"varint,1,opt,name=revision" json:"revision,omitempty"`
+	Run           string                 `protobuf:"bytes,2,opt,name=run" json:"run,omitempty"`
+	Ended         bool                   `protobuf:"varint,3,opt,name=ended" json:"ended,omitempty"`
+	Listening     *Listening             `protobuf:"bytes,4,opt,name=listening" json:"listening,omitempty"`
+	Outbox        *Batch                 `protobuf:"bytes,5,opt,name=outbox" json:"outbox,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunSubscriptions) Reset() {
+	*x = RunSubscriptions{}
+	mi := &file_streambed_v1_store_proto_msgTypes[61]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunSubscriptions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunSubscriptions) ProtoMessage() {}
+
+func (x *RunSubscriptions) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v1_store_proto_msgTypes[61]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunSubscriptions.ProtoReflect.Descriptor instead.
+func (*RunSubscriptions) Descriptor() ([]byte, []int) {
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{61}
+}
+
+func (x *RunSubscriptions) GetRevision() int64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *RunSubscriptions) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *RunSubscriptions) GetEnded() bool {
+	if x != nil {
+		return x.Ended
+	}
+	return false
+}
+
+func (x *RunSubscriptions) GetListening() *Listening {
+	if x != nil {
+		return x.Listening
+	}
+	return nil
+}
+
+func (x *RunSubscriptions) GetOutbox() *Batch {
+	if x != nil {
+		return x.Outbox
+	}
+	return nil
+}
+
+type Batch struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Number        int64                  `protobuf:"varint,1,opt,name=number" json:"number,omitempty"`
+	Data          []byte                 `protobuf:"bytes,2,opt,name=data" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Batch) Reset() {
+	*x = Batch{}
+	mi := &file_streambed_v1_store_proto_msgTypes[62]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Batch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Batch) ProtoMessage() {}
+
+func (x *Batch) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v1_store_proto_msgTypes[62]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Batch.ProtoReflect.Descriptor instead.
+func (*Batch) Descriptor() ([]byte, []int) {
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{62}
+}
+
+func (x *Batch) GetNumber() int64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Batch) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+type ScheduleRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
+	Run           string                 `protobuf:"bytes,2,opt,name=run" json:"run,omitempty"`
+	Batch         *Batch                 `protobuf:"bytes,3,opt,name=batch" json:"batch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScheduleRequest) Reset() {
+	*x = ScheduleRequest{}
+	mi := &file_streambed_v1_store_proto_msgTypes[63]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScheduleRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScheduleRequest) ProtoMessage() {}
+
+func (x *ScheduleRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v1_store_proto_msgTypes[63]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScheduleRequest.ProtoReflect.Descriptor instead.
+func (*ScheduleRequest) Descriptor() ([]byte, []int) {
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{63}
+}
+
+func (x *ScheduleRequest) GetStream() []byte {
+	if x != nil {
+		return x.Stream
+	}
+	return nil
+}
+
+func (x *ScheduleRequest) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *ScheduleRequest) GetBatch() *Batch {
+	if x != nil {
+		return x.Batch
+	}
+	return nil
+}
+
 type Damage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Items         []*CorruptError        `protobuf:"bytes,1,rep,name=items" json:"items,omitempty"`
@@ -3548,7 +4246,7 @@ type Damage struct {
 
 func (x *Damage) Reset() {
 	*x = Damage{}
-	mi := &file_streambed_v1_store_proto_msgTypes[54]
+	mi := &file_streambed_v1_store_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3560,7 +4258,7 @@ func (x *Damage) String() string {
 func (*Damage) ProtoMessage() {}
 
 func (x *Damage) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[54]
+	mi := &file_streambed_v1_store_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3573,7 +4271,7 @@ func (x *Damage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Damage.ProtoReflect.Descriptor instead.
 func (*Damage) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{54}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *Damage) GetItems() []*CorruptError {
@@ -3594,7 +4292,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_streambed_v1_store_proto_msgTypes[55]
+	mi := &file_streambed_v1_store_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3606,7 +4304,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[55]
+	mi := &file_streambed_v1_store_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3619,7 +4317,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{55}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *BackupChunk) GetPath() string {
@@ -3656,7 +4354,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_streambed_v1_store_proto_msgTypes[56]
+	mi := &file_streambed_v1_store_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3668,7 +4366,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[56]
+	mi := &file_streambed_v1_store_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3681,7 +4379,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{56}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *Error) GetMessage() string {
@@ -3771,7 +4469,7 @@ type TruncatedError struct {
 
 func (x *TruncatedError) Reset() {
 	*x = TruncatedError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[57]
+	mi := &file_streambed_v1_store_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3783,7 +4481,7 @@ func (x *TruncatedError) String() string {
 func (*TruncatedError) ProtoMessage() {}
 
 func (x *TruncatedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[57]
+	mi := &file_streambed_v1_store_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3796,7 +4494,7 @@ func (x *TruncatedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncatedError.ProtoReflect.Descriptor instead.
 func (*TruncatedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{57}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *TruncatedError) GetOffset() int64 {
@@ -3823,7 +4521,7 @@ type BeyondEndError struct {
 
 func (x *BeyondEndError) Reset() {
 	*x = BeyondEndError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[58]
+	mi := &file_streambed_v1_store_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3835,7 +4533,7 @@ func (x *BeyondEndError) String() string {
 func (*BeyondEndError) ProtoMessage() {}
 
 func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[58]
+	mi := &file_streambed_v1_store_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3848,7 +4546,7 @@ func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeyondEndError.ProtoReflect.Descriptor instead.
 func (*BeyondEndError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{58}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *BeyondEndError) GetOffset() int64 {
@@ -3876,7 +4574,7 @@ type LimitError struct {
 
 func (x *LimitError) Reset() {
 	*x = LimitError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[59]
+	mi := &file_streambed_v1_store_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3888,7 +4586,7 @@ func (x *LimitError) String() string {
 func (*LimitError) ProtoMessage() {}
 
 func (x *LimitError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[59]
+	mi := &file_streambed_v1_store_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3901,7 +4599,7 @@ func (x *LimitError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitError.ProtoReflect.Descriptor instead.
 func (*LimitError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{59}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *LimitError) GetWhat() string {
@@ -3937,7 +4635,7 @@ type ConflictError struct {
 
 func (x *ConflictError) Reset() {
 	*x = ConflictError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[60]
+	mi := &file_streambed_v1_store_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3949,7 +4647,7 @@ func (x *ConflictError) String() string {
 func (*ConflictError) ProtoMessage() {}
 
 func (x *ConflictError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[60]
+	mi := &file_streambed_v1_store_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3962,7 +4660,7 @@ func (x *ConflictError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConflictError.ProtoReflect.Descriptor instead.
 func (*ConflictError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{60}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *ConflictError) GetProducer() string {
@@ -4004,7 +4702,7 @@ type StaleAttemptError struct {
 
 func (x *StaleAttemptError) Reset() {
 	*x = StaleAttemptError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[61]
+	mi := &file_streambed_v1_store_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4016,7 +4714,7 @@ func (x *StaleAttemptError) String() string {
 func (*StaleAttemptError) ProtoMessage() {}
 
 func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[61]
+	mi := &file_streambed_v1_store_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4029,7 +4727,7 @@ func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StaleAttemptError.ProtoReflect.Descriptor instead.
 func (*StaleAttemptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{61}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *StaleAttemptError) GetProducer() string {
@@ -4064,7 +4762,7 @@ type SequenceError struct {
 
 func (x *SequenceError) Reset() {
 	*x = SequenceError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[62]
+	mi := &file_streambed_v1_store_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4076,7 +4774,7 @@ func (x *SequenceError) String() string {
 func (*SequenceError) ProtoMessage() {}
 
 func (x *SequenceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[62]
+	mi := &file_streambed_v1_store_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4089,7 +4787,7 @@ func (x *SequenceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SequenceError.ProtoReflect.Descriptor instead.
 func (*SequenceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{62}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *SequenceError) GetProducer() string {
@@ -4123,7 +4821,7 @@ type VersionError struct {
 
 func (x *VersionError) Reset() {
 	*x = VersionError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[63]
+	mi := &file_streambed_v1_store_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4135,7 +4833,7 @@ func (x *VersionError) String() string {
 func (*VersionError) ProtoMessage() {}
 
 func (x *VersionError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[63]
+	mi := &file_streambed_v1_store_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4148,7 +4846,7 @@ func (x *VersionError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionError.ProtoReflect.Descriptor instead.
 func (*VersionError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{63}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *VersionError) GetVersion() string {
@@ -4177,7 +4875,7 @@ type CorruptError struct {
 
 func (x *CorruptError) Reset() {
 	*x = CorruptError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[64]
+	mi := &file_streambed_v1_store_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4189,7 +4887,7 @@ func (x *CorruptError) String() string {
 func (*CorruptError) ProtoMessage() {}
 
 func (x *CorruptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[64]
+	mi := &file_streambed_v1_store_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4202,7 +4900,7 @@ func (x *CorruptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorruptError.ProtoReflect.Descriptor instead.
 func (*CorruptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{64}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *CorruptError) GetStream() []byte {
@@ -4243,7 +4941,7 @@ type NoSpaceError struct {
 
 func (x *NoSpaceError) Reset() {
 	*x = NoSpaceError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[65]
+	mi := &file_streambed_v1_store_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4255,7 +4953,7 @@ func (x *NoSpaceError) String() string {
 func (*NoSpaceError) ProtoMessage() {}
 
 func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[65]
+	mi := &file_streambed_v1_store_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4268,7 +4966,7 @@ func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoSpaceError.ProtoReflect.Descriptor instead.
 func (*NoSpaceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{65}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *NoSpaceError) GetFreeBytes() int64 {
@@ -4308,7 +5006,7 @@ type Records_Span struct {
 
 func (x *Records_Span) Reset() {
 	*x = Records_Span{}
-	mi := &file_streambed_v1_store_proto_msgTypes[66]
+	mi := &file_streambed_v1_store_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4320,7 +5018,7 @@ func (x *Records_Span) String() string {
 func (*Records_Span) ProtoMessage() {}
 
 func (x *Records_Span) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[66]
+	mi := &file_streambed_v1_store_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4419,7 +5117,7 @@ type AppendResults_Result struct {
 
 func (x *AppendResults_Result) Reset() {
 	*x = AppendResults_Result{}
-	mi := &file_streambed_v1_store_proto_msgTypes[67]
+	mi := &file_streambed_v1_store_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4431,7 +5129,7 @@ func (x *AppendResults_Result) String() string {
 func (*AppendResults_Result) ProtoMessage() {}
 
 func (x *AppendResults_Result) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[67]
+	mi := &file_streambed_v1_store_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4501,13 +5199,14 @@ const file_streambed_v1_store_proto_rawDesc = "" +
 	"\x06Cursor\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x18\n" +
-	"\anotices\x18\x03 \x01(\x03R\anotices\"x\n" +
+	"\anotices\x18\x03 \x01(\x03R\anotices\"\x92\x01\n" +
 	"\x04Name\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x1a\n" +
 	"\bactivity\x18\x04 \x01(\tR\bactivity\x12\x10\n" +
-	"\x03run\x18\x05 \x01(\tR\x03run\"_\n" +
+	"\x03run\x18\x05 \x01(\tR\x03run\x12\x18\n" +
+	"\achannel\x18\x06 \x01(\tR\achannel\"_\n" +
 	"\x06Policy\x12\x1f\n" +
 	"\vmax_records\x18\x01 \x01(\x03R\n" +
 	"maxRecords\x12\x1b\n" +
@@ -4536,7 +5235,7 @@ const file_streambed_v1_store_proto_rawDesc = "" +
 	"\aoptions\x18\x02 \x01(\v2\x1b.streambed.v1.CreateOptionsR\aoptions\"@\n" +
 	"\fCloseRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x18\n" +
-	"\aoutcome\x18\x02 \x01(\tR\aoutcome\"\xdf\x04\n" +
+	"\aoutcome\x18\x02 \x01(\tR\aoutcome\"\xfd\x04\n" +
 	"\x04Info\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12&\n" +
 	"\x04name\x18\x02 \x01(\v2\x12.streambed.v1.NameR\x04name\x124\n" +
@@ -4558,11 +5257,13 @@ const file_streambed_v1_store_proto_rawDesc = "" +
 	"\awatcher\x18\x0f \x01(\tR\awatcher\x12!\n" +
 	"\fcontent_type\x18\x10 \x01(\tR\vcontentType\x12,\n" +
 	"\x06expiry\x18\x11 \x01(\v2\x14.streambed.v1.ExpiryR\x06expiry\x12\x18\n" +
-	"\aversion\x18\x12 \x01(\tR\aversion\"y\n" +
+	"\aversion\x18\x12 \x01(\tR\aversion\x12\x1c\n" +
+	"\tlisteners\x18\x13 \x01(\x03R\tlisteners\"\x95\x01\n" +
 	"\vListRequest\x12*\n" +
 	"\x06prefix\x18\x01 \x01(\v2\x12.streambed.v1.NameR\x06prefix\x12(\n" +
 	"\x05after\x18\x02 \x01(\v2\x12.streambed.v1.NameR\x05after\x12\x14\n" +
-	"\x05limit\x18\x03 \x01(\x03R\x05limit\"1\n" +
+	"\x05limit\x18\x03 \x01(\x03R\x05limit\x12\x1a\n" +
+	"\bchannels\x18\x04 \x01(\bR\bchannels\"1\n" +
 	"\x05Infos\x12(\n" +
 	"\x05items\x18\x01 \x03(\v2\x12.streambed.v1.InfoR\x05items\"E\n" +
 	"\x0fProducerRequest\x12\x16\n" +
@@ -4651,7 +5352,7 @@ const file_streambed_v1_store_proto_rawDesc = "" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
 	"\astarted\x18\x03 \x01(\x03R\astarted\x12\x14\n" +
 	"\x05token\x18\x04 \x01(\fR\x05token\x122\n" +
-	"\x06staged\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06staged\"\xf1\x02\n" +
+	"\x06staged\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06staged\"\xa8\x03\n" +
 	"\aEffects\x12/\n" +
 	"\aentries\x18\x01 \x01(\v2\x15.streambed.v1.RecordsR\aentries\x125\n" +
 	"\breplaces\x18\x02 \x01(\v2\x19.streambed.v1.ReplacementR\breplaces\x12\x1a\n" +
@@ -4660,7 +5361,9 @@ const file_streambed_v1_store_proto_rawDesc = "" +
 	"\x05carry\x18\x05 \x03(\v2\x15.streambed.v1.CarriedR\x05carry\x12)\n" +
 	"\x05watch\x18\x06 \x01(\v2\x13.streambed.v1.WatchR\x05watch\x12\x19\n" +
 	"\bends_run\x18\a \x01(\bR\aendsRun\x12\x14\n" +
-	"\x05close\x18\b \x01(\tR\x05close\x12+\n" +
+	"\x05close\x18\b \x01(\tR\x05close\x125\n" +
+	"\tlistening\x18\n" +
+	" \x01(\v2\x17.streambed.v1.ListeningR\tlistening\x12+\n" +
 	"\x06import\x18\t \x01(\v2\x13.streambed.v1.RangeR\x06import\"{\n" +
 	"\vReplacement\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x14\n" +
@@ -4695,11 +5398,15 @@ const file_streambed_v1_store_proto_rawDesc = "" +
 	"\x04task\x18\x02 \x01(\v2\x12.streambed.v1.TaskR\x04task\"-\n" +
 	"\aReceipt\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x03R\x04from\x12\x0e\n" +
-	"\x02to\x18\x02 \x01(\x03R\x02to\"S\n" +
+	"\x02to\x18\x02 \x01(\x03R\x02to\"\x91\x01\n" +
 	"\aPending\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x16\n" +
 	"\x06staged\x18\x02 \x01(\bR\x06staged\x12\x18\n" +
-	"\awatched\x18\x03 \x01(\bR\awatched\":\n" +
+	"\awatched\x18\x03 \x01(\bR\awatched\x12\x1e\n" +
+	"\n" +
+	"subscribed\x18\x04 \x01(\bR\n" +
+	"subscribed\x12\x1c\n" +
+	"\tcallbacks\x18\x05 \x01(\bR\tcallbacks\":\n" +
 	"\vPendingList\x12+\n" +
 	"\x05items\x18\x01 \x03(\v2\x15.streambed.v1.PendingR\x05items\"_\n" +
 	"\vWakeRequest\x12\x16\n" +
@@ -4760,7 +5467,53 @@ const file_streambed_v1_store_proto_rawDesc = "" +
 	"\x06forget\x18\x04 \x03(\tR\x06forget\"U\n" +
 	"\rReviewRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12,\n" +
-	"\x06review\x18\x02 \x01(\v2\x14.streambed.v1.ReviewR\x06review\":\n" +
+	"\x06review\x18\x02 \x01(\v2\x14.streambed.v1.ReviewR\x06review\"~\n" +
+	"\bListener\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x03R\brevision\x12\x1a\n" +
+	"\bcallback\x18\x03 \x01(\bR\bcallback\x12\x12\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data\x12\x16\n" +
+	"\x06secret\x18\x05 \x01(\fR\x06secret\"u\n" +
+	"\x0fListenerRequest\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\fR\x06stream\x122\n" +
+	"\blistener\x18\x02 \x01(\v2\x16.streambed.v1.ListenerR\blistener\x12\x16\n" +
+	"\x06remove\x18\x03 \x01(\bR\x06remove\"@\n" +
+	"\x10ListenersRequest\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x14\n" +
+	"\x05after\x18\x02 \x01(\x03R\x05after\"T\n" +
+	"\fListenerList\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x03R\brevision\x12(\n" +
+	"\x03all\x18\x02 \x03(\v2\x16.streambed.v1.ListenerR\x03all\"\xa2\x01\n" +
+	"\tListening\x126\n" +
+	"\bchannels\x18\x01 \x03(\v2\x1a.streambed.v1.SubscriptionR\bchannels\x12\x14\n" +
+	"\x05acked\x18\x02 \x01(\x03R\x05acked\x12\x18\n" +
+	"\alineage\x18\x03 \x01(\tR\alineage\x12\x12\n" +
+	"\x04load\x18\x04 \x01(\x03R\x04load\x12\x19\n" +
+	"\bhands_on\x18\x05 \x01(\bR\ahandsOn\"\xa0\x01\n" +
+	"\fSubscription\x12\x18\n" +
+	"\achannel\x18\x01 \x01(\tR\achannel\x12\x16\n" +
+	"\x06linked\x18\x02 \x01(\bR\x06linked\x12\x16\n" +
+	"\x06number\x18\x03 \x01(\x03R\x06number\x12\x14\n" +
+	"\x05event\x18\x04 \x01(\x03R\x05event\x12\x1a\n" +
+	"\baccepted\x18\x05 \x01(\x03R\baccepted\x12\x14\n" +
+	"\x05taken\x18\x06 \x01(\x03R\x05taken\"V\n" +
+	"\x14SubscriptionsRequest\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x10\n" +
+	"\x03run\x18\x02 \x01(\tR\x03run\x12\x14\n" +
+	"\x05after\x18\x03 \x01(\x03R\x05after\"\xba\x01\n" +
+	"\x10RunSubscriptions\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x10\n" +
+	"\x03run\x18\x02 \x01(\tR\x03run\x12\x14\n" +
+	"\x05ended\x18\x03 \x01(\bR\x05ended\x125\n" +
+	"\tlistening\x18\x04 \x01(\v2\x17.streambed.v1.ListeningR\tlistening\x12+\n" +
+	"\x06outbox\x18\x05 \x01(\v2\x13.streambed.v1.BatchR\x06outbox\"3\n" +
+	"\x05Batch\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"f\n" +
+	"\x0fScheduleRequest\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x10\n" +
+	"\x03run\x18\x02 \x01(\tR\x03run\x12)\n" +
+	"\x05batch\x18\x03 \x01(\v2\x13.streambed.v1.BatchR\x05batch\":\n" +
 	"\x06Damage\x120\n" +
 	"\x05items\x18\x01 \x03(\v2\x1a.streambed.v1.CorruptErrorR\x05items\"5\n" +
 	"\vBackupChunk\x12\x12\n" +
@@ -4816,7 +5569,7 @@ const file_streambed_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"free_bytes\x18\x01 \x01(\x03R\tfreeBytes\x12\x1f\n" +
 	"\vfloor_bytes\x18\x02 \x01(\x03R\n" +
-	"floorBytes2\xe1\r\n" +
+	"floorBytes2\x85\x10\n" +
 	"\x05Store\x12:\n" +
 	"\bIdentify\x12\x16.google.protobuf.Empty\x1a\x16.streambed.v1.Identity\x120\n" +
 	"\x06Lookup\x12\x12.streambed.v1.Name\x1a\x12.streambed.v1.Info\x12;\n" +
@@ -4827,7 +5580,9 @@ const file_streambed_v1_store_proto_rawDesc = "" +
 	"\x04Read\x12\x19.streambed.v1.ReadRequest\x1a\x12.streambed.v1.Page\x129\n" +
 	"\x06Follow\x12\x19.streambed.v1.ReadRequest\x1a\x12.streambed.v1.Page0\x01\x12@\n" +
 	"\aDigests\x12\x1b.streambed.v1.OffsetRequest\x1a\x18.streambed.v1.DigestList\x128\n" +
-	"\x04Runs\x12\x19.streambed.v1.RunsRequest\x1a\x15.streambed.v1.RunList\x129\n" +
+	"\x04Runs\x12\x19.streambed.v1.RunsRequest\x1a\x15.streambed.v1.RunList\x12G\n" +
+	"\tListeners\x12\x1e.streambed.v1.ListenersRequest\x1a\x1a.streambed.v1.ListenerList\x12S\n" +
+	"\rSubscriptions\x12\".streambed.v1.SubscriptionsRequest\x1a\x1e.streambed.v1.RunSubscriptions\x129\n" +
 	"\x06Create\x12\x1b.streambed.v1.CreateRequest\x1a\x12.streambed.v1.Info\x12D\n" +
 	"\x06Append\x12\x19.streambed.v1.AppendBatch\x1a\x1b.streambed.v1.AppendResults(\x010\x01\x12>\n" +
 	"\x05Write\x12\x1a.streambed.v1.WriteRequest\x1a\x19.streambed.v1.WriteResult\x12<\n" +
@@ -4843,7 +5598,9 @@ const file_streambed_v1_store_proto_rawDesc = "" +
 	"\bEndWatch\x12\x1d.streambed.v1.EndWatchRequest\x1a\x16.google.protobuf.Empty\x12C\n" +
 	"\tReconcile\x12\x1e.streambed.v1.ReconcileRequest\x1a\x16.google.protobuf.Empty\x12B\n" +
 	"\fDueForReview\x12\x18.streambed.v1.DueRequest\x1a\x18.streambed.v1.StreamList\x12=\n" +
-	"\x06Review\x12\x1b.streambed.v1.ReviewRequest\x1a\x16.google.protobuf.Empty\x126\n" +
+	"\x06Review\x12\x1b.streambed.v1.ReviewRequest\x1a\x16.google.protobuf.Empty\x12D\n" +
+	"\vSetListener\x12\x1d.streambed.v1.ListenerRequest\x1a\x16.streambed.v1.Listener\x12>\n" +
+	"\bSchedule\x12\x1d.streambed.v1.ScheduleRequest\x1a\x13.streambed.v1.Batch\x126\n" +
 	"\x06Verify\x12\x16.google.protobuf.Empty\x1a\x14.streambed.v1.Damage\x12=\n" +
 	"\x06Backup\x12\x16.google.protobuf.Empty\x1a\x19.streambed.v1.BackupChunk0\x01B@Z7github.com/streambed/streambed/remote/internal/wire\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
@@ -4859,7 +5616,7 @@ func file_streambed_v1_store_proto_rawDescGZIP() []byte {
 	return file_streambed_v1_store_proto_rawDescData
 }
 
-var file_streambed_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 68)
+var file_streambed_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 78)
 var file_streambed_v1_store_proto_goTypes = []any{
 	(*Records)(nil),               // 0: streambed.v1.Records
 	(*Cursor)(nil),                // 1: streambed.v1.Cursor
@@ -4915,153 +5672,178 @@ var file_streambed_v1_store_proto_goTypes = []any{
 	(*StreamList)(nil),            // 51: streambed.v1.StreamList
 	(*Review)(nil),                // 52: streambed.v1.Review
 	(*ReviewRequest)(nil),         // 53: streambed.v1.ReviewRequest
-	(*Damage)(nil),                // 54: streambed.v1.Damage
-	(*BackupChunk)(nil),           // 55: streambed.v1.BackupChunk
-	(*Error)(nil),                 // 56: streambed.v1.Error
-	(*TruncatedError)(nil),        // 57: streambed.v1.TruncatedError
-	(*BeyondEndError)(nil),        // 58: streambed.v1.BeyondEndError
-	(*LimitError)(nil),            // 59: streambed.v1.LimitError
-	(*ConflictError)(nil),         // 60: streambed.v1.ConflictError
-	(*StaleAttemptError)(nil),     // 61: streambed.v1.StaleAttemptError
-	(*SequenceError)(nil),         // 62: streambed.v1.SequenceError
-	(*VersionError)(nil),          // 63: streambed.v1.VersionError
-	(*CorruptError)(nil),          // 64: streambed.v1.CorruptError
-	(*NoSpaceError)(nil),          // 65: streambed.v1.NoSpaceError
-	(*Records_Span)(nil),          // 66: streambed.v1.Records.Span
-	(*AppendResults_Result)(nil),  // 67: streambed.v1.AppendResults.Result
-	(*timestamppb.Timestamp)(nil), // 68: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 69: google.protobuf.Empty
+	(*Listener)(nil),              // 54: streambed.v1.Listener
+	(*ListenerRequest)(nil),       // 55: streambed.v1.ListenerRequest
+	(*ListenersRequest)(nil),      // 56: streambed.v1.ListenersRequest
+	(*ListenerList)(nil),          // 57: streambed.v1.ListenerList
+	(*Listening)(nil),             // 58: streambed.v1.Listening
+	(*Subscription)(nil),          // 59: streambed.v1.Subscription
+	(*SubscriptionsRequest)(nil),  // 60: streambed.v1.SubscriptionsRequest
+	(*RunSubscriptions)(nil),      // 61: streambed.v1.RunSubscriptions
+	(*Batch)(nil),                 // 62: streambed.v1.Batch
+	(*ScheduleRequest)(nil),       // 63: streambed.v1.ScheduleRequest
+	(*Damage)(nil),                // 64: streambed.v1.Damage
+	(*BackupChunk)(nil),           // 65: streambed.v1.BackupChunk
+	(*Error)(nil),                 // 66: streambed.v1.Error
+	(*TruncatedError)(nil),        // 67: streambed.v1.TruncatedError
+	(*BeyondEndError)(nil),        // 68: streambed.v1.BeyondEndError
+	(*LimitError)(nil),            // 69: streambed.v1.LimitError
+	(*ConflictError)(nil),         // 70: streambed.v1.ConflictError
+	(*StaleAttemptError)(nil),     // 71: streambed.v1.StaleAttemptError
+	(*SequenceError)(nil),         // 72: streambed.v1.SequenceError
+	(*VersionError)(nil),          // 73: streambed.v1.VersionError
+	(*CorruptError)(nil),          // 74: streambed.v1.CorruptError
+	(*NoSpaceError)(nil),          // 75: streambed.v1.NoSpaceError
+	(*Records_Span)(nil),          // 76: streambed.v1.Records.Span
+	(*AppendResults_Result)(nil),  // 77: streambed.v1.AppendResults.Result
+	(*timestamppb.Timestamp)(nil), // 78: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 79: google.protobuf.Empty
 }
 var file_streambed_v1_store_proto_depIdxs = []int32{
-	66, // 0: streambed.v1.Records.spans:type_name -> streambed.v1.Records.Span
-	68, // 1: streambed.v1.Expiry.at:type_name -> google.protobuf.Timestamp
-	3,  // 2: streambed.v1.CreateOptions.policy:type_name -> streambed.v1.Policy
-	4,  // 3: streambed.v1.CreateOptions.expiry:type_name -> streambed.v1.Expiry
-	0,  // 4: streambed.v1.CreateOptions.entries:type_name -> streambed.v1.Records
-	2,  // 5: streambed.v1.CreateRequest.name:type_name -> streambed.v1.Name
-	8,  // 6: streambed.v1.CreateRequest.options:type_name -> streambed.v1.CreateOptions
-	2,  // 7: streambed.v1.Info.name:type_name -> streambed.v1.Name
-	68, // 8: streambed.v1.Info.created:type_name -> google.protobuf.Timestamp
-	1,  // 9: streambed.v1.Info.latest:type_name -> streambed.v1.Cursor
-	68, // 10: streambed.v1.Info.closed_at:type_name -> google.protobuf.Timestamp
-	3,  // 11: streambed.v1.Info.policy:type_name -> streambed.v1.Policy
-	30, // 12: streambed.v1.Info.stages:type_name -> streambed.v1.Task
-	4,  // 13: streambed.v1.Info.expiry:type_name -> streambed.v1.Expiry
-	2,  // 14: streambed.v1.ListRequest.prefix:type_name -> streambed.v1.Name
-	2,  // 15: streambed.v1.ListRequest.after:type_name -> streambed.v1.Name
-	11, // 16: streambed.v1.Infos.items:type_name -> streambed.v1.Info
-	11, // 17: streambed.v1.Inspection.info:type_name -> streambed.v1.Info
-	68, // 18: streambed.v1.Inspection.newest:type_name -> google.protobuf.Timestamp
-	18, // 19: streambed.v1.Inspection.producers:type_name -> streambed.v1.InspectedProducer
-	19, // 20: streambed.v1.Inspection.pins:type_name -> streambed.v1.Pin
-	20, // 21: streambed.v1.Inspection.contents:type_name -> streambed.v1.Contents
-	15, // 22: streambed.v1.InspectedProducer.producer_info:type_name -> streambed.v1.ProducerInfo
-	0,  // 23: streambed.v1.AppendRequest.entries:type_name -> streambed.v1.Records
-	21, // 24: streambed.v1.AppendBatch.appends:type_name -> streambed.v1.AppendRequest
-	67, // 25: streambed.v1.AppendResults.results:type_name -> streambed.v1.AppendResults.Result
-	0,  // 26: streambed.v1.WriteRequest.entries:type_name -> streambed.v1.Records
-	1,  // 27: streambed.v1.WriteResult.latest:type_name -> streambed.v1.Cursor
-	1,  // 28: streambed.v1.Start.cursor:type_name -> streambed.v1.Cursor
-	26, // 29: streambed.v1.ReadRequest.start:type_name -> streambed.v1.Start
-	0,  // 30: streambed.v1.Page.records:type_name -> streambed.v1.Records
-	1,  // 31: streambed.v1.Page.next:type_name -> streambed.v1.Cursor
-	68, // 32: streambed.v1.Task.staged:type_name -> google.protobuf.Timestamp
-	0,  // 33: streambed.v1.Effects.entries:type_name -> streambed.v1.Records
-	32, // 34: streambed.v1.Effects.replaces:type_name -> streambed.v1.Replacement
-	3,  // 35: streambed.v1.Effects.policy:type_name -> streambed.v1.Policy
-	33, // 36: streambed.v1.Effects.carry:type_name -> streambed.v1.Carried
-	34, // 37: streambed.v1.Effects.watch:type_name -> streambed.v1.Watch
-	43, // 38: streambed.v1.Effects.import:type_name -> streambed.v1.Range
-	30, // 39: streambed.v1.Replacement.kept:type_name -> streambed.v1.Task
-	1,  // 40: streambed.v1.Carried.at:type_name -> streambed.v1.Cursor
-	35, // 41: streambed.v1.Watch.readers:type_name -> streambed.v1.Reader
-	1,  // 42: streambed.v1.Watch.seen:type_name -> streambed.v1.Cursor
-	26, // 43: streambed.v1.Reader.start:type_name -> streambed.v1.Start
-	30, // 44: streambed.v1.StageRequest.task:type_name -> streambed.v1.Task
-	31, // 45: streambed.v1.StageRequest.effects:type_name -> streambed.v1.Effects
-	30, // 46: streambed.v1.TaskRequest.task:type_name -> streambed.v1.Task
-	39, // 47: streambed.v1.PendingList.items:type_name -> streambed.v1.Pending
-	1,  // 48: streambed.v1.Wake.at:type_name -> streambed.v1.Cursor
-	44, // 49: streambed.v1.Wake.places:type_name -> streambed.v1.Place
-	43, // 50: streambed.v1.Wake.lost:type_name -> streambed.v1.Range
-	1,  // 51: streambed.v1.Place.from:type_name -> streambed.v1.Cursor
-	68, // 52: streambed.v1.Run.ended:type_name -> google.protobuf.Timestamp
-	48, // 53: streambed.v1.RunList.items:type_name -> streambed.v1.Run
-	68, // 54: streambed.v1.DueRequest.now:type_name -> google.protobuf.Timestamp
-	68, // 55: streambed.v1.Review.next:type_name -> google.protobuf.Timestamp
-	52, // 56: streambed.v1.ReviewRequest.review:type_name -> streambed.v1.Review
-	64, // 57: streambed.v1.Damage.items:type_name -> streambed.v1.CorruptError
-	57, // 58: streambed.v1.Error.truncated:type_name -> streambed.v1.TruncatedError
-	58, // 59: streambed.v1.Error.beyond_end:type_name -> streambed.v1.BeyondEndError
-	59, // 60: streambed.v1.Error.limit:type_name -> streambed.v1.LimitError
-	60, // 61: streambed.v1.Error.conflict:type_name -> streambed.v1.ConflictError
-	61, // 62: streambed.v1.Error.stale_attempt:type_name -> streambed.v1.StaleAttemptError
-	62, // 63: streambed.v1.Error.sequence:type_name -> streambed.v1.SequenceError
-	64, // 64: streambed.v1.Error.corrupt:type_name -> streambed.v1.CorruptError
-	65, // 65: streambed.v1.Error.no_space:type_name -> streambed.v1.NoSpaceError
-	63, // 66: streambed.v1.Error.version:type_name -> streambed.v1.VersionError
-	56, // 67: streambed.v1.AppendResults.Result.error:type_name -> streambed.v1.Error
-	69, // 68: streambed.v1.Store.Identify:input_type -> google.protobuf.Empty
-	2,  // 69: streambed.v1.Store.Lookup:input_type -> streambed.v1.Name
-	6,  // 70: streambed.v1.Store.Describe:input_type -> streambed.v1.StreamRequest
-	14, // 71: streambed.v1.Store.DescribeProducer:input_type -> streambed.v1.ProducerRequest
-	16, // 72: streambed.v1.Store.Inspect:input_type -> streambed.v1.InspectRequest
-	12, // 73: streambed.v1.Store.List:input_type -> streambed.v1.ListRequest
-	27, // 74: streambed.v1.Store.Read:input_type -> streambed.v1.ReadRequest
-	27, // 75: streambed.v1.Store.Follow:input_type -> streambed.v1.ReadRequest
-	7,  // 76: streambed.v1.Store.Digests:input_type -> streambed.v1.OffsetRequest
-	47, // 77: streambed.v1.Store.Runs:input_type -> streambed.v1.RunsRequest
-	9,  // 78: streambed.v1.Store.Create:input_type -> streambed.v1.CreateRequest
-	22, // 79: streambed.v1.Store.Append:input_type -> streambed.v1.AppendBatch
-	24, // 80: streambed.v1.Store.Write:input_type -> streambed.v1.WriteRequest
-	6,  // 81: streambed.v1.Store.Touch:input_type -> streambed.v1.StreamRequest
-	7,  // 82: streambed.v1.Store.Truncate:input_type -> streambed.v1.OffsetRequest
-	10, // 83: streambed.v1.Store.CloseStream:input_type -> streambed.v1.CloseRequest
-	6,  // 84: streambed.v1.Store.Delete:input_type -> streambed.v1.StreamRequest
-	36, // 85: streambed.v1.Store.Stage:input_type -> streambed.v1.StageRequest
-	37, // 86: streambed.v1.Store.Promote:input_type -> streambed.v1.TaskRequest
-	37, // 87: streambed.v1.Store.Drop:input_type -> streambed.v1.TaskRequest
-	6,  // 88: streambed.v1.Store.Pending:input_type -> streambed.v1.StreamRequest
-	41, // 89: streambed.v1.Store.NextWake:input_type -> streambed.v1.WakeRequest
-	45, // 90: streambed.v1.Store.EndWatch:input_type -> streambed.v1.EndWatchRequest
-	46, // 91: streambed.v1.Store.Reconcile:input_type -> streambed.v1.ReconcileRequest
-	50, // 92: streambed.v1.Store.DueForReview:input_type -> streambed.v1.DueRequest
-	53, // 93: streambed.v1.Store.Review:input_type -> streambed.v1.ReviewRequest
-	69, // 94: streambed.v1.Store.Verify:input_type -> google.protobuf.Empty
-	69, // 95: streambed.v1.Store.Backup:input_type -> google.protobuf.Empty
-	5,  // 96: streambed.v1.Store.Identify:output_type -> streambed.v1.Identity
-	11, // 97: streambed.v1.Store.Lookup:output_type -> streambed.v1.Info
-	11, // 98: streambed.v1.Store.Describe:output_type -> streambed.v1.Info
-	15, // 99: streambed.v1.Store.DescribeProducer:output_type -> streambed.v1.ProducerInfo
-	17, // 100: streambed.v1.Store.Inspect:output_type -> streambed.v1.Inspection
-	13, // 101: streambed.v1.Store.List:output_type -> streambed.v1.Infos
-	28, // 102: streambed.v1.Store.Read:output_type -> streambed.v1.Page
-	28, // 103: streambed.v1.Store.Follow:output_type -> streambed.v1.Page
-	29, // 104: streambed.v1.Store.Digests:output_type -> streambed.v1.DigestList
-	49, // 105: streambed.v1.Store.Runs:output_type -> streambed.v1.RunList
-	11, // 106: streambed.v1.Store.Create:output_type -> streambed.v1.Info
-	23, // 107: streambed.v1.Store.Append:output_type -> streambed.v1.AppendResults
-	25, // 108: streambed.v1.Store.Write:output_type -> streambed.v1.WriteResult
-	69, // 109: streambed.v1.Store.Touch:output_type -> google.protobuf.Empty
-	69, // 110: streambed.v1.Store.Truncate:output_type -> google.protobuf.Empty
-	69, // 111: streambed.v1.Store.CloseStream:output_type -> google.protobuf.Empty
-	69, // 112: streambed.v1.Store.Delete:output_type -> google.protobuf.Empty
-	69, // 113: streambed.v1.Store.Stage:output_type -> google.protobuf.Empty
-	38, // 114: streambed.v1.Store.Promote:output_type -> streambed.v1.Receipt
-	69, // 115: streambed.v1.Store.Drop:output_type -> google.protobuf.Empty
-	40, // 116: streambed.v1.Store.Pending:output_type -> streambed.v1.PendingList
-	42, // 117: streambed.v1.Store.NextWake:output_type -> streambed.v1.Wake
-	69, // 118: streambed.v1.Store.EndWatch:output_type -> google.protobuf.Empty
-	69, // 119: streambed.v1.Store.Reconcile:output_type -> google.protobuf.Empty
-	51, // 120: streambed.v1.Store.DueForReview:output_type -> streambed.v1.StreamList
-	69, // 121: streambed.v1.Store.Review:output_type -> google.protobuf.Empty
-	54, // 122: streambed.v1.Store.Verify:output_type -> streambed.v1.Damage
-	55, // 123: streambed.v1.Store.Backup:output_type -> streambed.v1.BackupChunk
-	96, // [96:124] is the sub-list for method output_type
-	68, // [68:96] is the sub-list for method input_type
-	68, // [68:68] is the sub-list for extension type_name
-	68, // [68:68] is the sub-list for extension extendee
-	0,  // [0:68] is the sub-list for field type_name
+	76,  // 0: streambed.v1.Records.spans:type_name -> streambed.v1.Records.Span
+	78,  // 1: streambed.v1.Expiry.at:type_name -> google.protobuf.Timestamp
+	3,   // 2: streambed.v1.CreateOptions.policy:type_name -> streambed.v1.Policy
+	4,   // 3: streambed.v1.CreateOptions.expiry:type_name -> streambed.v1.Expiry
+	0,   // 4: streambed.v1.CreateOptions.entries:type_name -> streambed.v1.Records
+	2,   // 5: streambed.v1.CreateRequest.name:type_name -> streambed.v1.Name
+	8,   // 6: streambed.v1.CreateRequest.options:type_name -> streambed.v1.CreateOptions
+	2,   // 7: streambed.v1.Info.name:type_name -> streambed.v1.Name
+	78,  // 8: streambed.v1.Info.created:type_name -> google.protobuf.Timestamp
+	1,   // 9: streambed.v1.Info.latest:type_name -> streambed.v1.Cursor
+	78,  // 10: streambed.v1.Info.closed_at:type_name -> google.protobuf.Timestamp
+	3,   // 11: streambed.v1.Info.policy:type_name -> streambed.v1.Policy
+	30,  // 12: streambed.v1.Info.stages:type_name -> streambed.v1.Task
+	4,   // 13: streambed.v1.Info.expiry:type_name -> streambed.v1.Expiry
+	2,   // 14: streambed.v1.ListRequest.prefix:type_name -> streambed.v1.Name
+	2,   // 15: streambed.v1.ListRequest.after:type_name -> streambed.v1.Name
+	11,  // 16: streambed.v1.Infos.items:type_name -> streambed.v1.Info
+	11,  // 17: streambed.v1.Inspection.info:type_name -> streambed.v1.Info
+	78,  // 18: streambed.v1.Inspection.newest:type_name -> google.protobuf.Timestamp
+	18,  // 19: streambed.v1.Inspection.producers:type_name -> streambed.v1.InspectedProducer
+	19,  // 20: streambed.v1.Inspection.pins:type_name -> streambed.v1.Pin
+	20,  // 21: streambed.v1.Inspection.contents:type_name -> streambed.v1.Contents
+	15,  // 22: streambed.v1.InspectedProducer.producer_info:type_name -> streambed.v1.ProducerInfo
+	0,   // 23: streambed.v1.AppendRequest.entries:type_name -> streambed.v1.Records
+	21,  // 24: streambed.v1.AppendBatch.appends:type_name -> streambed.v1.AppendRequest
+	77,  // 25: streambed.v1.AppendResults.results:type_name -> streambed.v1.AppendResults.Result
+	0,   // 26: streambed.v1.WriteRequest.entries:type_name -> streambed.v1.Records
+	1,   // 27: streambed.v1.WriteResult.latest:type_name -> streambed.v1.Cursor
+	1,   // 28: streambed.v1.Start.cursor:type_name -> streambed.v1.Cursor
+	26,  // 29: streambed.v1.ReadRequest.start:type_name -> streambed.v1.Start
+	0,   // 30: streambed.v1.Page.records:type_name -> streambed.v1.Records
+	1,   // 31: streambed.v1.Page.next:type_name -> streambed.v1.Cursor
+	78,  // 32: streambed.v1.Task.staged:type_name -> google.protobuf.Timestamp
+	0,   // 33: streambed.v1.Effects.entries:type_name -> streambed.v1.Records
+	32,  // 34: streambed.v1.Effects.replaces:type_name -> streambed.v1.Replacement
+	3,   // 35: streambed.v1.Effects.policy:type_name -> streambed.v1.Policy
+	33,  // 36: streambed.v1.Effects.carry:type_name -> streambed.v1.Carried
+	34,  // 37: streambed.v1.Effects.watch:type_name -> streambed.v1.Watch
+	58,  // 38: streambed.v1.Effects.listening:type_name -> streambed.v1.Listening
+	43,  // 39: streambed.v1.Effects.import:type_name -> streambed.v1.Range
+	30,  // 40: streambed.v1.Replacement.kept:type_name -> streambed.v1.Task
+	1,   // 41: streambed.v1.Carried.at:type_name -> streambed.v1.Cursor
+	35,  // 42: streambed.v1.Watch.readers:type_name -> streambed.v1.Reader
+	1,   // 43: streambed.v1.Watch.seen:type_name -> streambed.v1.Cursor
+	26,  // 44: streambed.v1.Reader.start:type_name -> streambed.v1.Start
+	30,  // 45: streambed.v1.StageRequest.task:type_name -> streambed.v1.Task
+	31,  // 46: streambed.v1.StageRequest.effects:type_name -> streambed.v1.Effects
+	30,  // 47: streambed.v1.TaskRequest.task:type_name -> streambed.v1.Task
+	39,  // 48: streambed.v1.PendingList.items:type_name -> streambed.v1.Pending
+	1,   // 49: streambed.v1.Wake.at:type_name -> streambed.v1.Cursor
+	44,  // 50: streambed.v1.Wake.places:type_name -> streambed.v1.Place
+	43,  // 51: streambed.v1.Wake.lost:type_name -> streambed.v1.Range
+	1,   // 52: streambed.v1.Place.from:type_name -> streambed.v1.Cursor
+	78,  // 53: streambed.v1.Run.ended:type_name -> google.protobuf.Timestamp
+	48,  // 54: streambed.v1.RunList.items:type_name -> streambed.v1.Run
+	78,  // 55: streambed.v1.DueRequest.now:type_name -> google.protobuf.Timestamp
+	78,  // 56: streambed.v1.Review.next:type_name -> google.protobuf.Timestamp
+	52,  // 57: streambed.v1.ReviewRequest.review:type_name -> streambed.v1.Review
+	54,  // 58: streambed.v1.ListenerRequest.listener:type_name -> streambed.v1.Listener
+	54,  // 59: streambed.v1.ListenerList.all:type_name -> streambed.v1.Listener
+	59,  // 60: streambed.v1.Listening.channels:type_name -> streambed.v1.Subscription
+	58,  // 61: streambed.v1.RunSubscriptions.listening:type_name -> streambed.v1.Listening
+	62,  // 62: streambed.v1.RunSubscriptions.outbox:type_name -> streambed.v1.Batch
+	62,  // 63: streambed.v1.ScheduleRequest.batch:type_name -> streambed.v1.Batch
+	74,  // 64: streambed.v1.Damage.items:type_name -> streambed.v1.CorruptError
+	67,  // 65: streambed.v1.Error.truncated:type_name -> streambed.v1.TruncatedError
+	68,  // 66: streambed.v1.Error.beyond_end:type_name -> streambed.v1.BeyondEndError
+	69,  // 67: streambed.v1.Error.limit:type_name -> streambed.v1.LimitError
+	70,  // 68: streambed.v1.Error.conflict:type_name -> streambed.v1.ConflictError
+	71,  // 69: streambed.v1.Error.stale_attempt:type_name -> streambed.v1.StaleAttemptError
+	72,  // 70: streambed.v1.Error.sequence:type_name -> streambed.v1.SequenceError
+	74,  // 71: streambed.v1.Error.corrupt:type_name -> streambed.v1.CorruptError
+	75,  // 72: streambed.v1.Error.no_space:type_name -> streambed.v1.NoSpaceError
+	73,  // 73: streambed.v1.Error.version:type_name -> streambed.v1.VersionError
+	66,  // 74: streambed.v1.AppendResults.Result.error:type_name -> streambed.v1.Error
+	79,  // 75: streambed.v1.Store.Identify:input_type -> google.protobuf.Empty
+	2,   // 76: streambed.v1.Store.Lookup:input_type -> streambed.v1.Name
+	6,   // 77: streambed.v1.Store.Describe:input_type -> streambed.v1.StreamRequest
+	14,  // 78: streambed.v1.Store.DescribeProducer:input_type -> streambed.v1.ProducerRequest
+	16,  // 79: streambed.v1.Store.Inspect:input_type -> streambed.v1.InspectRequest
+	12,  // 80: streambed.v1.Store.List:input_type -> streambed.v1.ListRequest
+	27,  // 81: streambed.v1.Store.Read:input_type -> streambed.v1.ReadRequest
+	27,  // 82: streambed.v1.Store.Follow:input_type -> streambed.v1.ReadRequest
+	7,   // 83: streambed.v1.Store.Digests:input_type -> streambed.v1.OffsetRequest
+	47,  // 84: streambed.v1.Store.Runs:input_type -> streambed.v1.RunsRequest
+	56,  // 85: streambed.v1.Store.Listeners:input_type -> streambed.v1.ListenersRequest
+	60,  // 86: streambed.v1.Store.Subscriptions:input_type -> streambed.v1.SubscriptionsRequest
+	9,   // 87: streambed.v1.Store.Create:input_type -> streambed.v1.CreateRequest
+	22,  // 88: streambed.v1.Store.Append:input_type -> streambed.v1.AppendBatch
+	24,  // 89: streambed.v1.Store.Write:input_type -> streambed.v1.WriteRequest
+	6,   // 90: streambed.v1.Store.Touch:input_type -> streambed.v1.StreamRequest
+	7,   // 91: streambed.v1.Store.Truncate:input_type -> streambed.v1.OffsetRequest
+	10,  // 92: streambed.v1.Store.CloseStream:input_type -> streambed.v1.CloseRequest
+	6,   // 93: streambed.v1.Store.Delete:input_type -> streambed.v1.StreamRequest
+	36,  // 94: streambed.v1.Store.Stage:input_type -> streambed.v1.StageRequest
+	37,  // 95: streambed.v1.Store.Promote:input_type -> streambed.v1.TaskRequest
+	37,  // 96: streambed.v1.Store.Drop:input_type -> streambed.v1.TaskRequest
+	6,   // 97: streambed.v1.Store.Pending:input_type -> streambed.v1.StreamRequest
+	41,  // 98: streambed.v1.Store.NextWake:input_type -> streambed.v1.WakeRequest
+	45,  // 99: streambed.v1.Store.EndWatch:input_type -> streambed.v1.EndWatchRequest
+	46,  // 100: streambed.v1.Store.Reconcile:input_type -> streambed.v1.ReconcileRequest
+	50,  // 101: streambed.v1.Store.DueForReview:input_type -> streambed.v1.DueRequest
+	53,  // 102: streambed.v1.Store.Review:input_type -> streambed.v1.ReviewRequest
+	55,  // 103: streambed.v1.Store.SetListener:input_type -> streambed.v1.ListenerRequest
+	63,  // 104: streambed.v1.Store.Schedule:input_type -> streambed.v1.ScheduleRequest
+	79,  // 105: streambed.v1.Store.Verify:input_type -> google.protobuf.Empty
+	79,  // 106: streambed.v1.Store.Backup:input_type -> google.protobuf.Empty
+	5,   // 107: streambed.v1.Store.Identify:output_type -> streambed.v1.Identity
+	11,  // 108: streambed.v1.Store.Lookup:output_type -> streambed.v1.Info
+	11,  // 109: streambed.v1.Store.Describe:output_type -> streambed.v1.Info
+	15,  // 110: streambed.v1.Store.DescribeProducer:output_type -> streambed.v1.ProducerInfo
+	17,  // 111: streambed.v1.Store.Inspect:output_type -> streambed.v1.Inspection
+	13,  // 112: streambed.v1.Store.List:output_type -> streambed.v1.Infos
+	28,  // 113: streambed.v1.Store.Read:output_type -> streambed.v1.Page
+	28,  // 114: streambed.v1.Store.Follow:output_type -> streambed.v1.Page
+	29,  // 115: streambed.v1.Store.Digests:output_type -> streambed.v1.DigestList
+	49,  // 116: streambed.v1.Store.Runs:output_type -> streambed.v1.RunList
+	57,  // 117: streambed.v1.Store.Listeners:output_type -> streambed.v1.ListenerList
+	61,  // 118: streambed.v1.Store.Subscriptions:output_type -> streambed.v1.RunSubscriptions
+	11,  // 119: streambed.v1.Store.Create:output_type -> streambed.v1.Info
+	23,  // 120: streambed.v1.Store.Append:output_type -> streambed.v1.AppendResults
+	25,  // 121: streambed.v1.Store.Write:output_type -> streambed.v1.WriteResult
+	79,  // 122: streambed.v1.Store.Touch:output_type -> google.protobuf.Empty
+	79,  // 123: streambed.v1.Store.Truncate:output_type -> google.protobuf.Empty
+	79,  // 124: streambed.v1.Store.CloseStream:output_type -> google.protobuf.Empty
+	79,  // 125: streambed.v1.Store.Delete:output_type -> google.protobuf.Empty
+	79,  // 126: streambed.v1.Store.Stage:output_type -> google.protobuf.Empty
+	38,  // 127: streambed.v1.Store.Promote:output_type -> streambed.v1.Receipt
+	79,  // 128: streambed.v1.Store.Drop:output_type -> google.protobuf.Empty
+	40,  // 129: streambed.v1.Store.Pending:output_type -> streambed.v1.PendingList
+	42,  // 130: streambed.v1.Store.NextWake:output_type -> streambed.v1.Wake
+	79,  // 131: streambed.v1.Store.EndWatch:output_type -> google.protobuf.Empty
+	79,  // 132: streambed.v1.Store.Reconcile:output_type -> google.protobuf.Empty
+	51,  // 133: streambed.v1.Store.DueForReview:output_type -> streambed.v1.StreamList
+	79,  // 134: streambed.v1.Store.Review:output_type -> google.protobuf.Empty
+	54,  // 135: streambed.v1.Store.SetListener:output_type -> streambed.v1.Listener
+	62,  // 136: streambed.v1.Store.Schedule:output_type -> streambed.v1.Batch
+	64,  // 137: streambed.v1.Store.Verify:output_type -> streambed.v1.Damage
+	65,  // 138: streambed.v1.Store.Backup:output_type -> streambed.v1.BackupChunk
+	107, // [107:139] is the sub-list for method output_type
+	75,  // [75:107] is the sub-list for method input_type
+	75,  // [75:75] is the sub-list for extension type_name
+	75,  // [75:75] is the sub-list for extension extendee
+	0,   // [0:75] is the sub-list for field type_name
 }
 
 func init() { file_streambed_v1_store_proto_init() }
@@ -5075,7 +5857,7 @@ func file_streambed_v1_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_streambed_v1_store_proto_rawDesc), len(file_streambed_v1_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   68,
+			NumMessages:   78,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

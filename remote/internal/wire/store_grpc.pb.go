@@ -45,6 +45,8 @@ const (
 	Store_Follow_FullMethodName           = "/streambed.v1.Store/Follow"
 	Store_Digests_FullMethodName          = "/streambed.v1.Store/Digests"
 	Store_Runs_FullMethodName             = "/streambed.v1.Store/Runs"
+	Store_Listeners_FullMethodName        = "/streambed.v1.Store/Listeners"
+	Store_Subscriptions_FullMethodName    = "/streambed.v1.Store/Subscriptions"
 	Store_Create_FullMethodName           = "/streambed.v1.Store/Create"
 	Store_Append_FullMethodName           = "/streambed.v1.Store/Append"
 	Store_Write_FullMethodName            = "/streambed.v1.Store/Write"
@@ -61,6 +63,8 @@ const (
 	Store_Reconcile_FullMethodName        = "/streambed.v1.Store/Reconcile"
 	Store_DueForReview_FullMethodName     = "/streambed.v1.Store/DueForReview"
 	Store_Review_FullMethodName           = "/streambed.v1.Store/Review"
+	Store_SetListener_FullMethodName      = "/streambed.v1.Store/SetListener"
+	Store_Schedule_FullMethodName         = "/streambed.v1.Store/Schedule"
 	Store_Verify_FullMethodName           = "/streambed.v1.Store/Verify"
 	Store_Backup_FullMethodName           = "/streambed.v1.Store/Backup"
 )
@@ -81,6 +85,8 @@ type StoreClient interface {
 	Follow(ctx context.Context, in *ReadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Page], error)
 	Digests(ctx context.Context, in *OffsetRequest, opts ...grpc.CallOption) (*DigestList, error)
 	Runs(ctx context.Context, in *RunsRequest, opts ...grpc.CallOption) (*RunList, error)
+	Listeners(ctx context.Context, in *ListenersRequest, opts ...grpc.CallOption) (*ListenerList, error)
+	Subscriptions(ctx context.Context, in *SubscriptionsRequest, opts ...grpc.CallOption) (*RunSubscriptions, error)
 	Create(ctx context.Context, in *CreateRequest, opts ...grpc.CallOption) (*Info, error)
 	// Append carries any number of appends, which are answered in any order. Send
 	// none until the server's headers have come: by then it has finished with every
@@ -100,6 +106,8 @@ type StoreClient interface {
 	Reconcile(ctx context.Context, in *ReconcileRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	DueForReview(ctx context.Context, in *DueRequest, opts ...grpc.CallOption) (*StreamList, error)
 	Review(ctx context.Context, in *ReviewRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	SetListener(ctx context.Context, in *ListenerRequest, opts ...grpc.CallOption) (*Listener, error)
+	Schedule(ctx context.Context, in *ScheduleRequest, opts ...grpc.CallOption) (*Batch, error)
 	// These are UNIMPLEMENTED if the store does not offer them.
 	Verify(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Damage, error)
 	Backup(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupChunk], error)
@@ -216,6 +224,26 @@ func (c *storeClient) Runs(ctx context.Context, in *RunsRequest, opts ...grpc.Ca
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RunList)
 	err := c.cc.Invoke(ctx, Store_Runs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *storeClient) Listeners(ctx context.Context, in *ListenersRequest, opts ...grpc.CallOption) (*ListenerList, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListenerList)
+	err := c.cc.Invoke(ctx, Store_Listeners_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *storeClient) Subscriptions(ctx context.Context, in *SubscriptionsRequest, opts ...grpc.CallOption) (*RunSubscriptions, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RunSubscriptions)
+	err := c.cc.Invoke(ctx, Store_Subscriptions_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -385,6 +413,26 @@ func (c *storeClient) Review(ctx context.Context, in *ReviewRequest, opts ...grp
 	return out, nil
 }
 
+func (c *storeClient) SetListener(ctx context.Context, in *ListenerRequest, opts ...grpc.CallOption) (*Listener, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Listener)
+	err := c.cc.Invoke(ctx, Store_SetListener_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *storeClient) Schedule(ctx context.Context, in *ScheduleRequest, opts ...grpc.CallOption) (*Batch, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Batch)
+	err := c.cc.Invoke(ctx, Store_Schedule_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *storeClient) Verify(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Damage, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Damage)
@@ -430,6 +478,8 @@ type StoreServer interface {
 	Follow(*ReadRequest, grpc.ServerStreamingServer[Page]) error
 	Digests(context.Context, *OffsetRequest) (*DigestList, error)
 	Runs(context.Context, *RunsRequest) (*RunList, error)
+	Listeners(context.Context, *ListenersRequest) (*ListenerList, error)
+	Subscriptions(context.Context, *SubscriptionsRequest) (*RunSubscriptions, error)
 	Create(context.Context, *CreateRequest) (*Info, error)
 	// Append carries any number of appends, which are answered in any order. Send
 	// none until the server's headers have come: by then it has finished with every
@@ -449,6 +499,8 @@ type StoreServer interface {
 	Reconcile(context.Context, *ReconcileRequest) (*emptypb.Empty, error)
 	DueForReview(context.Context, *DueRequest) (*StreamList, error)
 	Review(context.Context, *ReviewRequest) (*emptypb.Empty, error)
+	SetListener(context.Context, *ListenerRequest) (*Listener, error)
+	Schedule(context.Context, *ScheduleRequest) (*Batch, error)
 	// These are UNIMPLEMENTED if the store does not offer them.
 	Verify(context.Context, *emptypb.Empty) (*Damage, error)
 	Backup(*emptypb.Empty, grpc.ServerStreamingServer[BackupChunk]) error
@@ -491,6 +543,12 @@ func (UnimplementedStoreServer) Digests(context.Context, *OffsetRequest) (*Diges
 }
 func (UnimplementedStoreServer) Runs(context.Context, *RunsRequest) (*RunList, error) {
 	return nil, status.Error(codes.Unimplemented, "method Runs not implemented")
+}
+func (UnimplementedStoreServer) Listeners(context.Context, *ListenersRequest) (*ListenerList, error) {
+	return nil, status.Error(codes.Unimplemented, "method Listeners not implemented")
+}
+func (UnimplementedStoreServer) Subscriptions(context.Context, *SubscriptionsRequest) (*RunSubscriptions, error) {
+	return nil, status.Error(codes.Unimplemented, "method Subscriptions not implemented")
 }
 func (UnimplementedStoreServer) Create(context.Context, *CreateRequest) (*Info, error) {
 	return nil, status.Error(codes.Unimplemented, "method Create not implemented")
@@ -539,6 +597,12 @@ func (UnimplementedStoreServer) DueForReview(context.Context, *DueRequest) (*Str
 }
 func (UnimplementedStoreServer) Review(context.Context, *ReviewRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Review not implemented")
+}
+func (UnimplementedStoreServer) SetListener(context.Context, *ListenerRequest) (*Listener, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetListener not implemented")
+}
+func (UnimplementedStoreServer) Schedule(context.Context, *ScheduleRequest) (*Batch, error) {
+	return nil, status.Error(codes.Unimplemented, "method Schedule not implemented")
 }
 func (UnimplementedStoreServer) Verify(context.Context, *emptypb.Empty) (*Damage, error) {
 	return nil, status.Error(codes.Unimplemented, "method Verify not implemented")
@@ -736,6 +800,42 @@ func _Store_Runs_Handler(srv interface{}, ctx context.Context, dec func(interfac
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(StoreServer).Runs(ctx, req.(*RunsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Store_Listeners_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListenersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StoreServer).Listeners(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Store_Listeners_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServer).Listeners(ctx, req.(*ListenersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Store_Subscriptions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SubscriptionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StoreServer).Subscriptions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Store_Subscriptions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServer).Subscriptions(ctx, req.(*SubscriptionsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1017,6 +1117,42 @@ func _Store_Review_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Store_SetListener_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListenerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StoreServer).SetListener(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Store_SetListener_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServer).SetListener(ctx, req.(*ListenerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Store_Schedule_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ScheduleRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StoreServer).Schedule(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Store_Schedule_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServer).Schedule(ctx, req.(*ScheduleRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Store_Verify_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(emptypb.Empty)
 	if err := dec(in); err != nil {
@@ -1090,6 +1226,14 @@ var Store_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Store_Runs_Handler,
 		},
 		{
+			MethodName: "Listeners",
+			Handler:    _Store_Listeners_Handler,
+		},
+		{
+			MethodName: "Subscriptions",
+			Handler:    _Store_Subscriptions_Handler,
+		},
+		{
 			MethodName: "Create",
 			Handler:    _Store_Create_Handler,
 		},
@@ -1148,6 +1292,14 @@ var Store_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Review",
 			Handler:    _Store_Review_Handler,
+		},
+		{
+			MethodName: "SetListener",
+			Handler:    _Store_SetListener_Handler,
+		},
+		{
+			MethodName: "Schedule",
+			Handler:    _Store_Schedule_Handler,
 		},
 		{
 			MethodName: "Verify",
