@@ -82,6 +82,9 @@ type ReadRequest struct {
 	// pinned. A page stops short of records that are no longer on disk, and a
 	// read that starts at one gives a [*TruncatedError].
 	Pinned bool
+	// Reuse lets [Store.Follow] overwrite a page's records and bodies once the loop
+	// asks for the next page, which makes catching up about twice as fast.
+	Reuse bool
 }
 
 // Validate returns an error matching [ErrInvalid], or a [*LimitError], if no stream could answer the request.

@@ -8,11 +8,15 @@ import (
 	"github.com/streambed/streambed/engine"
 )
 
+// reusing is Streambed with a reader that borrows each page, as the readers of Pebble and tidwall/wal borrow theirs.
+const reusing = ours + "-reuse"
+
 type streambedSystem struct {
 	ctx   context.Context
 	store streambed.Store
 	// policy is that of new streams.
 	policy streambed.Policy
+	reuse  bool
 }
 
 func (t *trial) openStore() (*engine.Store, error) {
@@ -25,7 +29,7 @@ func (t *trial) openStore() (*engine.Store, error) {
 
 func openStreambed(t *trial) (system, error) {
 	store, err := t.openStore()
-	return &streambedSystem{ctx: t.ctx, store: store}, err
+	return &streambedSystem{ctx: t.ctx, store: store, reuse: t.System == reusing}, err
 }
 
 func streamName(stream int) streambed.Name {
@@ -74,7 +78,7 @@ func (s *streambedSystem) pages(stream int, visit func([]byte), goOn func(*strea
 	if err != nil {
 		return err
 	}
-	for page, err := range s.store.Follow(s.ctx, streambed.ReadRequest{Stream: info.ID}) {
+	for page, err := range s.store.Follow(s.ctx, streambed.ReadRequest{Stream: info.ID, Reuse: s.reuse}) {
 		for i := range page.Records {
 			visit(page.Records[i].Body)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
 	"golang.org/x/time/rate"
 )
 
@@ -26,7 +27,17 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		Logger:                pebbleLogger{s},
 		EventListener:         s.listener(),
 	}
+	// Most blocks hold segments, which are compressed already: a second pass is kept only where it
+	// gains much, as on the state of many small streams, and is not tried on what will soon be rewritten.
+	compression := *sstable.MinLZCompression
+	compression.MinReductionPercent = 40
 	for i := range options.Levels {
+		options.Levels[i].Compression = func() *sstable.CompressionProfile {
+			if i == 0 {
+				return sstable.NoCompression
+			}
+			return &compression
+		}
 		options.Levels[i].BlockSize = 32 << 10
 		options.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
 	}

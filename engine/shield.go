@@ -58,11 +58,14 @@ func (d *shield) Create(path string, category vfs.DiskWriteCategory) (vfs.File, 
 			d.store.fail(err)
 		}
 	}
+	if d.covers(path) && isLog(path) {
+		return d.vitalFile(path, func() (vfs.File, error) { return padded(create()) })
+	}
 	return d.vitalFile(path, create)
 }
 
 func (d *shield) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	return d.vitalFile(path, func() (vfs.File, error) { return d.FS.ReuseForWrite(old, path, category) })
+	return d.vitalFile(path, func() (vfs.File, error) { return padded(d.FS.ReuseForWrite(old, path, category)) })
 }
 
 func (d *shield) OpenDir(path string) (vfs.File, error) {

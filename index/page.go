@@ -34,20 +34,22 @@ func (p *pager) admit(r *streambed.Record) bool {
 	return !p.full
 }
 
-// share fills the page from the tail, without copying if nothing is left out.
-func (p *pager) share(tail []streambed.Record, id streambed.StreamID) {
-	for i := range tail {
-		if r := &tail[i]; p.topics.passes(r) {
+// share fills an empty page from records in memory, without copying if nothing is left out.
+func (p *pager) share(records []streambed.Record, id streambed.StreamID) {
+	passed := 0
+	for passed < len(records) && p.topics.passes(&records[passed]) && p.admit(&records[passed]) {
+		passed++
+	}
+	for p.records = records[:passed:passed]; passed < len(records) && !p.full; passed++ {
+		if r := &records[passed]; p.topics.passes(r) {
 			if !p.admit(r) {
-				return
+				break
 			}
-			if p.count == i+1 {
-				p.records = tail[: i+1 : i+1]
-			} else {
-				p.records = append(p.records, *r)
-			}
+			p.records = append(p.records, *r)
 		}
-		p.next = tail[i].Cursor(id)
+	}
+	if passed > 0 {
+		p.next = records[passed-1].Cursor(id)
 	}
 }
 

@@ -40,12 +40,15 @@ type Reader struct {
 	topics       filter
 	limit        int
 	pinned, skip bool
+	// behind says that the last page was short of the end.
+	behind  bool
+	backlog backlog
 }
 
 // NewReader returns a reader for a request that has passed its Validate.
 func NewReader(req *streambed.ReadRequest) *Reader {
 	limit := min(cmp.Or(req.Limit, streambed.MaxPageRecords), streambed.MaxPageRecords)
-	return &Reader{start: req.Start, topics: newFilter(req.Topics), limit: limit, pinned: req.Pinned, skip: req.Start.Skip}
+	return &Reader{start: req.Start, topics: newFilter(req.Topics), limit: limit, pinned: req.Pinned, skip: req.Start.Skip, backlog: backlog{reuse: req.Reuse}}
 }
 
 // Next returns the next page. After an error the reader has not moved.
@@ -65,13 +68,15 @@ func (r *Reader) Next(view View, s *Snapshot) (streambed.Page, error) {
 		return streambed.Page{}, err
 	} else if tail, ok := s.tailAfter(p.next); ok {
 		p.share(tail, s.ID)
-	} else if err := p.load(view, &s.Head); err != nil {
-		return streambed.Page{}, err
+	} else if !r.behind || r.topics != nil || !p.catchUp(view, &s.Head) {
+		if err := p.load(view, &s.Head); err != nil {
+			return streambed.Page{}, err
+		}
 	}
 	r.start = streambed.After(p.next)
 	page := streambed.Page{Records: slices.Clip(p.records), Next: p.next, Base: s.Base, End: s.End, More: p.next.Compare(s.Latest()) < 0}
-	if !page.More {
-		page.Closed = s.Closed
+	if r.behind = page.More; !page.More {
+		page.Closed, r.backlog = s.Closed, backlog{reuse: r.backlog.reuse}
 	}
 	return page, nil
 }

@@ -21,13 +21,19 @@ const (
 	Small
 )
 
-// minCompressBytes is the payload below which compression gains less than it costs.
-const minCompressBytes = 256
+const (
+	// minCompressBytes is the payload below which compression gains less than it costs.
+	minCompressBytes = 256
+	// minCodedBytes is the payload from which Huffman tables pay. Smaller ones are soon merged.
+	minCodedBytes = 8 << 10
+	// Slack is the room past a payload's end that Zstandard needs for its fastest path.
+	Slack = 64
+)
 
 // Neither constructor can fail on these constant options, and neither starts a goroutine.
 var (
 	zstdEncoder = sync.OnceValue(func() *zstd.Encoder {
-		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderCRC(false), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(2*TargetBytes))
+		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(2*TargetBytes))
 		return encoder
 	})
 	zstdDecoder = sync.OnceValue(func() *zstd.Decoder {
@@ -42,8 +48,12 @@ func compress(scratch *[]byte, payload []byte, how Compression) ([]byte, Compres
 		return payload, None
 	}
 	if how == Fast {
+		level := minlz.LevelSuperFast
+		if len(payload) >= minCodedBytes {
+			level = minlz.LevelSuperFastSIMD
+		}
 		// It fails only past 8 MiB, which no payload is.
-		*scratch, _ = minlz.Encode((*scratch)[:cap(*scratch)], payload, minlz.LevelFastest)
+		*scratch, _ = minlz.Encode((*scratch)[:cap(*scratch)], payload, level)
 	} else {
 		*scratch = zstdEncoder().EncodeAll(payload, (*scratch)[:0])
 	}
@@ -53,23 +63,22 @@ func compress(scratch *[]byte, payload []byte, how Compression) ([]byte, Compres
 	return *scratch, how
 }
 
-// decompress returns the payload in a buffer of its own.
-func decompress(stored []byte, how Compression, size int) (payload []byte, err error) {
+// decompress appends the payload to dst, which has room for it.
+func decompress(dst, stored []byte, how Compression, size int) (out []byte, err error) {
 	switch how {
 	case None:
-		payload = append(payload, stored...)
+		out = append(dst, stored...)
 	case Fast:
 		if n, _ := minlz.DecodedLen(stored); n == size {
-			payload, err = minlz.Decode(nil, stored)
+			out, err = minlz.AppendDecoded(dst, stored)
 		}
 	case Small:
-		// Zstandard takes its fastest path only with room to write past the end.
-		payload, err = zstdDecoder().DecodeAll(stored, make([]byte, 0, size+64))
+		out, err = zstdDecoder().DecodeAll(stored, dst)
 	default:
 		err = fmt.Errorf("unknown compression %d", how)
 	}
-	if err == nil && len(payload) != size {
+	if err == nil && len(out) != len(dst)+size {
 		err = errors.New("payload has the wrong size")
 	}
-	return payload, err
+	return out, err
 }

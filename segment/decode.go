@@ -70,12 +70,27 @@ func (s *Segment) HasAny(topics map[string]bool) bool {
 	return false
 }
 
+// MoveTo appends to buffer the bytes that the segment refers to, and makes it refer to those.
+func (s *Segment) MoveTo(buffer []byte) []byte {
+	// The stored payload is the end of topics.
+	buffer = append(buffer, s.topics...)
+	s.topics, s.stored = buffer[len(buffer)-len(s.topics):], buffer[len(buffer)-len(s.stored):]
+	return buffer
+}
+
 // Decode appends the segment's records to dst. They share one new buffer, not the segment's bytes.
 func (s *Segment) Decode(dst []streambed.Record) ([]streambed.Record, error) {
-	payload, err := decompress(s.stored, s.compression, s.PayloadBytes)
+	dst, _, err := s.DecodeInto(dst, nil)
+	return dst, err
+}
+
+// DecodeInto is Decode with the bodies appended to buffer, which needs room for PayloadBytes and [Slack] or is moved.
+func (s *Segment) DecodeInto(dst []streambed.Record, buffer []byte) ([]streambed.Record, []byte, error) {
+	grown, err := decompress(slices.Grow(buffer, s.PayloadBytes+Slack), s.stored, s.compression, s.PayloadBytes)
 	if err != nil {
-		return dst, fmt.Errorf("%w: %w", ErrCorrupt, err)
+		return dst, buffer, fmt.Errorf("%w: %w", ErrCorrupt, err)
 	}
+	payload := grown[len(buffer):]
 	count := int(s.End - s.First)
 	all := slices.Grow(dst, count)[:len(dst)+count]
 	records := all[len(dst):]
@@ -84,14 +99,19 @@ func (s *Segment) Decode(dst []streambed.Record) ([]streambed.Record, error) {
 	bodies := payload[len(in.data):]
 	s.decodeRuns(&in, records)
 	s.decodeTimes(&in, records)
-	for i := 0; i < count && !in.failed; i++ {
-		size := in.number(int64(len(bodies)))
+	for i := range records {
+		var size int64
+		if len(in.data) > 0 && in.data[0] < 0x80 && int(in.data[0]) <= len(bodies) {
+			size, in.data = int64(in.data[0]), in.data[1:]
+		} else {
+			size = in.number(int64(len(bodies)))
+		}
 		records[i].Body, bodies = bodies[:size:size], bodies[size:]
 	}
 	if in.failed || len(in.data)+len(bodies) > 0 {
-		return dst, fmt.Errorf("%w: malformed payload", ErrCorrupt)
+		return dst, buffer, fmt.Errorf("%w: malformed payload", ErrCorrupt)
 	}
-	return all, nil
+	return all, grown, nil
 }
 
 func (s *Segment) decodeRuns(in *reader, records []streambed.Record) {
@@ -110,10 +130,11 @@ func (s *Segment) decodeRuns(in *reader, records []streambed.Record) {
 			return
 		}
 		sequence := next[producer] + skip
-		for i := range count {
+		topicName, packed, producerName := topics[topic], streambed.Metadata(metadata[meta]), producers[producer]
+		for i := range records[:count] {
 			r := &records[i]
-			r.Kind, r.Topic, r.Metadata = streambed.Kind(kind), topics[topic], streambed.Metadata(metadata[meta])
-			r.Offset, r.Producer, r.Attempt, r.Sequence = offset+i, producers[producer], attempt, sequence+i
+			r.Kind, r.Topic, r.Metadata = streambed.Kind(kind), topicName, packed
+			r.Offset, r.From, r.Producer, r.Attempt, r.Sequence = offset+int64(i), 0, producerName, attempt, sequence+int64(i)
 		}
 		records, offset, next[producer] = records[count:], offset+count, sequence+count
 	}
