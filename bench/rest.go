@@ -44,7 +44,7 @@ func catchup(name string, data dataset, records, batch int, targets ...target) w
 		}
 		return errors.Join(err, check(s, bodies, 1, func(int) (int, int) { return 0, records }))
 	}
-	return workload{name: name, entrants: slices.Insert(entrants(peers...), 1, entrant{System: reusing}), prepare: prepare, run: run, targets: targets}
+	return workload{name: name, entrants: slices.Insert(entrants(peers...), 1, entrant{System: keeping}), prepare: prepare, run: run, targets: targets}
 }
 
 // touch reads one byte in each cache line of a body.

@@ -29,7 +29,7 @@ const diskLimit = "fdatasync"
 var (
 	peers   = []string{ours, "pebble", "tidwall", "redis", "jetstream"}
 	systems = map[string]func(*trial) (system, error){
-		ours: openStreambed, reusing: openStreambed, diskLimit: openBareFile, "pebble": openPebble, "tidwall": openTidwall,
+		ours: openStreambed, keeping: openStreambed, diskLimit: openBareFile, "pebble": openPebble, "tidwall": openTidwall,
 		"redis": openRedis, redisAuto: openRedis, "jetstream": openJetStream,
 	}
 )

@@ -8,15 +8,15 @@ import (
 	"github.com/streambed/streambed/engine"
 )
 
-// reusing is Streambed with a reader that borrows each page, as the readers of Pebble and tidwall/wal borrow theirs.
-const reusing = ours + "-reuse"
+// keeping is Streambed with a reader that may keep each page. Otherwise it borrows them, as the readers of Pebble and tidwall/wal do.
+const keeping = ours + "-keep"
 
 type streambedSystem struct {
 	ctx   context.Context
 	store streambed.Store
 	// policy is that of new streams.
 	policy streambed.Policy
-	reuse  bool
+	keep   bool
 }
 
 func (t *trial) openStore() (*engine.Store, error) {
@@ -29,7 +29,7 @@ func (t *trial) openStore() (*engine.Store, error) {
 
 func openStreambed(t *trial) (system, error) {
 	store, err := t.openStore()
-	return &streambedSystem{ctx: t.ctx, store: store, reuse: t.System == reusing}, err
+	return &streambedSystem{ctx: t.ctx, store: store, keep: t.System == keeping}, err
 }
 
 func streamName(stream int) streambed.Name {
@@ -78,7 +78,7 @@ func (s *streambedSystem) pages(stream int, visit func([]byte), goOn func(*strea
 	if err != nil {
 		return err
 	}
-	for page, err := range s.store.Follow(s.ctx, streambed.ReadRequest{Stream: info.ID, Reuse: s.reuse}) {
+	for page, err := range s.store.Follow(s.ctx, streambed.ReadRequest{Stream: info.ID, Reuse: !s.keep}) {
 		for i := range page.Records {
 			visit(page.Records[i].Body)
 		}

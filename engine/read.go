@@ -34,7 +34,7 @@ func (s *Store) look(ctx context.Context, st *stream, snapshot *index.Snapshot, 
 			return nil, err
 		}
 		base := snapshot.Base
-		err = f(view{s.db, st.id}, snapshot)
+		err = f(readerView{st}, snapshot)
 		if !isCorrupt(err) {
 			return moved, err
 		}

@@ -74,7 +74,7 @@ func Open(dir string, options Options) (*Store, error) {
 	s.awake, s.stopAwake = context.WithCancelCause(context.Background())
 	s.healthy, s.stopHealthy = context.WithCancelCause(context.Background())
 	s.serving, s.stopServing = context.WithCancelCause(s.healthy)
-	s.closeOnce = sync.OnceValue(s.close)
+	s.closeOnce, s.streams.store = sync.OnceValue(s.close), s
 	for i := range s.names {
 		s.names[i] = newLock()
 	}

@@ -17,7 +17,8 @@ const maxIdleStreams = 16 << 10
 // A stream is one stream in memory. Its two halves have a lock each, so that
 // readers and the committer never wait for a writer.
 type stream struct {
-	id streambed.StreamID
+	store *Store
+	id    streambed.StreamID
 	// refs counts the calls and unsynced writes that keep the stream in memory.
 	refs atomic.Int32
 	// loaded is set once the stream has been read from disk, or created.
@@ -40,8 +41,9 @@ type stream struct {
 }
 
 type streamCache struct {
-	mu   sync.Mutex
-	byID map[streambed.StreamID]*stream
+	store *Store
+	mu    sync.Mutex
+	byID  map[streambed.StreamID]*stream
 	// evictAt is the size at which to look for idle streams.
 	evictAt int
 }
@@ -55,7 +57,7 @@ func (c *streamCache) get(id streambed.StreamID) *stream {
 		if len(c.byID) >= c.evictAt {
 			c.evict()
 		}
-		st = &stream{id: id, writer: newLock()}
+		st = &stream{store: c.store, id: id, writer: newLock()}
 		c.byID[id] = st
 	}
 	st.refs.Add(1)

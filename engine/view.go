@@ -54,6 +54,29 @@ func (v view) Scan(lo, hi []byte, order index.Order, visit func(key, value []byt
 	return nil
 }
 
+// A readerView is a view that can be read in the background too. It is one pointer, so that passing it allocates nothing.
+type readerView struct{ stream *stream }
+
+func (v readerView) view() view                     { return view{v.stream.store.db, v.stream.id} }
+func (v readerView) Get(key []byte) ([]byte, error) { return v.view().Get(key) }
+
+func (v readerView) Scan(lo, hi []byte, order index.Order, visit func(key, value []byte) (bool, error)) error {
+	return v.view().Scan(lo, hi, order, visit)
+}
+
+// Fork is called inside the gate, where waiting to enter it again could deadlock with Close.
+func (v readerView) Fork(read func(index.View)) bool {
+	s := v.stream.store
+	if !s.gate.TryRLock() {
+		return false
+	}
+	go func() {
+		defer s.leave()
+		read(v.view())
+	}()
+	return true
+}
+
 func isCorrupt(err error) bool {
 	_, corrupt := errors.AsType[*streambed.CorruptError](err)
 	return corrupt

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/streambed/streambed"
@@ -8,127 +9,134 @@ import (
 )
 
 const (
-	// A block is full at either of these, so that it stays in a core's cache while it is decoded.
-	blockBytes, blockRecords = 256 << 10, 2048
-	// maxBlocks bounds what a reader holds, with backlogBytes for blocks of large records.
-	maxBlocks    = 6
-	backlogBytes = 2 << 20
+	// One scan takes segments until either of these. The bytes are as stored.
+	haulBytes, haulSegments = 256 << 10, 512
+	// They are decoded until either of these, so that a page is still in the core's cache when it is read.
+	blockBytes, blockRecords = 128 << 10, 1024
 )
 
-// A block is consecutive segments, which a goroutine of its own decodes.
-type block struct {
-	// from and to bound the offsets that are wanted and durable.
-	from, to     int64
-	segments     []segment.Segment
-	stored       []byte
-	payloadBytes int
-
-	decoded sync.WaitGroup
-	payload []byte
-	// records is empty if a segment does not decode.
-	records []streambed.Record
+// A Forker is a [View] that can also be read in the background, which overlaps a reader's I/O with its work.
+type Forker interface {
+	// Fork runs read on another goroutine, unless it returns false. It does not wait.
+	Fork(read func(View)) bool
 }
 
-func (b *block) decode() {
-	records, payload := b.records[:0], b.payload[:0]
-	if count := int(b.segments[len(b.segments)-1].End - b.segments[0].First); cap(records) < count {
-		records = make([]streambed.Record, 0, count)
+// A haul is the segments of one scan, still encoded.
+type haul struct {
+	fetched  sync.WaitGroup
+	segments []segment.Segment
+	stored   []byte
+	// end was the stream's. A segment can go past it, with records that may not be durable.
+	end int64
+}
+
+func (b *haul) fetch(view View, h *Head, offset int64) {
+	b.segments, b.stored, b.end = b.segments[:0], b.stored[:0], h.End
+	_ = h.cover(view, offset, Ascending, func(seg *segment.Segment) (bool, error) {
+		b.segments = append(b.segments, *seg)
+		b.stored = b.segments[len(b.segments)-1].MoveTo(b.stored)
+		return len(b.stored) < haulBytes && len(b.segments) < haulSegments, nil
+	})
+}
+
+// has reports whether the i-th segment holds an offset.
+func (b *haul) has(i int, offset int64) bool {
+	return i < len(b.segments) && b.segments[i].First <= offset && offset < min(b.segments[i].End, b.end)
+}
+
+// A backlog is what a reader that is catching up has fetched and not yet taken.
+// Records never change, so it cannot go stale. It reports no error: with nothing to
+// give, it leaves the page to [pager.load], which does.
+//
+// Decoding ahead on other cores was rejected: moving the records between caches cost what it saved.
+type backlog struct {
+	current, ahead *haul
+	// next is the first of current's segments that is yet to be decoded.
+	next    int
+	records []streambed.Record
+	payload []byte
+	// notice is the offset of the next notice, if the reader is short of it.
+	notice int64
+}
+
+// from returns some of the records from an offset on, or none. With reuse they may overwrite the last.
+func (l *backlog) from(view View, h *Head, offset int64, reuse bool) []streambed.Record {
+	if records := l.decoded(offset); len(records) > 0 {
+		return records
 	}
-	if cap(payload) < b.payloadBytes+segment.Slack {
-		payload = make([]byte, 0, b.payloadBytes+segment.Slack)
+	if !l.current.has(l.next, offset) {
+		l.fetch(view, *h, offset)
 	}
-	for i := range b.segments {
-		var err error
-		if records, payload, err = b.segments[i].DecodeInto(records, payload); err != nil {
-			records = nil
+	if !reuse {
+		l.records, l.payload = nil, nil
+	}
+	l.decode()
+	return l.decoded(offset)
+}
+
+func (l *backlog) decoded(offset int64) []streambed.Record {
+	if len(l.records) == 0 || offset < l.records[0].Offset {
+		return nil
+	}
+	return within(l.records, offset, l.current.end)
+}
+
+func (l *backlog) fetch(view View, h Head, offset int64) {
+	l.ahead.fetched.Wait()
+	l.current, l.ahead, l.next = l.ahead, l.current, 0
+	if !l.current.has(0, offset) {
+		l.current.fetch(view, &h, offset)
+	}
+	forker, ok := view.(Forker)
+	if ahead, got := l.ahead, l.current.segments; ok && len(got) > 0 && got[len(got)-1].End < h.End {
+		ahead.fetched.Add(1)
+		if !forker.Fork(func(view View) {
+			defer ahead.fetched.Done()
+			ahead.fetch(view, &h, got[len(got)-1].End)
+		}) {
+			ahead.fetched.Done()
+		}
+	}
+}
+
+func (l *backlog) decode() {
+	segments, count, size := l.current.segments[l.next:], 0, 0
+	for i := range segments {
+		if count >= blockRecords || size >= blockBytes {
+			segments = segments[:i]
 			break
 		}
+		count, size = count+int(segments[i].End-segments[i].First), size+segments[i].PayloadBytes
 	}
-	b.records, b.payload = records, payload
-}
-
-// A backlog reads ahead of a reader that is catching up, so that decoding runs on several
-// cores and beside the reader's own work. Records never change, so what it holds cannot go stale.
-// It reports no error: with nothing to give, it leaves the page to [pager.load], which does.
-type backlog struct {
-	blocks, spare []*block
-	// reuse says that the reader is done with a page when it asks for the next.
-	reuse bool
-}
-
-// from returns some of the records from an offset on, or none.
-func (l *backlog) from(view View, h *Head, offset int64) []streambed.Record {
-	for len(l.blocks) > 0 && (offset < l.blocks[0].from || offset >= l.blocks[0].to) {
-		b := l.blocks[0]
-		if b.decoded.Wait(); !l.reuse {
-			b.records, b.payload = nil, nil
+	l.records, l.payload = slices.Grow(l.records[:0], count), slices.Grow(l.payload[:0], size+segment.Slack)
+	for i := range segments {
+		var err error
+		if l.records, l.payload, err = segments[i].DecodeInto(l.records, l.payload); err != nil {
+			return
 		}
-		l.blocks, l.spare = append(l.blocks[:0], l.blocks[1:]...), append(l.spare, b)
+		l.next++
 	}
-	if len(l.blocks) <= maxBlocks/2 {
-		l.fill(view, h, offset)
-	}
-	if len(l.blocks) == 0 {
-		return nil
-	}
-	b := l.blocks[0]
-	if b.decoded.Wait(); len(b.records) == 0 {
-		return nil
-	}
-	return within(b.records, offset, b.to)
-}
-
-// fill starts as many blocks as there is room for, in one scan.
-func (l *backlog) fill(view View, h *Head, next int64) {
-	held := 0
-	for _, b := range l.blocks {
-		next, held = b.to, held+b.payloadBytes
-	}
-	if held >= backlogBytes {
-		return
-	}
-	var b *block
-	start := func() {
-		l.blocks, held = append(l.blocks, b), held+b.payloadBytes
-		b.decoded.Go(b.decode)
-		b = nil
-	}
-	_ = h.cover(view, next, Ascending, func(seg *segment.Segment) (bool, error) {
-		if b == nil {
-			b = l.newBlock(next)
-		}
-		next = min(seg.End, h.End)
-		b.segments, b.to, b.payloadBytes = append(b.segments, *seg), next, b.payloadBytes+seg.PayloadBytes
-		b.stored = b.segments[len(b.segments)-1].MoveTo(b.stored)
-		if b.payloadBytes >= blockBytes || b.to-b.from >= blockRecords {
-			start()
-		}
-		return len(l.blocks) < maxBlocks && held < backlogBytes, nil
-	})
-	if b != nil {
-		start()
-	}
-}
-
-func (l *backlog) newBlock(from int64) *block {
-	if len(l.spare) == 0 {
-		return &block{from: from}
-	}
-	b := l.spare[len(l.spare)-1]
-	l.spare = l.spare[:len(l.spare)-1]
-	b.from, b.segments, b.stored, b.payloadBytes = from, b.segments[:0], b.stored[:0], 0
-	return b
 }
 
 // catchUp fills the page from the backlog, up to the next notice. It reports whether it found anything.
 func (p *pager) catchUp(view View, h *Head) bool {
-	notices, err := h.notices(view, p.next, 1)
-	if err != nil || (len(notices) > 0 && notices[0].Offset == p.next.Offset) {
-		return false
+	if p.backlog == nil {
+		p.backlog = &backlog{current: new(haul), ahead: new(haul)}
 	}
-	records := p.backlog.from(view, h, p.next.Offset)
-	if len(records) > 0 && len(notices) > 0 {
-		records = within(records, 0, notices[0].Offset)
+	l, until := p.backlog, h.End
+	if p.next.Compare(h.Noticed) < 0 {
+		if p.next.Offset >= l.notice {
+			notices, err := h.notices(view, p.next, 1)
+			if err != nil || len(notices) == 0 || notices[0].Offset == p.next.Offset {
+				return false
+			}
+			l.notice = notices[0].Offset
+		}
+		until = l.notice
+	}
+	records := l.from(view, h, p.next.Offset, p.reuse)
+	if len(records) > 0 {
+		records = within(records, 0, until)
 	}
 	p.share(records, h.ID)
 	return len(records) > 0

@@ -34,9 +34,24 @@ func (p *pager) admit(r *streambed.Record) bool {
 	return !p.full
 }
 
+// admitAll is a quick admit of all the records into an empty page, or of none.
+func (p *pager) admitAll(records []streambed.Record) bool {
+	if len(records) > p.limit {
+		return false
+	}
+	size := 0
+	for i := range records {
+		size += len(records[i].Body) + len(records[i].Metadata)
+	}
+	return size <= streambed.MaxPageBytes
+}
+
 // share fills an empty page from records in memory, without copying if nothing is left out.
 func (p *pager) share(records []streambed.Record, id streambed.StreamID) {
 	passed := 0
+	if p.topics == nil && p.admitAll(records) {
+		passed = len(records)
+	}
 	for passed < len(records) && p.topics.passes(&records[passed]) && p.admit(&records[passed]) {
 		passed++
 	}

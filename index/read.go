@@ -36,19 +36,19 @@ func (f filter) skips(s *segment.Segment) bool   { return f != nil && !s.HasAny(
 
 // A Reader pages through one stream.
 type Reader struct {
-	start        streambed.Start
-	topics       filter
-	limit        int
-	pinned, skip bool
+	start               streambed.Start
+	topics              filter
+	limit               int
+	pinned, skip, reuse bool
 	// behind says that the last page was short of the end.
 	behind  bool
-	backlog backlog
+	backlog *backlog
 }
 
 // NewReader returns a reader for a request that has passed its Validate.
 func NewReader(req *streambed.ReadRequest) *Reader {
 	limit := min(cmp.Or(req.Limit, streambed.MaxPageRecords), streambed.MaxPageRecords)
-	return &Reader{start: req.Start, topics: newFilter(req.Topics), limit: limit, pinned: req.Pinned, skip: req.Start.Skip, backlog: backlog{reuse: req.Reuse}}
+	return &Reader{start: req.Start, topics: newFilter(req.Topics), limit: limit, pinned: req.Pinned, skip: req.Start.Skip, reuse: req.Reuse}
 }
 
 // Next returns the next page. After an error the reader has not moved.
@@ -76,7 +76,7 @@ func (r *Reader) Next(view View, s *Snapshot) (streambed.Page, error) {
 	r.start = streambed.After(p.next)
 	page := streambed.Page{Records: slices.Clip(p.records), Next: p.next, Base: s.Base, End: s.End, More: p.next.Compare(s.Latest()) < 0}
 	if r.behind = page.More; !page.More {
-		page.Closed, r.backlog = s.Closed, backlog{reuse: r.backlog.reuse}
+		page.Closed, r.backlog = s.Closed, nil
 	}
 	return page, nil
 }
