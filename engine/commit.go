@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -126,7 +127,12 @@ func (c *committer) wait(ctx context.Context, g *group) error {
 func (c *committer) loop() {
 	defer close(c.stopped)
 	var spare []update
+	var crowd bool
 	for range c.wake {
+		// Otherwise the first of a crowd to come back from a sync would start the next alone.
+		if crowd {
+			runtime.Gosched()
+		}
 		c.mu.Lock()
 		g := c.open
 		c.open, c.spare = nil, spare
@@ -140,6 +146,7 @@ func (c *committer) loop() {
 		for i := range g.updates {
 			c.store.show(&g.updates[i])
 		}
+		crowd = len(g.updates) > 1
 		clear(g.updates)
 		spare, g.updates, g.batch = g.updates[:0], nil, nil
 		close(g.done)
