@@ -22,6 +22,11 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		MemTableSize:       uint64(s.budget.memTable),
 		// A range deletion frees nothing until it is flushed.
 		FlushDelayDeleteRange: 30 * time.Second,
+		// Every flush overlaps the streams in use, so fewer and larger compactions rewrite much less.
+		L0CompactionThreshold: 8,
+		LBaseMaxBytes:         8 * s.budget.memTable,
+		TargetFileSizes:       [7]int64{s.budget.memTable / 8},
+		BytesPerSync:          4 << 20,
 		// Out of reach: see stall.
 		L0StopWritesThreshold: 1000,
 		Logger:                pebbleLogger{s},

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"sync/atomic"
 
 	commonpb "go.temporal.io/api/common/v1"
@@ -22,7 +21,9 @@ type codec struct {
 	// outage, in a workflow, is given a failure of the codec, which a replay may not meet again.
 	outage func(error) error
 	// last spares packing the same metadata for every record.
-	last atomic.Pointer[packedMetadata]
+	last atomic.Pointer[streambed.Metadata]
+	// lent spares unpacking it. A decode takes it, and puts it back if the converter has not changed it.
+	lent atomic.Pointer[packedMetadata]
 }
 
 type packedMetadata struct {
@@ -77,12 +78,11 @@ func (c *codec) encode(topic string, value any) (streambed.Entry, error) {
 		return streambed.Entry{}, fmt.Errorf("streambed: encoding a %T for topic %q: %w", value, topic, err)
 	}
 	last := c.last.Load()
-	if last == nil || !maps.EqualFunc(last.pairs, payload.GetMetadata(), bytes.Equal) {
-		packed := streambed.NewMetadata(payload.GetMetadata())
-		last = &packedMetadata{pairs: unpack(packed), packed: packed}
+	if last == nil || !packs(*last, payload.GetMetadata()) {
+		last = new(streambed.NewMetadata(payload.GetMetadata()))
 		c.last.Store(last)
 	}
-	return streambed.Entry{Topic: topic, Metadata: last.packed, Body: payload.GetData()}, nil
+	return streambed.Entry{Topic: topic, Metadata: *last, Body: payload.GetData()}, nil
 }
 
 // isBadValue tells an error that will come again on every replay from one, such as a codec's, that may not.
@@ -100,7 +100,28 @@ func unpack(metadata streambed.Metadata) map[string][]byte {
 
 // decode copies the body, which other readers share and a converter may hand to the user.
 func (c *codec) decode(entry *streambed.Entry, into any) error {
-	return c.converter.FromPayload(&commonpb.Payload{Metadata: unpack(entry.Metadata), Data: bytes.Clone(entry.Body)}, into)
+	metadata := c.lent.Swap(nil)
+	if metadata == nil || metadata.packed != entry.Metadata {
+		metadata = &packedMetadata{unpack(entry.Metadata), entry.Metadata}
+	}
+	err := c.converter.FromPayload(&commonpb.Payload{Metadata: metadata.pairs, Data: bytes.Clone(entry.Body)}, into)
+	// A raw value is the payload itself, metadata and all.
+	if _, raw := into.(*converter.RawValue); !raw && packs(metadata.packed, metadata.pairs) {
+		c.lent.Store(metadata)
+	}
+	return err
+}
+
+// packs reports whether packed holds just these pairs.
+func packs(packed streambed.Metadata, pairs map[string][]byte) bool {
+	count := 0
+	for key, value := range packed.All() {
+		if kept, ok := pairs[key]; !ok || string(kept) != value {
+			return false
+		}
+		count++
+	}
+	return count == len(pairs)
 }
 
 // plain returns an entry's payload as it was before the codec.

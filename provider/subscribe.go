@@ -47,7 +47,9 @@ type reading struct {
 
 func read[T any](ctx context.Context, stream Stream, start streambed.Start, topics []string, use use) iter.Seq2[Record[T], error] {
 	return func(yield func(Record[T], error) bool) {
-		r := reading{req: streambed.ReadRequest{Start: start, Topics: topics}, to: math.MaxInt64}
+		// A value that is decoded on demand keeps its body.
+		_, lazy := any(new(T)).(*converter.EncodedValue)
+		r := reading{req: streambed.ReadRequest{Start: start, Topics: topics, Reuse: !lazy}, to: math.MaxInt64}
 		var o *opened
 		err := r.req.Validate()
 		if err == nil {
