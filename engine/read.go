@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -23,20 +24,19 @@ func (s *Store) read(ctx context.Context, id streambed.StreamID, f readFunc) err
 		return err
 	}
 	defer st.release()
-	_, err = s.look(ctx, st, new(index.Snapshot), false, f)
+	_, err = s.look(ctx, st, f)
 	return err
 }
 
-// look runs f on the stream's snapshot, inside the gate.
-func (s *Store) look(ctx context.Context, st *stream, snapshot *index.Snapshot, wait bool, f readFunc) (moved <-chan struct{}, err error) {
+// look runs f on the stream's snapshot, inside the gate. It returns a channel that is closed when that is out of date.
+func (s *Store) look(ctx context.Context, st *stream, f readFunc) (moved <-chan struct{}, _ error) {
 	for {
-		if moved, err = st.snapshot(snapshot, wait); err != nil {
+		v, err := st.version()
+		if err != nil {
 			return nil, err
 		}
-		base := snapshot.Base
-		err = f(readerView{st}, snapshot)
-		if !isCorrupt(err) {
-			return moved, err
+		if err = f(readerView{st}, &v.Snapshot); err == nil || !isCorrupt(err) {
+			return v.moved, err
 		}
 		// Records can be missing because a reclaim or a delete overtook the snapshot.
 		// Once the writes so far are visible, the next snapshot tells.
@@ -44,7 +44,7 @@ func (s *Store) look(ctx context.Context, st *stream, snapshot *index.Snapshot, 
 		if waitErr = errors.Join(waitErr, s.commits.wait(ctx, g)); waitErr != nil {
 			return nil, waitErr
 		}
-		if _, gone := st.snapshot(snapshot, false); gone == nil && snapshot.Base == base {
+		if now, gone := st.version(); gone == nil && now.Base == v.Base {
 			return nil, err
 		}
 	}
@@ -63,17 +63,18 @@ func (s *Store) watch(ctx context.Context, id streambed.StreamID, f readFunc, ne
 	}
 	defer st.release()
 	defer s.follow(st)()
-	snapshot := new(index.Snapshot)
+	// A crowd of followers would queue for the locks of channels that they all wait on.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.serving, cancel)()
 	for {
 		if err := s.enter(ctx); err != nil {
 			return err
 		}
-		moved, err := s.look(ctx, st, snapshot, true, f)
+		moved, err := s.look(ctx, st, f)
 		s.leave()
-		// A follower that stalls must not hold on to a tail that the stream has let go.
-		snapshot.Tail = nil
 		if err != nil {
-			return err
+			return cmp.Or(context.Cause(s.serving), err)
 		}
 		if goOn, again := next(); !goOn {
 			return nil
@@ -81,7 +82,6 @@ func (s *Store) watch(ctx context.Context, id streambed.StreamID, f readFunc, ne
 			select {
 			case <-moved:
 			case <-ctx.Done():
-			case <-s.serving.Done():
 			}
 		}
 	}

@@ -35,9 +35,16 @@ type stream struct {
 	exists    bool
 	visible   index.Snapshot
 	tailBytes int
-	// moved, if anyone waits, is closed when visible changes.
-	moved     chan struct{}
+	// shared is a copy of visible, made when a reader first asks for it.
+	shared    atomic.Pointer[version]
 	followers atomic.Int32
+}
+
+// A version is a stream as it stood. All its readers share it, with no lock.
+type version struct {
+	index.Snapshot
+	// moved is closed when there is a newer one.
+	moved chan struct{}
 }
 
 type streamCache struct {
@@ -122,18 +129,20 @@ func (s *Store) load(ctx context.Context, st *stream) error {
 	return nil
 }
 
-// snapshot returns what readers may see. With wait, moved is closed when that next changes.
-func (st *stream) snapshot(into *index.Snapshot, wait bool) (moved <-chan struct{}, err error) {
+// version returns what readers may see.
+func (st *stream) version() (*version, error) {
+	if v := st.shared.Load(); v != nil {
+		return v, nil
+	}
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	if !st.exists {
 		return nil, index.NotFound(st.id)
 	}
-	if wait && st.moved == nil {
-		st.moved = make(chan struct{})
+	if st.shared.Load() == nil {
+		st.shared.Store(&version{st.visible, make(chan struct{})})
 	}
-	*into = st.visible
-	return st.moved, nil
+	return st.shared.Load(), nil
 }
 
 // show moves the watermark over a write that is now durable, and wakes the followers.
@@ -144,10 +153,10 @@ func (s *Store) show(u *update) {
 		s.extendTail(st, u.records)
 	}
 	st.exists, st.visible.Head = !u.deleted, u.head
-	if st.moved != nil {
-		close(st.moved)
-		st.moved = nil
-	}
+	old := st.shared.Swap(nil)
 	st.mu.Unlock()
+	if old != nil {
+		close(old.moved)
+	}
 	st.release()
 }

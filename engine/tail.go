@@ -81,6 +81,10 @@ func (s *Store) follow(st *stream) (stop func()) {
 		defer st.mu.Unlock()
 		if st.followers.Add(-1) == 0 {
 			s.extendTail(st, nil)
+			// It holds the tail too. A follower that has just come may be waiting on it.
+			if old := st.shared.Swap(nil); old != nil {
+				close(old.moved)
+			}
 		}
 	}
 }

@@ -78,7 +78,7 @@ func FuzzSegment(f *testing.F) {
 		require.LessOrEqual(t, seg.PayloadBytes, 8<<20)
 		require.Len(t, records, int(seg.End-seg.First))
 		require.Equal(t, seg.BodyBytes, int(segment.Sum{}.Add(records).Bytes))
-		require.True(t, seg.HasAny(map[string]bool{records[len(records)-1].Topic: true}))
+		require.True(t, seg.HasAny([]string{records[len(records)-1].Topic}))
 
 		records = records[:segment.Fit(records)]
 		again, err := segment.Open(decodeStream, segment.Append(nil, decodeStream, seg.Before, records, segment.Fast))

@@ -27,7 +27,7 @@ func (s *Stream) Append(tx *Tx, req *streambed.AppendRequest) (streambed.Cursor,
 	}
 	repeats := min(next-req.Sequence, int64(len(req.Entries)))
 	if repeats > 0 {
-		end, err := s.Head.compareRepeats(tx.View, p, req, req.Entries[:repeats])
+		end, err := s.Head.compareRepeats(tx.View, p, *req, req.Entries[:repeats])
 		if err != nil {
 			return streambed.Cursor{}, err
 		}

@@ -102,7 +102,7 @@ func (s *Stream) wrote(p *producer, records []streambed.Record, bodyBytes int) {
 
 // compareRepeats checks entries, which start at req.Sequence, against the records
 // that have their sequences, and returns the offset after the last.
-func (h *Head) compareRepeats(view View, p *producer, req *streambed.AppendRequest, entries []streambed.Entry) (int64, error) {
+func (h *Head) compareRepeats(view View, p *producer, req streambed.AppendRequest, entries []streambed.Entry) (int64, error) {
 	last := req.Sequence + int64(len(entries)) - 1
 	var records []streambed.Record
 	// Below this a segment can hold the same sequences, from before the producer was forgotten.

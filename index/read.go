@@ -17,22 +17,23 @@ type Snapshot struct {
 	Tail []streambed.Record
 }
 
-// A filter is a set of topics. Nil passes all.
-type filter map[string]bool
+// A filter is a sorted set of topics. Nil passes all. Most have one, which a map would be slower to find.
+type filter []string
 
-func newFilter(topics []string) filter {
-	if len(topics) == 0 {
-		return nil
+func newFilter(topics []string) filter { return slices.Sorted(slices.Values(topics)) }
+
+func (f filter) has(topic string) bool {
+	if len(f) == 1 {
+		return f[0] == topic
 	}
-	f := make(filter, len(topics))
-	for _, topic := range topics {
-		f[topic] = true
-	}
-	return f
+	_, found := slices.BinarySearch(f, topic)
+	return found
 }
 
-func (f filter) passes(r *streambed.Record) bool { return f == nil || f[r.Topic] || r.Kind.IsNotice() }
-func (f filter) skips(s *segment.Segment) bool   { return f != nil && !s.HasAny(f) }
+func (f filter) passes(r *streambed.Record) bool {
+	return f == nil || f.has(r.Topic) || r.Kind.IsNotice()
+}
+func (f filter) skips(s *segment.Segment) bool { return f != nil && !s.HasAny(f) }
 
 // A Reader pages through one stream.
 type Reader struct {
@@ -43,6 +44,8 @@ type Reader struct {
 	// behind says that the last page was short of the end.
 	behind  bool
 	backlog *backlog
+	// pager is here only so that a page costs no allocation.
+	pager pager
 }
 
 // NewReader returns a reader for a request that has passed its Validate.
@@ -60,7 +63,9 @@ func (r *Reader) Next(view View, s *Snapshot) (streambed.Page, error) {
 	if r.pinned {
 		place.Base = 0
 	}
-	p := pager{Reader: r, next: place.From}
+	p := &r.pager
+	*p = pager{Reader: r, next: place.From}
+	defer func() { p.records = nil }()
 	if err := place.Err(s.ID); r.skip && errors.As(err, new(*streambed.TruncatedError)) {
 		gap := streambed.Record{Entry: streambed.Entry{Kind: streambed.Gap}, From: place.From.Offset, Offset: s.Base}
 		p.records, p.next = []streambed.Record{gap}, gap.Cursor(s.ID)
@@ -125,7 +130,7 @@ func (h *Head) last(view View, n int64, topics filter, more []streambed.Entry) (
 		return h.at(max(offset-n, h.Base)), nil
 	}
 	for i := len(more) - 1; i >= 0; i-- {
-		if topics[more[i].Topic] {
+		if topics.has(more[i].Topic) {
 			if n--; n == 0 {
 				return h.at(h.End + int64(i)), nil
 			}
@@ -141,7 +146,7 @@ func (h *Head) last(view View, n int64, topics filter, more []streambed.Entry) (
 			return false, err
 		}
 		for _, r := range slices.Backward(within(records, h.Base, h.End)) {
-			if topics[r.Topic] {
+			if topics.has(r.Topic) {
 				if n--; n == 0 {
 					offset = r.Offset
 					return false, nil

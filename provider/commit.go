@@ -118,10 +118,19 @@ func (c *commit) complete(ctx context.Context, s server, req *completion, send f
 	case resp.GetResetHistoryEventId() == 0 && c.home != "":
 		p.chains.Add(c.task.Run, chain{First: c.name.Run, Home: c.home, Worked: true})
 	}
-	if staged && !c.promote(s) {
-		c.abandon(p)
+	if !staged {
+		p.commits.remove(c)
+		return nil
 	}
-	p.commits.remove(c)
+	// The run's next task need not wait for this. Whoever must see the records waits for the commit to leave the table.
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.spawnLocked(func() {
+		if !c.promote(s) {
+			c.abandon(p)
+		}
+		p.commits.remove(c)
+	})
 	return nil
 }
 
@@ -141,7 +150,7 @@ func onlyRejects(req *completion) bool {
 // promote reports whether the accepted task's stage is now promoted.
 func (c *commit) promote(s server) bool {
 	p, began := s.p, time.Now()
-	ctx, cancel := context.WithTimeout(p.ctx, promoteTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(p.ctx), promoteTimeout)
 	defer cancel()
 	_, err := p.store.Promote(ctx, c.stream, c.task)
 	if errors.Is(err, streambed.ErrEarlierStage) {

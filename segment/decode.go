@@ -59,11 +59,11 @@ func Open(stream streambed.StreamID, data []byte) (Segment, error) {
 	return s, nil
 }
 
-// HasAny reports whether some record has one of the topics.
-func (s *Segment) HasAny(topics map[string]bool) bool {
+// HasAny reports whether some record has one of the topics, which are sorted.
+func (s *Segment) HasAny(topics []string) bool {
 	in := reader{data: s.topics}
 	for range in.number(MaxRecords) {
-		if topics[string(in.field())] {
+		if _, found := slices.BinarySearch(topics, string(in.field())); found {
 			return true
 		}
 	}

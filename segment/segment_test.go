@@ -62,7 +62,7 @@ func TestRoundTrip(t *testing.T) {
 		require.Equal(t, []any{records[0].Offset, last.Offset + 1, Sum{Digest: seed, Bytes: int64(seed) + 1}, last.Time}, []any{seg.First, seg.End, seg.Before, seg.Newest})
 		for _, topic := range []string{"topic0", "topic3", "absent"} {
 			has := slices.ContainsFunc(records, func(r streambed.Record) bool { return r.Topic == topic })
-			require.Equal(t, has, seg.HasAny(map[string]bool{topic: true}))
+			require.Equal(t, has, seg.HasAny([]string{topic}))
 		}
 		decoded, err := seg.Decode([]streambed.Record{last})
 		require.NoError(t, err, "seed %d", seed)
