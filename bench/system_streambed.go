@@ -60,12 +60,12 @@ func (s *streambedSystem) sender(stream int) (send func([]byte) error, flush fun
 }
 
 func (s *streambedSystem) read(stream int, visit func([]byte)) error {
-	return s.pages(stream, visit, func(page *streambed.Page) bool { return page.More })
+	return s.pages(stream, visit, func(page streambed.Page) bool { return page.More })
 }
 
 func (s *streambedSystem) follow(stream int, ready func(), visit func([]byte) bool) error {
 	more := true
-	return s.pages(stream, func(body []byte) { more = visit(body) }, func(page *streambed.Page) bool {
+	return s.pages(stream, func(body []byte) { more = visit(body) }, func(page streambed.Page) bool {
 		if page.Next.Offset == 0 {
 			ready()
 		}
@@ -73,7 +73,7 @@ func (s *streambedSystem) follow(stream int, ready func(), visit func([]byte) bo
 	})
 }
 
-func (s *streambedSystem) pages(stream int, visit func([]byte), goOn func(*streambed.Page) bool) error {
+func (s *streambedSystem) pages(stream int, visit func([]byte), goOn func(streambed.Page) bool) error {
 	info, err := s.store.Lookup(s.ctx, streamName(stream))
 	if err != nil {
 		return err
@@ -82,7 +82,7 @@ func (s *streambedSystem) pages(stream int, visit func([]byte), goOn func(*strea
 		for i := range page.Records {
 			visit(page.Records[i].Body)
 		}
-		if err != nil || !goOn(&page) {
+		if err != nil || !goOn(page) {
 			return err
 		}
 	}
