@@ -91,7 +91,7 @@ func (s *streambedSystem) pages(stream int, visit func([]byte), goOn func(stream
 
 func (s *streambedSystem) settle() error {
 	if embedded, ok := s.store.(*engine.Store); ok {
-		return embedded.Tidy(s.ctx)
+		return embedded.Compact(s.ctx)
 	}
 	return nil
 }

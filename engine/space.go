@@ -128,3 +128,12 @@ func (s *Store) giveBack(ctx context.Context) error {
 		return err
 	})
 }
+
+// Compact is [Store.Tidy], and then rewrites the store's files without what has been merged or
+// deleted. Programs need not call it: that space is bounded, and returns as more is written.
+func (s *Store) Compact(ctx context.Context) error {
+	if err := s.Tidy(ctx); err != nil {
+		return err
+	}
+	return s.lengthy(ctx, func(ctx context.Context) error { return s.db.Compact(ctx, []byte{0}, []byte{0xff}, false) })
+}

@@ -128,7 +128,7 @@ func (s *Store) tidyStream(ctx context.Context, id streambed.StreamID, now time.
 }
 
 // Tidy does now the merging, reclaiming, trimming and expiring that the background pass has
-// due. Programs need not call it; it is for measuring a store at rest, and for tests.
+// due. Programs need not call it; it is for tests.
 func (s *Store) Tidy(ctx context.Context) error {
 	// Twice, since what a policy hides in one pass is reclaimed in the next.
 	s.tidy(ctx, time.Now())

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -185,4 +186,17 @@ func TestDamageIsNeverServed(t *testing.T) {
 		require.True(t, corrupt.From <= 1 && corrupt.To > 1, corrupt)
 		r.ok(second(r.records(streambed.ReadRequest{Start: streambed.At(2)})))
 	}
+}
+
+func TestCompactGivesBackTheSpaceOfTruncatedRecords(t *testing.T) {
+	r := newRig(t, vfs.NewMem())
+	noise := make([]byte, 1<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // It cannot fail.
+	r.ok(r.put("p", 1, 0, string(noise), "kept"))
+	r.ok(r.Compact(t.Context()))
+	require.Greater(t, r.db.Metrics().Total().TablesSize, int64(len(noise)))
+	r.ok(r.Truncate(t.Context(), r.info().ID, 1))
+	r.ok(r.Compact(t.Context()))
+	require.Less(t, r.db.Metrics().Total().TablesSize, int64(len(noise)/100))
+	require.Equal(t, "kept", string(r.all()[0].Body))
 }

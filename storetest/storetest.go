@@ -50,6 +50,7 @@ func Run(t *testing.T, prepare func(t *testing.T) (open func() streambed.Store))
 		{"Notices", noticeChecks},
 		{"Read", readChecks},
 		{"Follow", followChecks},
+		{"CatchUp", catchUpChecks},
 		{"Lifecycle", lifecycleChecks},
 		{"Stages", stageChecks},
 		{"Wakes", wakeChecks},

@@ -87,6 +87,7 @@ func (t *tailer) run(ctx context.Context, store streambed.Store, info streambed.
 // pages prints up to the stream's close if it waits, and else up to where the stream ended when it began.
 func (t *tailer) pages(ctx context.Context, store streambed.Store, wait bool) (streambed.Outcome, error) {
 	end := int64(-1)
+	t.req.Reuse = true
 	for page, err := range store.Follow(ctx, t.req) {
 		if err != nil {
 			return "", err

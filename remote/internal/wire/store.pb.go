@@ -1838,6 +1838,7 @@ type ReadRequest struct {
 	Topics        []string               `protobuf:"bytes,3,rep,name=topics" json:"topics,omitempty"`
 	Limit         int64                  `protobuf:"varint,4,opt,name=limit" json:"limit,omitempty"`
 	Pinned        bool                   `protobuf:"varint,5,opt,name=pinned" json:"pinned,omitempty"`
+	Reuse         bool                   `protobuf:"varint,6,opt,name=reuse" json:"reuse,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1903,6 +1904,13 @@ func (x *ReadRequest) GetLimit() int64 {
 func (x *ReadRequest) GetPinned() bool {
 	if x != nil {
 		return x.Pinned
+	}
+	return false
+}
+
+func (x *ReadRequest) GetReuse() bool {
+	if x != nil {
+		return x.Reuse
 	}
 	return false
 }
@@ -5330,13 +5338,14 @@ const file_streambed_v1_store_proto_rawDesc = "" +
 	"\x06origin\x18\x01 \x01(\rR\x06origin\x12,\n" +
 	"\x06cursor\x18\x02 \x01(\v2\x14.streambed.v1.CursorR\x06cursor\x12\f\n" +
 	"\x01n\x18\x03 \x01(\x03R\x01n\x12\x12\n" +
-	"\x04skip\x18\x04 \x01(\bR\x04skip\"\x96\x01\n" +
+	"\x04skip\x18\x04 \x01(\bR\x04skip\"\xac\x01\n" +
 	"\vReadRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12)\n" +
 	"\x05start\x18\x02 \x01(\v2\x13.streambed.v1.StartR\x05start\x12\x16\n" +
 	"\x06topics\x18\x03 \x03(\tR\x06topics\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\x03R\x05limit\x12\x16\n" +
-	"\x06pinned\x18\x05 \x01(\bR\x06pinned\"\xb3\x01\n" +
+	"\x06pinned\x18\x05 \x01(\bR\x06pinned\x12\x14\n" +
+	"\x05reuse\x18\x06 \x01(\bR\x05reuse\"\xb3\x01\n" +
 	"\x04Page\x12/\n" +
 	"\arecords\x18\x01 \x01(\v2\x15.streambed.v1.RecordsR\arecords\x12(\n" +
 	"\x04next\x18\x02 \x01(\v2\x14.streambed.v1.CursorR\x04next\x12\x12\n" +

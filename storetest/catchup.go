@@ -1,0 +1,66 @@
+package storetest
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/streambed/streambed"
+)
+
+// backlog writes a few MiB in appends of every size, with notices between them.
+func (f *fixture) backlog() {
+	random := rand.New(rand.NewPCG(1, 2))
+	for attempt := range int64(4) {
+		var sequence int64
+		for _, count := range []int{1, 5000, 2, 3, 100, 1, 700, 40} {
+			list := make([]streambed.Entry, count)
+			for i := range list {
+				for range 1 + random.IntN(8) {
+					list[i].Body = fmt.Appendf(list[i].Body, "%x", random.Uint64())
+				}
+			}
+			f.ok(second(f.try("p", attempt+1, sequence, list...)))
+			sequence += int64(count)
+		}
+	}
+}
+
+var catchUpChecks = []check{
+	{"GivesWhatReadGives", func(t *testing.T, f *fixture) {
+		f.backlog()
+		f.ok(f.CloseStream(f.ctx, f.id, streambed.Completed))
+		want := f.records(streambed.ReadRequest{})
+		for _, req := range []streambed.ReadRequest{{}, {Reuse: true}, {Limit: 333}, {Limit: 333, Reuse: true}} {
+			var got []streambed.Record
+			req.Stream = f.id
+			for page, err := range f.Follow(f.ctx, req) {
+				f.ok(err)
+				for _, r := range page.Records {
+					if req.Reuse {
+						r.Body = bytes.Clone(r.Body)
+					}
+					got = append(got, r)
+				}
+			}
+			require.Equal(t, len(want), len(got), "%+v", req)
+			for i := range want {
+				require.Equal(t, want[i], got[i], "%+v", req)
+			}
+		}
+	}},
+	{"GoesOnToWhatWasWrittenMeanwhile", func(t *testing.T, f *fixture) {
+		f.backlog()
+		live := f.follow(f.ctx, streambed.ReadRequest{Limit: 1000})
+		for i := range int64(10) {
+			live.pull()
+			f.put("q", 1, i, "late")
+		}
+		f.ok(f.CloseStream(f.ctx, f.id, streambed.Completed))
+		live.rest()
+		require.Equal(t, words(f.records(streambed.ReadRequest{})), words(live.records))
+	}},
+}
