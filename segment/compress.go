@@ -64,21 +64,22 @@ func compress(scratch *[]byte, payload []byte, how Compression) ([]byte, Compres
 }
 
 // decompress appends the payload to dst, which has room for it.
-func decompress(dst, stored []byte, how Compression, size int) (out []byte, err error) {
+func decompress(dst, stored []byte, how Compression, size int) (_ []byte, err error) {
+	want := len(dst) + size
 	switch how {
 	case None:
-		out = append(dst, stored...)
+		dst = append(dst, stored...)
 	case Fast:
 		if n, _ := minlz.DecodedLen(stored); n == size {
-			out, err = minlz.AppendDecoded(dst, stored)
+			dst, err = minlz.AppendDecoded(dst, stored)
 		}
 	case Small:
-		out, err = zstdDecoder().DecodeAll(stored, dst)
+		dst, err = zstdDecoder().DecodeAll(stored, dst)
 	default:
 		err = fmt.Errorf("unknown compression %d", how)
 	}
-	if err == nil && len(out) != len(dst)+size {
+	if err == nil && len(dst) != want {
 		err = errors.New("payload has the wrong size")
 	}
-	return out, err
+	return dst, err
 }
