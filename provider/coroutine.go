@@ -38,3 +38,16 @@ func (c callingConverter) ToString(*commonpb.Payload) string {
 	c.f()
 	return ""
 }
+
+// letOthersRun yields without ending the task.
+func letOthersRun(ctx workflow.Context) {
+	// In a selector's callback the SDK still counts the coroutine as blocked, and
+	// would end the task at a yield. An Await that holds at once marks progress.
+	_ = workflow.Await(ctx, func() bool { return true })
+	asked := 0
+	// The one error is a cancelled ctx, which the caller meets next.
+	_ = workflow.Await(ctx, func() bool {
+		asked++
+		return asked > 1
+	})
+}

@@ -72,6 +72,9 @@ type outbox struct {
 	finished   map[string]bool
 	truncate   int64
 	policy     *streambed.Policy
+	imports    streambed.Range
+	// importer, during an import, is the one context that may publish.
+	importer workflow.Context
 
 	codec    *codec
 	codecCtx workflow.Context
@@ -86,6 +89,9 @@ func (o *outbox) encoder(ctx workflow.Context, r *run) *codec {
 }
 
 func (o *outbox) add(ctx workflow.Context, r *run, entry streambed.Entry) error {
+	if o.importer != nil && o.importer != ctx {
+		r.fail(errAheadOfImport)
+	}
 	if task := r.info.GetCurrentHistoryLength(); task != o.budgetTask {
 		o.budget, o.budgetTask = streambed.Budget{}, task
 	}
@@ -102,6 +108,7 @@ func (o *outbox) add(ctx workflow.Context, r *run, entry streambed.Entry) error 
 func (o *outbox) drain(into *streambed.Effects) {
 	into.Entries, into.Truncate, into.Policy = o.entries, o.truncate, o.policy
 	o.entries, o.truncate, o.policy = nil, 0, nil
+	into.Import, o.imports = o.imports, streambed.Range{}
 }
 
 // SetPolicy makes the workflow's stream truncate itself from this task on, and

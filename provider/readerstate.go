@@ -210,14 +210,6 @@ const yieldEvery = 1024
 func (r *reader) breathe(ctx workflow.Context) {
 	if r.taken >= yieldEvery {
 		r.taken = 0
-		// In a selector's callback the SDK still counts the coroutine as blocked, and
-		// would end the task at a yield. An Await that holds at once marks progress.
-		_ = workflow.Await(ctx, func() bool { return true })
-		asked := 0
-		// The one error is a cancelled ctx, which the caller meets next.
-		_ = workflow.Await(ctx, func() bool {
-			asked++
-			return asked > 1
-		})
+		letOthersRun(ctx)
 	}
 }

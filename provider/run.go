@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/workflow"
 
@@ -25,6 +26,10 @@ type run struct {
 	drained, handsOn bool
 	// failure is why the task must fail, kept in case workflow code recovers from the panic that says so.
 	failure error
+
+	// header and atReturn are for package workflowstreams.
+	header   map[string]*commonpb.Payload
+	atReturn func(workflow.Context, error)
 }
 
 type runKey struct{}
@@ -82,6 +87,7 @@ func (r *run) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkf
 		r.fail(err)
 	}
 	ctx = r.enter(ctx)
+	r.header = interceptor.WorkflowHeader(ctx)
 	hooks := r.link.p.options.hooks
 	if hooks.Start != nil {
 		hooks.Start(ctx)
@@ -90,6 +96,9 @@ func (r *run) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkf
 	result, err := r.Next.ExecuteWorkflow(ctx, in)
 	if hooks.Finish != nil {
 		hooks.Finish(ctx, err)
+	}
+	if r.atReturn != nil {
+		r.atReturn(ctx, err)
 	}
 	r.handsOn = err == nil || workflow.IsContinueAsNewError(err)
 	r.link.test.ended(r, err)

@@ -7,9 +7,13 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/streambed/streambed"
 )
+
+// importPause is how often an append asks again while its workflow imports records.
+const importPause = 50 * time.Millisecond
 
 // A writer is one identity on one stream, shared by its producers of every topic.
 type writer struct {
@@ -68,6 +72,9 @@ func (o *opened) Append(ctx context.Context, req streambed.AppendRequest) (strea
 	defer o.link.test.moved(o.info.Name)
 	for {
 		cursor, err := o.p.store.Append(ctx, req)
+		if errors.Is(err, streambed.ErrEarlierStage) && pause(ctx, importPause, nil) == nil {
+			continue
+		}
 		conflict, ok := errors.AsType[*streambed.ConflictError](err)
 		if !ok {
 			return cursor, err
