@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -125,6 +126,8 @@ func (f fan) measure(t *trial, subscribers int) error {
 		})
 	}()
 	waiting.Wait()
+	// What setting up left is not the system's garbage.
+	runtime.GC()
 	err := t.sleep(time.Second)
 	if err == nil {
 		_, err = t.timed(func() error {

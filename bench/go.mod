@@ -13,6 +13,7 @@ require (
 	github.com/prometheus/procfs v0.10.1
 	github.com/redis/go-redis/v9 v9.24.0
 	github.com/streambed/streambed v0.0.0
+	github.com/stretchr/testify v1.12.1
 	github.com/synadia-io/orbit.go/jetstreamext v0.4.0
 	github.com/tidwall/wal v1.2.1
 	go.temporal.io/api v1.64.3
@@ -73,7 +74,6 @@ require (
 	github.com/rogpeppe/go-internal v1.11.0 // indirect
 	github.com/rs/cors v1.11.1 // indirect
 	github.com/stretchr/objx v0.5.3 // indirect
-	github.com/stretchr/testify v1.12.1 // indirect
 	github.com/synadia-io/orbit.go/natsext v0.1.3 // indirect
 	github.com/tidwall/gjson v1.10.2 // indirect
 	github.com/tidwall/match v1.1.1 // indirect

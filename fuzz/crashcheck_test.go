@@ -53,6 +53,9 @@ func (l crashLoad) check(ctx context.Context) error {
 			return fmt.Errorf("stream %d: %w", i, err)
 		}
 	}
+	if err := l.checkWrites(ctx); err != nil {
+		return err
+	}
 	var passing []int64
 	for _, info := range infos {
 		var n int64
@@ -159,7 +162,7 @@ func (l crashLoad) checkRecords(ctx context.Context, stream int, info streambed.
 // resume has each writer repeat its last step, which must add nothing, and take its next, which must land once.
 func (l crashLoad) resume(ctx context.Context) error {
 	l.forgetLater()
-	if err := l.create(ctx); err != nil {
+	if err := errors.Join(l.create(ctx), l.resumeWrites(ctx)); err != nil {
 		return err
 	}
 	for stream, s := range l.facts().Streams {

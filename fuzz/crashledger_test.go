@@ -15,6 +15,8 @@ type crashFacts struct {
 	Streams [crashStreams]crashStreamFacts
 	// Created and Deleted count the passing streams.
 	Created, Deleted int64
+	// Writes counts those to crashWritten.
+	Writes int64
 }
 
 type crashStreamFacts struct {

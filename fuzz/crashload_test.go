@@ -164,6 +164,7 @@ func (l crashLoad) run(ctx context.Context, seed uint64, steps int, nudges <-cha
 		untilStopped(func() error { return l.follow(readCtx, stream) })
 	}
 	repeat(steps/3, func(*rand.Rand) error { return l.pass(ctx) })
+	repeat(steps/3, func(*rand.Rand) error { return decodeError(l.write(ctx, l.facts().Writes)) })
 	untilStopped(func() (err error) {
 		for n := 0; err == nil; n++ {
 			select {

@@ -118,7 +118,9 @@ type offsetsFollower struct {
 func (x *offsetsTrial) follow() {
 	switch {
 	case x.follower == nil:
-		req := streambed.ReadRequest{Stream: x.m.id, Start: streambed.Last(int64(x.number(3))).SkipTruncated(), Limit: offsetsPick(x, 0, 3)}
+		// One that starts far back is served by reading ahead.
+		start := streambed.Last(offsetsPick[int64](x, 0, 1, 2, 1000)).SkipTruncated()
+		req := streambed.ReadRequest{Stream: x.m.id, Start: start, Limit: offsetsPick(x, 0, 3), Reuse: x.oneIn(2)}
 		next, stop := iter.Pull2(x.Follow(x.ctx, req))
 		x.follower = &offsetsFollower{req, next, stop}
 	case x.oneIn(8):
