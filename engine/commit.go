@@ -80,7 +80,7 @@ func (c *committer) admit(ctx context.Context) error {
 
 // add joins an operation's writes to the open group. The caller holds the stream's lock, which keeps them in order.
 func (c *committer) add(tx *index.Tx, u update) *group {
-	u.stream.refs.Add(1)
+	u.stream.Hold()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.open == nil {
@@ -151,7 +151,7 @@ func (c *committer) loop() {
 		spare, g.updates, g.batch = g.updates[:0], nil, nil
 		close(g.done)
 		if g.untidy {
-			c.store.wakeTidy()
+			c.store.tidier.Wake()
 		}
 	}
 }

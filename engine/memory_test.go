@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/core"
 )
 
 // stall starts a follower that takes one page and no more, so that the stream keeps a tail.
@@ -23,23 +24,21 @@ func (r *rig) stall() (stop func()) {
 }
 
 func (r *rig) cached(id streambed.StreamID) (st *stream, streams int) {
-	r.streams.mu.Lock()
-	defer r.streams.mu.Unlock()
-	return r.streams.byID[id], len(r.streams.byID)
+	return r.streams.Peek(id)
 }
 
 func TestFollowersShareABoundedTail(t *testing.T) {
 	r := newRig(t, vfs.NewMem())
 	r.ok(r.put("p", 1, 0, "unfollowed"))
-	require.Zero(t, r.tailBytes.Load())
+	require.Zero(t, r.tails.Bytes.Load())
 	stop := r.stall()
 	for i := range int64(60) {
 		r.ok(r.put("p", 1, i+1, strings.Repeat("x", 100<<10)))
-		require.Positive(t, r.tailBytes.Load())
-		require.LessOrEqual(t, r.tailBytes.Load(), int64(maxTailBytes))
+		require.Positive(t, r.tails.Bytes.Load())
+		require.LessOrEqual(t, r.tails.Bytes.Load(), int64(core.MaxTailBytes))
 	}
 	st, _ := r.cached(r.stream)
-	require.EqualValues(t, tailSize(st.visible.Tail), r.tailBytes.Load())
+	require.EqualValues(t, len(st.Version().Tail)*(100<<10+core.RecordBytes), r.tails.Bytes.Load())
 	newest := func() *byte {
 		records, err := r.records(streambed.ReadRequest{Start: streambed.Last(1)})
 		r.ok(err)
@@ -48,26 +47,26 @@ func TestFollowersShareABoundedTail(t *testing.T) {
 	require.Same(t, newest(), newest())
 	require.Len(t, r.all(), 61)
 	stop()
-	require.Zero(t, r.tailBytes.Load())
+	require.Zero(t, r.tails.Bytes.Load())
 }
 
 func TestAllTailsAreBoundedTogether(t *testing.T) {
 	r := newRig(t, vfs.NewMem())
-	body := strings.Repeat("x", maxTailBytes/2-recordBytes)
-	for i := range r.budget.tails/maxTailBytes + 2 {
+	body := strings.Repeat("x", core.MaxTailBytes/2-core.RecordBytes)
+	for i := range r.budget.tails/core.MaxTailBytes + 2 {
 		r.stream = r.create(fmt.Sprint(i))
 		r.stall()
 		for n := range int64(2) {
 			r.ok(r.put("p", 1, n, body))
-			require.LessOrEqual(t, r.tailBytes.Load(), r.budget.tails)
+			require.LessOrEqual(t, r.tails.Bytes.Load(), r.budget.tails)
 		}
 	}
-	require.Greater(t, r.tailBytes.Load(), r.budget.tails/2)
+	require.Greater(t, r.tails.Bytes.Load(), r.budget.tails/2)
 	require.Equal(t, 2, len(r.all()))
 }
 
 func TestIdleStreamsAreEvicted(t *testing.T) {
-	const writers, each = 64, maxIdleStreams/64 + 16
+	const writers, each = 64, core.MaxIdleStreams/64 + 16
 	r := newRig(t, vfs.NewMem())
 	r.stall()
 	followed, _ := r.cached(r.stream)
@@ -90,7 +89,7 @@ func TestIdleStreamsAreEvicted(t *testing.T) {
 	r.ok(group.Wait())
 	kept, streams := r.cached(r.stream)
 	require.Same(t, followed, kept)
-	require.LessOrEqual(t, streams, maxIdleStreams)
+	require.LessOrEqual(t, streams, core.MaxIdleStreams)
 
 	evicted := 0
 	for _, r.stream = range ids[0] {

@@ -1,20 +1,15 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"iter"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/internal/core"
 )
 
-// A readFunc looks at a stream as readers may see it.
-type readFunc func(index.View, *index.Snapshot) error
-
-// read runs f on a stream.
-func (s *Store) read(ctx context.Context, id streambed.StreamID, f readFunc) error {
+func (s backend) Read(ctx context.Context, id streambed.StreamID, f core.ReadFunc) error {
 	if err := s.enter(ctx); err != nil {
 		return err
 	}
@@ -23,20 +18,21 @@ func (s *Store) read(ctx context.Context, id streambed.StreamID, f readFunc) err
 	if err != nil {
 		return err
 	}
-	defer st.release()
+	defer st.Release()
 	_, err = s.look(ctx, st, f)
 	return err
 }
 
 // look runs f on the stream's snapshot, inside the gate. It returns a channel that is closed when that is out of date.
-func (s *Store) look(ctx context.Context, st *stream, f readFunc) (moved <-chan struct{}, _ error) {
+func (s *Store) look(ctx context.Context, st *stream, f core.ReadFunc) (moved <-chan struct{}, _ error) {
 	for {
-		v, err := st.version()
-		if err != nil {
-			return nil, err
+		v := st.Version()
+		if v == nil {
+			return nil, index.NotFound(st.id)
 		}
-		if err = f(readerView{st}, &v.Snapshot); err == nil || !isCorrupt(err) {
-			return v.moved, err
+		err := f(readerView{st}, &v.Snapshot)
+		if err == nil || !core.IsCorrupt(err) {
+			return v.Moved, err
 		}
 		// Records can be missing because a reclaim or a delete overtook the snapshot.
 		// Once the writes so far are visible, the next snapshot tells.
@@ -44,15 +40,14 @@ func (s *Store) look(ctx context.Context, st *stream, f readFunc) (moved <-chan 
 		if waitErr = errors.Join(waitErr, s.commits.wait(ctx, g)); waitErr != nil {
 			return nil, waitErr
 		}
-		if now, gone := st.version(); gone == nil && now.Base == v.Base {
+		if now := st.Version(); now != nil && now.Base == v.Base {
 			return nil, err
 		}
 	}
 }
 
-// watch runs f on a stream and then, outside the gate, asks next whether to go
-// on: at once, with again, or else after the stream's next change.
-func (s *Store) watch(ctx context.Context, id streambed.StreamID, f readFunc, next func() (goOn, again bool)) error {
+// Watch calls next outside the gate.
+func (s backend) Watch(ctx context.Context, id streambed.StreamID, f core.ReadFunc, next func() (goOn, again bool)) error {
 	if err := s.enter(ctx); err != nil {
 		return err
 	}
@@ -61,74 +56,28 @@ func (s *Store) watch(ctx context.Context, id streambed.StreamID, f readFunc, ne
 	if err != nil {
 		return err
 	}
-	defer st.release()
-	defer s.follow(st)()
-	// A crowd of followers would queue for the locks of channels that they all wait on.
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(s.serving, cancel)()
-	for {
+	defer st.Release()
+	return st.Watch(ctx, s.serving, &s.tails, func(ctx context.Context) (<-chan struct{}, error) {
 		if err := s.enter(ctx); err != nil {
-			return err
+			return nil, err
 		}
-		moved, err := s.look(ctx, st, f)
-		s.leave()
-		if err != nil {
-			return cmp.Or(context.Cause(s.serving), err)
-		}
-		if goOn, again := next(); !goOn {
-			return nil
-		} else if !again {
-			select {
-			case <-moved:
-			case <-ctx.Done():
-			}
-		}
-	}
+		defer s.leave()
+		return s.look(ctx, st, f)
+	}, next)
 }
 
-// Describe implements [streambed.Store].
-func (s *Store) Describe(ctx context.Context, id streambed.StreamID) (info streambed.Info, err error) {
-	err = s.read(ctx, id, func(_ index.View, snapshot *index.Snapshot) error {
-		info = snapshot.Info()
-		return nil
-	})
-	return info, err
-}
-
-// Read implements [streambed.Store].
-func (s *Store) Read(ctx context.Context, req streambed.ReadRequest) (page streambed.Page, err error) {
-	if err := req.Validate(); err != nil {
-		return page, err
-	}
-	err = s.read(ctx, req.Stream, func(v index.View, snapshot *index.Snapshot) (err error) {
-		page, err = index.NewReader(&req).Next(v, snapshot)
+// List reads keys that belong to no one stream, and returns once all that it can have seen is durable.
+func (s backend) List(ctx context.Context, list func(index.View) error) error {
+	if err := s.enter(ctx); err != nil {
 		return err
-	})
-	return page, err
+	}
+	defer s.leave()
+	if err := list(view{db: s.db}); err != nil {
+		return err
+	}
+	return s.commits.wait(ctx, s.commits.syncing.Load())
 }
 
-// Follow implements [streambed.Store].
-func (s *Store) Follow(ctx context.Context, req streambed.ReadRequest) iter.Seq2[streambed.Page, error] {
-	return func(yield func(streambed.Page, error) bool) {
-		if err := req.Validate(); err != nil {
-			yield(streambed.Page{}, err)
-			return
-		}
-		reader, first := index.NewReader(&req), true
-		var page streambed.Page
-		err := s.watch(ctx, req.Stream, func(v index.View, snapshot *index.Snapshot) (err error) {
-			page, err = reader.Next(v, snapshot)
-			return err
-		}, func() (goOn, again bool) {
-			if (first || len(page.Records) > 0 || page.Closed != "") && !yield(page, nil) {
-				return false, false
-			}
-			first, page.Records = false, nil
-			return page.Closed == "", page.More
-		})
-		if err != nil {
-			yield(streambed.Page{}, err)
-		}
-	}
+func (s backend) Survey(ctx context.Context, id streambed.StreamID, f func(index.View) error) error {
+	return s.lengthy(ctx, func(ctx context.Context) error { return f(cancellable{view{s.db, id}, ctx}) })
 }

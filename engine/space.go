@@ -13,6 +13,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/internal/core"
 )
 
 const (
@@ -49,7 +50,7 @@ func (p *space) free() (int64, bool) {
 func (p *space) take(now time.Time, entries []streambed.Entry) error {
 	var bytes int64
 	for i := range entries {
-		bytes += int64(recordBytes + len(entries[i].Body) + len(entries[i].Metadata))
+		bytes += int64(core.RecordBytes + len(entries[i].Body) + len(entries[i].Metadata))
 	}
 	// Unsigned, so that a clock that has gone back also counts as expiry.
 	if p.credit.Add(-bytes) >= 0 && uint64(p.expires.Load()-now.UnixNano()) <= uint64(measureEvery) {
@@ -86,12 +87,11 @@ func (p *space) tableRoom() func(bytes int) error {
 	}
 }
 
-// refuse returns full if the write would add records.
-func (s *Store) refuse(full error, grows bool, err error) error {
-	if err != nil || !grows {
-		return err
+func (s backend) Room(now time.Time, entries []streambed.Entry) error {
+	full := s.space.take(now, entries)
+	if full != nil {
+		s.tidier.Wake()
 	}
-	s.wakeTidy()
 	return full
 }
 

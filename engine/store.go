@@ -3,8 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,6 +15,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/internal/core"
 )
 
 // closeTimeout bounds Close on a disk that has stopped answering; failedCloseTimeout, once the store has failed.
@@ -25,8 +24,10 @@ const (
 	failedCloseTimeout = 2 * time.Second
 )
 
-// A Store is an open directory of streams.
+// A Store is an open directory of streams. It has every method of [streambed.Store], which documents them.
 type Store struct {
+	methods
+
 	id   streambed.StoreID
 	db   *pebble.DB
 	lock *pebble.Lock
@@ -47,16 +48,19 @@ type Store struct {
 	closeOnce  func() error
 	background sync.WaitGroup
 
-	commits   committer
-	streams   streamCache
-	names     [nameLocks]lock
-	tailBytes atomic.Int64
-	space     space
-	retries   retries
-	setbacks  setbacks
-	// untidy wakes the background pass.
-	untidy chan struct{}
+	commits committer
+	streams core.Cache[*stream]
+	names   [nameLocks]lock
+	tails   core.Tails
+	space   space
+	retries retries
+	tidier  core.Tidier
 }
+
+type methods = core.Methods
+
+// backend is the store as package core uses it, with methods that are not for users.
+type backend struct{ *Store }
 
 var _ streambed.Store = (*Store)(nil)
 
@@ -69,12 +73,14 @@ func Open(dir string, options Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{log: cmp.Or(options.Logger, slog.Default()), disk: options.disk(), budget: budget, untidy: make(chan struct{}, 1)}
+	s := &Store{log: cmp.Or(options.Logger, slog.Default()), disk: options.disk(), budget: budget}
 	s.space = space{disk: s.disk, floor: cmp.Or(options.MinFreeBytes, defaultMinFreeBytes), freed: map[streambed.StreamID]index.Span{}}
 	s.awake, s.stopAwake = context.WithCancelCause(context.Background())
 	s.healthy, s.stopHealthy = context.WithCancelCause(context.Background())
 	s.serving, s.stopServing = context.WithCancelCause(s.healthy)
-	s.closeOnce, s.streams.store = sync.OnceValue(s.close), s
+	s.methods, s.closeOnce, s.tails.Budget = core.NewMethods(backend{s}), sync.OnceValue(s.close), budget.tails
+	s.streams.New = func(id streambed.StreamID) *stream { return &stream{store: s, id: id, writer: newLock()} }
+	s.tidier = core.Tidier{Backend: backend{s}, Log: s.log, Now: time.Now, Untidy: make(chan struct{}, 1), Freed: s.space.noteFreed, AfterPass: s.giveBack}
 	for i := range s.names {
 		s.names[i] = newLock()
 	}
@@ -83,7 +89,7 @@ func Open(dir string, options Options) (*Store, error) {
 	}
 	s.opened.Store(true)
 	s.commits.start(s)
-	s.background.Go(s.tidyLoop)
+	s.background.Go(func() { s.tidier.Loop(s.serving) })
 	return s, nil
 }
 
@@ -119,9 +125,7 @@ func (s *Store) open(dir string) (err error) {
 func (s *Store) identify() error {
 	id, err := view{db: s.db}.Get(index.IdentityKey())
 	if id == nil && err == nil {
-		var random [8]byte
-		_, _ = rand.Read(random[:]) // It cannot fail.
-		id = base64.RawURLEncoding.AppendEncode(nil, random[:])
+		id = core.NewStoreID()
 		err = s.db.Set(index.IdentityKey(), id, pebble.Sync)
 	}
 	s.id = streambed.StoreID(id)

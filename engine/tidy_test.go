@@ -17,7 +17,7 @@ import (
 // settle does all the background work, as if the streams had gone cold.
 func (r *rig) settle() {
 	r.t.Helper()
-	for passes := 0; !r.tidy(r.ctx, time.Now().Add(time.Hour)).IsZero(); passes++ {
+	for passes := 0; !r.tidier.Pass(r.ctx, time.Now().Add(time.Hour)).IsZero(); passes++ {
 		require.Less(r.t, passes, 100, "tidying never ends")
 	}
 }
@@ -128,7 +128,7 @@ func TestReclaimFreesAllButPins(t *testing.T) {
 
 // overtaken reads from the beginning with a snapshot that is older than change.
 func (r *rig) overtaken(change func()) (page streambed.Page, err error) {
-	err = r.read(r.ctx, r.stream, func(v index.View, snapshot *index.Snapshot) (err error) {
+	err = backend{r.Store}.Read(r.ctx, r.stream, func(v index.View, snapshot *index.Snapshot) (err error) {
 		if change != nil {
 			change()
 			change = nil

@@ -14,6 +14,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/internal/core"
 	"github.com/streambed/streambed/segment"
 )
 
@@ -107,13 +108,13 @@ func TestADamagedStreamHoldsUpNoOther(t *testing.T) {
 	for range 5 {
 		r.ok(r.Tidy(r.ctx))
 	}
-	require.Greater(t, time.Until(r.tidy(r.ctx, time.Now())), tidyEvery)
+	require.Greater(t, time.Until(r.tidier.Pass(r.ctx, time.Now())), core.TidyEvery)
 	segments, _ := other.stored("s")
 	require.Equal(t, 1, segments)
 	infos, err := r.List(r.ctx, streambed.ListRequest{})
 	r.ok(err)
 	require.Equal(t, []streambed.Info{other.info(), {ID: r.stream, Name: streambed.Name{ID: "stream"}}}, infos)
-	require.True(t, isCorrupt(second(r.Describe(r.ctx, r.stream))))
+	require.True(t, core.IsCorrupt(second(r.Describe(r.ctx, r.stream))))
 
 	r.ok(r.Delete(r.ctx, r.stream))
 	due, err := index.Untidy(view{db: r.db}, index.Due{}, time.Now())

@@ -77,11 +77,6 @@ func (v readerView) Fork(read func(index.View)) bool {
 	return true
 }
 
-func isCorrupt(err error) bool {
-	_, corrupt := errors.AsType[*streambed.CorruptError](err)
-	return corrupt
-}
-
 func (v view) explain(err error) error {
 	if pebble.IsCorruptionError(err) {
 		return &streambed.CorruptError{Stream: v.stream, Cause: err}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/internal/core"
 )
 
 // A txn is one operation on a stream's writer's half, and the view that it reads through.
@@ -35,11 +36,8 @@ func (t *txn) Scan(lo, hi []byte, order index.Order, visit func(key, value []byt
 	return view{t.store.db, t.stream.id}.Scan(lo, hi, order, visit)
 }
 
-// An operation changes a stream, or refuses to.
-type operation func(*index.Stream, *index.Tx) error
-
-// write runs op and returns once its result is durable.
-func (s *Store) write(ctx context.Context, id streambed.StreamID, op operation) error {
+// Write runs op and returns once its result is durable.
+func (s backend) Write(ctx context.Context, id streambed.StreamID, op core.Operation) error {
 	if err := s.enter(ctx); err != nil {
 		return err
 	}
@@ -48,7 +46,7 @@ func (s *Store) write(ctx context.Context, id streambed.StreamID, op operation) 
 	if err != nil {
 		return err
 	}
-	defer st.release()
+	defer st.Release()
 	g, refusal := s.submit(ctx, st, func(tx *index.Tx) error {
 		if st.state == nil {
 			return index.NotFound(id)
@@ -86,84 +84,12 @@ func (s *Store) submit(ctx context.Context, st *stream, op func(*index.Tx) error
 	if !u.deleted {
 		u.head = st.state.Head
 	}
-	if len(t.Records) > 0 && st.followers.Load() > 0 {
-		u.records = copyForTail(t.Records)
+	if len(t.Records) > 0 && st.Followed() {
+		u.records = core.CopyForTail(t.Records)
 	}
 	st.last = s.commits.add(&t.Tx, u)
 	if t.Saved {
 		st.saved = st.last
 	}
 	return st.last, nil
-}
-
-// Append implements [streambed.Store].
-func (s *Store) Append(ctx context.Context, req streambed.AppendRequest) (cursor streambed.Cursor, err error) {
-	if err := req.Validate(); err != nil {
-		return cursor, err
-	}
-	err = s.write(ctx, req.Stream, func(st *index.Stream, tx *index.Tx) (err error) {
-		if full := s.space.take(tx.Now, req.Entries); full != nil {
-			grows, err := st.AppendGrows(tx.View, &req)
-			if err = s.refuse(full, grows, err); err != nil {
-				return err
-			}
-		}
-		cursor, err = st.Append(tx, &req)
-		return err
-	})
-	return durable(cursor, err)
-}
-
-// Write implements [streambed.Store].
-func (s *Store) Write(ctx context.Context, req streambed.WriteRequest) (result streambed.WriteResult, err error) {
-	if err := req.Validate(); err != nil {
-		return result, err
-	}
-	err = s.write(ctx, req.Stream, func(st *index.Stream, tx *index.Tx) (err error) {
-		if full := s.space.take(tx.Now, req.Entries); full != nil {
-			grows, err := st.WriteGrows(tx.View, &req)
-			if err = s.refuse(full, grows, err); err != nil {
-				return err
-			}
-		}
-		result, err = st.Write(tx, &req)
-		return err
-	})
-	return durable(result, err)
-}
-
-// Touch implements [streambed.Store].
-func (s *Store) Touch(ctx context.Context, id streambed.StreamID) error {
-	return s.write(ctx, id, func(st *index.Stream, tx *index.Tx) error {
-		st.Touch(tx)
-		return nil
-	})
-}
-
-// durable keeps a result from the caller unless the write behind it is known to be on disk.
-func durable[T any](result T, err error) (T, error) {
-	if err != nil {
-		var zero T
-		return zero, err
-	}
-	return result, nil
-}
-
-// DescribeProducer implements [streambed.Store].
-func (s *Store) DescribeProducer(ctx context.Context, id streambed.StreamID, producer string) (info streambed.ProducerInfo, err error) {
-	err = s.write(ctx, id, func(st *index.Stream, tx *index.Tx) (err error) {
-		info, err = st.Producer(tx.View, producer)
-		return err
-	})
-	return durable(info, err)
-}
-
-// Truncate implements [streambed.Store].
-func (s *Store) Truncate(ctx context.Context, id streambed.StreamID, upTo int64) error {
-	return s.write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.Truncate(tx, upTo) })
-}
-
-// CloseStream implements [streambed.Store].
-func (s *Store) CloseStream(ctx context.Context, id streambed.StreamID, outcome streambed.Outcome) error {
-	return s.write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.Close(tx, outcome) })
 }

@@ -1,4 +1,4 @@
-package engine
+package core
 
 import (
 	"context"
@@ -35,11 +35,11 @@ func (b *setbacks) until(id streambed.StreamID) time.Time {
 }
 
 // report records the outcome of background work and says whether it failed. It logs once for each pause.
-func (s *Store) report(ctx context.Context, id streambed.StreamID, err error) (failed bool) {
-	if ctx.Err() != nil || s.serving.Err() != nil {
+func (t *Tidier) report(ctx context.Context, id streambed.StreamID, err error) (failed bool) {
+	if ctx.Err() != nil || errors.Is(err, streambed.ErrStoreClosed) || errors.Is(err, streambed.ErrStoreFailed) {
 		return err != nil
 	}
-	b := &s.setbacks
+	b := &t.setbacks
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	last := b.byID[id]
@@ -55,7 +55,7 @@ func (s *Store) report(ctx context.Context, id streambed.StreamID, err error) (f
 		}
 		pause := min(max(2*last.pause, retryTidyAfter), maxRetryTidyAfter)
 		b.byID[id] = setback{now.Add(pause), pause}
-		s.log.Error("streambed: merging or reclaiming failed", "error", err, "retry", pause)
+		t.Log.Error("streambed: merging or reclaiming failed", "error", err, "retry", pause)
 	}
 	return true
 }

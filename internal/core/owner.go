@@ -1,0 +1,33 @@
+package core
+
+import (
+	"context"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/index"
+)
+
+// Reconcile implements [streambed.OwnerStore].
+func (m Methods) Reconcile(ctx context.Context, id streambed.StreamID, generation int64, outcome streambed.Outcome) error {
+	return m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.Reconcile(tx, generation, outcome) })
+}
+
+// Runs implements [streambed.OwnerStore].
+func (m Methods) Runs(ctx context.Context, id streambed.StreamID, from string, limit int) (runs []streambed.Run, err error) {
+	err = m.backend.Read(ctx, id, func(v index.View, snapshot *index.Snapshot) (err error) {
+		runs, err = snapshot.Runs(v, from, limit)
+		return err
+	})
+	return runs, err
+}
+
+// DueForReview implements [streambed.OwnerStore].
+func (m Methods) DueForReview(ctx context.Context, now time.Time) ([]streambed.StreamID, error) {
+	return List(ctx, m.backend, func(v index.View) ([]streambed.StreamID, error) { return index.Reviews(v, now) })
+}
+
+// Review implements [streambed.OwnerStore].
+func (m Methods) Review(ctx context.Context, id streambed.StreamID, review streambed.Review) error {
+	return m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.Review(tx, review) })
+}
