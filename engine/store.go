@@ -16,6 +16,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
 	"github.com/streambed/streambed/internal/core"
+	"github.com/streambed/streambed/internal/move"
 )
 
 // closeTimeout bounds Close on a disk that has stopped answering; failedCloseTimeout, once the store has failed.
@@ -66,6 +67,15 @@ var _ streambed.Store = (*Store)(nil)
 
 // Open opens the store in dir, making it if need be. It reads no stream until one is used.
 func Open(dir string, options Options) (*Store, error) {
+	s, err := open(dir, options, (*Store).identify)
+	if err == nil {
+		s.background.Go(func() { s.tidier.Loop(s.serving) })
+	}
+	return s, err
+}
+
+// open starts no work that would change the store. It calls ready once Pebble is open.
+func open(dir string, options Options, ready func(*Store) error) (*Store, error) {
 	if dir == "" {
 		return nil, fmt.Errorf("%w: name a directory for the store", streambed.ErrInvalid)
 	}
@@ -84,16 +94,15 @@ func Open(dir string, options Options) (*Store, error) {
 	for i := range s.names {
 		s.names[i] = newLock()
 	}
-	if err := s.open(dir); err != nil {
+	if err := s.open(dir, ready); err != nil {
 		return nil, fmt.Errorf("opening %s: %w", dir, err)
 	}
 	s.opened.Store(true)
 	s.commits.start(s)
-	s.background.Go(func() { s.tidier.Loop(s.serving) })
 	return s, nil
 }
 
-func (s *Store) open(dir string) (err error) {
+func (s *Store) open(dir string, ready func(*Store) error) (err error) {
 	if s.path, s.lock, err = claim(s.disk, dir); err != nil {
 		return err
 	}
@@ -105,7 +114,7 @@ func (s *Store) open(dir string) (err error) {
 		if s.db, err = pebble.Open(s.path, s.pebbleOptions()); err != nil {
 			return err
 		}
-		return s.identify()
+		return ready(s)
 	})
 	if err == nil {
 		return nil
@@ -123,7 +132,7 @@ func (s *Store) open(dir string) (err error) {
 // identify reads the store's id, or gives a new store one. It is kept with the
 // data, so that a directory that has lost its data does not pass for the same store.
 func (s *Store) identify() error {
-	id, err := view{db: s.db}.Get(index.IdentityKey())
+	id, err := move.Identify(view{db: s.db})
 	if id == nil && err == nil {
 		id = core.NewStoreID()
 		err = s.db.Set(index.IdentityKey(), id, pebble.Sync)

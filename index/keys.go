@@ -13,6 +13,7 @@ import (
 // The first byte of every key. These and the tags below are the format: see docs/format.md.
 const (
 	spaceIdentity = 'i'
+	spaceMove     = 'm'
 	spaceName     = 'n'
 	spacePending  = 'p'
 	spaceReview   = 'r'
@@ -36,6 +37,9 @@ const (
 
 // IdentityKey holds the store's id.
 func IdentityKey() []byte { return []byte{spaceIdentity} }
+
+// MoveKey is present in a copy that is unfinished, and in a store that has been moved. Neither may be opened.
+func MoveKey() []byte { return []byte{spaceMove} }
 
 func idKey(space byte, id streambed.StreamID) []byte {
 	return append(append(make([]byte, 0, 40), space), id[:]...)

@@ -1,0 +1,216 @@
+//go:build linux
+
+// Package pgserver runs PostgreSQL servers of its own on loopback, for tests and
+// benchmarks. It uses Debian's programs, and no cluster or socket of the system's.
+package pgserver
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/jackc/pgx/v5"
+	"github.com/prometheus/procfs"
+)
+
+// A Server is one cluster in a temporary directory.
+type Server struct {
+	// Address is its host:port, and Password that of the superuser postgres.
+	Address, Password string
+
+	dir     string
+	process *os.Process
+	exited  chan struct{}
+}
+
+// URL is the address of the database postgres, on whichever of the servers is the primary.
+func URL(servers ...*Server) string {
+	var hosts []string
+	for _, s := range servers {
+		hosts = append(hosts, s.Address)
+	}
+	return fmt.Sprintf("postgres://postgres:%s@%s/postgres?sslmode=disable", servers[0].Password, strings.Join(hosts, ","))
+}
+
+// Start makes a cluster and starts it. Settings are lines of postgresql.conf.
+func Start(ctx context.Context, settings ...string) (*Server, error) {
+	s := &Server{Password: rand.Text()}
+	return s, s.create(ctx, settings, func() error {
+		secret := filepath.Join(s.dir, "password")
+		if err := os.WriteFile(secret, []byte(s.Password), 0o644); err != nil {
+			return err
+		}
+		return s.run("initdb", "-D", "data", "-U", "postgres", "--auth=md5", "--pwfile", secret, "--no-sync", "--no-locale", "-E", "UTF8")
+	})
+}
+
+// Standby starts a copy of the server that streams from it, under a name for synchronous_standby_names.
+func (s *Server) Standby(ctx context.Context, name string) (*Server, error) {
+	standby := &Server{Password: s.Password}
+	return standby, standby.create(ctx, []string{"cluster_name = " + name}, func() error {
+		return standby.run("pg_basebackup", "-D", "data", "-d", URL(s), "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
+	})
+}
+
+func (s *Server) create(ctx context.Context, settings []string, fill func() error) (err error) {
+	if s.dir, err = os.MkdirTemp("", "streambed-postgres-"); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.Remove())
+		}
+	}()
+	if owner, err := owner(); err != nil {
+		return err
+	} else if owner != nil {
+		if err := os.Chown(s.dir, int(owner.Uid), int(owner.Gid)); err != nil {
+			return err
+		}
+	}
+	if err := fill(); err != nil {
+		return err
+	}
+	free, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	s.Address = free.Addr().String()
+	settings = append(settings, "listen_addresses = '127.0.0.1'", "unix_socket_directories = ''", fmt.Sprint("port = ", free.Addr().(*net.TCPAddr).Port))
+	file := filepath.Join(s.dir, "data", "postgresql.conf")
+	old, err := os.ReadFile(file)
+	if err = errors.Join(err, free.Close(), os.WriteFile(file, fmt.Appendln(old, strings.Join(settings, "\n")), 0o600)); err != nil {
+		return err
+	}
+	return s.Restart(ctx)
+}
+
+// owner returns who to run as, since PostgreSQL refuses to be root.
+func owner() (*syscall.Credential, error) {
+	if os.Geteuid() != 0 {
+		return nil, nil
+	}
+	nobody, err := user.Lookup("nobody")
+	if err != nil {
+		return nil, err
+	}
+	uid, uidErr := strconv.Atoi(nobody.Uid)
+	gid, gidErr := strconv.Atoi(nobody.Gid)
+	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}, cmp.Or(uidErr, gidErr)
+}
+
+func (s *Server) command(program string, args ...string) (*exec.Cmd, error) {
+	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres")
+	if len(found) == 0 {
+		return nil, errors.New("PostgreSQL is not installed: apt-get install postgresql")
+	}
+	owner, err := owner()
+	cmd := exec.Command(filepath.Join(filepath.Dir(found[len(found)-1]), program), args...)
+	// It ends with this process, however that does. No PG variable points it elsewhere.
+	cmd.Dir, cmd.Env, cmd.SysProcAttr = s.dir, []string{"LC_ALL=C"}, &syscall.SysProcAttr{Credential: owner, Pdeathsig: syscall.SIGQUIT}
+	return cmd, err
+}
+
+func (s *Server) run(program string, args ...string) error {
+	cmd, err := s.command(program, args...)
+	if err != nil {
+		return err
+	}
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", program, err, out)
+	}
+	return nil
+}
+
+// Restart starts a server that is not running, and waits until it answers.
+func (s *Server) Restart(ctx context.Context) error {
+	cmd, err := s.command("postgres", "-D", "data")
+	if err != nil {
+		return err
+	}
+	log, err := os.Create(filepath.Join(s.dir, "log"))
+	if err != nil {
+		return err
+	}
+	cmd.Stderr = log
+	if err := errors.Join(cmd.Start(), log.Close()); err != nil {
+		return err
+	}
+	exited := make(chan struct{})
+	s.process, s.exited = cmd.Process, exited
+	go func() {
+		_ = cmd.Wait() // Its log says why.
+		close(exited)
+	}()
+	_, err = backoff.Retry(ctx, func() (bool, error) {
+		select {
+		case <-exited:
+			return false, backoff.Permanent(fmt.Errorf("postgres exited: %s", s.Log()))
+		default:
+			return true, s.Query(ctx, "select")
+		}
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(20*time.Millisecond)), backoff.WithMaxElapsedTime(time.Minute))
+	return err
+}
+
+// Log returns what the server has logged since it last started.
+func (s *Server) Log() string {
+	text, _ := os.ReadFile(filepath.Join(s.dir, "log"))
+	return string(text)
+}
+
+// Query runs statements on a new connection. With columns, it scans one row into them.
+func (s *Server) Query(ctx context.Context, sql string, columns ...any) error {
+	conn, err := pgx.Connect(ctx, URL(s))
+	if err != nil {
+		return err
+	}
+	if len(columns) > 0 {
+		err = conn.QueryRow(ctx, sql).Scan(columns...)
+	} else {
+		_, err = conn.Exec(ctx, sql)
+	}
+	return errors.Join(err, conn.Close(ctx))
+}
+
+// Kill ends the server and its children at once, with SIGKILL.
+func (s *Server) Kill() error {
+	if s.process == nil {
+		return nil
+	}
+	// Stopped, it starts no more children, and the ids of those that end are not reused.
+	err := s.process.Signal(syscall.SIGSTOP)
+	all, listErr := procfs.AllProcs()
+	for _, p := range all {
+		if stat, statErr := p.Stat(); err == nil && statErr == nil && stat.PPID == s.process.Pid {
+			_ = syscall.Kill(p.PID, syscall.SIGKILL) // It may have ended.
+		}
+	}
+	err = errors.Join(listErr, s.process.Kill())
+	<-s.exited
+	s.process = nil
+	return err
+}
+
+// Remove stops the server and deletes its files.
+func (s *Server) Remove() error {
+	if s.process != nil {
+		// Unlike SIGKILL, this frees its shared memory.
+		_ = s.process.Signal(syscall.SIGQUIT) // It may have ended.
+		<-s.exited
+		s.process = nil
+	}
+	return os.RemoveAll(s.dir)
+}

@@ -1,0 +1,122 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/internal/core"
+)
+
+// backend is the store as package core uses it, with methods that are not for users.
+type backend struct{ *Store }
+
+func (s backend) Write(ctx context.Context, id streambed.StreamID, op core.Operation) error {
+	st := s.streams.Get(id)
+	defer st.Release()
+	return s.await(st, &call{ctx: ctx, op: op})
+}
+
+func (s backend) Read(ctx context.Context, id streambed.StreamID, f core.ReadFunc) error {
+	st := s.streams.Get(id)
+	defer st.Release()
+	_, err := s.look(ctx, st, f)(new(index.Snapshot))
+	return err
+}
+
+func (s backend) Watch(ctx context.Context, id streambed.StreamID, f core.ReadFunc, next func() (goOn, again bool)) error {
+	st := s.streams.Get(id)
+	defer st.Release()
+	defer s.followed.add(st)()
+	return st.Watch(&s.tails, s.look(ctx, st, f), next, ctx.Done(), s.open.Done())
+}
+
+// look returns a function that runs f on the watermark. Only its first call asks the server whether that is behind.
+func (s *Store) look(ctx context.Context, st *stream, f core.ReadFunc) core.Look {
+	view, ask := &poolView{ctx: ctx, store: s}, true
+	return func(snapshot *index.Snapshot) (<-chan struct{}, error) {
+		var damage error
+		for base := int64(-1); ; ask = true {
+			asked := ask
+			if ask = false; asked {
+				if err := s.await(st, &call{ctx: ctx}); err != nil {
+					return nil, err
+				}
+			}
+			moved, exists := st.Snapshot(snapshot, true)
+			switch {
+			case !exists && asked:
+				return nil, index.NotFound(st.id)
+			case !exists:
+				continue
+			case snapshot.Base == base:
+				return nil, damage
+			}
+			// Records can be missing because a reclaim or a delete overtook the snapshot. The next one tells.
+			if damage = s.retry(ctx, func() error { return f(view, snapshot) }); !core.IsCorrupt(damage) {
+				return moved, damage
+			}
+			base = snapshot.Base
+		}
+	}
+}
+
+func (s backend) List(ctx context.Context, f func(index.View) error) error {
+	return s.transact(ctx, oneSnapshot, func(x *session) error {
+		refusal := f(x.view(ctx))
+		if errors.Is(refusal, errDatabase) {
+			return refusal
+		}
+		return cmp.Or(x.confirm(ctx, streambed.StreamID{}), refusal)
+	})
+}
+
+// transact runs f in a transaction, again after each outage.
+func (s *Store) transact(ctx context.Context, how string, f func(*session) error) error {
+	return s.retry(ctx, func() error {
+		return s.with(ctx, func(x *session) error {
+			x.begin(how)
+			return f(x)
+		})
+	})
+}
+
+func (s backend) Survey(ctx context.Context, _ streambed.StreamID, f func(index.View) error) error {
+	return s.transact(ctx, oneSnapshot, func(x *session) error { return f(x.view(ctx)) })
+}
+
+// Room leaves the disk to the server. When that is full, calls wait.
+func (backend) Room(time.Time, []streambed.Entry) error { return nil }
+
+// Verify reads the whole store as of one moment, while it serves, and returns the damage that it finds.
+//
+// It checks every stream's segments, digests, offsets and stages, and every name.
+// The error is for a check that could not be finished.
+func (s *Store) Verify(ctx context.Context) (found []*streambed.CorruptError, _ error) {
+	err := backend{s}.Survey(ctx, streambed.StreamID{}, func(view index.View) (err error) {
+		found, err = index.Verify(view)
+		return err
+	})
+	return found, err
+}
+
+// Tidy does now the merging, reclaiming, trimming and expiring that the background pass has
+// due. Programs need not call it; it is for measuring a store at rest, and for tests.
+func (s *Store) Tidy(ctx context.Context) error {
+	s.tidier.Settle(ctx)
+	return s.ended(ctx)
+}
+
+// claim keeps processes from doing the same merge. It only saves work, so it need not be durable.
+func (s *Store) claim(ctx context.Context, due index.Due) (ours bool, _ error) {
+	err := s.retry(ctx, func() error {
+		return s.with(ctx, func(x *session) error {
+			x.queue("select set_config('synchronous_commit', 'off', true), @.claim($1, $2, $3)", due.ID[:], index.UntidyKey(due), s.writer.id[:]).into(nil, &ours)
+			return x.flush(ctx)
+		})
+	})
+	return ours, err
+}

@@ -1,0 +1,90 @@
+package postgres
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/index"
+)
+
+const (
+	// maxGroupBytes is the size past which writes wait for the next commit. One may go over it.
+	maxGroupBytes = 8 << 20
+	// lanes is how many groups are committed at once: one can be sent while another waits for the disk.
+	lanes = 2
+)
+
+// A change takes a stream from one stamp to another.
+type change struct {
+	id       streambed.StreamID
+	from, to stamp
+	writes   []index.Write
+	bytes    int
+	// spans says that it deletes a range of keys, which can take long.
+	spans bool
+
+	done chan error
+}
+
+// The committer puts the changes of many streams in one transaction, with no timer: a
+// lone writer waits for one commit, and a crowd shares it. A group waits for no row's lock.
+type committer struct {
+	store   *Store
+	mu      sync.Mutex
+	queue   []*change
+	running int
+}
+
+// commit returns errMoved if the stream's stamp is not the change's, or it is locked.
+func (c *committer) commit(ch *change) error {
+	if ch.done = make(chan error, 1); ch.spans {
+		c.send([]*change{ch})
+		return <-ch.done
+	}
+	c.mu.Lock()
+	c.queue = append(c.queue, ch)
+	if c.running < lanes {
+		c.running++
+		// The turn that waits for it keeps Close waiting.
+		c.store.workers.Go(c.drain)
+	}
+	c.mu.Unlock()
+	return <-ch.done
+}
+
+func (c *committer) drain() {
+	for {
+		c.mu.Lock()
+		n := 0
+		for bytes := 0; n < len(c.queue) && bytes < maxGroupBytes; n++ {
+			bytes += c.queue[n].bytes + leastRowBytes
+		}
+		group := c.queue[:n]
+		if c.queue = c.queue[n:]; n == 0 {
+			c.queue = nil
+			c.running--
+		}
+		c.mu.Unlock()
+		if n == 0 {
+			return
+		}
+		c.send(group)
+	}
+}
+
+func (c *committer) send(group []*change) {
+	var won []bool
+	err := c.store.with(c.store.open, func(x *session) error {
+		x.begin(readCommitted)
+		x.swap(&won, group...)
+		return x.commit(x.open)
+	})
+	for i, ch := range group {
+		if (err == nil || errors.Is(err, errInDoubt)) && !won[i] {
+			ch.done <- errMoved
+		} else {
+			ch.done <- err
+		}
+	}
+}

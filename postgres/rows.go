@@ -1,0 +1,123 @@
+package postgres
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"slices"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/index"
+)
+
+// maxKeyBytes is the longest key that is indexed as it is. The function scan has it too.
+const maxKeyBytes = 2000
+
+var ownKeys = index.OwnKeys()
+
+// A place is where a key's row is: in entries if it is a stream's own, and else in listings.
+type place struct {
+	own          bool
+	stream       []byte
+	key, longKey []byte
+}
+
+func placeOf(key []byte) place {
+	p := place{own: bytes.HasPrefix(key, ownKeys.Lo), key: key}
+	id, held := index.Holder(key)
+	if !held || len(key) > maxKeyBytes {
+		hash := sha256.Sum256(key)
+		if !held {
+			id = streambed.StreamID(hash[:])
+		}
+		if len(key) > maxKeyBytes {
+			p.key, p.longKey = slices.Concat(key[:maxKeyBytes], hash[:]), key
+		}
+	}
+	p.stream = id[:]
+	return p
+}
+
+// bounds returns the range of the column key that has all of [lo, hi), and beyond it only long keys.
+func bounds(lo, hi []byte) (least, past []byte) {
+	least, past = lo, hi
+	if len(lo) > maxKeyBytes {
+		least = justAfter(lo[:maxKeyBytes])
+	}
+	if len(hi) > maxKeyBytes {
+		past = slices.Concat(hi[:maxKeyBytes], bytes.Repeat([]byte{0xff}, sha256.Size+1))
+	}
+	return least, past
+}
+
+func justAfter(key []byte) []byte { return append(slices.Clip(key), 0) }
+
+// columns are the arguments of the function apply.
+type columns struct {
+	cutBy, putBy                          []int32
+	cutOwn, putOwn                        []bool
+	cutIDs, leastKeys, pastKeys, los, his [][]byte
+	putIDs, keys, longKeys, values        [][]byte
+}
+
+const applyArguments = "$2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14"
+
+func (c *columns) after(first any, last ...any) []any {
+	return append([]any{
+		first, c.cutBy, c.cutOwn, c.cutIDs, c.leastKeys, c.pastKeys, c.los, c.his,
+		c.putBy, c.putOwn, c.putIDs, c.keys, c.longKeys, c.values,
+	}, last...)
+}
+
+// add takes the writes of the nth change, counting from 1. Deletions are made before puts, so it leaves out a put that a later write undoes.
+func (c *columns) add(n int, writes []index.Write) {
+	later, puts := make(map[string]bool, len(writes)), len(c.keys)
+	var spans []index.Write
+	for _, w := range slices.Backward(writes) {
+		switch {
+		case w.End != nil:
+			spans = append(spans, w)
+			least, past := bounds(w.Key, w.End)
+			c.cut(n, placeOf(w.Key), least, past, w.Key, w.End)
+			continue
+		case later[string(w.Key)], slices.ContainsFunc(spans, func(span index.Write) bool {
+			return bytes.Compare(span.Key, w.Key) <= 0 && bytes.Compare(w.Key, span.End) < 0
+		}):
+		case w.Value == nil:
+			p := placeOf(w.Key)
+			c.cut(n, p, p.key, justAfter(p.key), w.Key, justAfter(w.Key))
+		default:
+			p := placeOf(w.Key)
+			c.putBy, c.putOwn, c.putIDs = append(c.putBy, int32(n)), append(c.putOwn, p.own), append(c.putIDs, p.stream)
+			c.keys, c.longKeys, c.values = append(c.keys, p.key), append(c.longKeys, p.longKey), append(c.values, w.Value)
+		}
+		later[string(w.Key)] = true
+	}
+	// In their own order again, in which segments are read.
+	slices.Reverse(c.putOwn[puts:])
+	for _, column := range [...][][]byte{c.putIDs, c.keys, c.longKeys, c.values} {
+		slices.Reverse(column[puts:])
+	}
+}
+
+func (c *columns) cut(n int, p place, least, past, lo, hi []byte) {
+	c.cutBy, c.cutOwn, c.cutIDs = append(c.cutBy, int32(n)), append(c.cutOwn, p.own), append(c.cutIDs, p.stream)
+	c.leastKeys, c.pastKeys, c.los, c.his = append(c.leastKeys, least), append(c.pastKeys, past), append(c.los, lo), append(c.his, hi)
+}
+
+// apply queues writes that no stamp guards.
+func (x *session) apply(writes []index.Write) {
+	var c columns
+	c.add(1, writes)
+	x.queue("select @.apply($1, "+applyArguments+")", c.after([]bool{true})...)
+}
+
+// swap queues changes, each on condition that its stream is as it was and not locked. The flush sets won.
+func (x *session) swap(won *[]bool, changes ...*change) {
+	var c columns
+	var ids, olds, news [][]byte
+	for i, change := range changes {
+		ids, olds, news = append(ids, change.id[:]), append(olds, []byte(change.from)), append(news, []byte(change.to))
+		c.add(i+1, change.writes)
+	}
+	x.queue("select @.apply(@.swap($1, $15, $16), "+applyArguments+")", c.after(ids, olds, news)...).into(won)
+}

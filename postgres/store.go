@@ -1,0 +1,119 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/core"
+)
+
+// A Store is one process's use of the streams in a schema. It has every method of [streambed.Store], which documents them.
+type Store struct {
+	methods
+	*database
+
+	id        streambed.StoreID
+	writer    *writer
+	closeOnce func()
+	ownsPool  bool
+	// spawning orders each start of a worker before Close's wait for them.
+	spawning sync.RWMutex
+	workers  sync.WaitGroup
+
+	streams  core.Cache[*stream]
+	tails    core.Tails
+	followed followed
+	commits  committer
+	notifier notifier
+	tidier   core.Tidier
+}
+
+type methods = core.Methods
+
+var _ streambed.Store = (*Store)(nil)
+
+// Open connects to a database, and makes or upgrades the store in it if need be. Many
+// processes may do so at once. It fails if the server is down; later calls wait for it.
+//
+// The URL is libpq's, or its key=value form, with the pool_ parameters of [pgxpool.ParseConfig].
+// It may list several hosts, of which the primary is used.
+func Open(ctx context.Context, url string, options Options) (*Store, error) {
+	pool, err := connect(ctx, url, &options)
+	if err != nil {
+		return nil, err
+	}
+	s, err := New(ctx, pool, options)
+	if err != nil {
+		pool.Close()
+		return nil, err
+	}
+	s.ownsPool = true
+	return s, nil
+}
+
+// New is [Open] on the caller's pool, which Close leaves open. It takes one connection out of the pool to listen on.
+func New(ctx context.Context, pool *pgxpool.Pool, options Options) (*Store, error) {
+	if pool == nil || options.TailBytes < 0 {
+		return nil, fmt.Errorf("%w: a store needs a pool, and TailBytes cannot be negative", streambed.ErrInvalid)
+	}
+	d, err := newDatabase(pool, options)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{database: d, writer: newWriter()}
+	s.methods, s.closeOnce, s.commits.store = core.NewMethods(backend{s}), sync.OnceFunc(s.close), s
+	s.streams.New = func(id streambed.StreamID) *stream { return &stream{id: id} }
+	s.tails.Budget, s.followed.streams, s.notifier.waking = cmp.Or(options.TailBytes, defaultTailBytes), map[*stream]int{}, make(chan struct{}, 1)
+	s.tidier = core.Tidier{Backend: backend{s}, Log: d.log, Now: d.now, Untidy: make(chan struct{}, 1), Claim: s.claim}
+
+	var listener *session
+	err = d.with(ctx, func(x *session) (err error) {
+		s.id, err = x.prepare(ctx, !options.MustExist)
+		return err
+	})
+	if err == nil {
+		listener, err = s.listen(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("opening %s: %w", d, err)
+	}
+	s.workers.Go(func() { s.listenLoop(listener) })
+	s.workers.Go(s.notifyLoop)
+	s.workers.Go(func() { s.tidier.Loop(s.open) })
+	return s, nil
+}
+
+// ID implements [streambed.Store].
+func (s *Store) ID() streambed.StoreID { return s.id }
+
+// spawn runs f in the background, unless the store has stopped.
+func (s *Store) spawn(f func()) bool {
+	s.spawning.RLock()
+	defer s.spawning.RUnlock()
+	if s.open.Err() != nil {
+		return false
+	}
+	s.workers.Go(f)
+	return true
+}
+
+// Close implements [streambed.Store]. A write under way may or may not land.
+func (s *Store) Close() error {
+	s.closeOnce()
+	return nil
+}
+
+func (s *Store) close() {
+	s.spawning.Lock()
+	s.stop(streambed.ErrStoreClosed)
+	s.spawning.Unlock()
+	s.workers.Wait()
+	if s.notify(); s.ownsPool {
+		s.pool.Close()
+	}
+}
