@@ -23,7 +23,7 @@ func (s backend) Write(ctx context.Context, id streambed.StreamID, op core.Opera
 func (s backend) Read(ctx context.Context, id streambed.StreamID, f core.ReadFunc) error {
 	st := s.streams.Get(id)
 	defer st.Release()
-	_, err := s.look(ctx, st, f)(new(index.Snapshot))
+	_, err := s.look(st, f)(ctx)
 	return err
 }
 
@@ -31,13 +31,14 @@ func (s backend) Watch(ctx context.Context, id streambed.StreamID, f core.ReadFu
 	st := s.streams.Get(id)
 	defer st.Release()
 	defer s.followed.add(st)()
-	return st.Watch(&s.tails, s.look(ctx, st, f), next, ctx.Done(), s.open.Done())
+	return st.Watch(ctx, s.open, &s.tails, s.look(st, f), next)
 }
 
 // look returns a function that runs f on the watermark. Only its first call asks the server whether that is behind.
-func (s *Store) look(ctx context.Context, st *stream, f core.ReadFunc) core.Look {
-	view, ask := &poolView{ctx: ctx, store: s}, true
-	return func(snapshot *index.Snapshot) (<-chan struct{}, error) {
+func (s *Store) look(st *stream, f core.ReadFunc) core.Look {
+	view, ask := &poolView{store: s}, true
+	return func(ctx context.Context) (<-chan struct{}, error) {
+		view.ctx = ctx
 		var damage error
 		for base := int64(-1); ; ask = true {
 			asked := ask
@@ -46,20 +47,20 @@ func (s *Store) look(ctx context.Context, st *stream, f core.ReadFunc) core.Look
 					return nil, err
 				}
 			}
-			moved, exists := st.Snapshot(snapshot, true)
+			v := st.Version()
 			switch {
-			case !exists && asked:
+			case v == nil && asked:
 				return nil, index.NotFound(st.id)
-			case !exists:
+			case v == nil:
 				continue
-			case snapshot.Base == base:
+			case v.Base == base:
 				return nil, damage
 			}
 			// Records can be missing because a reclaim or a delete overtook the snapshot. The next one tells.
-			if damage = s.retry(ctx, func() error { return f(view, snapshot) }); !core.IsCorrupt(damage) {
-				return moved, damage
+			if damage = s.retry(ctx, func() error { return f(view, &v.Snapshot) }); damage == nil || !core.IsCorrupt(damage) {
+				return v.Moved, damage
 			}
-			base = snapshot.Base
+			base = v.Base
 		}
 	}
 }
@@ -104,7 +105,7 @@ func (s *Store) Verify(ctx context.Context) (found []*streambed.CorruptError, _ 
 }
 
 // Tidy does now the merging, reclaiming, trimming and expiring that the background pass has
-// due. Programs need not call it; it is for measuring a store at rest, and for tests.
+// due. Programs need not call it; it is for tests.
 func (s *Store) Tidy(ctx context.Context) error {
 	s.tidier.Settle(ctx)
 	return s.ended(ctx)

@@ -184,8 +184,7 @@ func (t *turn) fetch(x *session, lock bool) (row stamped, state *index.Stream, t
 	if state, err = loadState(view, st.id); err != nil {
 		return row, nil, nil, err
 	}
-	var shown index.Snapshot
-	if _, exists := st.Snapshot(&shown, false); exists && st.Followed() && state.Head.End-shown.End <= streambed.MaxPageRecords {
+	if shown := st.Version(); shown != nil && st.Followed() && state.Head.End-shown.End <= streambed.MaxPageRecords {
 		// Followers that meet an error here meet it again themselves.
 		page, err := index.NewReader(&streambed.ReadRequest{Start: streambed.After(shown.Latest())}).Next(view, &index.Snapshot{Head: state.Head})
 		if errors.Is(err, errDatabase) {

@@ -157,5 +157,6 @@ func (v *poolView) Scan(lo, hi []byte, order index.Order, visit func(key, value 
 
 // Fork implements [index.Forker].
 func (v *poolView) Fork(read func(index.View)) bool {
-	return v.store.spawn(func() { read(&poolView{ctx: v.ctx, store: v.store}) })
+	forked := &poolView{ctx: v.ctx, store: v.store}
+	return v.store.spawn(func() { read(forked) })
 }
