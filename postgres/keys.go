@@ -75,7 +75,7 @@ func (k *Keys) commit(ctx context.Context) error {
 }
 
 // String says where the store is, with no user or password.
-func (k *Keys) String() string { return k.x.database.String() }
+func (k *Keys) String() string { return k.x.String() }
 
 // View runs f on the keys.
 func (k *Keys) View(ctx context.Context, f func(index.View) error) error { return f(k.x.view(ctx)) }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -184,7 +185,12 @@ func (t *turn) fetch(x *session, lock bool) (row stamped, state *index.Stream, t
 	if state, err = loadState(view, st.id); err != nil {
 		return row, nil, nil, err
 	}
-	if shown := st.Version(); shown != nil && st.Followed() && state.Head.End-shown.End <= streambed.MaxPageRecords {
+	shown := st.Version()
+	// An [index.Waker] that is shown another watch scans again all that its readers have passed over.
+	if shown != nil && reflect.DeepEqual(shown.Watch, state.Head.Watch) {
+		state.Head.Watch = shown.Watch
+	}
+	if shown != nil && st.Followed() && state.Head.End-shown.End <= streambed.MaxPageRecords {
 		// Followers that meet an error here meet it again themselves.
 		page, err := index.NewReader(&streambed.ReadRequest{Start: streambed.After(shown.Latest())}).Next(view, &index.Snapshot{Head: state.Head})
 		if errors.Is(err, errDatabase) {

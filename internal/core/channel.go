@@ -1,4 +1,4 @@
-package engine
+package core
 
 import (
 	"context"
@@ -8,11 +8,11 @@ import (
 )
 
 // SetListener implements [streambed.ChannelStore].
-func (s *Store) SetListener(ctx context.Context, req streambed.ListenerRequest) (listener streambed.Listener, err error) {
+func (m Methods) SetListener(ctx context.Context, req streambed.ListenerRequest) (listener streambed.Listener, err error) {
 	if err := req.Validate(); err != nil {
 		return listener, err
 	}
-	err = s.write(ctx, req.Stream, func(st *index.Stream, tx *index.Tx) (err error) {
+	err = m.backend.Write(ctx, req.Stream, func(st *index.Stream, tx *index.Tx) (err error) {
 		listener, err = st.SetListener(tx, &req)
 		return err
 	})
@@ -20,16 +20,16 @@ func (s *Store) SetListener(ctx context.Context, req streambed.ListenerRequest) 
 }
 
 // Listeners implements [streambed.ChannelStore].
-func (s *Store) Listeners(ctx context.Context, req streambed.ListenersRequest) (listeners streambed.Listeners, err error) {
+func (m Methods) Listeners(ctx context.Context, req streambed.ListenersRequest) (listeners streambed.Listeners, err error) {
 	if answered := false; req.After != 0 {
-		err = s.watch(ctx, req.Stream, func(_ index.View, snapshot *index.Snapshot) error {
+		err = m.backend.Watch(ctx, req.Stream, func(_ index.View, snapshot *index.Snapshot) error {
 			answered = snapshot.Answers(&req)
 			return nil
 		}, func() (goOn, again bool) { return !answered, false })
 	}
 	if err == nil {
 		// As a write, since a reader's view can be ahead of what is durable.
-		err = s.write(ctx, req.Stream, func(st *index.Stream, tx *index.Tx) (err error) {
+		err = m.backend.Write(ctx, req.Stream, func(st *index.Stream, tx *index.Tx) (err error) {
 			listeners, err = st.Head.ListListeners(tx.View)
 			return err
 		})
@@ -38,9 +38,9 @@ func (s *Store) Listeners(ctx context.Context, req streambed.ListenersRequest) (
 }
 
 // Subscriptions implements [streambed.ChannelStore].
-func (s *Store) Subscriptions(ctx context.Context, req streambed.SubscriptionsRequest) (subs streambed.Subscriptions, err error) {
+func (m Methods) Subscriptions(ctx context.Context, req streambed.SubscriptionsRequest) (subs streambed.Subscriptions, err error) {
 	answered := false
-	err = s.watch(ctx, req.Stream, func(v index.View, snapshot *index.Snapshot) (err error) {
+	err = m.backend.Watch(ctx, req.Stream, func(v index.View, snapshot *index.Snapshot) (err error) {
 		subs, answered, err = snapshot.Subscriptions(v, &req)
 		return err
 	}, func() (goOn, again bool) { return !answered, false })
@@ -48,11 +48,11 @@ func (s *Store) Subscriptions(ctx context.Context, req streambed.SubscriptionsRe
 }
 
 // Schedule implements [streambed.ChannelStore].
-func (s *Store) Schedule(ctx context.Context, id streambed.StreamID, run string, batch streambed.Batch) (outbox streambed.Batch, err error) {
+func (m Methods) Schedule(ctx context.Context, id streambed.StreamID, run string, batch streambed.Batch) (outbox streambed.Batch, err error) {
 	if err := batch.Validate(); err != nil {
 		return outbox, err
 	}
-	err = s.write(ctx, id, func(st *index.Stream, tx *index.Tx) (err error) {
+	err = m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) (err error) {
 		outbox, err = st.Schedule(tx, run, batch)
 		return err
 	})
