@@ -19,7 +19,13 @@ run() {
 }
 long() { run "$1" "$logs/tests" -test.v -test.timeout=2h -test.run="^$1" "${@:2}"; }
 # Unbounded, minimising each interesting input would take most of the time.
-fuzz() { run "$1" go test -run='^$' -fuzz="^$1\$" -fuzztime=5m -fuzzminimizetime=10x -parallel=1 .; }
+fuzz() { run "$2" go test -run='^$' -fuzz="^$2\$" -fuzztime=5m -fuzzminimizetime=10x -parallel=1 "$(dirname "$1")"; }
+# lane runs every other fuzz target of the repository.
+lane() {
+	git grep -oE '^func Fuzz\w+' -- '../*_test.go' | sed 's/:func / /' | awk "NR % 2 == $1" | while read -r file target; do
+		fuzz "./$file" "$target" </dev/null
+	done
+}
 
 {
 	long TestChaos -kills=200
@@ -28,7 +34,7 @@ fuzz() { run "$1" go test -run='^$' -fuzz="^$1\$" -fuzztime=5m -fuzzminimizetime
 	long TestLinearizability -histories=1000
 	long TestOffsetsOverLongRuns -long-runs=200
 } &
-for target in FuzzOffsets FuzzStored FuzzSegment; do fuzz $target; done &
-for target in FuzzText FuzzWakes FuzzExports; do fuzz $target; done
+lane 0 &
+lane 1
 wait
 [[ ! -e $logs/failed ]]

@@ -7,7 +7,7 @@ import (
 )
 
 // MaxIdleStreams is about how many streams stay in memory with nobody using them.
-const MaxIdleStreams = 16 << 10
+const MaxIdleStreams = 8 << 10
 
 // A cached is a store's own type for a stream in memory, which embeds a [Watermark].
 type cached interface{ watermark() *Watermark }
