@@ -1,0 +1,157 @@
+package channel
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/streambed/streambed"
+)
+
+const (
+	// claimLife is how long a claim may stand unchanged before its process is taken for dead.
+	claimLife = postTimeout + 5*time.Second
+	// releaseTimeout bounds how long a process that is stopping takes to give up a claim.
+	releaseTimeout = time.Second
+	firstRetry     = 100 * time.Millisecond
+	longestRetry   = time.Minute
+)
+
+// CallBack makes the callbacks of the channel that has this log, until it has none.
+// Any number of processes may do so at once; each makes those that its caller allows.
+func (h *Hub) CallBack(ctx context.Context, log *streambed.Info, caller *Caller) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		running := map[string]context.CancelFunc{}
+		for req := (streambed.ListenersRequest{Stream: log.ID}); req.After == 0 || len(running) > 0; {
+			stored, err := h.store.Listeners(ctx, req)
+			if err != nil {
+				return err
+			}
+			before := running
+			running, req.After = map[string]context.CancelFunc{}, stored.Revision
+			for _, l := range stored.All {
+				if stop := before[l.ID]; stop != nil {
+					running[l.ID] = stop
+				} else if l.Callback {
+					ctx, stop := context.WithCancel(ctx)
+					running[l.ID] = stop
+					group.Go(func() error {
+						return ignore((&courier{Hub: h, caller: caller, log: log, listener: l}).run(ctx), context.Canceled)
+					})
+				}
+				delete(before, l.ID)
+			}
+			for _, stop := range before {
+				stop()
+			}
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+// A courier makes one callback.
+type courier struct {
+	*Hub
+	caller *Caller
+	log    *streambed.Info
+	// listener is as last seen in the store, and state is its data. Mine says that this courier wrote it.
+	listener streambed.Listener
+	state    callback
+	mine     bool
+}
+
+func (c *courier) run(ctx context.Context) error {
+	tap := c.tap(AddressOf(c.log), c.log.ID, make(chan struct{}, 1))
+	defer tap.close()
+	err := c.set(ctx, nil)
+	for err == nil {
+		err = c.tell(ctx, tap)
+	}
+	// An owner that has closed has nothing more to say.
+	if errors.Is(err, streambed.ErrStreamClosed) {
+		return c.remove(ctx, c.log.ID, c.listener.ID)
+	}
+	return err
+}
+
+// set stores a new state, unless another process has changed it first; with nil it only reads.
+func (c *courier) set(ctx context.Context, state *callback) error {
+	next := streambed.Listener{ID: c.listener.ID, Revision: -1}
+	if state != nil {
+		next.Revision, next.Data = c.listener.Revision, encode(*state)
+	}
+	stored, err := c.store.SetListener(ctx, streambed.ListenerRequest{Stream: c.log.ID, Listener: next})
+	if err != nil {
+		return err
+	}
+	if stored.Revision == 0 {
+		// It is gone, but may be registered again under the same id before that is noticed.
+		stored = streambed.Listener{ID: next.ID, Revision: -1, Data: encode(callback{})}
+	}
+	c.listener = stored
+	c.state, err = parse[callback](stored.ID, stored.Data)
+	c.mine = state != nil && c.state == *state
+	return err
+}
+
+// tell waits until a notification is owed, and makes one try at it.
+func (c *courier) tell(ctx context.Context, tap *tap) error {
+	if _, err := tap.await(ctx, c.state.Told); err != nil {
+		return err
+	}
+	to, err := parse[destination](c.listener.ID, c.listener.Secret)
+	if err != nil || c.caller.allowed.Check(to.URL) != nil {
+		// It is for another process, if it is there at all.
+		if err := sleep(ctx, longestRetry); err != nil {
+			return err
+		}
+		return c.set(ctx, nil)
+	}
+	if err := sleep(ctx, c.delay()); err != nil {
+		return err
+	}
+	claimed := c.state
+	claimed.Claim = rand.Text()
+	if err := c.set(ctx, &claimed); err != nil || !c.mine {
+		return err
+	}
+	n, done := tap.read().latest, c.state
+	done.Claim = ""
+	switch again, failure := c.caller.post(ctx, &to, n); {
+	case failure == nil:
+		done = callback{URL: done.URL, Told: n.Counter}
+	case ctx.Err() != nil:
+	default:
+		if done.Failures, done.LastFailure = done.Failures+1, fmt.Sprintf("%.200s", failure); !again {
+			done.Told, done.Failures = n.Counter, 0
+		}
+		c.caller.failed(c.listener.ID, fmt.Errorf("posting notification %d of %s to %s: %w", n.Counter, c.log.Name, done.URL, failure))
+	}
+	// A process that is stopping still says how the post ended, so that the next need not wait out its claim.
+	releasing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(releaseTimeout, cancel) })()
+	if err := c.set(releasing, &done); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// delay is measured on this process's clock alone. A state that has changed meanwhile refuses the claim that follows.
+func (c *courier) delay() (d time.Duration) {
+	if c.state.Claim != "" {
+		return claimLife
+	}
+	delays := backoff.ExponentialBackOff{InitialInterval: firstRetry, MaxInterval: longestRetry, Multiplier: 2, RandomizationFactor: 0.2}
+	for range min(c.state.Failures, 16) {
+		d = delays.NextBackOff()
+	}
+	return d
+}
