@@ -36,16 +36,20 @@ func (h *Hub) CallBack(ctx context.Context, log *streambed.Info, caller *Caller)
 			before := running
 			running, req.After = map[string]context.CancelFunc{}, stored.Revision
 			for _, l := range stored.All {
-				if stop := before[l.ID]; stop != nil {
-					running[l.ID] = stop
-				} else if l.Callback {
-					ctx, stop := context.WithCancel(ctx)
-					running[l.ID] = stop
-					group.Go(func() error {
-						return ignore((&courier{Hub: h, caller: caller, log: log, listener: l}).run(ctx), context.Canceled)
-					})
+				if !l.Callback {
+					continue
 				}
-				delete(before, l.ID)
+				c := &courier{Hub: h, caller: caller, log: log, listener: l}
+				if c.state, err = parse[callback](l.ID, l.Data); err != nil {
+					return err
+				}
+				made := c.state.Made
+				if running[made] = before[made]; running[made] == nil {
+					ctx, stop := context.WithCancel(ctx)
+					running[made] = stop
+					group.Go(func() error { return ignore(ignore(c.run(ctx), context.Canceled), errUnregistered) })
+				}
+				delete(before, made)
 			}
 			for _, stop := range before {
 				stop()
@@ -55,6 +59,8 @@ func (h *Hub) CallBack(ctx context.Context, log *streambed.Info, caller *Caller)
 	})
 	return group.Wait()
 }
+
+var errUnregistered = errors.New("streambed: the callback is no longer registered")
 
 // A courier makes one callback.
 type courier struct {
@@ -68,11 +74,17 @@ type courier struct {
 }
 
 func (c *courier) run(ctx context.Context) error {
+	if err := c.set(ctx, nil); err != nil {
+		return err
+	}
+	to, err := parse[destination](c.listener.ID, c.listener.Secret)
+	if err != nil || c.caller.allowed.Check(to.URL) != nil {
+		return err
+	}
 	tap := c.tap(AddressOf(c.log), c.log.ID, make(chan struct{}, 1))
 	defer tap.close()
-	err := c.set(ctx, nil)
 	for err == nil {
-		err = c.tell(ctx, tap)
+		err = c.tell(ctx, tap, &to)
 	}
 	// An owner that has closed has nothing more to say.
 	if errors.Is(err, streambed.ErrStreamClosed) {
@@ -91,28 +103,19 @@ func (c *courier) set(ctx context.Context, state *callback) error {
 	if err != nil {
 		return err
 	}
-	if stored.Revision == 0 {
-		// It is gone, but may be registered again under the same id before that is noticed.
-		stored = streambed.Listener{ID: next.ID, Revision: -1, Data: encode(callback{})}
+	// The listing has reported data that does not parse.
+	now, _ := parse[callback](stored.ID, stored.Data)
+	if now.Made != c.state.Made {
+		return errUnregistered
 	}
-	c.listener = stored
-	c.state, err = parse[callback](stored.ID, stored.Data)
-	c.mine = state != nil && c.state == *state
-	return err
+	c.listener, c.state, c.mine = stored, now, state != nil && now == *state
+	return nil
 }
 
 // tell waits until a notification is owed, and makes one try at it.
-func (c *courier) tell(ctx context.Context, tap *tap) error {
+func (c *courier) tell(ctx context.Context, tap *tap, to *destination) error {
 	if _, err := tap.await(ctx, c.state.Told); err != nil {
 		return err
-	}
-	to, err := parse[destination](c.listener.ID, c.listener.Secret)
-	if err != nil || c.caller.allowed.Check(to.URL) != nil {
-		// It is for another process, if it is there at all.
-		if err := sleep(ctx, longestRetry); err != nil {
-			return err
-		}
-		return c.set(ctx, nil)
 	}
 	if err := sleep(ctx, c.delay()); err != nil {
 		return err
@@ -124,9 +127,9 @@ func (c *courier) tell(ctx context.Context, tap *tap) error {
 	}
 	n, done := tap.read().latest, c.state
 	done.Claim = ""
-	switch again, failure := c.caller.post(ctx, &to, n); {
+	switch again, failure := c.caller.post(ctx, to, n); {
 	case failure == nil:
-		done = callback{URL: done.URL, Told: n.Counter}
+		done = callback{URL: done.URL, Made: done.Made, Told: n.Counter}
 	case ctx.Err() != nil:
 	default:
 		if done.Failures, done.LastFailure = done.Failures+1, fmt.Sprintf("%.200s", failure); !again {

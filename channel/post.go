@@ -41,7 +41,7 @@ func (c *Caller) post(ctx context.Context, to *destination, n *Notification) (ag
 	var resp *http.Response
 	if err == nil {
 		if to.Header != nil {
-			req.Header = to.Header
+			req.Header = to.Header.Clone()
 		}
 		req.Header.Set("Content-Type", "application/json")
 		resp, err = c.client.Do(req)

@@ -36,7 +36,9 @@ type destination struct {
 
 // A callback is the part that may be shown, and its progress.
 type callback struct {
-	URL  string `json:"url"`
+	URL string `json:"url"`
+	// Made tells this registration from an earlier one with the same id.
+	Made string `json:"made"`
 	Told int64  `json:"told,omitempty"`
 	// Claim is unique to the post that is in flight, if any.
 	Claim       string `json:"claim,omitempty"`
@@ -66,7 +68,7 @@ func (c *Callback) listener() (streambed.Listener, error) {
 	id := sha256.Sum256([]byte(cmp.Or(c.RequestID, rand.Text())))
 	return streambed.Listener{
 		ID: fmt.Sprintf("%s%x", callbackPrefix, id[:12]), Callback: true,
-		Data: encode(callback{URL: public(u)}), Secret: encode(destination{c.URL, header}),
+		Data: encode(callback{URL: public(u), Made: rand.Text()}), Secret: encode(destination{c.URL, header}),
 	}, nil
 }
 

@@ -90,7 +90,7 @@ func (s server) bind(ctx context.Context, run *execution) (chain, error) {
 		if err != nil || c.Home != "" || !c.Worked {
 			return c, err
 		}
-		if err := s.signal(ctx, run, "streambed-home-"+run.GetRunId(), nil); isNotFound(err) {
+		if err := s.signal(ctx, run, wakeSignal, "streambed-home-"+run.GetRunId(), nil); isNotFound(err) {
 			return c, nil
 		} else if err != nil {
 			return c, err

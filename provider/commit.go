@@ -31,6 +31,8 @@ type commit struct {
 	effects streambed.Effects
 	// opened says that the task opened a reader.
 	opened bool
+	// load is as in [streambed.Listening], if the run has opened a channel.
+	load int64
 	// failure is why the task must not complete.
 	failure error
 	// retryOf is the run that this one retries. Reset says that it came of a reset, and may not have completed a task since.
@@ -159,7 +161,10 @@ func (c *commit) promote(s server) bool {
 		}
 	}
 	if err == nil && c.effects.Watch != nil {
-		p.watchStated(c.stream, c.task.Started, c.opened)
+		p.watchStated(c.stream, max(c.task.Started, c.load), c.opened)
+	}
+	if err == nil && c.effects.Listening != nil {
+		p.tellRun(c.stream)
 	}
 	s.metrics().Timer(commitLatency).Record(c.preparing + time.Since(began))
 	return err == nil

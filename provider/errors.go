@@ -29,6 +29,8 @@ var (
 	ErrFinished = errors.New("streambed: topic is finished")
 	// ErrReaderClosed refuses the use of a closed [Reader].
 	ErrReaderClosed = errors.New("streambed: reader is closed")
+	// ErrUnsubscribed refuses a receive from a [Channel] that is closed and has nothing queued.
+	ErrUnsubscribed = errors.New("streambed: channel is unsubscribed")
 )
 
 // The types of the [temporal.ApplicationError] that workflow code gets for an offset out of range.

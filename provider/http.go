@@ -20,7 +20,7 @@ func (p *Provider) Handler(authorize web.Authorizer, options web.Options) (*web.
 	return web.New(p.store, authorize, options)
 }
 
-// webProvider is the provider as package web uses it.
+// webProvider is the provider as packages web and channel use it.
 type webProvider struct{ p *Provider }
 
 func (w webProvider) Namespace() (string, error) {

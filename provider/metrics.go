@@ -19,6 +19,8 @@ const (
 	oldestStageSeconds = "streambed_oldest_stage_seconds"
 	stagesSettled      = "streambed_stages_settled"
 	wakesSent          = "streambed_wakes_sent"
+	batchesSent        = "streambed_notify_signals_sent"
+	callbacksFailed    = "streambed_callbacks_failed"
 	backgroundFailures = "streambed_background_failures"
 )
 

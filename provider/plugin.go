@@ -20,6 +20,9 @@ func (p *Provider) Name() string { return "streambed" }
 // ConfigureClient implements [client.Plugin].
 func (p *Provider) ConfigureClient(_ context.Context, in client.PluginConfigureClientOptions) error {
 	options := in.ClientOptions
+	if err := p.options.allowed.Validate(); err != nil {
+		return err
+	}
 	if l, err := findLink(p, options.Interceptors); l != nil || err != nil {
 		return err
 	}

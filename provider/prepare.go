@@ -16,7 +16,7 @@ func (c *commit) prepare(ctx context.Context, s server, req *completion) error {
 		return c.failure
 	}
 	e := &c.effects
-	p, used := s.p, len(e.Entries) > 0 || e.Watch != nil || e.Truncate > 0 || e.Policy != nil || len(e.Carry) > 0 || e.Import.To > 0
+	p, used := s.p, len(e.Entries) > 0 || e.Watch != nil || e.Listening != nil || e.Truncate > 0 || e.Policy != nil || len(e.Carry) > 0 || e.Import.To > 0
 	if err := c.findHome(ctx, s); err != nil || c.home != p.store.ID() {
 		// A task that leaves its stream alone may run anywhere.
 		if !used {

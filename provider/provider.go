@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/channel"
 	"github.com/streambed/streambed/engine"
 )
 
@@ -41,6 +42,7 @@ type Provider struct {
 	namespaces *lru.Cache[namespaceKey, namespaceInfo]
 	commits    commits
 	lookout    *lookout
+	hub        *channel.Hub
 	// owners holds, by task token, the running standalone activities that have opened their own stream.
 	owners sync.Map
 	// sweep asks the sweeper for a pass now.
@@ -53,6 +55,8 @@ type Provider struct {
 	unlinked map[string]int
 	settling map[streambed.StreamID]*job
 	pumps    map[streambed.StreamID]*job
+	tellers  map[streambed.StreamID]*job
+	callers  map[streambed.StreamID]*job
 	vigils   map[streambed.StreamID]*vigil
 }
 
@@ -78,7 +82,9 @@ func New(store streambed.Store, options ...Option) *Provider {
 	p := &Provider{
 		store: store, source: store, sweep: make(chan struct{}, 1), unlinked: map[string]int{}, lookout: newLookout(),
 		settling: map[streambed.StreamID]*job{}, pumps: map[streambed.StreamID]*job{}, vigils: map[streambed.StreamID]*vigil{},
+		tellers: map[streambed.StreamID]*job{}, callers: map[streambed.StreamID]*job{},
 	}
+	p.hub = channel.NewHub(store, webProvider{p})
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	p.chains, _ = lru.New[string, chain](maxCachedRuns) // These fail only on a size below 1.
 	p.namespaces, _ = lru.New[namespaceKey, namespaceInfo](maxCachedRuns)

@@ -17,6 +17,7 @@ import (
 const (
 	maxRunSignals = 10_000
 	maxRunEvents  = 51_200
+	maxRunBytes   = 50 << 20
 )
 
 // wakePause is the least time from one wake of a run to the next. It is nothing
@@ -82,12 +83,25 @@ func (p *Provider) pumpRun(stream *streambed.Info, j *job) error {
 // sendWake returns [streambed.ErrNotWatching] if the stream's watcher has closed.
 func (s server) sendWake(ctx context.Context, stream *streambed.Info, wake streambed.Wake) error {
 	data, _ := json.Marshal(wakeMessage{Version: wakeVersion, Store: s.p.store.ID(), Wake: wake}) // It has no field that can fail.
-	run := &execution{WorkflowId: stream.Name.ID, RunId: stream.Watcher}
-	err := s.signal(ctx, run, fmt.Sprintf("sb-%s-%d", stream.Watcher, wake.Number), &commonpb.Payloads{Payloads: []*commonpb.Payload{{
+	return s.tell(ctx, stream, stream.Watcher, &wakeKind, wake.Number, data)
+}
+
+// A signalKind is one of the two signals that a run is sent from an outbox.
+type signalKind struct{ name, requestPrefix, metric string }
+
+var (
+	wakeKind  = signalKind{wakeSignal, "sb", wakesSent}
+	batchKind = signalKind{notifySignal, "sbn", batchesSent}
+)
+
+// tell sends a numbered signal of JSON. If the run has closed, it ends its watch and returns [streambed.ErrNotWatching].
+func (s server) tell(ctx context.Context, stream *streambed.Info, runID string, kind *signalKind, number int64, data []byte) error {
+	run := &execution{WorkflowId: stream.Name.ID, RunId: runID}
+	err := s.signal(ctx, run, kind.name, fmt.Sprintf("%s-%s-%d", kind.requestPrefix, runID, number), &commonpb.Payloads{Payloads: []*commonpb.Payload{{
 		Metadata: map[string][]byte{converter.MetadataEncoding: []byte(converter.MetadataEncodingJSON)}, Data: data,
 	}}})
 	if err == nil {
-		s.metrics().Counter(wakesSent).Inc(1)
+		s.metrics().Counter(kind.metric).Inc(1)
 	}
 	if !isNotFound(err) {
 		return err
@@ -96,7 +110,7 @@ func (s server) sendWake(ctx context.Context, stream *streambed.Info, wake strea
 	if _, err := s.describe(ctx, run); err != nil {
 		return fmt.Errorf("streambed: the run that watches %s: %w", stream.Name, err)
 	}
-	if err := s.p.store.EndWatch(ctx, stream.ID, stream.Watcher); err != nil {
+	if err := s.p.store.EndWatch(ctx, stream.ID, runID); err != nil {
 		return err
 	}
 	return streambed.ErrNotWatching

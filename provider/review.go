@@ -47,8 +47,12 @@ func (p *Provider) review(ctx context.Context, id streambed.StreamID) error {
 		return err
 	}
 	review := streambed.Review{Generation: info.Generation, Next: time.Now().Add(latestReview / 6)}
-	// With no client in its namespace, the stream is left for a process that has one.
-	if s, err := p.serverFor(info.Name.Namespace); err == nil {
+	// Only its listeners bring a stream with no owner here. An owned one with no client in its namespace is left for a process that has one.
+	if info.Name.Owner == streambed.OwnerNone {
+		if err := p.hub.Audit(ctx, &info); err != nil && ctx.Err() == nil {
+			p.logger().Warn("streambed: checking a channel's listeners failed and will be retried", "Stream", id.String(), "Error", err)
+		}
+	} else if s, err := p.serverFor(info.Name.Namespace); err == nil {
 		err = s.examine(ctx, &info, &review)
 		if err != nil && !isNotFound(err) && !errors.Is(err, streambed.ErrNotFound) && ctx.Err() == nil {
 			p.logger().Warn("streambed: reviewing a stream failed and will be retried", "Stream", id.String(), "Error", err)

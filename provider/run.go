@@ -22,6 +22,7 @@ type run struct {
 	outbox  outbox
 	log     runLog
 	watched Log
+	ears    ears
 	// drained says that this instance has ended a task, and handsOn that the run has returned without failing.
 	drained, handsOn bool
 	// failure is why the task must fail, kept in case workflow code recovers from the panic that says so.
@@ -37,7 +38,7 @@ type runKey struct{}
 // InterceptWorkflow makes the run here, because signals and updates can come before ExecuteWorkflow.
 func (l *link) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
 	r := &run{WorkflowInboundInterceptorBase: interceptor.WorkflowInboundInterceptorBase{Next: next}, link: l}
-	r.log.run = r
+	r.log.run, r.ears.run = r, r
 	return r
 }
 
@@ -116,10 +117,12 @@ func (r *run) ExecuteUpdate(ctx workflow.Context, in *interceptor.UpdateInput) (
 // HandleSignal runs outside the deadlock detector, and its error fails the task under either panic policy.
 func (r *run) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInput) error {
 	switch ctx = r.enter(ctx); {
-	case in.SignalName != wakeSignal:
+	case in.SignalName != wakeSignal && in.SignalName != notifySignal:
 		return r.Next.HandleSignal(ctx, in)
 	case r.link.test != nil:
 		return nil
+	case in.SignalName == notifySignal:
+		return r.ears.handleSignal(in.Arg)
 	}
 	return r.log.handleWake(in.Arg)
 }
@@ -139,6 +142,7 @@ func (r *run) HandleQuery(ctx workflow.Context, in *interceptor.HandleQueryInput
 		c.retryOf, c.runAttempt = r.info.ContinuedExecutionRunID, r.info.Attempt
 	}
 	c.effects, c.opened = r.drain()
+	c.load = r.ears.load()
 	r.link.p.commits.add(c)
 	return nil, errors.New(drainAnswer + c.task.ID)
 }
@@ -150,6 +154,7 @@ func (r *run) drain() (effects streambed.Effects, opened bool) {
 		effects.Carry = r.log.carry()
 	}
 	effects.Watch, opened = r.log.drain()
+	effects.Listening = r.ears.drain()
 	r.drained = true
 	return effects, opened
 }

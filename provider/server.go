@@ -125,10 +125,10 @@ func paged(fetch func(token []byte) (*historypb.History, []byte, error)) iter.Se
 	}
 }
 
-// signal sends the provider's signal. The server takes one for each request id.
-func (s server) signal(ctx context.Context, run *execution, requestID string, input *commonpb.Payloads) error {
+// signal sends one of the provider's signals. The server takes one for each request id.
+func (s server) signal(ctx context.Context, run *execution, name, requestID string, input *commonpb.Payloads) error {
 	_, err := call(ctx, callTimeout, s.service.SignalWorkflowExecution, &workflowservice.SignalWorkflowExecutionRequest{
-		Namespace: s.namespace, WorkflowExecution: run, SignalName: wakeSignal, Input: input,
+		Namespace: s.namespace, WorkflowExecution: run, SignalName: name, Input: input,
 		RequestId: requestID, Identity: stamp{home: s.p.store.ID()}.onto("streambed"),
 	})
 	return err

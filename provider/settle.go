@@ -71,6 +71,7 @@ func (s server) settleTask(ctx context.Context, stream *streambed.Info, task str
 		case fate == accepted:
 			if _, err = p.store.Promote(ctx, stream.ID, task); err == nil {
 				nudge(p.pump(stream.ID).turn)
+				p.tellRun(stream.ID)
 			}
 			return s.settled(stream, &task, "promoted", err)
 		}

@@ -112,6 +112,9 @@ func (s Stream) Close(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if l, err := s.findLink(); err == nil {
+		defer l.test.moved(s.name)
+	}
 	return s.p.store.CloseStream(ctx, id, streambed.Completed)
 }
 

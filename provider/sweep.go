@@ -37,6 +37,12 @@ func (p *Provider) sweepOnce() error {
 			if work.Watched {
 				p.pump(work.Stream)
 			}
+			if work.Subscribed {
+				p.tellRun(work.Stream)
+			}
+			if work.Callbacks {
+				p.callBack(work.Stream)
+			}
 		}
 	}
 }

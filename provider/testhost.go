@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/interceptor"
@@ -44,6 +45,8 @@ type testRun struct {
 	tasks int64
 	// posted folds the wakes that are waiting on the environment's bounded queue.
 	posted bool
+	// listens says that the run has opened a channel.
+	listens atomic.Bool
 }
 
 // rename returns the name that a stream has in the test.
@@ -117,31 +120,38 @@ func (r *testRun) commit(outcome streambed.Outcome) error {
 	if err == nil {
 		_, err = p.store.Promote(p.ctx, info.ID, task)
 	}
+	if err == nil && (effects.Listening != nil || outcome != "") {
+		err = r.restated(&info)
+	}
 	return err
 }
 
-// moved wakes the run that owns a stream, if it has anything to see.
+// moved wakes the run that owns a stream and those that listen to channels, if they have anything to see.
 func (h *testHost) moved(name streambed.Name) {
 	if h == nil {
 		return
 	}
+	var due []*testRun
 	h.mu.Lock()
-	r := h.runs[name]
-	post := r != nil && !r.posted
-	if post {
-		r.posted = true
+	for owned, r := range h.runs {
+		if !r.posted && (owned == name || r.listens.Load()) {
+			r.posted, due = true, append(due, r)
+		}
 	}
 	h.mu.Unlock()
-	if !post {
-		return
+	for _, r := range due {
+		h.post(r)
 	}
+}
+
+func (h *testHost) post(r *testRun) {
 	h.Post(func() {
 		h.mu.Lock()
 		r.posted = false
 		h.mu.Unlock()
 		if woken, err := r.wake(); woken {
 			h.Signal(r.info.WorkflowExecution.ID, wakeSignal)
-		} else if err = ignore(err, streambed.ErrNotWatching); err != nil {
+		} else if err != nil {
 			r.link.p.logger().Error("streambed: waking a workflow under test", "Error", err)
 		}
 	})
@@ -154,10 +164,29 @@ func (r *testRun) wake() (bool, error) {
 		return false, err
 	}
 	wake, err := p.store.NextWake(p.ctx, streambed.WakeRequest{Stream: info.ID, Run: r.id, Now: true})
-	if err != nil || wake.Number == 0 {
+	batch, dueErr := p.hub.Due(p.ctx, &info)
+	if err = errors.Join(ignore(err, streambed.ErrNotWatching), dueErr); err != nil || (wake.Number == 0 && len(batch.Items) == 0) {
 		return false, err
 	}
-	r.log.name = info.Name
-	err = errors.Join(r.log.show(&wake), r.commit(""))
+	if wake.Number > 0 {
+		r.log.name = info.Name
+		err = r.log.show(&wake)
+	}
+	if len(batch.Items) > 0 {
+		r.ears.hear(&batch)
+	}
+	err = errors.Join(err, r.commit(""))
 	return err == nil, err
+}
+
+// restated has the channels count their listeners at once, as no background work runs here.
+func (r *testRun) restated(stream *streambed.Info) error {
+	p := r.link.p
+	r.listens.Store(r.ears.used())
+	_, err := p.hub.Due(p.ctx, stream)
+	logs, listErr := p.store.List(p.ctx, streambed.ListRequest{Channels: true})
+	for i := range logs {
+		err = errors.Join(err, p.hub.Audit(p.ctx, &logs[i]))
+	}
+	return errors.Join(err, listErr)
 }

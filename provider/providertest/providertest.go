@@ -116,3 +116,16 @@ func Published[T any](s *Streams, topic provider.Topic[T]) (values []T) {
 	}
 	return values
 }
+
+// Notify notifies a channel, as a client would. Like [Feed], it works before the workflow runs, from a
+// delayed callback, and from a mocked activity. For a linked channel, take the ref from [Streams.Linked].
+func (s *Streams) Notify(req provider.NotifyRequest) {
+	s.t.Helper()
+	_, err := s.Channels().Notify(s.t.Context(), req)
+	s.check(err)
+}
+
+// Linked returns the channel of this name that is linked to the workflow under test.
+func (s *Streams) Linked(name string) provider.ChannelRef {
+	return provider.ChannelRef{Name: name, WorkflowID: testhost.WorkflowID}
+}

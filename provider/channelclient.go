@@ -1,0 +1,174 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"go.temporal.io/sdk/client"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/channel"
+)
+
+type channelClient struct {
+	p   *Provider
+	via client.Client
+}
+
+// A foundChannel has an owner that was just seen running, if it has one.
+type foundChannel struct {
+	channel.Address
+	link  *link
+	codec *codec
+}
+
+func (c channelClient) find(ctx context.Context, ref *ChannelRef) (f foundChannel, err error) {
+	if f.link, err = (Stream{p: c.p, via: c.via}).findLink(); err != nil {
+		return f, err
+	}
+	f.Namespace, f.Name = f.link.namespace, ref.Name
+	if f.Owner, err = ref.owner(); err == nil {
+		err = f.Validate()
+	}
+	if err == nil && f.Linked() {
+		err = f.findOwner(ctx)
+	}
+	f.codec = f.link.codec(ctx, ownerName(f.Namespace, f.Owner))
+	return f, err
+}
+
+func (f *foundChannel) findOwner(ctx context.Context) error {
+	name := ownerName(f.Namespace, f.Owner)
+	if h := f.link.test; h != nil {
+		name = h.rename(name)
+		if f.Owner.ID, f.Owner.Run, f.Chain = name.ID, "", name.Run; h.find(name) != nil {
+			f.Owner.Run = h.find(name).id
+		}
+		return nil
+	}
+	s, err := f.link.server()
+	if err != nil {
+		return err
+	}
+	seen, err := s.owner(name).look(ctx, name, "")
+	switch run := cmp.Or(seen.run, seen.name.Run); {
+	case isNotFound(err):
+		return fmt.Errorf("%w: there is no %s to own channel %q", streambed.ErrNotFound, name, f.Name)
+	case err != nil:
+		return err
+	case seen.outcome != "":
+		return fmt.Errorf("%w: %s, the owner of channel %q, is %s", streambed.ErrNotFound, name, f.Name, seen.outcome)
+	case cmp.Or(f.Owner.Run, run) != run:
+		return fmt.Errorf("%w: run %.80q is not the current one of %s, the owner of channel %q", streambed.ErrNotFound, f.Owner.Run, name, f.Name)
+	default:
+		f.Owner.Run, f.Chain, f.Cluster = run, seen.name.Run, s.describeNamespace(ctx).id
+		return s.p.checkHome(seen.home, name.ID)
+	}
+}
+
+func (c channelClient) Notify(ctx context.Context, req NotifyRequest) (int, error) {
+	f, err := c.find(ctx, &req.Channel)
+	if err != nil {
+		return 0, err
+	}
+	n := channel.Notification{Counter: req.Counter, Position: req.Position, Metadata: map[string]channel.Payload{}}
+	for key, value := range req.Metadata {
+		payload, err := f.codec.converter.ToPayload(value)
+		if err != nil {
+			return 0, fmt.Errorf("streambed: encoding the metadata %.80q: %w", key, err)
+		}
+		n.Metadata[key] = channel.Payload{Metadata: payload.GetMetadata(), Data: payload.GetData()}
+	}
+	defer f.link.test.moved(streambed.Name{})
+	return c.p.hub.Notify(ctx, f.Address, n)
+}
+
+func (c channelClient) Poll(ctx context.Context, req PollRequest) (all []Notification, _ error) {
+	f, err := c.find(ctx, &req.Channel)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(c.p.ctx, func() { cancel(context.Cause(c.p.ctx)) })()
+	found, err := c.p.hub.Poll(ctx, f.Address, channel.PollOptions{After: req.After, Wait: req.Wait, Limit: req.Limit})
+	if err != nil {
+		return nil, cmp.Or(context.Cause(c.p.ctx), err)
+	}
+	for i := range found {
+		all = append(all, notification(&found[i], f.codec))
+	}
+	return all, nil
+}
+
+func (c channelClient) Describe(ctx context.Context, ref ChannelRef) (ChannelDescription, error) {
+	f, err := c.find(ctx, &ref)
+	var d channel.Description
+	if err == nil {
+		d, err = c.p.hub.Describe(ctx, f.Address)
+	}
+	if err != nil {
+		return ChannelDescription{}, err
+	}
+	return ChannelDescription{d.Name, d.Linked, d.Owner, d.Listeners, optional(d.Latest, f.codec), d.Retained}, nil
+}
+
+func optional(n *channel.Notification, c *codec) *Notification {
+	if n == nil {
+		return nil
+	}
+	return new(notification(n, c))
+}
+
+func (c channelClient) RegisterListener(ctx context.Context, req RegisterListenerRequest) (string, error) {
+	f, err := c.find(ctx, &req.Channel)
+	if err = cmp.Or(err, c.p.options.allowed.Check(req.URL)); err != nil {
+		return "", err
+	}
+	id, log, err := c.p.hub.Register(ctx, f.Address, channel.Callback{URL: req.URL, Header: req.Header, RequestID: req.RequestID})
+	if err == nil {
+		c.p.callBack(log)
+	}
+	return id, err
+}
+
+func (c channelClient) UnregisterListener(ctx context.Context, ref ChannelRef, id string) error {
+	f, err := c.find(ctx, &ref)
+	if err != nil {
+		return err
+	}
+	return c.p.hub.Unregister(ctx, f.Address, id)
+}
+
+func (c channelClient) DescribeRun(ctx context.Context, workflowID, runID string) (all []Subscription, _ error) {
+	o, runID, err := c.findRun(ctx, workflowID, runID)
+	if err != nil {
+		return nil, err
+	}
+	described, err := c.p.hub.DescribeRun(ctx, &o.info, runID)
+	for _, s := range described {
+		var pending *Notification
+		if n := s.Pending; n != nil {
+			pending = optional(n, o.link.codec(ctx, ownerName(n.Namespace, n.Owner)))
+		}
+		all = append(all, Subscription{s.Channel, s.Linked, s.Event, s.Accepted, s.Scheduled, pending, s.Listeners, s.Retained, s.Notified})
+	}
+	return all, err
+}
+
+// findRun returns a workflow's stream, with every task that the server has accepted, and the id of the run.
+func (c channelClient) findRun(ctx context.Context, workflowID, runID string) (*opened, string, error) {
+	stream := c.p.Workflow(workflowID).Run(runID).Via(c.via)
+	o, err := stream.open(ctx, toLook)
+	switch {
+	case err != nil || runID != "":
+		return o, runID, err
+	case o.link.test != nil && o.link.test.find(o.info.Name) != nil:
+		return o, o.link.test.find(o.info.Name).id, nil
+	case o.link.test != nil || o.info.Name.Run == "":
+		return nil, "", fmt.Errorf("%w: there is no %s", streambed.ErrNotFound, o.info.Name)
+	}
+	_, status, err := o.current(ctx, workflowID)
+	return o, status.run, err
+}
