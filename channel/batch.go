@@ -17,7 +17,9 @@ type Batch struct {
 	Number  int64 `json:"n"`
 	// Lineage is as in [streambed.Wake].
 	Lineage string `json:"lineage,omitempty"`
-	Items   []Item `json:"items"`
+	// Nonce tells the process that scheduled the batch from others that made the same.
+	Nonce string `json:"nonce,omitempty"`
+	Items []Item `json:"items"`
 }
 
 // A Key tells a subscription from every other of its run. See [streambed.Subscription].

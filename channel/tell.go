@@ -3,6 +3,7 @@ package channel
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"time"
 
 	"github.com/streambed/streambed"
@@ -182,6 +183,7 @@ func (t *teller) step(ctx context.Context) (wait time.Duration, idle bool, err e
 		return wait, false, nil
 	}
 	// Whatever comes of this, the store has a newer state for watch to bring.
+	batch.Nonce = rand.Text()[:8]
 	data := encode(batch)
 	outbox, err := t.store.Schedule(ctx, t.stream.ID, t.subs.Run, streambed.Batch{Number: batch.Number, Data: data})
 	if err == nil && bytes.Equal(outbox.Data, data) {

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/provider"
 )
 
 // The workflow is left open with a reader, a producer and a subscriber, so that every kind of background work is under way.
@@ -24,7 +25,10 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 		worker.PurgeStickyWorkflowCache()
 		goleak.VerifyNone(t, before)
 	})
-	r := newRig(t).serve(func(ctx workflow.Context) error {
+	hook := newHook(t)
+	r := newRig(t, hook.allowed()).serve(func(ctx workflow.Context) error {
+		must(failure(provider.SubscribeChannel(ctx, "c")))
+		must(failure(provider.LinkedChannel(ctx, "stream/tokens")))
 		act(ctx, []string{"a"})
 		for value, err := range tokens.Reader(ctx).Values(ctx) {
 			must(err)
@@ -33,6 +37,9 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 		return nil
 	}, sendAll)
 	r.start()
+	r.register(r.ref("c"), hook.URL)
+	r.notify("c", 1)
+	hook.answer(r, 200)
 	r.append("b")
 	seen := 0
 	for _, err := range decisions.Subscribe(r.ctx, r.stream()) {
