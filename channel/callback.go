@@ -114,7 +114,7 @@ func (c *courier) set(ctx context.Context, state *callback) error {
 
 // tell waits until a notification is owed, and makes one try at it.
 func (c *courier) tell(ctx context.Context, tap *tap, to *destination) error {
-	if _, err := tap.await(ctx, c.state.Told); err != nil {
+	if err := tap.await(ctx, c.state.Told); err != nil {
 		return err
 	}
 	if err := sleep(ctx, c.delay()); err != nil {

@@ -35,14 +35,6 @@ type reading struct {
 	err error
 }
 
-// above returns the latest notification if its counter is above the one given.
-func (r reading) above(counter int64) *Notification {
-	if r.latest != nil && r.latest.Counter > counter {
-		return r.latest
-	}
-	return nil
-}
-
 // A tap is one listener's hold on a feed.
 type tap struct {
 	hub   *Hub
@@ -94,19 +86,18 @@ func (t *tap) read() reading {
 	return t.feed.now
 }
 
-// await returns the latest notification once its counter is above the one given.
-func (t *tap) await(ctx context.Context, counter int64) (*Notification, error) {
+// await waits until the latest notification's counter is above the one given.
+func (t *tap) await(ctx context.Context, counter int64) error {
 	for {
-		now := t.read()
-		if n := now.above(counter); n != nil {
-			return n, nil
+		if now := t.read(); now.latest != nil && now.latest.Counter > counter {
+			return nil
 		} else if now.err != nil {
-			return nil, now.err
+			return now.err
 		}
 		select {
 		case <-t.moved:
 		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+			return context.Cause(ctx)
 		}
 	}
 }

@@ -68,7 +68,7 @@ func (h *Hub) Poll(ctx context.Context, a Address, options PollOptions) (found [
 		tap := h.tap(a, log.ID, make(chan struct{}, 1))
 		defer tap.close()
 		// The end of the wait, or of the owner, leaves it to the log to say what there is.
-		if _, err := tap.await(waiting, options.After); waiting.Err() == nil && ignore(err, streambed.ErrStreamClosed) != nil {
+		if err := tap.await(waiting, options.After); waiting.Err() == nil && ignore(err, streambed.ErrStreamClosed) != nil {
 			return err
 		}
 		if *log, err = h.store.Describe(ctx, log.ID); err == nil {
