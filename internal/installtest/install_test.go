@@ -12,22 +12,42 @@ import (
 )
 
 func TestInstallOutside(t *testing.T) {
-	env := release(t)
+	fromGit, fromZip := release(t)
 	sdk := shell{}.run(t, "go", "list", "-m", "-f", "{{.Path}}@{{.Version}}", "go.temporal.io/sdk")
 
-	t.Run("streams through a worker", func(t *testing.T) {
-		user := newModule(t, env)
-		user.write(t, "worker")
-		user.run(t, "go", "get", module)
-		user.run(t, "go", "mod", "tidy")
-		app := filepath.Join(user.dir, "app.exe")
-		user.run(t, "go", "build", "-o", app)
+	server, err := devserver.Start(t.Context(), t.Output())
+	require.NoError(t, err)
+	defer func() { require.NoError(t, server.Stop()) }()
+	for _, source := range []struct {
+		name string
+		env  []string
+	}{{"git", fromGit}, {"a module zip", fromZip}} {
+		t.Run("from "+source.name, func(t *testing.T) {
+			user := newModule(t, source.env)
+			user.write(t, "worker")
+			user.run(t, "go", "get", module)
+			user.run(t, "go", "mod", "tidy")
+			app, store := filepath.Join(user.dir, "app.exe"), t.TempDir()
+			user.run(t, "go", "build", "-o", app)
+			require.Equal(t, "0 hello\n1 world", user.run(t, app, server.Address, server.Namespace, store))
 
-		server, err := devserver.Start(t.Context(), t.Output())
-		require.NoError(t, err)
-		defer func() { require.NoError(t, server.Stop()) }()
-		require.Equal(t, "0 hello\n1 world", user.run(t, app, server.Address, server.Namespace, t.TempDir()))
-	})
+			bin := t.TempDir()
+			anywhere := shell{t.TempDir(), slices.Concat(source.env, []string{"GOBIN=" + bin})}
+			anywhere.run(t, "go", "install", module+"/cmd/streambed@latest")
+			command := filepath.Join(bin, "streambed")
+			require.Contains(t, anywhere.run(t, command, "--version"), version)
+			require.Regexp(t, `(?s)hello.*world`, anywhere.run(t, command, "tail", "--dir", store, "--namespace", server.Namespace, "--workflow-id", "greeting"))
+		})
+	}
+
+	for _, target := range []string{"darwin/arm64", "windows/amd64"} {
+		t.Run("builds for "+target, func(t *testing.T) {
+			system, arch, _ := strings.Cut(target, "/")
+			// Nothing here is run, so no time goes on optimizing it.
+			shell{"../..", []string{"GOOS=" + system, "GOARCH=" + arch, "CGO_ENABLED=0"}}.run(t,
+				"go", "build", "-trimpath", "-buildvcs=false", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w", "./...")
+		})
+	}
 
 	// Whether gRPC's imports turn out ambiguous, as genproto.go tells, depends on the order of the steps.
 	for _, c := range []struct {
@@ -45,7 +65,7 @@ func TestInstallOutside(t *testing.T) {
 		{"engine then SDK", []string{"engine", "go mod tidy", "worker", "go mod tidy"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			user := newModule(t, env)
+			user := newModule(t, fromGit)
 			for _, step := range c.steps {
 				if args, ok := strings.CutPrefix(step, "go "); ok {
 					user.run(t, "go", strings.Fields(args)...)

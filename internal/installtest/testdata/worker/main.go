@@ -51,7 +51,7 @@ func main() {
 	must(w.Start())
 	defer w.Stop()
 
-	run, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: "greet"}, Greet)
+	run, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: "greeting", TaskQueue: "greet"}, Greet)
 	must(err)
 	for record, err := range Words.Subscribe(ctx, streams.Workflow(run.GetID())) {
 		must(err)
