@@ -22,13 +22,8 @@ type codec struct {
 	outage func(error) error
 	// last spares packing the same metadata for every record.
 	last atomic.Pointer[streambed.Metadata]
-	// lent spares unpacking it. A decode takes it, and puts it back if the converter has not changed it.
-	lent atomic.Pointer[packedMetadata]
-}
-
-type packedMetadata struct {
-	pairs  map[string][]byte
-	packed streambed.Metadata
+	// lent spares unpacking it. A converter may change or keep it, so a decode checks it as it takes it.
+	lent atomic.Pointer[map[string][]byte]
 }
 
 // converterFor gives every writer and reader of a stream the same serialization
@@ -101,12 +96,12 @@ func unpack(metadata streambed.Metadata) map[string][]byte {
 // decode copies the body, which other readers share and a converter may hand to the user.
 func (c *codec) decode(entry *streambed.Entry, into any) error {
 	metadata := c.lent.Swap(nil)
-	if metadata == nil || metadata.packed != entry.Metadata {
-		metadata = &packedMetadata{unpack(entry.Metadata), entry.Metadata}
+	if metadata == nil || !packs(entry.Metadata, *metadata) {
+		metadata = new(unpack(entry.Metadata))
 	}
-	err := c.converter.FromPayload(&commonpb.Payload{Metadata: metadata.pairs, Data: bytes.Clone(entry.Body)}, into)
+	err := c.converter.FromPayload(&commonpb.Payload{Metadata: *metadata, Data: bytes.Clone(entry.Body)}, into)
 	// A raw value is the payload itself, metadata and all.
-	if _, raw := into.(*converter.RawValue); !raw && packs(metadata.packed, metadata.pairs) {
+	if _, raw := into.(*converter.RawValue); !raw {
 		c.lent.Store(metadata)
 	}
 	return err

@@ -162,6 +162,31 @@ func TestCodecOutageFailsOnlyTheTask(t *testing.T) {
 	}
 }
 
+// keeping hands its user the payload itself, as a converter that decodes lazily does.
+type keeping struct{ converter.DataConverter }
+
+func (k keeping) FromPayload(payload *commonpb.Payload, into any) error {
+	if kept, ok := into.(**commonpb.Payload); ok {
+		*kept = payload
+		return nil
+	}
+	return k.DataConverter.FromPayload(payload, into)
+}
+
+func TestChangingAKeptPayloadLeavesTheNextRecordAlone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, withClient(func(o *client.Options) { o.DataConverter = keeping{converter.GetDefaultDataConverter()} }))
+	r.append("a", "b")
+	var encodings []string
+	for record, err := range r.stream().Snapshot(r.ctx, streambed.Beginning()) {
+		var payload *commonpb.Payload
+		require.NoError(t, errors.Join(err, record.Value.Get(&payload)))
+		encodings = append(encodings, string(payload.GetMetadata()["encoding"]))
+		payload.Metadata["encoding"] = []byte("changed")
+	}
+	require.Equal(t, []string{"json/plain", "json/plain"}, encodings)
+}
+
 func TestRawPayloadsPassThrough(t *testing.T) {
 	t.Parallel()
 	raw := provider.NewTopic[converter.RawValue]("raw")
