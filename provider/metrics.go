@@ -15,6 +15,7 @@ import (
 const (
 	commitLatency      = "streambed_commit_latency"
 	tasksRefused       = "streambed_tasks_refused"
+	appendsRefused     = "streambed_appends_refused"
 	stagesUnsettled    = "streambed_stages_unsettled"
 	oldestStageSeconds = "streambed_oldest_stage_seconds"
 	stagesSettled      = "streambed_stages_settled"
@@ -48,13 +49,19 @@ func count(handler client.MetricsHandler, name, tag, value string) {
 	handler.WithTags(map[string]string{tag: value}).Counter(name).Inc(1)
 }
 
-// reasonFor sorts the causes of a refused task into few enough to be a tag.
+// reasonFor sorts the causes of a refused task or append into few enough to be a tag.
 func reasonFor(cause error) string {
 	switch {
 	case errors.Is(cause, ErrWrongStore):
 		return "wrong_store"
 	case errors.Is(cause, ErrNotDrained):
 		return "not_drained"
+	case errors.Is(cause, streambed.ErrStreamClosed):
+		return "closed"
+	case errors.As(cause, new(*streambed.StaleAttemptError)):
+		return "stale_attempt"
+	case errors.As(cause, new(*streambed.ConflictError)), errors.As(cause, new(*streambed.SequenceError)):
+		return "conflict"
 	case errors.As(cause, new(*streambed.NoSpaceError)):
 		return "no_space"
 	case errors.Is(cause, streambed.ErrStoreFailed), errors.Is(cause, streambed.ErrStoreClosed):

@@ -126,6 +126,30 @@ func TestMetricsOfCommitsWakesAndRefusals(t *testing.T) {
 	require.NotContains(t, seen.logged(), "private")
 }
 
+func TestRefusedAppendsAreCounted(t *testing.T) {
+	t.Parallel()
+	seen, captured := newCapture()
+	r := newRig(t, captured)
+	stream := r.streams.Standalone("s")
+	require.NoError(t, stream.Create(r.ctx, streambed.Policy{}))
+	try := func(options streambed.ProducerOptions, value string) error {
+		p, err := tokens.ProducerOn(r.ctx, stream, options)
+		require.NoError(t, err)
+		_, err = p.Append(r.ctx, value)
+		return err
+	}
+	second := streambed.ProducerOptions{ID: "p", Attempt: 2}
+	require.NoError(t, errors.Join(try(second, "a"), try(second, "a")))
+	require.Error(t, try(second, "b"))
+	require.Error(t, try(streambed.ProducerOptions{ID: "p", Attempt: 1}, "a"))
+	require.NoError(t, stream.Close(r.ctx))
+	require.Error(t, try(streambed.ProducerOptions{}, "c"))
+	for _, reason := range []string{"conflict", "stale_attempt", "closed"} {
+		require.Equal(t, []float64{1}, seen.of("streambed_appends_refused "+reason), reason)
+	}
+	require.Empty(t, seen.of("streambed_appends_refused other"))
+}
+
 func TestMetricsOfUnsettledStages(t *testing.T) {
 	t.Parallel()
 	seen, captured := newCapture()

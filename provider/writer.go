@@ -65,7 +65,12 @@ func (w *writer) append(ctx context.Context, entries []streambed.Entry) (streamb
 // Append is the store's, except that a repeat is compared before the codec, since
 // encryption may give other bytes each time. Where the content is the same, the
 // stored bytes take the place of the new ones and the store is asked again.
-func (o *opened) Append(ctx context.Context, req streambed.AppendRequest) (streambed.Cursor, error) {
+func (o *opened) Append(ctx context.Context, req streambed.AppendRequest) (_ streambed.Cursor, err error) {
+	defer func() {
+		if err != nil && !errors.Is(err, context.Canceled) {
+			count(o.link.metrics(), appendsRefused, "reason", reasonFor(err))
+		}
+	}()
 	if err := o.checkOwner(ctx); err != nil {
 		return streambed.Cursor{}, err
 	}
