@@ -66,7 +66,7 @@ func TestAReadOnlyTokenChangesNothing(t *testing.T) {
 	put(t, writer, stream, streambed.Entry{})
 	require.Len(t, pull(t, reader, streambed.ReadRequest{Stream: stream})().Records, 1)
 
-	reads := []string{"Lookup", "Describe", "DescribeProducer", "Inspect", "List", "Read", "Digests", "Runs"}
+	reads := []string{"Lookup", "Describe", "DescribeProducer", "Inspect", "List", "Read", "Digests", "Runs", "Listeners", "Subscriptions", "Touch"}
 	for method := range reflect.TypeFor[streambed.Store]().Methods() {
 		if method.Type.NumIn() == 0 || method.Name == "Follow" {
 			continue

@@ -28,6 +28,9 @@ func levelFor(method string) access.Level {
 		wire.Store_Read_FullMethodName, wire.Store_Follow_FullMethodName, wire.Store_Digests_FullMethodName, wire.Store_Runs_FullMethodName,
 		wire.Store_Listeners_FullMethodName, wire.Store_Subscriptions_FullMethodName:
 		return access.Read
+	case wire.Store_Touch_FullMethodName:
+		// Reading a stream counts as using it.
+		return access.Read
 	}
 	return access.Write
 }
@@ -46,6 +49,9 @@ func (s *Server) admit(ctx context.Context, call *tap.Info) (context.Context, er
 		refusal = status.Newf(codes.FailedPrecondition, "it serves %s, and the client had dialled %.40q; start it on the directory that it had before", s.store.ID(), expected)
 	default:
 		return ctx, nil
+	}
+	if s.options.Refused != nil {
+		s.options.Refused(refusal.Code())
 	}
 	s.warnings.Do(func() {
 		caller, _ := peer.FromContext(ctx)

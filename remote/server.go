@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/stats"
 
@@ -48,6 +49,9 @@ type ServerOptions struct {
 	UnaryInterceptors  []grpc.UnaryServerInterceptor
 	StreamInterceptors []grpc.StreamServerInterceptor
 	StatsHandler       stats.Handler
+	// Refused, if set, is told of each call that those do not see: one refused for its
+	// token, or meant for another store. The call's connection waits for it.
+	Refused func(codes.Code)
 }
 
 // A Server serves one store.
