@@ -14,15 +14,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/recordjson"
 )
 
 const jsonType = "application/json"
-
-// These label bodies as Temporal's default converter does, so that workflows can read what is posted.
-var (
-	jsonMetadata  = streambed.NewMetadata(map[string][]byte{"encoding": []byte("json/plain")})
-	bytesMetadata = streambed.NewMetadata(map[string][]byte{"encoding": []byte("binary/plain")})
-)
 
 // contentType is a stream's as the protocol shows it. One that was not made by PUT holds JSON.
 func contentType(info *streambed.Info) string { return cmp.Or(info.ContentType, jsonType) }
@@ -77,7 +72,7 @@ func (c *call) entries(media string, body []byte) (entries []streambed.Entry, _ 
 		for least := size - utf8.UTFMax; size < len(body) && size > least && (!utf8.RuneStart(body[size]) || body[size] == '\n'); {
 			size--
 		}
-		entries, body = append(entries, streambed.Entry{Topic: topic, Metadata: bytesMetadata, Body: body[:size]}), body[size:]
+		entries, body = append(entries, streambed.Entry{Topic: topic, Metadata: recordjson.BytesMetadata, Body: body[:size]}), body[size:]
 	}
 	return entries, nil
 }
@@ -92,12 +87,12 @@ func messages(topic string, body []byte) (entries []streambed.Entry, _ error) {
 		return nil, invalid("the body is not JSON: %v", err)
 	}
 	if body = compact.Bytes(); body[0] != '[' {
-		return []streambed.Entry{{Topic: topic, Metadata: jsonMetadata, Body: body}}, nil
+		return []streambed.Entry{{Topic: topic, Metadata: recordjson.JSONMetadata, Body: body}}, nil
 	}
 	var budget streambed.Budget
 	elements := json.NewDecoder(&compact)
 	for _, _ = elements.Token(); elements.More(); {
-		entry := streambed.Entry{Topic: topic, Metadata: jsonMetadata}
+		entry := streambed.Entry{Topic: topic, Metadata: recordjson.JSONMetadata}
 		if err := cmp.Or(elements.Decode((*json.RawMessage)(&entry.Body)), budget.Add(&entry)); err != nil {
 			return nil, err
 		}

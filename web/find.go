@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/catalog"
 )
 
 // find returns the stream that the call names.
@@ -28,59 +30,22 @@ func (c *call) findStandalone(ctx context.Context) (streambed.Info, error) {
 	if at := info.Expiry.At; err != nil || at.IsZero() || at.After(time.Now()) {
 		return info, err
 	}
-	if err := c.store.Delete(ctx, info.ID); err != nil {
-		return streambed.Info{}, err
-	}
-	return streambed.Info{}, notFound(c.name)
-}
-
-func notFound(name streambed.Name) error { return fmt.Errorf("%w: %s", streambed.ErrNotFound, name) }
-
-// findOwned goes by the store alone: the newest stream of that name, or the one that has the run.
-func (c *call) findOwned(ctx context.Context) (streambed.Info, error) {
-	found, err := c.store.Lookup(ctx, c.name)
-	if !errors.Is(err, streambed.ErrNotFound) && (err != nil || c.name.Run != "") {
-		return found, err
-	}
-	after := c.name
-	after.Run = ""
-	for {
-		infos, err := c.store.List(ctx, streambed.ListRequest{Prefix: &c.name, After: &after, Limit: 64})
-		if err != nil {
+	// Only a request that needs the name frees it, so that reading needs no right to write.
+	if c.r.Method == http.MethodPut {
+		if err := c.store.Delete(ctx, info.ID); err != nil {
 			return streambed.Info{}, err
 		}
-		more := len(infos) > 0
-		for _, info := range infos {
-			if more = info.Name.ID == c.name.ID && info.Name.Activity == c.name.Activity; !more {
-				break
-			}
-			if meant, err := c.means(ctx, &info); err != nil {
-				return streambed.Info{}, err
-			} else if meant && !info.Created.Before(found.Created) {
-				found = info
-			}
-			after = info.Name
-		}
-		if !more && found.ID == (streambed.StreamID{}) {
-			return found, notFound(c.name)
-		} else if !more {
-			return found, nil
-		}
 	}
+	return streambed.Info{}, fmt.Errorf("%w: %s", streambed.ErrNotFound, c.name)
 }
 
-// means reports whether the call's run, if it names one, is of this stream's chain.
-func (c *call) means(ctx context.Context, info *streambed.Info) (bool, error) {
-	if info.Created.IsZero() {
-		// It is listed as damaged. Passing over it could serve an older stream in its place.
-		_, err := c.store.Describe(ctx, info.ID)
-		return false, err
+// findOwned goes by the store alone.
+func (c *call) findOwned(ctx context.Context) (streambed.Info, error) {
+	info, _, err := catalog.Find(ctx, c.store, c.name)
+	if err == nil && catalog.IsDamaged(&info) {
+		return c.store.Describe(ctx, info.ID)
 	}
-	if c.name.Run == "" || c.name.Run == info.Run {
-		return true, nil
-	}
-	runs, err := c.store.Runs(ctx, info.ID, c.name.Run, 1)
-	return len(runs) > 0 && runs[0].ID == c.name.Run, err
+	return info, err
 }
 
 // await finds a stream whose owner may be about to start, for as long as a long poll lasts.

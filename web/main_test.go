@@ -22,6 +22,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/internal/recordjson"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -208,7 +209,7 @@ func (r *rig) put(id streambed.StreamID, attempt int64, words string) {
 	var entries []streambed.Entry
 	for word := range strings.FieldsSeq(words) {
 		topic, value, _ := strings.Cut(word, ":")
-		entries = append(entries, streambed.Entry{Topic: topic, Metadata: jsonMetadata, Body: []byte(`"` + value + `"`)})
+		entries = append(entries, streambed.Entry{Topic: topic, Metadata: recordjson.JSONMetadata, Body: []byte(`"` + value + `"`)})
 	}
 	r.putEntries(id, attempt, entries...)
 }

@@ -15,12 +15,16 @@ func formatOffset(c streambed.Cursor) string {
 	return fmt.Sprintf("%016d_%010d_%s", c.Offset, c.Notices, c.Stream)
 }
 
+// parseOffset also takes the text of a cursor, as a record has.
 func parseOffset(text string) (streambed.Start, error) {
 	switch text {
 	case "-1":
 		return streambed.Beginning(), nil
 	case "now":
 		return streambed.End(), nil
+	}
+	if c, err := streambed.ParseCursor(text); err == nil && !c.IsZero() {
+		return streambed.After(c), nil
 	}
 	var c streambed.Cursor
 	if parts := strings.SplitN(text, "_", 3); len(parts) == 3 {

@@ -22,7 +22,11 @@ type problem struct {
 
 func (p *problem) Error() string { return p.Message }
 
+// statusClientLeft is nginx's code for a request whose client hung up, which logs and metrics must not take for a failure.
+const statusClientLeft = 499
+
 var (
+	errClientLeft        = &problem{status: statusClientLeft, Code: "canceled", Message: "the request was canceled"}
 	errShutdown          = &problem{status: http.StatusServiceUnavailable, Code: "unavailable", Message: "the server is shutting down; try again"}
 	errInterrupted error = &problem{status: http.StatusServiceUnavailable, Code: "unavailable", Message: "the read was interrupted; try again"}
 )
@@ -94,10 +98,11 @@ func (h *Handler) explain(r *http.Request, err error) *problem {
 	if h.serving.Err() != nil {
 		return errShutdown
 	}
-	if !errors.Is(r.Context().Err(), context.Canceled) {
-		// Not the query, where an application may have put a token.
-		h.options.Logger.Error("streambed: an HTTP request failed", "method", r.Method, "path", r.URL.Path, "error", err)
+	if errors.Is(r.Context().Err(), context.Canceled) {
+		return errClientLeft
 	}
+	// Not the query, where an application may have put a token.
+	h.options.Logger.Error("streambed: an HTTP request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 	return &problem{status: http.StatusInternalServerError, Code: "internal", Message: "the request failed; the server's log says why"}
 }
 

@@ -28,14 +28,29 @@ func TestRecordsShowWhatTheyAre(t *testing.T) {
 	got := r.do(200, "GET /v1/workflow/w?topic=t", "")
 	require.Equal(t, "terminated", got.Get(headerOutcome))
 	require.JSONEq(t, `[
-		{"offset": 0, "topic": "t", "kind": "data", "producer": "p", "attempt": 1, "value": {"a": 1}},
+		{"offset": 0, "topic": "t", "kind": "data", "producer": "p", "attempt": 1, "sequence": 0, "value": {"a": 1}},
 		{"offset": 2, "topic": "", "kind": "superseded", "producer": "p", "attempt": 2, "from": 0},
-		{"offset": 2, "topic": "t", "kind": "data", "producer": "p", "attempt": 2, "value": null},
-		{"offset": 3, "topic": "t", "kind": "data", "producer": "p", "attempt": 2, "text": "12", "encoding": "binary/plain"},
-		{"offset": 4, "topic": "t", "kind": "data", "producer": "p", "attempt": 2, "base64": "/w==", "encoding": "binary/encrypted"},
-		{"offset": 5, "topic": "t", "kind": "data", "producer": "p", "attempt": 2, "text": "{oops", "encoding": "json/plain"},
-		{"offset": 6, "topic": "t", "kind": "finish", "producer": "p", "attempt": 2}
-	]`, regexp.MustCompile(`,"time":"[\d-]{10}T[\d:.]{12}Z"`).ReplaceAllString(got.body, ""))
+		{"offset": 2, "topic": "t", "kind": "data", "producer": "p", "attempt": 2, "sequence": 0, "value": null},
+		{"offset": 3, "topic": "t", "kind": "data", "producer": "p", "attempt": 2, "sequence": 1, "text": "12", "encoding": "binary/plain"},
+		{"offset": 4, "topic": "t", "kind": "data", "producer": "p", "attempt": 2, "sequence": 2, "base64": "/w==", "encoding": "binary/encrypted"},
+		{"offset": 5, "topic": "t", "kind": "data", "producer": "p", "attempt": 2, "sequence": 3, "text": "{oops", "encoding": "json/plain"},
+		{"offset": 6, "topic": "t", "kind": "finish", "producer": "p", "attempt": 2, "sequence": 4}
+	]`, regexp.MustCompile(`,"time":"[\d-]{10}T[\d:.]{12}Z"|,"cursor":"[\w-]+"`).ReplaceAllString(got.body, ""))
+}
+
+func TestAReadResumesAfterAnyRecordsCursor(t *testing.T) {
+	r := newRig(t, Options{})
+	id := r.create(workflow("w", "r"))
+	r.put(id, 1, "t:a t:b")
+	r.put(id, 2, "t:c")
+	all := r.do(200, "GET /v1/workflow/w", "").body
+	var records []struct{ Cursor streambed.Cursor }
+	r.ok(json.Unmarshal([]byte(all), &records))
+	require.Len(t, records, 4)
+	for i, record := range records[:3] {
+		require.Equal(t, r.values(all)[i+1:], r.values(r.do(200, "GET /v1/workflow/w?offset="+record.Cursor.String(), "").body))
+	}
+	r.do(400, "GET /v1/workflow/w?offset=", "")
 }
 
 func TestAJSONStreamStaysJSONWhoeverWritesIt(t *testing.T) {

@@ -79,7 +79,7 @@ func (r *reader) next(ctx, waiting context.Context, batches []*batch) ([]*batch,
 	return batches, nil
 }
 
-// poll waits for one batch that has something to tell. After the timeout, or at shutdown, it returns an empty one.
+// poll waits for one batch that has something to tell. After the timeout, at shutdown or if ctx ends, it returns an empty one.
 func (r *reader) poll(ctx context.Context, timeout time.Duration) (*batch, error) {
 	defer r.join()()
 	waiting, cancel := r.within(ctx, timeout)
@@ -88,7 +88,7 @@ func (r *reader) poll(ctx context.Context, timeout time.Duration) (*batch, error
 		from := r.at
 		batches, err := r.next(ctx, waiting, nil)
 		switch {
-		case r.serving.Err() != nil:
+		case r.serving.Err() != nil || ctx.Err() != nil:
 			return r.view.encode(&streambed.Page{Next: from})
 		case err != nil:
 			return nil, err

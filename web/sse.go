@@ -28,7 +28,7 @@ func (c *call) serveEvents(ctx context.Context, out *output) error {
 	case err != nil:
 		// An EventSource never tries again after a status, so one that may pass is sent as an event.
 		p := c.explain(c.r, err)
-		if err = p; p.status < http.StatusInternalServerError {
+		if err = p; p.status < statusClientLeft {
 			return p
 		}
 	case sawEnd && first.closed != "" && !first.shown:

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/recordjson"
 )
 
 // write sends the inputs, and says what was written whether or not it gets to their end.
@@ -56,9 +57,9 @@ func (a *appender) write(ctx context.Context, store streambed.Store, info *strea
 }
 
 func (a *appender) send(ctx context.Context, s *sender, paths []string) error {
-	metadata := jsonMetadata
+	metadata := recordjson.JSONMetadata
 	if a.format.raw {
-		metadata = bytesMetadata
+		metadata = recordjson.BytesMetadata
 	}
 	for _, path := range paths {
 		in, err := openInput(path)

@@ -10,27 +10,6 @@ import (
 
 type infos = iter.Seq2[streambed.Info, error]
 
-// listed yields all the streams that req selects, fetching req.Limit at a time.
-func listed(ctx context.Context, store streambed.Store, req streambed.ListRequest) infos {
-	return func(yield func(streambed.Info, error) bool) {
-		for {
-			page, err := store.List(ctx, req)
-			if err != nil {
-				yield(streambed.Info{}, err)
-			}
-			if err != nil || len(page) == 0 {
-				return
-			}
-			for _, info := range page {
-				if !yield(info, nil) {
-					return
-				}
-			}
-			req.After = &page[len(page)-1].Name
-		}
-	}
-}
-
 // groups returns each pair of Owner and Namespace that has a stream, with one call for each.
 func groups(ctx context.Context, store streambed.Store) (found []streambed.Name, err error) {
 	for req := (streambed.ListRequest{Limit: 1}); ; {
@@ -44,9 +23,6 @@ func groups(ctx context.Context, store streambed.Store) (found []streambed.Name,
 		req.After = &streambed.Name{Owner: group.Owner, Namespace: group.Namespace + "\x00"}
 	}
 }
-
-// isDamaged reports whether a listed stream's state could not be read.
-func isDamaged(info *streambed.Info) bool { return info.Created.IsZero() }
 
 // unsettled yields the streams that have a stage. One whose state is damaged has only its ID.
 func unsettled(ctx context.Context, store streambed.Store) infos {

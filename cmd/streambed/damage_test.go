@@ -63,10 +63,11 @@ func TestAStreamWithDamagedStateCanBeRemoved(t *testing.T) {
 	bothWays(t, func(t *testing.T, via reach) {
 		var ids []streambed.StreamID
 		dir := newStore(t, func(s *seeder) {
-			for _, name := range []streambed.Name{{ID: "a"}, {ID: "b"}, workflowName("default", "c", "run")} {
+			for _, name := range []streambed.Name{{ID: "a"}, {ID: "b"}, workflowName("default", "c", "run"), workflowName("default", "d", "hurt")} {
 				s.create(name)
 				ids = append(ids, s.id)
 			}
+			s.create(workflowName("default", "d", "sound"))
 		})
 		db, err := pebble.Open(filepath.Join(dir, "pebble"), &pebble.Options{Logger: quietPebble{t}})
 		require.NoError(t, err)
@@ -83,6 +84,11 @@ func TestAStreamWithDamagedStateCanBeRemoved(t *testing.T) {
 		sh.ok("rm", "a", "--yes", "--force")
 		sh.ok("rm", "--stream-id", ids[1].String(), "--yes", "--force")
 		sh.ok("rm", "-w", "c", "--yes", "--force")
+		// The damaged one may be the newest, or have the run.
+		require.Contains(t, sh.fails(exitDamaged, "describe", "-w", "d"), `(run "hurt")`)
+		sh.fails(exitDamaged, "describe", "-w", "d", "-r", "later")
+		sh.ok("rm", "-w", "d", "-r", "sound", "--yes", "--force")
+		sh.ok("rm", "-w", "d", "-r", "hurt", "--yes", "--force")
 		require.Empty(t, sh.ok("ls"))
 		sh.ok("verify")
 	})

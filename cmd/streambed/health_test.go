@@ -29,7 +29,7 @@ func TestMetrics(t *testing.T) {
 	s.awaitMetric(`streambed_followers{transport="http"} 1`)
 	require.NoError(t, poll.Close())
 	for _, line := range []string{
-		`streambed_requests_total{code="499",method="live",transport="http"} 1`,
+		`streambed_requests_total{code="204",method="live",transport="http"} 1`,
 		`streambed_healthy 1`,
 		`streambed_received_records_total 3`,
 		`streambed_received_bytes_total 6`,
@@ -55,6 +55,16 @@ func TestMetrics(t *testing.T) {
 	for _, name := range regexp.MustCompile(`# TYPE (streambed_\w+)`).FindAllStringSubmatch(metrics, -1) {
 		require.Contains(t, string(manual), "`"+name[1]+"`")
 	}
+}
+
+func TestCallsRefusedForTheirTokenAreCounted(t *testing.T) {
+	t.Parallel()
+	s := shell{t, []string{readTokenVariable + "=reader"}}.prepareServer(newStore(t, seed), anyPorts...).ready()
+	s.shell().fails(exitDenied, "ls")
+	shell{t, []string{"STREAMBED_SERVER=" + s.grpc, tokenVariable + "=reader"}}.fails(exitDenied, "verify")
+	metrics := s.get("/metrics", "Authorization: Bearer reader").body
+	require.Contains(t, metrics, `streambed_requests_total{code="Unauthenticated",method="refused",transport="grpc"} 1`)
+	require.Contains(t, metrics, `streambed_requests_total{code="PermissionDenied",method="refused",transport="grpc"} 1`)
 }
 
 func TestAFullDiskIsHealthyAndCanBeEmptied(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/catalog"
 )
 
 var kinds = map[string]streambed.Owner{
@@ -96,7 +97,7 @@ func (l *lister) sources(ctx context.Context, store streambed.Store, prefix stri
 	all, err := groups(ctx, store)
 	for _, group := range all {
 		if group.ID = prefix; l.wants(group) {
-			sources = append(sources, listed(ctx, store, streambed.ListRequest{Prefix: &group}))
+			sources = append(sources, catalog.List(ctx, store, streambed.ListRequest{Prefix: &group}))
 		}
 	}
 	return sources, err
@@ -115,7 +116,7 @@ func (l *lister) print(info *streambed.Info, first bool) {
 	switch {
 	case info.Name.ID == "":
 		l.linef(columns, stateOf(info), "-", "-", "-", "--stream-id "+info.ID.String())
-	case isDamaged(info):
+	case catalog.IsDamaged(info):
 		l.linef(columns, stateOf(info), "-", "-", "-", arguments(info.Name))
 	default:
 		l.linef(columns, stateOf(info), strconv.FormatInt(info.End-info.Base, 10), strconv.FormatInt(info.End, 10), timestamp(info.Created), arguments(info.Name))
@@ -124,7 +125,7 @@ func (l *lister) print(info *streambed.Info, first bool) {
 
 // stateOf returns "open", "damaged" or the outcome with which the stream closed.
 func stateOf(info *streambed.Info) string {
-	if isDamaged(info) {
+	if catalog.IsDamaged(info) {
 		return "damaged"
 	}
 	return cmp.Or(string(info.Closed), "open")

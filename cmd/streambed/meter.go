@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/streambed/streambed"
@@ -115,6 +116,11 @@ func (m *meter) call(fullMethod string, handle func() error) error {
 	return err
 }
 
+// refused counts a gRPC call that was not let in. Its method is whatever the caller says, so that is no label.
+func (m *meter) refused(code codes.Code) {
+	m.requests.WithLabelValues("grpc", "refused", code.String()).Inc()
+}
+
 func (m *meter) unary(ctx context.Context, in any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (out any, err error) {
 	err = m.call(info.FullMethod, func() error {
 		out, err = handle(ctx, in)
@@ -127,9 +133,6 @@ func (m *meter) stream(service any, stream grpc.ServerStream, info *grpc.StreamS
 	return m.call(info.FullMethod, func() error { return handle(service, stream) })
 }
 
-// statusClientLeft is nginx's code for a request whose client hung up, which is no failure of the server.
-const statusClientLeft = 499
-
 var httpMethods = []string{http.MethodGet, http.MethodHead, http.MethodPut, http.MethodPost, http.MethodDelete, http.MethodOptions}
 
 func (m *meter) http(next http.Handler) http.Handler {
@@ -141,12 +144,7 @@ func (m *meter) http(next http.Handler) http.Handler {
 			method, pace = "live", following
 		}
 		recorder, ended := &statusRecorder{ResponseWriter: w}, m.request("http", method, pace)
-		defer func() {
-			if recorder.status >= http.StatusInternalServerError && r.Context().Err() != nil {
-				recorder.status = statusClientLeft
-			}
-			ended(strconv.Itoa(cmp.Or(recorder.status, http.StatusOK)))
-		}()
+		defer func() { ended(strconv.Itoa(cmp.Or(recorder.status, http.StatusOK))) }()
 		next.ServeHTTP(recorder, r)
 	})
 }

@@ -2,49 +2,34 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strconv"
-	"time"
 	"unicode/utf8"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/memo"
+	"github.com/streambed/streambed/internal/recordjson"
 )
 
 // A printer prints the records of one stream. It builds lines by hand, since a stream can have millions.
 type printer struct {
 	*console
-	stream streambed.StreamID
+	encoder recordjson.Encoder
 	// values and text print only values. Text is exact unless it goes to a terminal.
 	values, text, terminal bool
 
-	// These spare working out for each record what it shares with the one before.
-	time     memo[time.Time, []byte]
-	topic    memo[string, []byte]
-	producer memo[string, []byte]
-	encoding memo[streambed.Metadata, encoding]
-	scratch  bytes.Buffer
-}
-
-// A memo remembers the last result of a function.
-type memo[K comparable, V any] struct {
-	key   K
-	value V
-	known bool
-}
-
-func (m *memo[K, V]) get(key K, f func(K) V) V {
-	if !m.known || key != m.key {
-		*m = memo[K, V]{key, f(key), true}
-	}
-	return m.value
+	topic   memo.Last[string, string]
+	scratch []byte
 }
 
 func (p *printer) print(r *streambed.Record) (err error) {
 	line := p.out.AvailableBuffer()
 	switch {
 	case p.json:
-		line = p.appendJSON(line, r)
+		p.scratch = p.encoder.Append(p.scratch[:0], r)
+		line = appendPrintable(line, p.scratch)
 	case !p.values && !p.text:
 		line = p.appendRow(line, r)
 	case r.Kind.IsNotice():
@@ -61,46 +46,42 @@ func (p *printer) print(r *streambed.Record) (err error) {
 	return err
 }
 
-func (p *printer) appendTime(line []byte, t time.Time) []byte {
-	return append(line, p.time.get(t, func(t time.Time) []byte { return t.UTC().AppendFormat(nil, "2006-01-02T15:04:05.000Z") })...)
-}
-
 // appendRow is the form for people.
 func (p *printer) appendRow(line []byte, r *streambed.Record) []byte {
 	if r.Kind.IsNotice() {
 		return appendPrintable(append(line, "-- "...), []byte(describeNotice(r)))
 	}
-	line = p.appendTime(append(strconv.AppendInt(line, r.Offset, 10), "  "...), r.Time)
-	line = append(line, p.topic.get(r.Topic, func(topic string) []byte { return []byte("  " + shellWord(topic) + "  ") })...)
-	switch encoding := p.encoding.get(r.Metadata, encodingOf); {
+	line = append(append(strconv.AppendInt(line, r.Offset, 10), "  "...), p.encoder.Time(r)...)
+	line = append(line, p.topic.Get(r.Topic, func(topic string) string { return "  " + shellWord(topic) + "  " })...)
+	switch encoding := p.encoder.Encoding(r); {
 	case r.Kind == streambed.Finish:
 		return append(line, "<finished>"...)
-	case encoding.null:
+	case encoding.Null:
 		return append(line, "null"...)
-	case !encoding.shows(r.Body):
-		return appendPrintable(line, []byte("<"+encoding.describe(r.Body)+">"))
+	case !shows(encoding, r.Body):
+		return appendPrintable(line, []byte("<"+describeBody(encoding, r.Body)+">"))
 	}
 	return appendPrintable(line, r.Body)
 }
 
 // appendBare is the form of --values and --text.
 func (p *printer) appendBare(line []byte, r *streambed.Record) ([]byte, error) {
-	encoding := p.encoding.get(r.Metadata, encodingOf)
-	if p.text && encoding.json {
+	encoding := p.encoder.Encoding(r)
+	if p.text && encoding.JSON {
 		if text, isString := unquote(r.Body); isString {
 			return p.appendText(line, text), nil
 		}
 	}
-	switch value, isJSON := encoding.value(r.Body, &p.scratch); {
+	switch value, isJSON := p.encoder.Value(r); {
 	case isJSON:
 		return appendPrintable(line, value), nil
-	case !encoding.shows(r.Body):
-		return nil, fmt.Errorf("the record at offset %d is %s, which is not JSON or text; --json prints its bytes", r.Offset, encoding.describe(r.Body))
+	case !shows(encoding, r.Body):
+		return nil, fmt.Errorf("the record at offset %d is %s, which is not JSON or text; --json prints its bytes", r.Offset, describeBody(encoding, r.Body))
 	case p.text:
 		// A line that was appended as bytes has its own end.
 		return p.appendText(line, bytes.TrimSuffix(r.Body, []byte("\n"))), nil
 	}
-	return append(line, quote(string(r.Body))...), nil
+	return appendPrintable(line, recordjson.Quote(string(r.Body))), nil
 }
 
 func (p *printer) appendText(line, text []byte) []byte {
@@ -110,10 +91,11 @@ func (p *printer) appendText(line, text []byte) []byte {
 	return append(line, text...)
 }
 
-// quote returns a printable JSON string.
-func quote(text string) []byte {
-	quoted, _ := json.Marshal(text) // A string cannot fail.
-	return appendPrintable(nil, quoted)
+// shows reports whether body can be shown as text.
+func shows(encoding recordjson.Encoding, body []byte) bool { return encoding.Text && utf8.Valid(body) }
+
+func describeBody(encoding recordjson.Encoding, body []byte) string {
+	return count(int64(len(body)), "byte") + " of " + cmp.Or(encoding.Name, "binary data")
 }
 
 // unquote returns the text of a JSON string.

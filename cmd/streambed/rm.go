@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/catalog"
 )
 
 func rmCommand(c *console) *cobra.Command {
@@ -23,7 +24,7 @@ a task is unsettled, or if the workflow or activity may still be running.`,
 	g := addGuard(c, cmd, "delete even what a workflow needs, which can then not replay")
 	return c.onStream(cmd, func(ctx context.Context, store streambed.Store, info streambed.Info) error {
 		what := subject(info.Name)
-		if !isDamaged(&info) {
+		if !catalog.IsDamaged(&info) {
 			what += " with its " + count(info.End-info.Base, "record")
 		}
 		if err := g.allow(ctx, store, info.ID, "delete "+what, harmOfDeleting); err != nil {

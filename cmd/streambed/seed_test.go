@@ -8,6 +8,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/internal/recordjson"
 )
 
 // hostile would retitle a terminal, clear it and reverse its text.
@@ -40,7 +41,7 @@ func (s *seeder) create(name streambed.Name) {
 
 func values(topic string, bodies ...string) (entries []streambed.Entry) {
 	for _, body := range bodies {
-		entries = append(entries, streambed.Entry{Topic: topic, Metadata: jsonMetadata, Body: []byte(body)})
+		entries = append(entries, streambed.Entry{Topic: topic, Metadata: recordjson.JSONMetadata, Body: []byte(body)})
 	}
 	return entries
 }
@@ -71,7 +72,7 @@ func workflowName(namespace, id, run string) streambed.Name {
 }
 
 func encoded(encoding, body string) streambed.Entry {
-	return streambed.Entry{Metadata: metadataOf(encoding), Body: []byte(body)}
+	return streambed.Entry{Metadata: streambed.NewMetadata(map[string][]byte{"encoding": []byte(encoding)}), Body: []byte(body)}
 }
 
 // seed makes the streams that the scripts find.

@@ -157,6 +157,11 @@ func TestCommandsAndHTTPShareRecords(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(s.get("/v1/workflow/chat?offset=-1&topic=output").body), &records))
 	require.Equal(t, "a <line>", records[len(records)-1].Value)
 
+	for path, name := range map[string][]string{"/v1/workflow/chat": {"-w", "chat"}, "/v1/stream/mixed": {"mixed"}} {
+		lines := strings.TrimSpace(sh.ok(append([]string{"tail", "--all", "--json"}, name...)...))
+		require.JSONEq(t, s.get(path).body, "["+strings.ReplaceAll(lines, "\n", ",")+"]", "a record has one shape")
+	}
+
 	require.Equal(t, http.StatusCreated, s.do(http.MethodPut, "/v1/stream/json", "[1]", asJSON, "Stream-TTL: 3600").status)
 	sh.feed("[2]\n", "append", "json").exits(exitDone)
 	require.Equal(t, "[1,[2]]", s.get("/v1/stream/json?offset=-1").body)

@@ -105,7 +105,7 @@ func (s *service) start(ctx context.Context, servers *errgroup.Group, listeners 
 			return err
 		}
 		server, err := remote.Serve(ctx, s.store, s.grpc, remote.ServerOptions{
-			Access: s.access, ScratchDir: scratch, Logger: s.log,
+			Access: s.access, ScratchDir: scratch, Logger: s.log, Refused: s.meter.refused,
 			UnaryInterceptors: []grpc.UnaryServerInterceptor{s.meter.unary}, StreamInterceptors: []grpc.StreamServerInterceptor{s.meter.stream},
 		})
 		if err != nil {

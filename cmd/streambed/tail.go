@@ -65,7 +65,7 @@ No codec is applied, so an encrypted record shows only its size.`,
 }
 
 func (t *tailer) run(ctx context.Context, store streambed.Store, info streambed.Info) error {
-	t.req.Stream, t.stream = info.ID, info.ID
+	t.req.Stream, t.encoder.Stream = info.ID, info.ID
 	_, alone := store.(*dirStore)
 	closed, err := t.pages(ctx, store, t.follow && !alone)
 	switch {

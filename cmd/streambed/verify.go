@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/catalog"
 )
 
 type verifiedJSON struct {
@@ -84,7 +85,7 @@ func (c *console) verify(ctx context.Context, store streambed.Store) (found []da
 	for _, d := range damage {
 		names[d.Stream] = streambed.Name{}
 	}
-	for info, err := range listed(ctx, store, streambed.ListRequest{}) {
+	for info, err := range catalog.List(ctx, store, streambed.ListRequest{}) {
 		if _, damaged := names[info.ID]; damaged && err == nil {
 			names[info.ID] = info.Name
 		}
