@@ -91,11 +91,12 @@ func (c *call) start(offsets []string, live bool) (streambed.Start, error) {
 		return streambed.Start{}, invalid("a read has one offset, not %d", len(offsets))
 	case len(offsets) == 0 && live:
 		return streambed.Start{}, invalid("a live read needs an offset; -1 is the beginning")
-	case len(offsets) == 0:
-		return streambed.Beginning(), nil
-	case offsets[0] == "now" && c.query.Has("last"):
+	case c.query.Has("last") && (len(offsets) == 0 || offsets[0] == "now" || offsets[0] == "-1"):
+		// A client repeats its parameters when it resumes, so any other offset wins.
 		n, err := parseWhole("last", c.query.Get("last"), maxWhole)
 		return streambed.Last(n), err
+	case len(offsets) == 0:
+		return streambed.Beginning(), nil
 	}
 	return parseOffset(offsets[0])
 }

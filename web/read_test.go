@@ -53,6 +53,16 @@ func TestAReadResumesAfterAnyRecordsCursor(t *testing.T) {
 	r.do(400, "GET /v1/workflow/w?offset=", "")
 }
 
+func TestLastCountsBackUnlessTheReadResumes(t *testing.T) {
+	r := newRig(t, Options{})
+	id := r.create(workflow("w", "r"))
+	start := r.do(200, "HEAD /v1/workflow/w", "").next()
+	r.put(id, 1, "t:a t:b")
+	for query, want := range map[string][]string{"": {"b"}, "offset=-1": {"b"}, "offset=now": {"b"}, "offset=" + start: {"a", "b"}} {
+		require.Equal(t, want, r.values(r.do(200, "GET /v1/workflow/w?last=1&"+query, "").body), query)
+	}
+}
+
 func TestAJSONStreamStaysJSONWhoeverWritesIt(t *testing.T) {
 	r := newRig(t, Options{})
 	r.do(201, "PUT /v1/stream/s", `"a"`, asJSON)
