@@ -113,6 +113,25 @@ func TestAPlainWriteWaitsForAServerThatIsAway(t *testing.T) {
 	require.NoError(t, <-written)
 }
 
+func TestAnAppendDoesNotWaitForTheAnswerToAnother(t *testing.T) {
+	t.Parallel()
+	entered, overtaken := make(chan struct{}), make(chan struct{})
+	client := dial(t, serve(t, &meddling{Store: open(t, t.TempDir()), first: func(write func()) {
+		close(entered)
+		<-overtaken
+		write()
+	}}))
+	stream, held := create(t, client), make(chan error, 1)
+	go func() { held <- second(client.Append(testContext(t), request(stream, 1, 0, "a"))) }()
+	<-entered
+	other := request(stream, 1, 0, "b")
+	other.Producer = "other"
+	_, err := client.Append(testContext(t), other)
+	close(overtaken)
+	require.NoError(t, err)
+	require.NoError(t, <-held)
+}
+
 func TestARetryDoesNotOvertakeItsFirstTry(t *testing.T) {
 	t.Parallel()
 	for _, how := range []string{"the caller gives up", "the connection is lost unknown to the server"} {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -83,9 +84,10 @@ func TestAWorkflowReadsWhatWasAppendedAndReplaysFromAnExport(t *testing.T) {
 	sh.ok("truncate", "-w", "cafe", "-r", run.GetRunID(), "--keep", "0", "--yes")
 	require.Contains(t, sh.fails(exitRefused, "rm", "-w", "cafe", "--yes"), run.GetRunID()+" has pinned")
 	path := filepath.Join(t.TempDir(), "export.json")
-	sh.ok("export", fileOf(t, utf16(t, unicode.LittleEndian, unicode.UseBOM, string(shown))), "-o", path)
+	result := sh.ok("export", fileOf(t, utf16(t, unicode.LittleEndian, unicode.UseBOM, string(shown))), "-o", path, "--json")
 	export, err := os.ReadFile(path)
 	require.NoError(t, err)
+	require.JSONEq(t, fmt.Sprintf(`{"file":%q,"bytes":%d}`, path, len(export)), result)
 	require.Contains(t, sh.fails(exitFailed, "export", fileOf(t, string(shown)), "-o", path), "exists")
 	require.Equal(t, string(export), sh.feed(string(shown), "export", "-").exits(exitDone).stdout.String())
 	require.Contains(t, inDir(t, newStore(t, nil)).fails(exitFailed, "export", fileOf(t, string(shown))), "is in store")

@@ -8,7 +8,10 @@ import (
 )
 
 // These are what Temporal's default converter puts on a JSON value, and on bytes.
-var JSONMetadata, BytesMetadata = metadataOf("json/plain"), metadataOf(bytesEncoding)
+var (
+	JSONMetadata  = metadataOf("json/plain")
+	BytesMetadata = metadataOf(bytesEncoding)
+)
 
 const encodingKey, bytesEncoding = "encoding", "binary/plain"
 
