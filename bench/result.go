@@ -15,6 +15,7 @@ const (
 	recordsPerSecond unit = "records/s"
 	callsPerSecond   unit = "calls/s"
 	bytesPerRecord   unit = "bytes/record"
+	eventsPerRun     unit = "events/workflow"
 	milliseconds     unit = "ms"
 	mebibytes        unit = "MiB"
 	percentOfCore    unit = "% of a core"

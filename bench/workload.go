@@ -54,6 +54,7 @@ var workloads = slices.Concat(
 	restWorkloads,
 	activityWorkloads,
 	[]workload{taskOverhead, fanout, sseFanout},
+	[]workload{notifyBurst},
 	growthWorkloads,
 	[]workload{replay, idle},
 )

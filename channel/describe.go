@@ -97,7 +97,7 @@ func (h *Hub) DescribeRun(ctx context.Context, stream *streambed.Info, run strin
 		a := addressFor(stream, run, &s)
 		log, err := h.store.Lookup(ctx, a.Log())
 		if err == nil && s.Linked {
-			d.Listeners, d.Retained, d.Notified = log.Listeners+1, int(log.End-log.Base), log.End
+			d.Listeners, d.Retained, d.Notified = CountListeners(&log), int(log.End-log.Base), log.End
 		}
 		if err == nil && !subs.Ended && stream.Closed == "" && counterOf(&log) > max(d.Accepted, d.Scheduled) {
 			d.Pending, err = h.latest(ctx, &a, log.ID)

@@ -21,12 +21,18 @@ func (h *Hub) Notify(ctx context.Context, a Address, n Notification) (listeners 
 	}
 	n.Closed = ""
 	err = h.use(ctx, &a, func(log *streambed.Info) error {
-		if listeners = log.Listeners; a.Linked() {
-			listeners++
-		}
+		listeners = CountListeners(log)
 		return h.write(ctx, log.ID, &n)
 	})
 	return listeners, err
+}
+
+// CountListeners returns how many listen to the channel that has this log, its owner included.
+func CountListeners(log *streambed.Info) int {
+	if log.Name.Owner != streambed.OwnerNone {
+		return log.Listeners + 1
+	}
+	return log.Listeners
 }
 
 func (h *Hub) write(ctx context.Context, log streambed.StreamID, n *Notification) error {

@@ -3,6 +3,7 @@ package fuzz
 import (
 	"bufio"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -40,8 +41,8 @@ var chaosSilent = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
 func chaosID(i int) string { return fmt.Sprint("chaos-", i) }
 
 func TestChaos(t *testing.T) {
-	if args := strings.Split(os.Getenv(chaosWorkerVar), "\n"); len(args) == 3 {
-		runChaosWorker(t, args[0], args[1], args[2])
+	if args := strings.Split(os.Getenv(chaosWorkerVar), "\n"); len(args) == 5 {
+		runChaosWorker(t, args[0], args[1], args[2], args[3], args[4] == "true")
 		return
 	}
 	ctx, dir := t.Context(), t.TempDir()
@@ -64,11 +65,12 @@ func TestChaos(t *testing.T) {
 		runs, firstRuns[run.GetID()] = append(runs, run), run.GetRunID()
 	}
 
-	seen := map[string]bool{}
+	audience := startChaosAudience(t, direct)
+	seen, last := map[string]bool{}, false
 	// work runs a worker until it is killed.
 	work := func(started func(kill func())) {
 		cmd := exec.CommandContext(ctx, os.Args[0], "-test.run=^TestChaos$", "-test.timeout=2m")
-		cmd.Env, cmd.Stderr = append(os.Environ(), chaosWorkerVar+"="+dir+"\n"+network.address+"\n"+server.Namespace), os.Stderr
+		cmd.Env, cmd.Stderr = append(os.Environ(), chaosWorkerVar+"="+strings.Join([]string{dir, network.address, server.Namespace, audience.hook.URL, fmt.Sprint(last)}, "\n")), os.Stderr
 		out, err := cmd.StdoutPipe()
 		require.NoError(t, err)
 		require.NoError(t, cmd.Start())
@@ -82,7 +84,7 @@ func TestChaos(t *testing.T) {
 			require.NoError(t, err)
 			if strings.HasPrefix(line, "saw ") {
 				seen[strings.TrimSuffix(line, "\n")] = true
-			} else {
+			} else if !audience.note(line) {
 				other = append(other, line)
 			}
 		}
@@ -93,15 +95,17 @@ func TestChaos(t *testing.T) {
 		work(network.arm)
 	}
 	network.arm(nil)
+	last = true
 	finished := make(chan error, 1)
 	work(func(kill func()) {
 		go func() {
 			defer kill()
-			finished <- finishChaos(ctx, direct, runs)
+			finished <- errors.Join(finishChaos(ctx, direct, runs), audience.finish(ctx))
 		}()
 	})
 	require.NoError(t, <-finished)
 
+	audience.check(t)
 	totals := checkChaos(t, server, dir, firstRuns, seen)
 	t.Logf("%d kills; faults: %v", *chaosKills, network.faults)
 	t.Logf("%+v", totals)
@@ -122,15 +126,17 @@ func finishChaos(ctx context.Context, c client.Client, runs []client.WorkflowRun
 }
 
 // runChaosWorker is the process that gets killed. Its readers report what they see.
-func runChaosWorker(t *testing.T, dir, address, namespace string) {
-	streams, err := provider.Open(dir)
+func runChaosWorker(t *testing.T, dir, address, namespace, hook string, last bool) {
+	streams, err := provider.Open(dir, provider.AllowCallbacks(hook))
 	require.NoError(t, err)
 	c, err := client.Dial(client.Options{HostPort: address, Namespace: namespace, Logger: chaosSilent, Plugins: []client.Plugin{streams}})
 	require.NoError(t, err)
 	w := worker.New(c, "chaos", worker.Options{StickyScheduleToStartTimeout: 200 * time.Millisecond, DeadlockDetectionTimeout: time.Minute})
 	w.RegisterWorkflowWithOptions(chaosWorkflow(func() *chaosTrace { return new(chaosTrace) }), workflow.RegisterOptions{Name: "chaos"})
 	w.RegisterActivityWithOptions(chaosActivity, activity.RegisterOptions{Name: "chaos"})
+	w.RegisterWorkflowWithOptions(chaosListener, workflow.RegisterOptions{Name: "listener"})
 	require.NoError(t, w.Start())
+	go notifyChaos(t.Context(), c, streams.Channels(), hook, last)
 	for i := range chaosWorkflows {
 		go func() {
 			for record, err := range streams.Workflow(chaosID(i)).Subscribe(t.Context(), streambed.Beginning().SkipTruncated()) {

@@ -16,6 +16,7 @@ var commandGroups = []struct {
 	commands []func(*console) *cobra.Command
 }{
 	{"Streams:", []func(*console) *cobra.Command{lsCommand, describeCommand, tailCommand, appendCommand, truncateCommand, rmCommand, exportCommand}},
+	{"Channels:", []func(*console) *cobra.Command{channelCommand}},
 	{"Stores:", []func(*console) *cobra.Command{serveCommand, initCommand, verifyCommand, backupCommand, restoreCommand}},
 }
 

@@ -34,21 +34,34 @@ func (c *console) onStream(cmd *cobra.Command, f func(context.Context, streambed
 	})
 }
 
-// addSelector gives cmd the flags that name a stream, and checks its arguments.
-func addSelector(cmd *cobra.Command, takesFiles bool) *selector {
+// addOwnerFlags gives cmd the flags that name a workflow or an activity.
+func addOwnerFlags(cmd *cobra.Command) *selector {
 	s, flags := new(selector), cmd.Flags()
 	flags.StringVarP(&s.workflow, "workflow-id", "w", "", "the workflow's `id`")
 	flags.StringVarP(&s.activity, "activity-id", "a", "", "the activity's `id`")
 	flags.StringVarP(&s.run, "run-id", "r", "", "the `id` of any run of the workflow's chain, or of the activity's run")
 	flags.StringVar(&s.namespace, "namespace", "", "the Temporal `namespace` (default $TEMPORAL_NAMESPACE, or \"default\")")
-	flags.StringVar(&s.id, "stream-id", "", "the stream's own `id`, as in logs, in place of a name")
+	return s
+}
+
+// refuseEmptyFlags sees to it that an empty flag, as from an unset variable, does not leave something else named.
+func refuseEmptyFlags(cmd *cobra.Command) error {
+	for _, name := range []string{"workflow-id", "activity-id", "run-id", "namespace", "stream-id"} {
+		if flags := cmd.Flags(); flags.Changed(name) && flags.Lookup(name).Value.String() == "" {
+			return exitUsage.errorf("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+// addSelector gives cmd the flags that name a stream, and checks its arguments.
+func addSelector(cmd *cobra.Command, takesFiles bool) *selector {
+	s := addOwnerFlags(cmd)
+	cmd.Flags().StringVar(&s.id, "stream-id", "", "the stream's own `id`, as in logs, in place of a name")
 	cmd.Long += namingHelp
 	cmd.Args = func(_ *cobra.Command, args []string) error {
-		// An empty flag, as from an unset variable, must not leave another stream named.
-		for _, name := range []string{"workflow-id", "activity-id", "run-id", "namespace", "stream-id"} {
-			if flags.Changed(name) && flags.Lookup(name).Value.String() == "" {
-				return exitUsage.errorf("--%s is empty", name)
-			}
+		if err := refuseEmptyFlags(cmd); err != nil {
+			return err
 		}
 		if !s.byFlags() && len(args) > 0 {
 			s.standalone = args[0]
