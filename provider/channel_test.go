@@ -291,6 +291,9 @@ var workflowChannelTests = channelTests{
 		require.IsIncreasing(t, seen)
 		require.Less(t, r.signals(), 20+4*int(time.Since(began).Seconds()), "a flood soon costs about a signal a second")
 		require.NoError(t, r.replay("", follower))
+		stated, err := r.store.Subscriptions(r.ctx, streambed.SubscriptionsRequest{Stream: r.describe().ID, Run: run.GetRunID()})
+		require.NoError(t, err)
+		require.GreaterOrEqual(t, int(stated.Listening.Load), 5*r.signals(), "the run says how near its limits it is")
 	},
 	"AnIdleListenerAsksNothing": func(t *testing.T) {
 		var calls atomic.Int32

@@ -168,6 +168,17 @@ var chainChannelTests = channelTests{
 		r.notify("@c", 2)
 		require.EqualValues(t, 2, result[int64](r, r.client.GetWorkflow(r.ctx, r.queue, reset)))
 	},
+	"CodeThatNoLongerSubscribesStopsListening": func(t *testing.T) {
+		r := newRig(t).serve(func(ctx workflow.Context) error {
+			must(failure(provider.SubscribeChannel(ctx, "c")))
+			return idle(ctx)
+		})
+		r.start()
+		r.awaitListeners("c", 1)
+		r.stopWorkers()
+		r.serve(idle).notify("c", 1)
+		r.awaitListeners("c", 0)
+	},
 	"ATerminatedRunStopsListening": func(t *testing.T) {
 		r := newPuppet(t)
 		r.do("open", "c")

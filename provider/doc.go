@@ -10,6 +10,9 @@
 //   - In an activity, [Topic.Producer] appends, and a retry supersedes the attempt before it.
 //   - Anywhere else, [Topic.Subscribe] follows a [Stream] and [Topic.ProducerOn] appends to one.
 //
+// [SubscribeChannel], [LinkedChannel] and [Provider.Channels] are notification
+// channels, which tell many workflows that a source has moved.
+//
 // The SDK and the server are unmodified. A task's effects are staged in the store
 // before its completion is sent, the completion is stamped, and the stage is
 // promoted if History holds the stamp. A run learns of records through a signal

@@ -100,7 +100,7 @@ func (e *ears) hear(batch *channel.Batch) {
 // drain returns the run's statement of its channels, if the store needs it.
 func (e *ears) drain() *streambed.Listening {
 	r := e.run
-	if !e.used() || (!e.changed && !r.handsOn) {
+	if !e.changed && (!r.handsOn || !e.used()) {
 		return nil
 	}
 	stated := &streambed.Listening{Acked: e.acked, Lineage: r.info.OriginalRunID, Load: e.load(), HandsOn: r.handsOn}
