@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/client"
@@ -178,6 +179,17 @@ var chainChannelTests = channelTests{
 		r.stopWorkers()
 		r.serve(idle).notify("c", 1)
 		r.awaitListeners("c", 0)
+	},
+	"ALinkedChannelGoesWithItsOwnersHistory": func(t *testing.T) {
+		// The owner is seen to close at the first review, which comes 5 seconds after the provider starts.
+		r := newPuppet(t, inNamespace(t, temporalServer, rand.Text(), 8*time.Second))
+		r.notify("@c", 1)
+		r.notify("c", 1)
+		r.finish()
+		r.eventually(func() bool {
+			logs, err := r.store.List(r.ctx, streambed.ListRequest{Channels: true})
+			return err == nil && len(logs) == 1 && logs[0].Name.Owner == streambed.OwnerNone
+		}, "the independent channel alone is left")
 	},
 	"ATerminatedRunStopsListening": func(t *testing.T) {
 		r := newPuppet(t)
