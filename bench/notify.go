@@ -56,8 +56,10 @@ var notifyBurst = workload{
 				if err := runs[i].Get(t.ctx, nil); err != nil {
 					return err
 				}
-				run, err := h.DescribeWorkflowExecution(t.ctx, strconv.Itoa(i), "")
-				events.Add(run.GetWorkflowExecutionInfo().GetHistoryLength())
+				run, err := h.DescribeWorkflow(t.ctx, strconv.Itoa(i), "")
+				if err == nil {
+					events.Add(run.RawResponse.GetWorkflowExecutionInfo().GetHistoryLength())
+				}
 				return err
 			})
 		})
