@@ -12,6 +12,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/channel"
+	"github.com/streambed/streambed/internal/catalog"
 )
 
 type channelJSON struct {
@@ -31,7 +32,7 @@ func channelLsCommand(c *console) *cobra.Command {
 	return c.onStore(cmd, func(ctx context.Context, store streambed.Store, _ []string) error {
 		const columns = "%-10s %10v %10v  %s"
 		shown := 0
-		for log, err := range listed(ctx, store, streambed.ListRequest{Channels: true}) {
+		for log, err := range catalog.List(ctx, store, streambed.ListRequest{Channels: true}) {
 			if err != nil {
 				return err
 			}

@@ -12,9 +12,13 @@ import (
 
 func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 	variables := strings.NewReplacer("\\\n", "", `"$CURSOR"`, streambed.Cursor{Offset: 1}.String())
-	for _, cmd := range rootCommand(newConsole()).Commands() {
+	for commands := rootCommand(newConsole()).Commands(); len(commands) > 0; commands = commands[1:] {
+		cmd := commands[0]
+		if commands = append(commands, cmd.Commands()...); cmd.HasSubCommands() {
+			continue
+		}
 		require.NotNil(t, cmd.Flags().Lookup("json"), cmd.Name())
-		examples := regexp.MustCompile(`streambed (`+cmd.Name()+` [^|>\n]*)`).FindAllStringSubmatch(variables.Replace(cmd.Example), -1)
+		examples := regexp.MustCompile(`streambed (`+strings.TrimPrefix(cmd.CommandPath(), "streambed ")+` [^|>\n]*)`).FindAllStringSubmatch(variables.Replace(cmd.Example), -1)
 		require.NotEmpty(t, examples, cmd.Name())
 		for _, example := range examples {
 			// Flags keep what they were given, so each example gets new ones.
