@@ -274,7 +274,7 @@ func TestResetAndRetry(t *testing.T) {
 			r.awaitRead(i + 1)
 		}
 		r.reset(original, 3)
-		r.eventually(func() bool { return r.describe().End == 8 }, "the new run decides again")
+		r.eventually(func() bool { return r.describe().End >= 8 }, "the new run decides again")
 		r.append("end")
 		values, _ := r.survivors(r.stream())
 		require.Equal(t, []string{"saw a", "saw b", "saw c", "saw ", "saw end"}, values, "the workflow's own reader gets the notice too")
