@@ -15,8 +15,10 @@ const (
 	// takes 1,200 for a namespace, and users' own waits for results are among them.
 	maxClosePolls = 128
 	lookoutEvery  = 3 * time.Second
-	// lookoutWindow allows for a list that lags, and for a server whose clock differs.
-	lookoutWindow = time.Minute
+	// Each query goes back a little before the last, and every lookoutWideEvery-th a long way.
+	// That allows for a list that lags, and for a server whose clock differs.
+	lookoutWindow, lookoutWideWindow = 3 * time.Second, 2 * time.Minute
+	lookoutWideEvery                 = 20
 )
 
 // A lookout waits, with one query for them all, for the workflows that have no long poll.
@@ -97,9 +99,12 @@ func (l *lookout) retire(key namespaceKey) bool {
 func (s server) lookOut() {
 	p := s.p
 	failure := rate.Sometimes{Interval: time.Minute}
-	for last := time.Now(); pause(p.ctx, lookoutEvery, nil) == nil && !p.lookout.retire(s.namespaceKey); {
-		now := time.Now()
-		if err := s.releaseClosed(last.Add(-lookoutWindow)); err == nil {
+	for last, n := time.Now(), 1; pause(p.ctx, lookoutEvery, nil) == nil && !p.lookout.retire(s.namespaceKey); n++ {
+		now, window := time.Now(), lookoutWindow
+		if n%lookoutWideEvery == 0 {
+			window = lookoutWideWindow
+		}
+		if err := s.releaseClosed(last.Add(-window)); err == nil {
 			last = now
 		} else if p.ctx.Err() == nil {
 			failure.Do(func() {
@@ -109,10 +114,8 @@ func (s server) lookOut() {
 	}
 }
 
-// releaseClosed leaves out the runs that completed, whose last task closes the stream.
 func (s server) releaseClosed(since time.Time) error {
-	req := &workflowservice.ListWorkflowExecutionsRequest{Namespace: s.namespace, Query: fmt.Sprintf(
-		"ExecutionStatus IN ('Failed', 'Terminated', 'TimedOut') AND CloseTime > '%s'", since.UTC().Format(time.RFC3339))}
+	req := &workflowservice.ListWorkflowExecutionsRequest{Namespace: s.namespace, Query: fmt.Sprintf("CloseTime > '%s'", since.UTC().Format(time.RFC3339))}
 	for {
 		resp, err := call(s.p.ctx, callTimeout, s.service.ListWorkflowExecutions, req)
 		for _, closed := range resp.GetExecutions() {
