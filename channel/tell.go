@@ -2,6 +2,7 @@ package channel
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"time"
@@ -168,16 +169,16 @@ func (t *teller) step(ctx context.Context) (wait time.Duration, idle bool, err e
 		}
 		return 0, false, t.send(ctx, outbox)
 	}
+	// A feed that has failed is reported after the batch, so that it holds up no other.
+	var failed error
 	batch := nextBatch(&t.subs, func(s *streambed.Subscription) Item {
 		f := t.open[KeyOf(s)]
 		now := f.read()
-		if now.err != nil {
-			err = now.err
-		}
+		failed = cmp.Or(failed, now.err)
 		return Item{Notification: now.latest, Refusal: f.refusal}
 	})
-	if err != nil || len(batch.Items) == 0 {
-		return 0, true, err
+	if len(batch.Items) == 0 {
+		return 0, true, failed
 	}
 	if wait = max(t.fold, t.sender.Pause(t.subs.Listening.Load)) - time.Since(t.since); wait > 0 && !t.opened {
 		return wait, false, nil
@@ -190,7 +191,7 @@ func (t *teller) step(ctx context.Context) (wait time.Duration, idle bool, err e
 		t.note(outbox.Number)
 		err = t.send(ctx, outbox)
 	}
-	return 0, false, ignore(err, streambed.ErrNotWatching)
+	return 0, false, cmp.Or(ignore(err, streambed.ErrNotWatching), failed)
 }
 
 func (t *teller) send(ctx context.Context, batch streambed.Batch) error {

@@ -191,6 +191,17 @@ var chainChannelTests = channelTests{
 			return err == nil && len(logs) == 1 && logs[0].Name.Owner == streambed.OwnerNone
 		}, "the independent channel alone is left")
 	},
+	"AListenerOutlivesTheDeletionOfItsChannel": func(t *testing.T) {
+		r := newPuppet(t)
+		r.do("open", "c")
+		r.awaitListeners("c", 1)
+		log, err := r.log("c")
+		require.NoError(t, err)
+		require.NoError(t, r.store.Delete(r.ctx, log.ID))
+		r.notify("c", 1)
+		r.do("receive", "c", "1")
+		r.awaitListeners("c", 1)
+	},
 	"ATerminatedRunStopsListening": func(t *testing.T) {
 		r := newPuppet(t)
 		r.do("open", "c")
