@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [node]
+  build-tags: [node, postgres]
 linters:
   enable:
     - bodyclose

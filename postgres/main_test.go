@@ -46,7 +46,7 @@ func newURL(servers ...*pgserver.Server) string {
 	return pgserver.URL(servers...) + "&schema=" + strings.ToLower("s"+rand.Text())
 }
 
-func open(t *testing.T, url string) *Store {
+func open(t testing.TB, url string) *Store {
 	t.Helper()
 	s, err := Open(t.Context(), url, Options{Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
@@ -54,7 +54,7 @@ func open(t *testing.T, url string) *Store {
 	return s
 }
 
-func create(t *testing.T, s streambed.Store, name string) streambed.StreamID {
+func create(t testing.TB, s streambed.Store, name string) streambed.StreamID {
 	t.Helper()
 	info, err := s.Create(t.Context(), streambed.Name{ID: name}, streambed.CreateOptions{})
 	require.NoError(t, err)
@@ -93,8 +93,8 @@ func bodies(t *testing.T, s streambed.Store, id streambed.StreamID) (all []strin
 }
 
 // follow returns once a follower is waiting, with the channel of its bodies and then of its error.
-func follow(t *testing.T, s streambed.Store, id streambed.StreamID) <-chan string {
-	seen, ready := make(chan string, 1<<16), make(chan struct{})
+func follow(t testing.TB, s streambed.Store, id streambed.StreamID) <-chan string {
+	seen, ready := make(chan string, 1<<14), make(chan struct{})
 	go func() {
 		first := true
 		for page, err := range s.Follow(t.Context(), streambed.ReadRequest{Stream: id}) {

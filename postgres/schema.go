@@ -66,7 +66,7 @@ func (x *session) upgrade(ctx context.Context, create bool) error {
 	}
 	for ; version < len(migrations); version++ {
 		// Creating it takes a privilege that a user who was given the schema may lack.
-		script := fmt.Sprintf("set local search_path = %s, pg_temp;\n%s\ninsert into version values (%d)",
+		script := fmt.Sprintf("set local search_path = %s, pg_temp;\n%s;\ninsert into version values (%d)",
 			x.quoted, strings.ReplaceAll(migrations[version], ":planned", planned), version+1)
 		if !exists {
 			script, exists = "create schema "+x.quoted+";"+script, true

@@ -180,7 +180,7 @@ begin
 	perform from listings where stream = id and key = listed
 		and (claimant is null or claimant = process or claimed_until < now()) for update skip locked;
 	if found then
-		update listings set claimant = process, claimed_until = now() + interval '15 seconds' where stream = id and key = listed;
+		update listings set claimant = process, claimed_until = now() + interval '5 seconds' where stream = id and key = listed;
 	end if;
 	return found;
 end $$;

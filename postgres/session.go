@@ -164,5 +164,11 @@ func (x *session) commit(ctx context.Context) error {
 			err = pgconn.ErrorResponseToPgError(message)
 		}
 	}
+	if ctx.Err() != nil {
+		// A wait for the standbys outlasts its connection, and enough of them would use up the server's.
+		ctx, cancel := context.WithTimeout(context.Background(), pingTimeout)
+		defer cancel()
+		_ = conn.CancelRequest(ctx) // The server may be what is lost.
+	}
 	return explain(fmt.Errorf("%w: %w", errInDoubt, err))
 }

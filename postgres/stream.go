@@ -15,8 +15,9 @@ type stream struct {
 	id streambed.StreamID
 	core.Watermark
 
-	// state is the stream as of stamp, or nil if it must be loaded. Only the goroutine that serves uses it.
+	// state is the stream as of stamp, or nil if it must be loaded. Only the goroutine that serves uses these two.
 	state *index.Stream
+	habit habit
 
 	mu sync.Mutex
 	// stamp is that of the watermark, and so is durable.
@@ -44,11 +45,9 @@ type call struct {
 
 func (c *call) writes() bool { return c.op != nil || c.deletes != nil }
 
-// submit queues a call.
-func (s *Store) submit(st *stream, c *call) {
-	st.mu.Lock()
-	defer st.mu.Unlock()
-	if c.done, st.queue = make(chan struct{}), append(st.queue, c); !st.serving {
+// start has the stream served, if it is not being. It is called with st.mu held.
+func (s *Store) start(st *stream) {
+	if !st.serving {
 		st.Hold()
 		st.serving = s.spawn(func() { s.serve(st) })
 	}
@@ -59,7 +58,10 @@ func (s *Store) await(st *stream, c *call) error {
 	if err := s.ended(c.ctx); err != nil {
 		return err
 	}
-	s.submit(st, c)
+	st.mu.Lock()
+	c.done, st.queue = make(chan struct{}), append(st.queue, c)
+	s.start(st)
+	st.mu.Unlock()
 	select {
 	case <-c.done:
 		return c.err
@@ -81,7 +83,11 @@ func (s *Store) serve(st *stream) {
 	for rest := []*call(nil); ; {
 		st.mu.Lock()
 		t := &turn{Store: s, stream: st, calls: append(rest, st.queue...), stale: st.stale, patience: patience}
-		st.queue, st.stale, st.serving = nil, false, len(t.calls) > 0
+		if len(t.calls) == 0 && st.stale && st.Followed() {
+			t.calls = []*call{{ctx: s.open, done: make(chan struct{})}}
+		}
+		st.serving = len(t.calls) > 0
+		st.queue, st.stale = nil, st.stale && !st.serving
 		st.mu.Unlock()
 		if len(t.calls) == 0 {
 			return
@@ -111,13 +117,10 @@ func (s *Store) hear(id streambed.StreamID, seal stamp) {
 	st := s.streams.Get(id)
 	defer st.Release()
 	st.mu.Lock()
-	news := seal == "" || seal != st.stamp.newest()
-	if news {
-		st.told, st.stale = seal, true
-	}
-	wake := news && st.Followed() && len(st.queue) == 0
-	st.mu.Unlock()
-	if wake {
-		s.submit(st, &call{ctx: s.open})
+	defer st.mu.Unlock()
+	if seal == "" || seal != st.stamp.newest() {
+		if st.told, st.stale = seal, true; st.Followed() {
+			s.start(st)
+		}
 	}
 }

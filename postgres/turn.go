@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"time"
 
-	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
 )
 
@@ -35,7 +33,9 @@ func (t *turn) take() (rest []*call) {
 	err := t.retry(t.open, t.try)
 	if err != nil {
 		// Followers then ask for themselves, and get the error.
-		t.show(t.stream, nil, "", nil)
+		if t.show(t.stream, nil, "", nil); len(t.doubts) > 0 {
+			t.announce(t.stream.id, "")
+		}
 	} else if t.round != nil {
 		all, rest = all[:t.round.served], slices.Clone(all[t.round.served:])
 	}
@@ -153,60 +153,4 @@ func (t *turn) publish(r *round) {
 	if r.untidy {
 		t.tidier.Wake()
 	}
-}
-
-// load brings the watermark up to date.
-func (t *turn) load(x *session) error {
-	st := t.stream
-	x.begin(oneSnapshot)
-	row, state, tail, err := t.fetch(x, false)
-	if err != nil {
-		return err
-	}
-	st.mu.Lock()
-	durable := state != nil && (row.stamp == st.stamp || row.stamp.newest() == st.told || row.xid < t.horizon.Load())
-	st.mu.Unlock()
-	if !durable {
-		if err := x.confirm(t.open, st.id); err != nil {
-			return err
-		}
-	}
-	t.show(st, state, row.stamp, tail)
-	t.round = nil
-	return nil
-}
-
-// fetch reads the stream, if there is one, and for followers the records past the watermark, if they are few.
-func (t *turn) fetch(x *session, lock bool) (row stamped, state *index.Stream, tail []streambed.Record, err error) {
-	st, view := t.stream, x.view(t.open)
-	if row, err = x.stampNow(t.open, st.id, lock); err != nil || row.stamp == "" {
-		return row, nil, nil, err
-	}
-	if state, err = loadState(view, st.id); err != nil {
-		return row, nil, nil, err
-	}
-	shown := st.Version()
-	// An [index.Waker] that is shown another watch scans again all that its readers have passed over.
-	if shown != nil && reflect.DeepEqual(shown.Watch, state.Head.Watch) {
-		state.Head.Watch = shown.Watch
-	}
-	if shown != nil && st.Followed() && state.Head.End-shown.End <= streambed.MaxPageRecords {
-		// Followers that meet an error here meet it again themselves.
-		page, err := index.NewReader(&streambed.ReadRequest{Start: streambed.After(shown.Latest())}).Next(view, &index.Snapshot{Head: state.Head})
-		if errors.Is(err, errDatabase) {
-			return row, nil, nil, err
-		} else if !page.More {
-			tail = page.Records
-		}
-	}
-	return row, state, tail, nil
-}
-
-// loadState reads a stream whose row exists.
-func loadState(view index.View, id streambed.StreamID) (*index.Stream, error) {
-	state, err := index.Load(view, id)
-	if errors.Is(err, streambed.ErrNotFound) {
-		err = &streambed.CorruptError{Stream: id, Cause: errors.New("its head is missing")}
-	}
-	return state, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
 )
 
@@ -24,9 +25,19 @@ type sessionView struct {
 
 func (x *session) view(ctx context.Context) sessionView { return sessionView{ctx, x} }
 
-func (v sessionView) Get(key []byte) (value []byte, _ error) {
+func (x *session) queueGet(key []byte, value *[]byte) {
 	p := placeOf(key)
-	v.queue("select @.get($1, $2, $3)", p.own, p.stream, p.key).into(&value)
+	x.queue("select @.get($1, $2, $3)", p.own, p.stream, p.key).into(value)
+}
+
+func (x *session) queueScan(way string, lo, hi []byte, into *page) {
+	least, past := bounds(lo, hi)
+	stream := lo[min(len(lo), 1):min(len(lo), 1+len(streambed.StreamID{}))]
+	x.queue("select * from @.scan($1, $2, $3, $4, $5, $6, $7)", way, stream, least, past, lo, hi, pageBytes).Query(into.fill)
+}
+
+func (v sessionView) Get(key []byte) (value []byte, _ error) {
+	v.queueGet(key, &value)
 	err := v.flush(v.ctx)
 	return value, err
 }
@@ -76,14 +87,11 @@ func (v sessionView) scan(way string, lo, hi []byte, visit func(key, value []byt
 	p := pages.Get().(*page)
 	defer pages.Put(p)
 	for lo = append([]byte{}, lo...); ; {
-		least, past := bounds(lo, hi)
-		stream := lo[min(len(lo), 1):min(len(lo), 17)]
-		v.queue("select * from @.scan($1, $2, $3, $4, $5, $6, $7)", way, stream, least, past, lo, hi, pageBytes).Query(p.fill)
+		v.queueScan(way, lo, hi, p)
 		if err := v.flush(v.ctx); err != nil {
 			return false, err
 		}
-		// Only long keys can be out of order.
-		if slices.SortFunc(p.rows, func(a, b row) int { return bytes.Compare(a.key, b.key) }); way == "down" {
+		if way == "down" {
 			slices.Reverse(p.rows)
 		}
 		for _, r := range p.rows {
@@ -111,52 +119,7 @@ func (p *page) fill(rows pgx.Rows) error {
 		p.budget -= max(len(key)+len(value), leastRowBytes)
 		return nil
 	})
+	// Long keys can be out of order.
+	slices.SortFunc(p.rows, func(a, b row) int { return bytes.Compare(a.key, b.key) })
 	return err
-}
-
-// A poolView takes a connection for each call, and holds none between them.
-type poolView struct {
-	ctx   context.Context
-	store *Store
-	// check, if set, queues a question to go with each call, and returns a function for the answer.
-	check func(*session) (answer func() error)
-	// scanning is the connection of a scan, which a visit must not wait for a second of.
-	scanning *session
-}
-
-func (v *poolView) with(f func(sessionView) error) error {
-	if v.scanning != nil {
-		return f(v.scanning.view(v.ctx))
-	}
-	return v.store.with(v.ctx, func(x *session) error {
-		v.scanning = x
-		defer func() { v.scanning = nil }()
-		if v.check == nil {
-			return f(x.view(v.ctx))
-		}
-		x.queue(oneSnapshot)
-		answer := v.check(x)
-		if err := f(x.view(v.ctx)); err != nil {
-			return err
-		}
-		return answer()
-	})
-}
-
-func (v *poolView) Get(key []byte) (value []byte, _ error) {
-	err := v.with(func(view sessionView) (err error) {
-		value, err = view.Get(key)
-		return err
-	})
-	return value, err
-}
-
-func (v *poolView) Scan(lo, hi []byte, order index.Order, visit func(key, value []byte) (bool, error)) error {
-	return v.with(func(view sessionView) error { return view.Scan(lo, hi, order, visit) })
-}
-
-// Fork implements [index.Forker].
-func (v *poolView) Fork(read func(index.View)) bool {
-	forked := &poolView{ctx: v.ctx, store: v.store}
-	return v.store.spawn(func() { read(forked) })
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/internal/move"
 	"github.com/streambed/streambed/remote"
 )
 
@@ -44,7 +45,8 @@ func codeOf(err error) exitCode {
 		return exitNotFound
 	case isDamage(err), errors.Is(err, engine.ErrDamaged):
 		return exitDamaged
-	case errors.Is(err, engine.ErrLocked), errors.Is(err, streambed.ErrStoreFailed), errors.Is(err, streambed.ErrStoreClosed), errors.Is(err, remote.ErrOtherStore):
+	case errors.Is(err, engine.ErrLocked), errors.Is(err, streambed.ErrStoreFailed), errors.Is(err, streambed.ErrStoreClosed), errors.Is(err, remote.ErrOtherStore),
+		errors.Is(err, move.ErrLeft), errors.Is(err, move.ErrUnfinished):
 		return exitUnavailable
 	case errors.Is(err, remote.ErrDenied):
 		return exitDenied

@@ -9,25 +9,27 @@ import (
 // storeJSON is the result of a command that makes a store.
 type storeJSON struct {
 	Store streambed.StoreID `json:"store"`
-	Dir   string            `json:"dir"`
+	Dir   string            `json:"dir,omitempty"`
 }
 
 func initCommand(c *console) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Make an empty store",
-		Long: `Make an empty store in a directory, or do nothing if it has one.
+		Long: `Make an empty store in a directory or in PostgreSQL, or do nothing if there is one.
 
-Only init, serve and restore make a store, so a mistyped --dir elsewhere is an error.`,
+Only init, serve, restore and migrate make a store, so a mistyped --dir elsewhere is an error.`,
 		Example: "  streambed init --dir ./streams",
 		Args:    cobra.NoArgs,
 	}
 	c.addJSONFlag(cmd)
-	dirFlag := addDirFlag(cmd, "the `directory` for the store")
-	cmd.RunE = func(*cobra.Command, []string) error {
-		dir, err := dirFlag()
+	home := addHomeFlags(cmd, "the `directory` for the store")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		dir, url, err := home()
 		if err != nil {
 			return err
+		} else if url != "" {
+			return c.initPostgres(cmd.Context(), url)
 		}
 		format := "Made store %s in %s."
 		if hasStore(dir) == nil {

@@ -9,33 +9,32 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/engine"
 )
 
 // A meteredStore measures the writes that carry records, from either transport.
 type meteredStore struct {
-	*engine.Store
+	homeStore
 	meter *meter
 }
 
 func (s meteredStore) Append(ctx context.Context, req streambed.AppendRequest) (_ streambed.Cursor, err error) {
 	defer s.meter.wrote(s.meter.appends, time.Now(), req.Entries, &err)
-	return s.Store.Append(ctx, req)
+	return s.homeStore.Append(ctx, req)
 }
 
 func (s meteredStore) Write(ctx context.Context, req streambed.WriteRequest) (_ streambed.WriteResult, err error) {
 	defer s.meter.wrote(s.meter.writes, time.Now(), req.Entries, &err)
-	return s.Store.Write(ctx, req)
+	return s.homeStore.Write(ctx, req)
 }
 
 func (s meteredStore) Stage(ctx context.Context, id streambed.StreamID, task streambed.Task, effects streambed.Effects) (err error) {
 	defer s.meter.wrote(s.meter.stages, time.Now(), effects.Entries, &err)
-	return s.Store.Stage(ctx, id, task, effects)
+	return s.homeStore.Stage(ctx, id, task, effects)
 }
 
 func (s meteredStore) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (_ streambed.Receipt, err error) {
 	defer s.meter.wrote(s.meter.promotions, time.Now(), nil, &err)
-	return s.Store.Promote(ctx, id, task)
+	return s.homeStore.Promote(ctx, id, task)
 }
 
 func (m *meter) wrote(seconds prometheus.Observer, began time.Time, entries []streambed.Entry, err *error) {
@@ -96,11 +95,13 @@ func (c storeCollector) Collect(metrics chan<- prometheus.Metric) {
 	set := func(desc *prometheus.Desc, value float64) {
 		metrics <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value)
 	}
-	set(storeBytesGauge, float64(dirSize(c.dir)))
-	set(floorBytesGauge, float64(c.minFreeBytes))
-	if usage, err := vfs.Default.GetDiskUsage(c.dir); err == nil {
-		set(freeBytesGauge, float64(usage.AvailBytes))
-		set(diskBytesGauge, float64(usage.TotalBytes))
+	if c.dir != "" {
+		set(storeBytesGauge, float64(dirSize(c.dir)))
+		set(floorBytesGauge, float64(c.minFreeBytes))
+		if usage, err := vfs.Default.GetDiskUsage(c.dir); err == nil {
+			set(freeBytesGauge, float64(usage.AvailBytes))
+			set(diskBytesGauge, float64(usage.TotalBytes))
+		}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()

@@ -17,7 +17,7 @@ var commandGroups = []struct {
 }{
 	{"Streams:", []func(*console) *cobra.Command{lsCommand, describeCommand, tailCommand, appendCommand, truncateCommand, rmCommand, exportCommand}},
 	{"Channels:", []func(*console) *cobra.Command{channelCommand}},
-	{"Stores:", []func(*console) *cobra.Command{serveCommand, initCommand, verifyCommand, backupCommand, restoreCommand}},
+	{"Stores:", []func(*console) *cobra.Command{serveCommand, initCommand, verifyCommand, backupCommand, restoreCommand, migrateCommand}},
 }
 
 func rootCommand(c *console) *cobra.Command {
@@ -27,8 +27,8 @@ func rootCommand(c *console) *cobra.Command {
 		Short: "Serve, inspect and maintain a store of streams",
 		Long: `Serve, inspect and maintain a store of streams.
 
-Name the store with --dir, for a directory that no process has open, or with
---server. STREAMBED_DIR or STREAMBED_SERVER sets a default.
+Name the store with --dir, for a directory that no process has open, with --server
+or with --postgres. STREAMBED_DIR, STREAMBED_SERVER or STREAMBED_POSTGRES sets a default.
 
 Exit codes: 0 done, 1 failed, 2 bad usage, 3 no such stream or store, 4 refused
 for want of --yes or --force, 5 damage found, 6 store unavailable, 7 not

@@ -26,7 +26,8 @@ const (
 
 // serveFlags are the settings of serve.
 type serveFlags struct {
-	dir, http, grpc, metrics      string
+	dir, postgres                 string
+	http, grpc, metrics           string
 	readTokenFile, writeTokenFile string
 	certificate, key              string
 	hosts                         []string
@@ -41,8 +42,8 @@ func serveCommand(c *console) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve a store over gRPC and HTTP",
-		Long: `Serve the store in a directory, making it if need be: over gRPC to workers and
-these commands, and over HTTP in the Durable Streams protocol.
+		Long: `Serve the store in a directory or in PostgreSQL, making it if need be: over gRPC
+to workers and these commands, and over HTTP in the Durable Streams protocol.
 
 With neither --http nor --grpc, both listen on loopback; name one, and the other
 stays off. HTTP also has a page at / that lists and tails streams, /healthz and
@@ -57,12 +58,12 @@ loopback needs a token, and either TLS or --behind-proxy.`,
 		Args: cobra.NoArgs,
 	}
 	f := new(serveFlags)
-	dirFlag := addDirFlag(cmd, "the store's `directory`")
+	home := addHomeFlags(cmd, "the store's `directory`")
 	f.register(cmd.Flags())
 	cmd.Flags().BoolVar(&c.json, "json", false, "log in JSON")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if f.dir, err = dirFlag(); err != nil {
+		if f.dir, f.postgres, err = home(); err != nil {
 			return err
 		}
 		if err := f.complete(cmd.Flags()); err != nil {
@@ -108,6 +109,9 @@ func (f *serveFlags) complete(flags *pflag.FlagSet) (err error) {
 	})
 	if err != nil {
 		return err
+	}
+	if f.postgres != "" && (flags.Changed("memory") || flags.Changed("min-free")) {
+		return errors.New("--memory and --min-free are for a directory, not for --postgres")
 	}
 	if f.http == "" && f.grpc == "" {
 		f.http, f.grpc = defaultHTTP, defaultGRPC

@@ -35,6 +35,7 @@ type service struct {
 	log   *slog.Logger
 	store streambed.Store
 	meter *meter
+	where slog.Attr
 }
 
 // run serves until ctx ends or a listener fails.
@@ -51,8 +52,7 @@ func (s *service) run(ctx context.Context) (err error) {
 			listeners[flag] = listener
 		}
 	}
-	existed := hasStore(s.dir) == nil
-	store, err := openEngine(s.dir, s.engine)
+	store, made, err := s.openHome(ctx)
 	if err != nil {
 		return err
 	}
@@ -61,8 +61,8 @@ func (s *service) run(ctx context.Context) (err error) {
 			s.log.Info("stopped")
 		}
 	}()
-	if !existed {
-		s.log.Warn("made a new, empty store", "dir", s.dir)
+	if made {
+		s.log.Warn("made a new, empty store", s.where)
 	}
 	s.meter = newMeter(store, s.dir, s.engine.MinFreeBytes)
 	s.store = meteredStore{store, s.meter}
@@ -85,7 +85,7 @@ func (s *service) start(ctx context.Context, servers *errgroup.Group, listeners 
 	if tokens == 0 && slices.Contains(s.web.Origins, "*") {
 		s.log.Warn("with --cors-origin * and no token, any page that is opened on this machine can read, write and delete streams")
 	}
-	facts := []any{"store", s.store.ID(), "dir", s.dir, "tls", s.access.TLS != nil, "tokens", tokens}
+	facts := []any{"store", s.store.ID(), s.where, "tls", s.access.TLS != nil, "tokens", tokens}
 	if listener := listeners["http"]; listener != nil {
 		streams, err := web.New(s.store, s.authorize, s.web)
 		if err != nil {
@@ -100,8 +100,12 @@ func (s *service) start(ctx context.Context, servers *errgroup.Group, listeners 
 		facts = append(facts, "metrics", listener.Addr().String())
 	}
 	if trial := listeners["grpc"]; trial != nil {
-		scratch := filepath.Join(s.dir, scratchDir)
-		if err := errors.Join(trial.Close(), os.Mkdir(scratch, 0o700)); err != nil {
+		scratch, err := "", trial.Close()
+		if s.dir != "" {
+			scratch = filepath.Join(s.dir, scratchDir)
+			err = errors.Join(err, os.Mkdir(scratch, 0o700))
+		}
+		if err != nil {
 			return err
 		}
 		server, err := remote.Serve(ctx, s.store, s.grpc, remote.ServerOptions{

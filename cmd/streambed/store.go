@@ -22,7 +22,7 @@ type backend struct {
 
 type opener func(ctx context.Context, where string) (streambed.Store, error)
 
-var backends = []backend{dirBackend, serverBackend}
+var backends = []backend{dirBackend, serverBackend, postgresBackend}
 
 func (b *backend) variable() string { return "STREAMBED_" + strings.ToUpper(b.flag) }
 
@@ -39,7 +39,7 @@ func (c *console) onStore(cmd *cobra.Command, f storeFunc) *cobra.Command {
 	}
 	timeout := cmd.Flags().Duration("timeout", 0, "give up after this `duration`, such as 30s (default never)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		flag, where, err := chooseBackend(cmd.Flags())
+		flag, where, err := chooseBackend(cmd.Flags(), backends...)
 		if err != nil {
 			return err
 		}
@@ -65,9 +65,9 @@ func (c *console) onStore(cmd *cobra.Command, f storeFunc) *cobra.Command {
 }
 
 // chooseBackend goes by the environment only if no flag names a store.
-func chooseBackend(flags *pflag.FlagSet) (flag, where string, err error) {
+func chooseBackend(flags *pflag.FlagSet, among ...backend) (flag, where string, err error) {
 	var all, named, set []string
-	for _, b := range backends {
+	for _, b := range among {
 		if all = append(all, "--"+b.flag); flags.Changed(b.flag) {
 			named, flag, where = append(named, "--"+b.flag), b.flag, flags.Lookup(b.flag).Value.String()
 		} else if value := os.Getenv(b.variable()); value != "" && named == nil {

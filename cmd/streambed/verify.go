@@ -66,7 +66,7 @@ func (c *console) verify(ctx context.Context, store streambed.Store) (found []da
 	if err != nil {
 		return nil, err
 	}
-	status := func() string { return "The server is verifying" }
+	status := func() string { return "Verifying" }
 	if d, ok := store.(*dirStore); ok {
 		// Each table is read for its checksums, and again for its streams.
 		total := size(2 * dirSize(d.dir))

@@ -40,7 +40,6 @@ func (s Side) chunk(ctx context.Context, lo, hi []byte) (c chunk, _ error) {
 
 // compare gives mend the writes that would make the target the same as the source, a chunk at a time.
 func (m *Move) compare(ctx context.Context, mend func(context.Context, []index.Write) error) error {
-	m.Keys.Store(0)
 	m.Bytes.Store(0)
 	for lo := []byte{}; !bytes.Equal(lo, lastKey); {
 		want, err := m.From.chunk(ctx, lo, lastKey)
@@ -72,7 +71,6 @@ func (m *Move) differences(want, have chunk) (writes []index.Write) {
 			writes = append(writes, index.Write{Key: []byte(key), Value: value})
 		}
 		delete(have.values, key)
-		m.Keys.Add(1)
 		m.Bytes.Add(int64(len(key) + len(value)))
 	}
 	for key := range have.values {

@@ -43,9 +43,9 @@ type Move struct {
 	// Store is set by Run.
 	Store streambed.StoreID
 
-	// Keys and Bytes are what this pass has seen of the source, and Written the bytes that all have copied.
-	Keys, Bytes, Written atomic.Int64
-	Verifying            atomic.Bool
+	// Bytes is what this pass has seen of the source, and Written what has been copied.
+	Bytes, Written atomic.Int64
+	Verifying      atomic.Bool
 }
 
 func (s Side) identify(ctx context.Context) (id streambed.StoreID, m *mark, _ error) {

@@ -22,7 +22,6 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/jackc/pgx/v5"
-	"github.com/prometheus/procfs"
 )
 
 // A Server is one cluster in a temporary directory.
@@ -44,15 +43,23 @@ func URL(servers ...*Server) string {
 	return fmt.Sprintf("postgres://postgres:%s@%s/postgres?sslmode=disable", servers[0].Password, strings.Join(hosts, ","))
 }
 
-// Start makes a cluster and starts it. Settings are lines of postgresql.conf.
+// Start makes a cluster in a temporary directory and starts it. Settings are lines of postgresql.conf.
 func Start(ctx context.Context, settings ...string) (*Server, error) {
-	s := &Server{Password: rand.Text()}
+	return StartIn(ctx, "", settings...)
+}
+
+// StartIn is Start in a directory that any user can reach, and which may have a cluster from before.
+func StartIn(ctx context.Context, dir string, settings ...string) (*Server, error) {
+	s := &Server{Password: rand.Text(), dir: dir}
 	return s, s.create(ctx, settings, func() error {
 		secret := filepath.Join(s.dir, "password")
-		if err := os.WriteFile(secret, []byte(s.Password), 0o644); err != nil {
+		if old, err := os.ReadFile(secret); err == nil {
+			s.Password = string(old)
+			return nil
+		} else if err := os.WriteFile(secret, []byte(s.Password), 0o644); err != nil {
 			return err
 		}
-		return s.run("initdb", "-D", "data", "-U", "postgres", "--auth=md5", "--pwfile", secret, "--no-sync", "--no-locale", "-E", "UTF8")
+		return s.run("initdb", "-D", "data", "-U", "postgres", "--auth=scram-sha-256", "--pwfile", secret, "--no-sync", "--no-locale", "-E", "UTF8")
 	})
 }
 
@@ -65,8 +72,10 @@ func (s *Server) Standby(ctx context.Context, name string) (*Server, error) {
 }
 
 func (s *Server) create(ctx context.Context, settings []string, fill func() error) (err error) {
-	if s.dir, err = os.MkdirTemp("", "streambed-postgres-"); err != nil {
-		return err
+	if s.dir == "" {
+		if s.dir, err = os.MkdirTemp("", "streambed-postgres-"); err != nil {
+			return err
+		}
 	}
 	defer func() {
 		if err != nil {
@@ -88,7 +97,9 @@ func (s *Server) create(ctx context.Context, settings []string, fill func() erro
 		return err
 	}
 	s.Address = free.Addr().String()
-	settings = append(settings, "listen_addresses = '127.0.0.1'", "unix_socket_directories = ''", fmt.Sprint("port = ", free.Addr().(*net.TCPAddr).Port))
+	settings = append(settings, "listen_addresses = '127.0.0.1'", "unix_socket_directories = ''",
+		// This leaves no shared memory in files behind a server that is killed.
+		"dynamic_shared_memory_type = mmap", fmt.Sprint("port = ", free.Addr().(*net.TCPAddr).Port))
 	file := filepath.Join(s.dir, "data", "postgresql.conf")
 	old, err := os.ReadFile(file)
 	if err = errors.Join(err, free.Close(), os.WriteFile(file, fmt.Appendln(old, strings.Join(settings, "\n")), 0o600)); err != nil {
@@ -183,34 +194,4 @@ func (s *Server) Query(ctx context.Context, sql string, columns ...any) error {
 		_, err = conn.Exec(ctx, sql)
 	}
 	return errors.Join(err, conn.Close(ctx))
-}
-
-// Kill ends the server and its children at once, with SIGKILL.
-func (s *Server) Kill() error {
-	if s.process == nil {
-		return nil
-	}
-	// Stopped, it starts no more children, and the ids of those that end are not reused.
-	err := s.process.Signal(syscall.SIGSTOP)
-	all, listErr := procfs.AllProcs()
-	for _, p := range all {
-		if stat, statErr := p.Stat(); err == nil && statErr == nil && stat.PPID == s.process.Pid {
-			_ = syscall.Kill(p.PID, syscall.SIGKILL) // It may have ended.
-		}
-	}
-	err = errors.Join(listErr, s.process.Kill())
-	<-s.exited
-	s.process = nil
-	return err
-}
-
-// Remove stops the server and deletes its files.
-func (s *Server) Remove() error {
-	if s.process != nil {
-		// Unlike SIGKILL, this frees its shared memory.
-		_ = s.process.Signal(syscall.SIGQUIT) // It may have ended.
-		<-s.exited
-		s.process = nil
-	}
-	return os.RemoveAll(s.dir)
 }

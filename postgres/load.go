@@ -1,0 +1,68 @@
+package postgres
+
+import (
+	"errors"
+	"reflect"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/index"
+)
+
+// load brings the watermark up to date.
+func (t *turn) load(x *session) error {
+	st := t.stream
+	x.begin(oneSnapshot)
+	row, state, tail, err := t.fetch(x, false)
+	if err != nil {
+		return err
+	}
+	st.mu.Lock()
+	durable := state != nil && (row.stamp == st.stamp || row.stamp.newest() == st.told || row.xid < t.horizon.Load())
+	st.mu.Unlock()
+	if !durable {
+		if err := x.confirm(t.open, st.id); err != nil {
+			return err
+		}
+	}
+	t.show(st, state, row.stamp, tail)
+	t.round = nil
+	return nil
+}
+
+// fetch reads the stream, if there is one, and for followers the records past the watermark, if they are few.
+func (t *turn) fetch(x *session, lock bool) (row stamped, state *index.Stream, tail []streambed.Record, err error) {
+	st := t.stream
+	answer, view := x.stamped(st.id, lock), x.view(t.open).prefetch(st.habit)
+	err = x.flush(t.open)
+	if row = answer(); err != nil || row.stamp == "" {
+		return row, nil, nil, err
+	}
+	if state, err = loadState(view, st.id); err != nil {
+		return row, nil, nil, err
+	}
+	st.habit = view.learnt
+	shown := st.Version()
+	// An [index.Waker] that is shown another watch scans again all that its readers have passed over.
+	if shown != nil && reflect.DeepEqual(shown.Watch, state.Head.Watch) {
+		state.Head.Watch = shown.Watch
+	}
+	if shown != nil && st.Followed() && state.Head.End-shown.End <= streambed.MaxPageRecords {
+		// Followers that meet an error here meet it again themselves.
+		page, err := index.NewReader(&streambed.ReadRequest{Start: streambed.After(shown.Latest())}).Next(view, &index.Snapshot{Head: state.Head})
+		if errors.Is(err, errDatabase) {
+			return row, nil, nil, err
+		} else if !page.More {
+			tail = page.Records
+		}
+	}
+	return row, state, tail, nil
+}
+
+// loadState reads a stream whose row exists.
+func loadState(view index.View, id streambed.StreamID) (*index.Stream, error) {
+	state, err := index.Load(view, id)
+	if errors.Is(err, streambed.ErrNotFound) {
+		err = &streambed.CorruptError{Stream: id, Cause: errors.New("its head is missing")}
+	}
+	return state, err
+}
