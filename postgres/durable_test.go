@@ -235,8 +235,11 @@ func TestUnnumberedWritesLandOnceThroughCutsAndAFailover(t *testing.T) {
 		})
 	}
 	advance := func() {
+		var targets [writers]int64
 		for w := range writers {
-			target := acknowledged[w].Load() + 30
+			targets[w] = acknowledged[w].Load() + 100
+		}
+		for w, target := range targets {
 			require.Eventually(t, func() bool { return acknowledged[w].Load() >= target || failed.Err() != nil }, wait, tick)
 			require.NoError(t, context.Cause(failed))
 		}

@@ -63,9 +63,8 @@ type audit struct {
 	// acknowledged counts the tokens, and read has all that the reader saw, by topic.
 	acknowledged atomic.Int64
 	read         map[string][]string
-	// resumeAt is a cursor from before the failover, with so many tokens before it.
-	resumeAt     streambed.Cursor
-	tokensBefore int64
+	// resumeAt is the cursor after the tenth token, from before the failover.
+	resumeAt streambed.Cursor
 }
 
 func (a *audit) produce(ctx context.Context, stop *atomic.Bool) error {
@@ -73,7 +72,7 @@ func (a *audit) produce(ctx context.Context, stop *atomic.Bool) error {
 	for err == nil && !stop.Load() {
 		var cursor streambed.Cursor
 		if cursor, err = p.Append(ctx, fmt.Sprint("t", a.acknowledged.Load())); a.acknowledged.Add(1) == 10 {
-			a.resumeAt, a.tokensBefore = cursor, 10
+			a.resumeAt = cursor
 		}
 		time.Sleep(20 * time.Millisecond)
 	}
@@ -139,8 +138,11 @@ func TestPostgresFailover(t *testing.T) {
 	}
 	// advance waits until every workflow has had more tokens, and has answered one of them.
 	advance := func() {
+		var target int64
 		for _, a := range audits {
-			target := a.acknowledged.Load() + 50
+			target = max(target, a.acknowledged.Load()+100)
+		}
+		for _, a := range audits {
 			for record, err := range decisions.Subscribe(loadCtx, a.stream) {
 				if err != nil {
 					require.NoError(t, errors.Join(err, context.Cause(loadCtx)))
@@ -151,15 +153,10 @@ func TestPostgresFailover(t *testing.T) {
 		}
 	}
 	advance()
-	killed := time.Now()
 	require.NoError(t, servers[0].Kill())
 	_, err := pgserver.Failover(ctx, servers[1], servers[2])
 	require.NoError(t, err)
-	promoted, before := time.Since(killed), audits[0].acknowledged.Load()
-	r.eventually(func() bool { return audits[0].acknowledged.Load() > before }, "appends go on")
-	resumed := time.Since(killed)
 	advance()
-	t.Logf("after the kill: promoted at %v, an append at %v, and more answers from every workflow at %v", promoted, resumed, time.Since(killed))
 	stop.Store(true)
 	require.NoError(t, load.Wait())
 
@@ -171,7 +168,7 @@ func TestPostgresFailover(t *testing.T) {
 		require.Equal(t, sent, a.read[decisions.Name()])
 		require.Equal(t, numbered("p", streamed), a.read[progress.Name()])
 		rest := shown(collect(t, tokens.Subscribe(ctx, a.stream, streambed.After(a.resumeAt))))
-		require.Equal(t, a.read[tokens.Name()][a.tokensBefore:], rest)
+		require.Equal(t, a.read[tokens.Name()][10:], rest)
 		// What the reader was shown through the failover is what the new primary has.
 		stored := &audit{stream: a.stream, read: map[string][]string{}}
 		require.NoError(t, stored.follow(ctx))
