@@ -51,6 +51,7 @@ func (o Options) budget() (budget, error) {
 	if total < minMemoryBytes {
 		return budget{}, fmt.Errorf("%w: MemoryBytes is %d; the least is %d", streambed.ErrInvalid, total, minMemoryBytes)
 	}
+	// The last tenth is for the allocator, which holds on to much of what the cache frees.
 	fifth := total / 5
-	return budget{memTable: min(fifth, maxMemTableBytes), cache: 3 * fifth, tails: 2 * fifth}, nil
+	return budget{memTable: min(fifth, maxMemTableBytes), cache: total / 2, tails: 2 * fifth}, nil
 }
