@@ -5,6 +5,9 @@ import (
 	"github.com/streambed/streambed/segment"
 )
 
+// A Provisional view can show writes that a failover then takes back, while the store goes on.
+type Provisional interface{ Provisional() }
+
 // A merger gathers consecutive loose segments into one.
 type merger struct {
 	head *Head
@@ -68,8 +71,9 @@ func (m *merger) flush() {
 	}
 	if len(ends) > 1 {
 		last := ends[len(ends)-1]
-		if len(ends) > maxPointDeletes {
-			m.tx.deleteRange(segmentKey(h.ID, ends[0]), segmentKey(h.ID, last))
+		// If another's merge is taken back, there are more keys in the range than were seen.
+		if _, provisional := m.tx.View.(Provisional); provisional || len(ends) > maxPointDeletes {
+			m.tx.deleteRange(segmentKey(h.ID, m.records[0].Offset+1), segmentKey(h.ID, last))
 		} else {
 			for _, end := range ends[:len(ends)-1] {
 				m.tx.delete(segmentKey(h.ID, end))

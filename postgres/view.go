@@ -123,3 +123,6 @@ func (p *page) fill(rows pgx.Rows) error {
 	slices.SortFunc(p.rows, func(a, b row) int { return bytes.Compare(a.key, b.key) })
 	return err
 }
+
+// Provisional implements [index.Provisional].
+func (*poolView) Provisional() {}
