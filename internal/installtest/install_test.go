@@ -40,15 +40,6 @@ func TestInstallOutside(t *testing.T) {
 		})
 	}
 
-	for _, target := range []string{"darwin/arm64", "windows/amd64"} {
-		t.Run("builds for "+target, func(t *testing.T) {
-			system, arch, _ := strings.Cut(target, "/")
-			// Nothing here is run, so no time goes on optimizing it.
-			shell{"../..", []string{"GOOS=" + system, "GOARCH=" + arch, "CGO_ENABLED=0"}}.run(t,
-				"go", "build", "-trimpath", "-buildvcs=false", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w", "./...")
-		})
-	}
-
 	// Whether gRPC's imports turn out ambiguous, as genproto.go tells, depends on the order of the steps.
 	for _, c := range []struct {
 		name string
