@@ -36,7 +36,7 @@ type ChannelStore interface {
 	// Schedule puts a batch in the outbox of the run that is listening, if that is empty
 	// and the batch's number follows the run's Acked. It returns what the outbox then
 	// holds, or [ErrNotWatching] if the run has ended.
-	Schedule(ctx context.Context, stream StreamID, run string, batch Batch) (Batch, error)
+	Schedule(ctx context.Context, stream StreamID, run string, batch ChannelBatch) (ChannelBatch, error)
 }
 
 // A Listener is what a channel keeps of one who listens to it.
@@ -143,18 +143,18 @@ type Subscriptions struct {
 	Ended     bool      `json:"ended,omitempty"`
 	Listening Listening `json:"listening"`
 	// Outbox is the batch that the run has yet to acknowledge, if any.
-	Outbox Batch `json:"outbox,omitzero"`
+	Outbox ChannelBatch `json:"outbox,omitzero"`
 }
 
-// A Batch is the notifications that one signal brings to a run.
-type Batch struct {
+// A ChannelBatch is the notifications that one signal brings to a run.
+type ChannelBatch struct {
 	// Number counts a run's batches from 1.
 	Number int64  `json:"n"`
 	Data   []byte `json:"data"`
 }
 
 // Validate returns an error matching [ErrInvalid], or a [*LimitError], if no run can be sent the batch.
-func (b *Batch) Validate() (err error) {
+func (b *ChannelBatch) Validate() (err error) {
 	if len(b.Data) > MaxRecordBytes {
 		err = &LimitError{What: "batch bytes", Size: len(b.Data), Limit: MaxRecordBytes}
 	}

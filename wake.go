@@ -9,7 +9,7 @@ import (
 // change, so a run can repeat it after a replay or a reset.
 type Watch struct {
 	// Readers are the run's open readers. None ends the watch.
-	Readers []Reader `json:"readers,omitempty"`
+	Readers []RunReader `json:"readers,omitempty"`
 	// Acked is the highest wake number that the run has handled, and Seen the furthest position shown.
 	Acked int64  `json:"acked,omitempty"`
 	Seen  Cursor `json:"seen,omitzero"`
@@ -22,8 +22,8 @@ type Watch struct {
 	WakeAtBase int64 `json:"wakeAtBase,omitempty"`
 }
 
-// A Reader is one reader in workflow code.
-type Reader struct {
+// A RunReader is one reader in workflow code, as the store knows it.
+type RunReader struct {
 	// ID numbers the reader within its run.
 	ID int `json:"id"`
 	// Topics are those that wake the run. Empty means all.

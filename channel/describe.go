@@ -8,8 +8,8 @@ import (
 	"github.com/streambed/streambed"
 )
 
-// A Description is where a channel stands.
-type Description struct {
+// An Info is where a channel stands.
+type Info struct {
 	Name   string `json:"name"`
 	Linked bool   `json:"linked"`
 	// Owner is zero for an independent channel.
@@ -33,8 +33,8 @@ type Listener struct {
 }
 
 // Describe returns [streambed.ErrNotFound] for an independent channel that nothing has touched.
-func (h *Hub) Describe(ctx context.Context, a Address) (Description, error) {
-	d := Description{Name: a.Name, Linked: a.Linked(), Owner: a.Owner}
+func (h *Hub) Describe(ctx context.Context, a Address) (Info, error) {
+	d := Info{Name: a.Name, Linked: a.Linked(), Owner: a.Owner}
 	log, err := h.look(ctx, &a)
 	if errors.Is(err, streambed.ErrNotFound) && a.Linked() {
 		return d, nil

@@ -22,7 +22,7 @@ const (
 type Sender interface {
 	// Send signals a batch to a run, which takes it once however often it is sent.
 	// For a run that has closed it calls [streambed.TaskStore.EndWatch].
-	Send(ctx context.Context, run string, batch streambed.Batch) error
+	Send(ctx context.Context, run string, batch streambed.ChannelBatch) error
 	// Pause returns the least time between the batches of a run with this [streambed.Listening.Load].
 	Pause(load int64) time.Duration
 }
@@ -186,7 +186,7 @@ func (t *teller) step(ctx context.Context) (wait time.Duration, idle bool, err e
 	// Whatever comes of this, the store has a newer state for watch to bring.
 	batch.Nonce = rand.Text()[:8]
 	data := encode(batch)
-	outbox, err := t.store.Schedule(ctx, t.stream.ID, t.subs.Run, streambed.Batch{Number: batch.Number, Data: data})
+	outbox, err := t.store.Schedule(ctx, t.stream.ID, t.subs.Run, streambed.ChannelBatch{Number: batch.Number, Data: data})
 	if err == nil && bytes.Equal(outbox.Data, data) {
 		t.note(outbox.Number)
 		err = t.send(ctx, outbox)
@@ -194,7 +194,7 @@ func (t *teller) step(ctx context.Context) (wait time.Duration, idle bool, err e
 	return 0, false, cmp.Or(ignore(err, streambed.ErrNotWatching), failed)
 }
 
-func (t *teller) send(ctx context.Context, batch streambed.Batch) error {
+func (t *teller) send(ctx context.Context, batch streambed.ChannelBatch) error {
 	t.sent = batch.Number
 	return t.sender.Send(ctx, t.subs.Run, batch)
 }

@@ -18,7 +18,7 @@ import (
 // A run takes batches, and asks for a pause of as many minutes as its load.
 type run chan channel.Batch
 
-func (r run) Send(_ context.Context, _ string, batch streambed.Batch) error {
+func (r run) Send(_ context.Context, _ string, batch streambed.ChannelBatch) error {
 	parsed, err := channel.ParseBatch(batch.Data)
 	r <- parsed
 	return err

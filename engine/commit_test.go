@@ -41,7 +41,7 @@ func TestNothingShowsBeforeItsSync(t *testing.T) {
 	disk := &walDisk{FS: vfs.NewMem()}
 	r := newRig(t, disk)
 	r.ok(r.put("p", 1, 0, "old"))
-	r.ok(r.commit(streambed.Task{ID: "t", Run: "r"}, streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.Reader{{Start: streambed.End()}}}}))
+	r.ok(r.commit(streambed.Task{ID: "t", Run: "r"}, streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.RunReader{{Start: streambed.End()}}}}))
 	info, records := r.info(), r.all()
 	waiting, release := disk.hold(nil)
 	defer release()

@@ -99,7 +99,7 @@ func (s sample) fill() {
 		s.ok(s.Promote(ctx, chat.ID, task))
 	}
 	watch := func(start streambed.Start) *streambed.Watch {
-		return &streambed.Watch{Readers: []streambed.Reader{{ID: 1, Topics: []string{"tokens"}, Start: start, Announce: true}}}
+		return &streambed.Watch{Readers: []streambed.RunReader{{ID: 1, Topics: []string{"tokens"}, Start: start, Announce: true}}}
 	}
 	s.ok(s.put(chat.ID, 1, 0, sampleEntry("tokens", "reclaimed")))
 	commit(sampleTask("a", 3), streambed.Effects{Entries: []streambed.Entry{sampleEntry("status", "pinned")}, Watch: watch(streambed.End())})

@@ -6,27 +6,32 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/internal/move"
 )
 
-// Keys is a stopped store's raw keys and values, which 'streambed migrate' copies. Other programs have no need of it.
-type Keys struct{ store *Store }
+// rawKeys is a stopped store's keys and values.
+type rawKeys struct {
+	store *Store
+	dir   string
+}
 
-// OpenKeys opens dir as [Open] does, but runs no background work, and admits a store that is being moved.
-func OpenKeys(dir string, options Options) (*Keys, error) {
+// OpenKeys is for 'streambed migrate', and other programs have no need of it. It opens
+// dir as [Open] does, but runs no background work, and admits a store that is being moved.
+func OpenKeys(dir string, options Options) (move.Keys, error) {
 	s, err := open(dir, options, func(*Store) error { return nil })
 	if err != nil {
 		return nil, err
 	}
-	return &Keys{s}, nil
+	return &rawKeys{s, dir}, nil
 }
 
 // View runs f on the keys.
-func (k *Keys) View(ctx context.Context, f func(index.View) error) error {
+func (k *rawKeys) View(ctx context.Context, f func(index.View) error) error {
 	return backend{k.store}.Survey(ctx, streambed.StreamID{}, f)
 }
 
 // Apply makes writes atomically and durably.
-func (k *Keys) Apply(ctx context.Context, writes []index.Write) error {
+func (k *rawKeys) Apply(ctx context.Context, writes []index.Write) error {
 	s := k.store
 	sizes := make([]streambed.Entry, len(writes))
 	for i := range writes {
@@ -39,11 +44,11 @@ func (k *Keys) Apply(ctx context.Context, writes []index.Write) error {
 }
 
 // Mark sets the value of [index.MoveKey] durably, or removes it if that is nil.
-func (k *Keys) Mark(ctx context.Context, mark []byte) error {
+func (k *rawKeys) Mark(ctx context.Context, mark []byte) error {
 	return k.apply(ctx, []index.Write{{Key: index.MoveKey(), Value: mark}})
 }
 
-func (k *Keys) apply(ctx context.Context, writes []index.Write) error {
+func (k *rawKeys) apply(ctx context.Context, writes []index.Write) error {
 	s := k.store
 	return s.lengthy(ctx, func(ctx context.Context) error {
 		none := s.streams.Get(streambed.StreamID{})
@@ -52,5 +57,7 @@ func (k *Keys) apply(ctx context.Context, writes []index.Write) error {
 	})
 }
 
+func (k *rawKeys) String() string { return k.dir }
+
 // Close releases the directory.
-func (k *Keys) Close() error { return k.store.Close() }
+func (k *rawKeys) Close() error { return k.store.Close() }

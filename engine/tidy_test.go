@@ -89,7 +89,7 @@ func TestReclaimFreesAllButPins(t *testing.T) {
 		return r.records(streambed.ReadRequest{Start: streambed.At(from), Pinned: true, Limit: 1})
 	}
 	r.attempts(1, 4)
-	r.ok(r.commit(streambed.Task{ID: "t", Run: "r"}, streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.Reader{{Start: streambed.End()}}}}))
+	r.ok(r.commit(streambed.Task{ID: "t", Run: "r"}, streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.RunReader{{Start: streambed.End()}}}}))
 	r.attempts(4, 6)
 	wake, err := r.NextWake(r.ctx, streambed.WakeRequest{Stream: r.stream, Run: "r"})
 	r.ok(err)
@@ -115,7 +115,7 @@ func TestReclaimFreesAllButPins(t *testing.T) {
 
 	// A reset run stands where the old one did, and is woken though what follows is gone.
 	r.ok(r.commit(streambed.Task{ID: "u", Run: "reset"}, streambed.Effects{
-		Watch: &streambed.Watch{Readers: []streambed.Reader{{Placed: true}}, Acked: 1, Seen: wake.At, Floor: 3},
+		Watch: &streambed.Watch{Readers: []streambed.RunReader{{Placed: true}}, Acked: 1, Seen: wake.At, Floor: 3},
 	}))
 	wake, err = r.NextWake(r.ctx, streambed.WakeRequest{Stream: r.stream, Run: "reset"})
 	r.ok(err)

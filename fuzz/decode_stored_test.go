@@ -43,7 +43,7 @@ func decodeFixture(f *testing.F) map[string][]byte {
 	})
 	effects := streambed.Effects{
 		Entries: []streambed.Entry{{Body: []byte("own")}},
-		Watch:   &streambed.Watch{Readers: []streambed.Reader{{Topics: []string{"t"}, Start: streambed.Last(1), Published: 1}}},
+		Watch:   &streambed.Watch{Readers: []streambed.RunReader{{Topics: []string{"t"}, Start: streambed.Last(1), Published: 1}}},
 		Carry:   []streambed.Carried{{Topic: "u", At: streambed.Cursor{Stream: decodeStream}}},
 	}
 	for i, run := range []string{"a", "b", "c"} {

@@ -18,7 +18,7 @@ type modelChain struct {
 	replaced int64
 	carried  map[string]streambed.Cursor
 	// reader is the live run's, if it has one, and place is where that starts.
-	reader *streambed.Reader
+	reader *streambed.RunReader
 	place  streambed.Place
 }
 

@@ -18,11 +18,11 @@ func (x *offsetsTrial) effects() streambed.Effects {
 	}
 	switch x.number(16) {
 	case 1, 2, 3, 4, 5, 6:
-		reader := streambed.Reader{ID: len(x.tasks), Start: x.start(), Topics: x.topics(), Published: x.number(len(effects.Entries) + 1), Announce: true}
+		reader := streambed.RunReader{ID: len(x.tasks), Start: x.start(), Topics: x.topics(), Published: x.number(len(effects.Entries) + 1), Announce: true}
 		if len(reader.Topics) == 1 && x.oneIn(2) {
 			reader.Start = streambed.Start{Origin: streambed.FromCarried}
 		}
-		effects.Watch = &streambed.Watch{Readers: []streambed.Reader{reader}, Acked: x.acked.Number, Seen: x.acked.At, Floor: x.acked.At.Offset}
+		effects.Watch = &streambed.Watch{Readers: []streambed.RunReader{reader}, Acked: x.acked.Number, Seen: x.acked.At, Floor: x.acked.At.Offset}
 	case 7:
 		effects.Watch = new(streambed.Watch)
 	case 8, 9:

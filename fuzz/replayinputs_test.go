@@ -133,7 +133,7 @@ func wokenStore(f *testing.F) (*provider.Provider, []byte) {
 			return decodeError(s.Append(tx, &streambed.AppendRequest{Producer: "p", Attempt: attempt + 1, Entries: entries}))
 		})
 	}
-	effects := streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.Reader{{ID: 1}, {ID: 2}}}}
+	effects := streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.RunReader{{ID: 1}, {ID: 2}}}}
 	do(func(tx *index.Tx) error { return s.Stage(tx, decodeTask("run"), effects) })
 	do(func(tx *index.Tx) error { return decodeError(s.Promote(tx, decodeTask("run"))) })
 	do(func(tx *index.Tx) (err error) {

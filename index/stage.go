@@ -90,7 +90,7 @@ func (s *Stream) Promote(tx *Tx, task streambed.Task) (streambed.Receipt, error)
 	if effects.Entries, err = head.stagedEntries(tx.View, task.ID, effects.Parts); err != nil {
 		return streambed.Receipt{}, err
 	}
-	if effects.Watch != nil && slices.ContainsFunc(effects.Watch.Readers, func(r streambed.Reader) bool {
+	if effects.Watch != nil && slices.ContainsFunc(effects.Watch.Readers, func(r streambed.RunReader) bool {
 		return r.Published < 0 || r.Published > len(effects.Entries)
 	}) {
 		return streambed.Receipt{}, head.corrupt(0, 0, fmt.Errorf("the stage of task %s: %w", task.ID, errImpossible))

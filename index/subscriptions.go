@@ -45,7 +45,7 @@ func (h *Head) endListening(tx *Tx) {
 		return
 	}
 	ended := *h.Subscribed
-	ended.Ended, ended.Outbox = true, streambed.Batch{}
+	ended.Ended, ended.Outbox = true, streambed.ChannelBatch{}
 	put(tx, subscriptionsKey(h.ID, ended.Run), &ended)
 	h.Subscribed = nil
 	h.Restated++
@@ -71,17 +71,17 @@ func (h *Head) Subscriptions(view View, req *streambed.SubscriptionsRequest) (su
 }
 
 // Schedule implements [streambed.ChannelStore.Schedule], for a batch that has passed its Validate.
-func (s *Stream) Schedule(tx *Tx, run string, batch streambed.Batch) (streambed.Batch, error) {
+func (s *Stream) Schedule(tx *Tx, run string, batch streambed.ChannelBatch) (streambed.ChannelBatch, error) {
 	head := s.Head
 	if !head.isListening(run) {
-		return streambed.Batch{}, notWatching(run)
+		return streambed.ChannelBatch{}, notWatching(run)
 	}
 	next := *head.Subscribed
 	if next.Outbox.Number == 0 && batch.Number == next.Listening.Acked+1 {
-		next.Outbox = streambed.Batch{Number: batch.Number, Data: slices.Clone(batch.Data)}
+		next.Outbox = streambed.ChannelBatch{Number: batch.Number, Data: slices.Clone(batch.Data)}
 		head.Subscribed = &next
 		head.Restated++
 		s.save(tx, head)
 	}
-	return streambed.Batch{Number: next.Outbox.Number, Data: slices.Clone(next.Outbox.Data)}, nil
+	return streambed.ChannelBatch{Number: next.Outbox.Number, Data: slices.Clone(next.Outbox.Data)}, nil
 }

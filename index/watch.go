@@ -59,7 +59,7 @@ func (h *Head) setWatch(tx *Tx, run string, stated *streambed.Watch, entries []s
 	if w.Lineage = stated.Lineage; w.Seen.Offset >= w.Lost.To {
 		w.Lost = streambed.Range{}
 	}
-	if h.Watch == nil && slices.ContainsFunc(stated.Readers, func(r streambed.Reader) bool { return r.Placed }) {
+	if h.Watch == nil && slices.ContainsFunc(stated.Readers, func(r streambed.RunReader) bool { return r.Placed }) {
 		var err error
 		if w.Lost, err = h.lost(tx.View, stated.Seen.Offset); err != nil {
 			return err

@@ -10,16 +10,17 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/internal/move"
 )
 
-// Keys is a stopped store's raw keys and values, which 'streambed migrate' copies. Other programs have no need of it.
+// rawKeys is a stopped store's keys and values.
 //
 // It is one connection, whose locks keep stores out. If that is cut, every call fails.
-type Keys struct{ x *session }
+type rawKeys struct{ x *session }
 
-// OpenKeys connects as [Open] does, but admits a store that is being moved. It
-// returns [ErrInUse] if any process has the store open.
-func OpenKeys(ctx context.Context, url string, options Options) (_ *Keys, err error) {
+// OpenKeys is for 'streambed migrate', and other programs have no need of it. It connects as [Open] does,
+// but admits a store that is being moved. It returns [ErrInUse] if any process has the store open.
+func OpenKeys(ctx context.Context, url string, options Options) (_ move.Keys, err error) {
 	pool, err := connect(ctx, url, &options)
 	if err != nil {
 		return nil, err
@@ -31,7 +32,7 @@ func OpenKeys(ctx context.Context, url string, options Options) (_ *Keys, err er
 	}
 	x, err := d.detach(ctx)
 	if err == nil {
-		k := &Keys{x}
+		k := &rawKeys{x}
 		if err = k.claim(ctx, !options.MustExist); err == nil {
 			return k, nil
 		}
@@ -40,7 +41,7 @@ func OpenKeys(ctx context.Context, url string, options Options) (_ *Keys, err er
 	return nil, fmt.Errorf("opening %s: %w", d, err)
 }
 
-func (k *Keys) claim(ctx context.Context, create bool) error {
+func (k *rawKeys) claim(ctx context.Context, create bool) error {
 	x := k.x
 	// A store that has just closed may not have lost its lock yet.
 	x.queue("select set_config('lock_timeout', '2s', true)")
@@ -60,7 +61,7 @@ func (k *Keys) claim(ctx context.Context, create bool) error {
 }
 
 // commit also begins the next transaction. Its lock holds off a process that has lost only its listening connection.
-func (k *Keys) commit(ctx context.Context) error {
+func (k *rawKeys) commit(ctx context.Context) error {
 	k.x.barrier(streambed.StreamID{})
 	if err := k.x.commit(ctx); err != nil {
 		return err
@@ -75,13 +76,13 @@ func (k *Keys) commit(ctx context.Context) error {
 }
 
 // String says where the store is, with no user or password.
-func (k *Keys) String() string { return k.x.String() }
+func (k *rawKeys) String() string { return k.x.String() }
 
 // View runs f on the keys.
-func (k *Keys) View(ctx context.Context, f func(index.View) error) error { return f(k.x.view(ctx)) }
+func (k *rawKeys) View(ctx context.Context, f func(index.View) error) error { return f(k.x.view(ctx)) }
 
 // Apply makes writes atomically and durably.
-func (k *Keys) Apply(ctx context.Context, writes []index.Write) error {
+func (k *rawKeys) Apply(ctx context.Context, writes []index.Write) error {
 	k.x.apply(writes)
 	return k.commit(ctx)
 }
@@ -89,7 +90,7 @@ func (k *Keys) Apply(ctx context.Context, writes []index.Write) error {
 // Mark sets the value of [index.MoveKey] durably, or removes it if that is nil.
 //
 // While it is set the table streams has another name, so that every call of a process that missed the move fails.
-func (k *Keys) Mark(ctx context.Context, mark []byte) error {
+func (k *rawKeys) Mark(ctx context.Context, mark []byte) error {
 	x := k.x
 	if mark != nil {
 		x.queue("alter table if exists @.streams rename to streams_closed")
@@ -102,7 +103,7 @@ func (k *Keys) Mark(ctx context.Context, mark []byte) error {
 }
 
 // Close lets stores open again.
-func (k *Keys) Close() error {
+func (k *rawKeys) Close() error {
 	k.x.queue("select pg_advisory_unlock_all()")
 	ctx, cancel := context.WithTimeout(context.Background(), pingTimeout)
 	defer cancel()

@@ -262,7 +262,7 @@ func TestAStoreThatMissedAMigrationStops(t *testing.T) {
 	// As if it had lost its listening connection, and with that its lock.
 	x, err := s.detach(t.Context())
 	require.NoError(t, err)
-	keys := &Keys{x}
+	keys := &rawKeys{x}
 	defer func() { require.NoError(t, keys.Close()) }()
 	x.begin(readCommitted)
 	require.NoError(t, keys.commit(t.Context()))

@@ -306,7 +306,7 @@ func TestWorkflowIDReuse(t *testing.T) {
 		if !continued {
 			return streambed.Name{}, workflow.NewContinueAsNewError(ctx, "wf", name, true)
 		}
-		return provider.Ref(ctx), idle(ctx)
+		return provider.StreamName(ctx), idle(ctx)
 	})
 	oldRun := r.start("old", false).GetRunID()
 	r.eventually(func() bool { return r.describe().End == 2 }, "the old chain publishes")

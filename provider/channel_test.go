@@ -150,7 +150,7 @@ var workflowChannelTests = channelTests{
 		}
 		r.notify("@unopened", 1)
 		all := r.subscriptions("")
-		require.Equal(t, []provider.Subscription{
+		require.Equal(t, []provider.ChannelSubscription{
 			{Channel: "c", Event: all[0].Event, Scheduled: 1, Pending: all[0].Pending},
 			{Channel: "l", Linked: true, Event: all[1].Event, Accepted: 3, Listeners: 1, Retained: 1, Notified: 1},
 			{Channel: "unopened", Linked: true, Pending: all[2].Pending, Listeners: 1, Retained: 1, Notified: 1},
@@ -166,7 +166,7 @@ var workflowChannelTests = channelTests{
 		require.Equal(t, 3, r.signals())
 		r.finish()
 		r.notify("c", 6)
-		require.Equal(t, provider.Subscription{Channel: "c", Event: all[0].Event, Accepted: 5}, r.subscriptions(r.runID())[0])
+		require.Equal(t, provider.ChannelSubscription{Channel: "c", Event: all[0].Event, Accepted: 5}, r.subscriptions(r.runID())[0])
 		require.ErrorIs(t, failure(r.channels().DescribeRun(r.ctx, "nobody", "")), streambed.ErrNotFound)
 	},
 	"Unsubscribe": func(t *testing.T) {

@@ -39,7 +39,7 @@ func (s dying) SetListener(ctx context.Context, req streambed.ListenerRequest) (
 	return s.Store.SetListener(ctx, req)
 }
 
-func (s dying) Schedule(ctx context.Context, id streambed.StreamID, run string, batch streambed.Batch) (streambed.Batch, error) {
+func (s dying) Schedule(ctx context.Context, id streambed.StreamID, run string, batch streambed.ChannelBatch) (streambed.ChannelBatch, error) {
 	defer s.at("Scheduled")
 	return s.Store.Schedule(ctx, id, run, batch)
 }

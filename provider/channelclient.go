@@ -102,16 +102,16 @@ func (c channelClient) Poll(ctx context.Context, req PollRequest) (all []Notific
 	return all, nil
 }
 
-func (c channelClient) Describe(ctx context.Context, ref ChannelRef) (ChannelDescription, error) {
+func (c channelClient) Describe(ctx context.Context, ref ChannelRef) (ChannelInfo, error) {
 	f, err := c.find(ctx, &ref)
-	var d channel.Description
+	var d channel.Info
 	if err == nil {
 		d, err = c.p.hub.Describe(ctx, f.Address)
 	}
 	if err != nil {
-		return ChannelDescription{}, err
+		return ChannelInfo{}, err
 	}
-	return ChannelDescription{d.Name, d.Linked, d.Owner, d.Listeners, optional(d.Latest, f.codec), d.Retained}, nil
+	return ChannelInfo{d.Name, d.Linked, d.Owner, d.Listeners, optional(d.Latest, f.codec), d.Retained}, nil
 }
 
 func optional(n *channel.Notification, c *codec) *Notification {
@@ -141,7 +141,7 @@ func (c channelClient) UnregisterListener(ctx context.Context, ref ChannelRef, i
 	return c.p.hub.Unregister(ctx, f.Address, id)
 }
 
-func (c channelClient) DescribeRun(ctx context.Context, workflowID, runID string) (all []Subscription, _ error) {
+func (c channelClient) DescribeRun(ctx context.Context, workflowID, runID string) (all []ChannelSubscription, _ error) {
 	o, runID, err := c.findRun(ctx, workflowID, runID)
 	if err != nil {
 		return nil, err
@@ -152,7 +152,7 @@ func (c channelClient) DescribeRun(ctx context.Context, workflowID, runID string
 		if n := s.Pending; n != nil {
 			pending = optional(n, o.link.codec(ctx, ownerName(n.Namespace, n.Owner)))
 		}
-		all = append(all, Subscription{s.Channel, s.Linked, s.Event, s.Accepted, s.Scheduled, pending, s.Listeners, s.Retained, s.Notified})
+		all = append(all, ChannelSubscription{s.Channel, s.Linked, s.Event, s.Accepted, s.Scheduled, pending, s.Listeners, s.Retained, s.Notified})
 	}
 	return all, err
 }

@@ -59,7 +59,7 @@ var clientChannelTests = channelTests{
 		require.Equal(t, []string{"9"}, r.poll(provider.PollRequest{Channel: r.ref("c"), After: 2, Limit: 1}))
 		require.Empty(t, r.poll(provider.PollRequest{Channel: r.ref("c"), After: 11}))
 		d := r.channel("c")
-		require.Equal(t, provider.ChannelDescription{Name: "c", Latest: d.Latest, Retained: 3}, d)
+		require.Equal(t, provider.ChannelInfo{Name: "c", Latest: d.Latest, Retained: 3}, d)
 		require.Equal(t, []any{"c", provider.Execution{}, []byte{0, 0xff}, `"last"`}, []any{d.Latest.Channel, d.Latest.Owner, d.Latest.Position, string(d.Latest.Metadata["note"].GetData())})
 		require.ErrorContains(t, d.Latest.Decode("note", new(int)), `metadata "note"`)
 		log, err := r.log("c")
@@ -123,7 +123,7 @@ var clientChannelTests = channelTests{
 		r := newRig(t).serve(puppet)
 		r.requireEveryCallFails(r.ref("@c"), streambed.ErrNotFound)
 		owner := provider.Execution{Kind: streambed.OwnerWorkflow, ID: r.queue, Run: r.start().GetRunID()}
-		require.Equal(t, provider.ChannelDescription{Name: "c", Linked: true, Owner: owner}, r.channel("@c"))
+		require.Equal(t, provider.ChannelInfo{Name: "c", Linked: true, Owner: owner}, r.channel("@c"))
 		require.Equal(t, 1, r.notify("@c", 1))
 		for _, ref := range []provider.ChannelRef{{Name: "c", Owner: owner}, {Name: "c", WorkflowID: r.queue, RunID: owner.Run}} {
 			d, err := r.channels().Describe(r.ctx, ref)

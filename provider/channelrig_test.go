@@ -161,7 +161,7 @@ func (r *rig) poll(req provider.PollRequest) (all []string) {
 	return all
 }
 
-func (r *rig) channel(name string) provider.ChannelDescription {
+func (r *rig) channel(name string) provider.ChannelInfo {
 	r.t.Helper()
 	d, err := r.channels().Describe(r.ctx, r.ref(name))
 	require.NoError(r.t, err)
@@ -182,7 +182,7 @@ func (r *rig) awaitListeners(name string, n int) {
 	}, fmt.Sprint(name, " has ", n, " listeners"))
 }
 
-func (r *rig) subscriptions(runID string) []provider.Subscription {
+func (r *rig) subscriptions(runID string) []provider.ChannelSubscription {
 	r.t.Helper()
 	all, err := r.channels().DescribeRun(r.ctx, r.queue, runID)
 	require.NoError(r.t, err)
@@ -193,7 +193,7 @@ func (r *rig) subscriptions(runID string) []provider.Subscription {
 func (r *rig) awaitAccepted(name string, counter int64) {
 	r.t.Helper()
 	r.eventually(func() bool {
-		return slices.ContainsFunc(r.subscriptions(""), func(s provider.Subscription) bool {
+		return slices.ContainsFunc(r.subscriptions(""), func(s provider.ChannelSubscription) bool {
 			return s.Channel == r.ref(name).Name && s.Linked == (name[0] == '@') && s.Accepted == counter
 		})
 	}, fmt.Sprint(name, " is accepted at ", counter))

@@ -22,14 +22,14 @@ type ChannelClient interface {
 	// Poll returns retained notifications, oldest first.
 	Poll(ctx context.Context, req PollRequest) ([]Notification, error)
 	// Describe returns [streambed.ErrNotFound] for an independent channel that nothing has touched.
-	Describe(ctx context.Context, ref ChannelRef) (ChannelDescription, error)
+	Describe(ctx context.Context, ref ChannelRef) (ChannelInfo, error)
 	// RegisterListener adds an HTTP callback and returns its id. A destination that
 	// [AllowCallbacks] does not name is refused with [channel.ErrNotAllowed].
 	RegisterListener(ctx context.Context, req RegisterListenerRequest) (id string, err error)
 	// UnregisterListener removes a callback, if it is there.
 	UnregisterListener(ctx context.Context, ref ChannelRef, id string) error
 	// DescribeRun returns the channels of a workflow run, open or closed. With no run id it is the newest.
-	DescribeRun(ctx context.Context, workflowID, runID string) ([]Subscription, error)
+	DescribeRun(ctx context.Context, workflowID, runID string) ([]ChannelSubscription, error)
 }
 
 // A ChannelInterceptor wraps a client. Embed next in a struct, and override the calls that matter.
@@ -84,24 +84,29 @@ type NotifyRequest struct {
 	Metadata map[string]any
 }
 
-// A PollRequest asks for notifications. Its other fields are as in [channel.PollOptions].
+// A PollRequest asks for notifications.
 type PollRequest struct {
 	Channel ChannelRef
-	After   int64
-	Wait    time.Duration
-	Limit   int
+	// After keeps the notifications with a higher counter.
+	After int64
+	// Wait is how long to wait for one, if there is none. When it has passed the result is empty.
+	Wait time.Duration
+	// Limit, if not 0, bounds how many are returned.
+	Limit int
 }
 
-// A RegisterListenerRequest adds a callback. Its other fields are as in [channel.Callback].
+// A RegisterListenerRequest adds a callback.
 type RegisterListenerRequest struct {
-	Channel   ChannelRef
-	URL       string
-	Header    http.Header
+	Channel ChannelRef
+	URL     string
+	// Header goes with each post. Like the URL's query, it is never described or logged.
+	Header http.Header
+	// RequestID makes the call safe to repeat: the first with this id stands. If empty, each is new.
 	RequestID string
 }
 
-// A ChannelDescription is where a channel stands.
-type ChannelDescription struct {
+// A ChannelInfo is where a channel stands.
+type ChannelInfo struct {
 	Name   string
 	Linked bool
 	// Owner has the current run. It is zero for an independent channel.
@@ -112,8 +117,8 @@ type ChannelDescription struct {
 	Retained int
 }
 
-// A Subscription is where one of a run's channels stands. Its fields are as in [channel.Subscription].
-type Subscription struct {
+// A ChannelSubscription is where one of a run's channels stands. Its fields are as in [channel.Subscription].
+type ChannelSubscription struct {
 	Channel             string
 	Linked              bool
 	Event               int64

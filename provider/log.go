@@ -30,7 +30,7 @@ func Watch(ctx workflow.Context) (*Log, error) {
 		return nil, err
 	}
 	if r.log.watcher == nil {
-		r.watched, r.log.watcher = Log{r}, r.log.open(ctx, streambed.Reader{Announce: true}, false)
+		r.watched, r.log.watcher = Log{r}, r.log.open(ctx, streambed.RunReader{Announce: true}, false)
 	}
 	if err := workflow.Await(ctx, func() bool { return r.log.watcher.Placed }); err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func (l *Log) Flush(ctx workflow.Context) error {
 
 // catchUp waits for a wake made after this task has committed. It opens a reader only to be told its place.
 func (l *runLog) catchUp(ctx workflow.Context, recorded bool) error {
-	probe := l.open(ctx, streambed.Reader{Start: streambed.End(), Announce: true}, recorded)
+	probe := l.open(ctx, streambed.RunReader{Start: streambed.End(), Announce: true}, recorded)
 	err := workflow.Await(ctx, func() bool { return probe.Placed })
 	probe.close()
 	return err

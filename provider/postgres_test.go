@@ -45,20 +45,20 @@ func openPostgres(t *testing.T, url string) *postgres.Store {
 }
 
 // migrate moves a store between a directory and PostgreSQL.
-func migrate(dir *engine.Keys, url string, toPostgres bool) error {
+func migrate(dir move.Keys, url string, toPostgres bool) error {
 	ctx := context.Background()
 	keys, err := postgres.OpenKeys(ctx, url, postgres.Options{})
 	if err != nil {
 		return err
 	}
-	m := &move.Move{From: move.Side{Keys: keys, Name: keys.String()}, To: move.Side{Keys: dir, Name: "the directory", Local: true}}
+	m := &move.Move{From: move.Side{Keys: keys}, To: move.Side{Keys: dir, Local: true}}
 	if toPostgres {
 		m.From, m.To = m.To, m.From
 	}
 	return errors.Join(m.Run(ctx), keys.Close())
 }
 
-func openKeys(t *testing.T, dir string) *engine.Keys {
+func openKeys(t *testing.T, dir string) move.Keys {
 	keys, err := engine.OpenKeys(dir, engine.Options{})
 	require.NoError(t, err)
 	return keys

@@ -48,8 +48,11 @@ func (t Topic[T]) ProducerOn(ctx context.Context, stream Stream, options streamb
 	})
 }
 
+// An AnyProducer is a [*Producer] of any type.
+type AnyProducer interface{ shared() *writer }
+
 // Alongside returns a producer of this topic that shares other's stream, identity and sequence.
-func (t Topic[T]) Alongside(other interface{ shared() *writer }) (*Producer[T], error) {
+func (t Topic[T]) Alongside(other AnyProducer) (*Producer[T], error) {
 	return t.produce(func() (*writer, error) { return other.shared(), nil })
 }
 

@@ -10,7 +10,7 @@ import (
 
 // A reader is the place of one topic's readers in a run.
 type reader struct {
-	streambed.Reader
+	streambed.RunReader
 	log *runLog
 	// recorded says that its pages go through History.
 	recorded bool
@@ -38,17 +38,17 @@ func (l *runLog) openTopic(ctx workflow.Context, topic string, start streambed.S
 	if at := slices.IndexFunc(l.readers, ofTopic); at >= 0 {
 		return l.readers[at]
 	}
-	r := l.open(ctx, streambed.Reader{Topics: []string{topic}, Start: start}, recorded)
+	r := l.open(ctx, streambed.RunReader{Topics: []string{topic}, Start: start}, recorded)
 	if start.Origin == streambed.FromCarried {
 		l.resumed = append(slices.DeleteFunc(l.resumed, ofTopic), r)
 	}
 	return r
 }
 
-func (l *runLog) open(ctx workflow.Context, stated streambed.Reader, recorded bool) *reader {
+func (l *runLog) open(ctx workflow.Context, stated streambed.RunReader, recorded bool) *reader {
 	l.opens++
 	stated.ID, stated.Published = l.opens, len(l.run.outbox.entries)
-	r := &reader{Reader: stated, log: l, recorded: recorded, position: stated.Start.Cursor, ready: workflow.NewNamedBufferedChannel(ctx, "streambed", 1)}
+	r := &reader{RunReader: stated, log: l, recorded: recorded, position: stated.Start.Cursor, ready: workflow.NewNamedBufferedChannel(ctx, "streambed", 1)}
 	l.readers, l.changed = append(l.readers, r), true
 	l.stored, l.opened = l.stored || !recorded, l.opened || !workflow.IsReplaying(ctx)
 	l.run.effected()

@@ -64,8 +64,8 @@ func (r *run) failOutsideQuery(ctx workflow.Context, err error) error {
 	return err
 }
 
-// Ref returns the name of the workflow's own stream, which [Provider.Stream] opens anywhere.
-func Ref(ctx workflow.Context) streambed.Name { return runOf(ctx).name() }
+// StreamName returns the name of the workflow's own stream, which [Provider.Stream] opens anywhere.
+func StreamName(ctx workflow.Context) streambed.Name { return runOf(ctx).name() }
 
 func (r *run) enter(ctx workflow.Context) workflow.Context {
 	if r.info == nil {

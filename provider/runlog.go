@@ -55,7 +55,7 @@ func (l *runLog) drain() (watch *streambed.Watch, opened bool) {
 	}
 	for _, r := range l.readers {
 		if r.err == nil {
-			watch.Readers = append(watch.Readers, r.Reader)
+			watch.Readers = append(watch.Readers, r.RunReader)
 			if unread, some := r.unread(); some {
 				at := max(unread, l.base) + 1
 				watch.WakeAtBase = min(cmp.Or(watch.WakeAtBase, at), at)

@@ -40,8 +40,8 @@ func (p *Provider) Activity(id string) Stream {
 // Standalone returns a stream that has no owner and belongs to no namespace. It exists from [Stream.Create] to [Stream.Delete].
 func (p *Provider) Standalone(id string) Stream { return p.Stream(streambed.Name{ID: id}) }
 
-// Stream returns the stream that a reference names, such as one from [Ref] or from [Stream.Describe].
-func (p *Provider) Stream(ref streambed.Name) Stream { return Stream{p: p, name: ref} }
+// Stream returns the stream with this name, such as one from [StreamName] or from [Stream.Describe].
+func (p *Provider) Stream(name streambed.Name) Stream { return Stream{p: p, name: name} }
 
 // Run chooses by run id instead of taking the newest. For a workflow it is the
 // stream of the whole chain that has the run, even after the workflow id is reused.

@@ -29,7 +29,7 @@ type signaller struct {
 	stream *streambed.Info
 }
 
-func (s signaller) Send(ctx context.Context, run string, batch streambed.Batch) error {
+func (s signaller) Send(ctx context.Context, run string, batch streambed.ChannelBatch) error {
 	server, err := s.p.serverFor(s.stream.Name.Namespace)
 	if err != nil {
 		return err

@@ -12,7 +12,7 @@ import (
 type scheduleRequest struct {
 	Stream streambed.StreamID
 	Run    string
-	Batch  streambed.Batch
+	Batch  streambed.ChannelBatch
 }
 
 // SetListener implements [streambed.ChannelStore].
@@ -34,11 +34,11 @@ func (c *Client) Subscriptions(ctx context.Context, req streambed.SubscriptionsR
 }
 
 // Schedule implements [streambed.ChannelStore].
-func (c *Client) Schedule(ctx context.Context, id streambed.StreamID, run string, batch streambed.Batch) (streambed.Batch, error) {
+func (c *Client) Schedule(ctx context.Context, id streambed.StreamID, run string, batch streambed.ChannelBatch) (streambed.ChannelBatch, error) {
 	if err := batch.Validate(); err != nil {
-		return streambed.Batch{}, err
+		return streambed.ChannelBatch{}, err
 	}
-	return call[streambed.Batch](ctx, c, c.rpc.Schedule, scheduleRequest{id, run, batch})
+	return call[streambed.ChannelBatch](ctx, c, c.rpc.Schedule, scheduleRequest{id, run, batch})
 }
 
 // await is answer for a call that may wait for ever.
@@ -65,7 +65,7 @@ func (s service) Subscriptions(ctx context.Context, in *wire.SubscriptionsReques
 }
 
 func (s service) Schedule(ctx context.Context, in *wire.ScheduleRequest) (*wire.Batch, error) {
-	return answer[*wire.Batch](in, func(r scheduleRequest) (streambed.Batch, error) {
+	return answer[*wire.Batch](in, func(r scheduleRequest) (streambed.ChannelBatch, error) {
 		return s.store.Schedule(ctx, r.Stream, r.Run, r.Batch)
 	})
 }

@@ -70,7 +70,7 @@ func (f *filler) makeValid(v reflect.Value) {
 		p[0] = byte(f.count)
 	case *streambed.Outcome:
 		*p = streambed.Canceled
-	case *streambed.Reader:
+	case *streambed.RunReader:
 		p.Published = 1
 	case *streambed.Record:
 		p.Time = time.UnixMilli(p.Time.UnixMilli())
@@ -172,8 +172,8 @@ func (e *echo) Listeners(_ ctx, r streambed.ListenersRequest) (streambed.Listene
 func (e *echo) Subscriptions(_ ctx, r streambed.SubscriptionsRequest) (streambed.Subscriptions, error) {
 	return reply[streambed.Subscriptions](e, r)
 }
-func (e *echo) Schedule(_ ctx, s id, run string, b streambed.Batch) (streambed.Batch, error) {
-	return reply[streambed.Batch](e, s, run, b)
+func (e *echo) Schedule(_ ctx, s id, run string, b streambed.ChannelBatch) (streambed.ChannelBatch, error) {
+	return reply[streambed.ChannelBatch](e, s, run, b)
 }
 
 // arguments returns a context and the rest of a method's arguments, filled.

@@ -199,7 +199,7 @@ func TestTruncatingWhatAFilterPassedDoesNotFailItsFollower(t *testing.T) {
 
 func watch(t *testing.T, store streambed.Store, stream streambed.StreamID) streambed.WakeRequest {
 	task := streambed.Task{ID: "t", Run: "r"}
-	require.NoError(t, store.Stage(t.Context(), stream, task, streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.Reader{{}}}}))
+	require.NoError(t, store.Stage(t.Context(), stream, task, streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.RunReader{{}}}}))
 	_, err := store.Promote(t.Context(), stream, task)
 	require.NoError(t, err)
 	return streambed.WakeRequest{Stream: stream, Run: "r"}

@@ -17,7 +17,7 @@ func carrying(effects streambed.Effects, at streambed.Cursor) streambed.Effects 
 // resumed returns where a reader of topic starts if run opens it from what was carried.
 func (f *fixture) resumed(run, topic string, effects streambed.Effects) streambed.Cursor {
 	f.t.Helper()
-	effects.Watch = watching(streambed.Reader{Topics: []string{topic}, Start: streambed.Start{Origin: streambed.FromCarried}, Announce: true})
+	effects.Watch = watching(streambed.RunReader{Topics: []string{topic}, Start: streambed.Start{Origin: streambed.FromCarried}, Announce: true})
 	f.commit(task(run, 1), effects)
 	wake, err := f.NextWake(f.ctx, streambed.WakeRequest{Stream: f.id, Run: run})
 	f.ok(err)
@@ -45,7 +45,7 @@ var carryChecks = []check{
 	}},
 	{"KeepsThePlaceOfAReaderThatWasNeverWoken", func(t *testing.T, f *fixture) {
 		f.put("p", 1, 0, "x:a")
-		f.watch(1, streambed.Reader{Topics: []string{"x"}, Start: streambed.End()})
+		f.watch(1, streambed.RunReader{Topics: []string{"x"}, Start: streambed.End()})
 		f.put("p", 1, 1, "x:b")
 		f.commit(task("r", 2), carrying(publish(""), streambed.Cursor{}))
 		require.Equal(t, f.at(1), f.resumed("s", "x", publish("")))

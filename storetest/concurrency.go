@@ -90,7 +90,7 @@ var concurrencyChecks = []check{
 		require.EqualValues(t, 3*tasks, f.info().End)
 	}},
 	{"RacingSendersGetOneWake", func(t *testing.T, f *fixture) {
-		f.watch(1, streambed.Reader{})
+		f.watch(1, streambed.RunReader{})
 		defer f.soon(func() error { return f.refusal("p", 1, 0, "a") })()
 		numbers := make([]int64, 8)
 		f.together(len(numbers), func(i int) error {

@@ -67,7 +67,7 @@ var gapChecks = []check{
 	}},
 	{"ARunHearsOfTheBaseThatItAwaits", func(t *testing.T, f *fixture) {
 		f.put("p", 1, 0, "a b c")
-		f.watch(1, streambed.Reader{Start: streambed.End(), Announce: true})
+		f.watch(1, streambed.RunReader{Start: streambed.End(), Announce: true})
 		first := f.wake(streambed.WakeRequest{})
 		require.Equal(t, []streambed.Place{{From: f.at(3), End: 3}}, first.Places, "announced with nothing to read")
 		awaiting := acking(first)

@@ -28,7 +28,7 @@ var importChecks = []check{
 	}},
 	{"MayHaveNoRecords", func(t *testing.T, f *fixture) {
 		effects := importing(5, 5, publish(""))
-		effects.Watch = watching(streambed.Reader{Announce: true})
+		effects.Watch = watching(streambed.RunReader{Announce: true})
 		f.commit(task("r", 1), effects)
 		require.Equal(t, f.at(5), f.wake(streambed.WakeRequest{}).Places[0].From)
 		f.reopen()
@@ -59,7 +59,7 @@ var importChecks = []check{
 		}
 		require.ErrorIs(t, refusal(-1, 0), streambed.ErrInvalid)
 		require.ErrorIs(t, refusal(3, 2), streambed.ErrInvalid)
-		f.watch(1, streambed.Reader{})
+		f.watch(1, streambed.RunReader{})
 		require.ErrorContains(t, refusal(7, 8), "has begun to read")
 		f.stage(task("r", 2), publish("x"))
 		require.ErrorIs(t, refusal(7, 8), streambed.ErrEarlierStage)

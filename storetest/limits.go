@@ -107,7 +107,7 @@ var limitChecks = []check{
 			req := streambed.ReadRequest{Stream: f.id, Topics: []string{topic}}
 			return []error{
 				second(f.Read(f.ctx, req)),
-				f.Stage(f.ctx, f.id, task("r", 1), streambed.Effects{Watch: watching(streambed.Reader{Topics: req.Topics})}),
+				f.Stage(f.ctx, f.id, task("r", 1), streambed.Effects{Watch: watching(streambed.RunReader{Topics: req.Topics})}),
 				f.Stage(f.ctx, f.id, task("r", 2), streambed.Effects{Carry: []streambed.Carried{{Topic: topic}}}),
 			}
 		}

@@ -147,7 +147,7 @@ var ownerChecks = []check{
 		f.use(workflow("w", "q"), streambed.CreateOptions{})
 		f.commit(task("q", 1), publish("a"))
 		retry := retrying("q", "")
-		retry.Watch = watching(streambed.Reader{})
+		retry.Watch = watching(streambed.RunReader{})
 		f.commit(task("r", 1), retry)
 		shown := f.wake(now).At
 		f.commit(task("r", 2), streambed.Effects{Entries: entries("b"), EndsRun: true})

@@ -19,7 +19,7 @@ func (f *fixture) digest(offset int64) uint64 {
 var pinChecks = []check{
 	{"ARunReplaysBelowTheBase", func(t *testing.T, f *fixture) {
 		f.put("p", 1, 0, "a")
-		f.watch(1, streambed.Reader{Start: streambed.End()})
+		f.watch(1, streambed.RunReader{Start: streambed.End()})
 		f.put("p", 2, 0, "b c")
 		wake := f.wake(now)
 		f.put("p", 2, 2, "d")

@@ -102,7 +102,7 @@ var stageChecks = []check{
 		failed, retried := task("r", 1), task("r", 1)
 		retried.ID = "retried"
 		require.ErrorIs(t, second(f.Promote(f.ctx, f.id, failed)), streambed.ErrNoStage)
-		f.stage(failed, streambed.Effects{Entries: entries("lost"), Watch: watching(streambed.Reader{}), Close: streambed.Failed})
+		f.stage(failed, streambed.Effects{Entries: entries("lost"), Watch: watching(streambed.RunReader{}), Close: streambed.Failed})
 		f.ok(f.Drop(f.ctx, f.id, failed))
 		f.commit(retried, publish("a"))
 		f.andReopened(func() {
@@ -125,7 +125,7 @@ var stageChecks = []check{
 		}
 		for i, bad := range []streambed.Effects{
 			publish("\x01:a"), {Close: "bored"},
-			{Watch: watching(streambed.Reader{Published: 1})}, {Watch: watching(streambed.Reader{Start: streambed.At(-1)})},
+			{Watch: watching(streambed.RunReader{Published: 1})}, {Watch: watching(streambed.RunReader{Start: streambed.At(-1)})},
 			{Watch: &streambed.Watch{Seen: f.at(-1)}}, {Watch: &streambed.Watch{Seen: f.at(0), Floor: -1}},
 		} {
 			require.ErrorIs(t, f.Stage(f.ctx, f.id, task("r", 1), bad), streambed.ErrInvalid, "case %d", i)
@@ -139,7 +139,7 @@ var stageChecks = []check{
 			p := streambed.Pending{Stream: f.id, Watched: i&1 != 0, Staged: i&2 != 0}
 			f.commit(task("r", 1), publish("a"))
 			if p.Watched {
-				f.commit(task("r", 2), streambed.Effects{Watch: watching(streambed.Reader{})})
+				f.commit(task("r", 2), streambed.Effects{Watch: watching(streambed.RunReader{})})
 			}
 			if p.Staged {
 				f.stage(task("r", 3), publish("b"))

@@ -22,7 +22,7 @@ func (f *fixture) subscriptions(run string) streambed.Subscriptions {
 
 func (f *fixture) schedule(number int64, data string) string {
 	f.t.Helper()
-	outbox, err := f.Schedule(f.ctx, f.id, "r", streambed.Batch{Number: number, Data: []byte(data)})
+	outbox, err := f.Schedule(f.ctx, f.id, "r", streambed.ChannelBatch{Number: number, Data: []byte(data)})
 	f.ok(err)
 	return string(outbox.Data)
 }
@@ -51,16 +51,16 @@ var subscriptionChecks = []check{
 		require.ErrorIs(t, f.Stage(f.ctx, f.id, task("r", 9), listening(0, streambed.Subscription{})), streambed.ErrInvalid)
 	}},
 	{"TheOutboxHoldsOneBatch", func(t *testing.T, f *fixture) {
-		require.ErrorIs(t, second(f.Schedule(f.ctx, f.id, "r", streambed.Batch{Number: 1})), streambed.ErrNotWatching)
+		require.ErrorIs(t, second(f.Schedule(f.ctx, f.id, "r", streambed.ChannelBatch{Number: 1})), streambed.ErrNotWatching)
 		f.commit(task("r", 3), listening(0, news))
-		require.ErrorIs(t, second(f.Schedule(f.ctx, f.id, "r", streambed.Batch{})), streambed.ErrInvalid)
+		require.ErrorIs(t, second(f.Schedule(f.ctx, f.id, "r", streambed.ChannelBatch{})), streambed.ErrInvalid)
 		require.Empty(t, f.schedule(2, "early"))
 		require.Equal(t, "a", f.schedule(1, "a"))
 		f.commit(task("r", 6), listening(0, news))
 		f.andReopened(func() {
 			require.Equal(t, "a", f.schedule(1, "rival"))
 			require.Equal(t, "a", f.schedule(2, "early"))
-			require.Equal(t, streambed.Batch{Number: 1, Data: []byte("a")}, f.subscriptions("").Outbox)
+			require.Equal(t, streambed.ChannelBatch{Number: 1, Data: []byte("a")}, f.subscriptions("").Outbox)
 		})
 		f.commit(task("r", 9), listening(1, news))
 		require.Empty(t, f.schedule(1, "late"))

@@ -9,19 +9,19 @@ import (
 	"github.com/streambed/streambed"
 )
 
-func watching(readers ...streambed.Reader) *streambed.Watch {
+func watching(readers ...streambed.RunReader) *streambed.Watch {
 	return &streambed.Watch{Readers: readers}
 }
 
 // acking is the task of a run that has handled wake, and has one reader.
 func acking(wake streambed.Wake, topics ...string) streambed.Effects {
 	return streambed.Effects{Watch: &streambed.Watch{
-		Readers: []streambed.Reader{{Topics: topics, Placed: true}}, Acked: wake.Number, Seen: wake.At,
+		Readers: []streambed.RunReader{{Topics: topics, Placed: true}}, Acked: wake.Number, Seen: wake.At,
 	}}
 }
 
 // watch opens the readers of run "r".
-func (f *fixture) watch(started int64, readers ...streambed.Reader) {
+func (f *fixture) watch(started int64, readers ...streambed.RunReader) {
 	f.t.Helper()
 	f.commit(task("r", started), streambed.Effects{Watch: watching(readers...)})
 }
@@ -50,7 +50,7 @@ var now = streambed.WakeRequest{Now: true}
 
 var wakeChecks = []check{
 	{"OneIsUnacknowledgedAtATime", func(t *testing.T, f *fixture) {
-		f.watch(1, streambed.Reader{})
+		f.watch(1, streambed.RunReader{})
 		require.Equal(t, "r", f.info().Watcher)
 		f.requireNoWake(0)
 		join := f.soon(func() error { return f.refusal("p", 1, 0, "a") })
@@ -69,7 +69,7 @@ var wakeChecks = []check{
 		require.Equal(t, streambed.Wake{Number: 2, At: f.at(2), Digest: f.digest(2)}, next)
 	}},
 	{"NowWaitsForNothing", func(t *testing.T, f *fixture) {
-		f.watch(1, streambed.Reader{})
+		f.watch(1, streambed.RunReader{})
 		require.Zero(t, f.wake(now))
 		f.put("p", 1, 0, "a")
 		first := f.wake(now)
@@ -81,7 +81,7 @@ var wakeChecks = []check{
 		require.Zero(t, f.wake(now))
 	}},
 	{"OnlyItsTopicsAndNoticesWakeARun", func(t *testing.T, f *fixture) {
-		f.watch(1, streambed.Reader{Topics: []string{"x"}})
+		f.watch(1, streambed.RunReader{Topics: []string{"x"}})
 		f.put("p", 1, 0, "y:a")
 		f.requireNoWake(0)
 		f.put("p", 1, 1, "x:b y:c")
@@ -97,7 +97,7 @@ var wakeChecks = []check{
 		f.put("p", 1, 0, "x:a x:b y:c")
 		f.ok(f.Truncate(f.ctx, f.id, 1))
 		x := []string{"x"}
-		readers := []streambed.Reader{
+		readers := []streambed.RunReader{
 			{ID: 0}, {ID: 1, Start: streambed.End()}, {ID: 2, Start: streambed.End(), Published: 1},
 			{ID: 3, Start: streambed.Last(1), Topics: x}, {ID: 4, Start: streambed.Last(1), Topics: x, Published: 2},
 			{ID: 5, Start: streambed.Last(2), Published: 1}, {ID: 6, Start: streambed.After(f.at(2))},
@@ -117,9 +117,9 @@ var wakeChecks = []check{
 	}},
 	{"ALaterReaderIsShownEarlierRecords", func(t *testing.T, f *fixture) {
 		f.put("p", 1, 0, "a")
-		f.watch(1, streambed.Reader{})
+		f.watch(1, streambed.RunReader{})
 		effects := acking(f.wake(now))
-		effects.Watch.Readers = append(effects.Watch.Readers, streambed.Reader{ID: 1})
+		effects.Watch.Readers = append(effects.Watch.Readers, streambed.RunReader{ID: 1})
 		f.commit(task("r", 2), effects)
 		require.Equal(t, []streambed.Place{{Reader: 1, From: f.at(0), End: 1}}, f.wake(streambed.WakeRequest{After: 1}).Places)
 	}},
@@ -127,7 +127,7 @@ var wakeChecks = []check{
 		f.put("p", 1, 0, "a")
 		f.ok(f.Truncate(f.ctx, f.id, 1))
 		foreign := f.create(streambed.Name{ID: "other"}).Latest
-		f.watch(1, streambed.Reader{Start: streambed.At(0)}, streambed.Reader{ID: 1, Start: streambed.At(2)}, streambed.Reader{ID: 2, Start: streambed.After(foreign)})
+		f.watch(1, streambed.RunReader{Start: streambed.At(0)}, streambed.RunReader{ID: 1, Start: streambed.At(2)}, streambed.RunReader{ID: 2, Start: streambed.After(foreign)})
 		errs := map[int]error{}
 		for _, place := range f.wake(streambed.WakeRequest{}).Places {
 			errs[place.Reader] = place.Err(f.id)
@@ -138,11 +138,11 @@ var wakeChecks = []check{
 	}},
 	{"NumbersCarryOnInALaterWatch", func(t *testing.T, f *fixture) {
 		f.put("p", 1, 0, "a")
-		f.watch(1, streambed.Reader{})
+		f.watch(1, streambed.RunReader{})
 		require.EqualValues(t, 1, f.wake(now).Number)
 		f.watch(2)
 		f.reopen()
-		f.watch(3, streambed.Reader{ID: 1})
+		f.watch(3, streambed.RunReader{ID: 1})
 		require.EqualValues(t, 2, f.wake(streambed.WakeRequest{}).Number)
 	}},
 	{"AWatchEnds", func(t *testing.T, f *fixture) {
@@ -155,7 +155,7 @@ var wakeChecks = []check{
 		} {
 			f.id = f.create(streambed.Name{ID: how}).ID
 			require.ErrorIs(t, f.wakeError("r"), streambed.ErrNotWatching)
-			f.watch(1, streambed.Reader{})
+			f.watch(1, streambed.RunReader{})
 			f.commit(task("r", 2), streambed.Effects{})
 			f.ok(f.EndWatch(f.ctx, f.id, "other"))
 			require.ErrorIs(t, f.wakeError("other"), streambed.ErrNotWatching)
@@ -169,7 +169,7 @@ var wakeChecks = []check{
 		}
 	}},
 	{"AWaitEndsWithTheStore", func(t *testing.T, f *fixture) {
-		f.watch(1, streambed.Reader{})
+		f.watch(1, streambed.RunReader{})
 		defer f.soon(f.Close)()
 		require.ErrorIs(t, f.wakeError("r"), streambed.ErrStoreClosed)
 	}},

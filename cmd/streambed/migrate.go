@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"log/slog"
 	"path/filepath"
@@ -56,43 +55,40 @@ Delete it when you like. To go back, migrate again, to a new place.`,
 			if source {
 				where = *from
 			}
-			closer, openErr := c.openSide(cmd.Context(), side, where, source)
-			if openErr != nil {
-				return openErr
+			if *side, err = c.openSide(cmd.Context(), where, source); err != nil {
+				return err
 			}
-			defer func() { err = errors.Join(err, closer.Close()) }()
+			defer func() { err = errors.Join(err, side.Close()) }()
 		}
 		return c.migrate(cmd.Context(), m)
 	}
 	return cmd
 }
 
-func (c *console) openSide(ctx context.Context, side *move.Side, where string, source bool) (io.Closer, error) {
+func (c *console) openSide(ctx context.Context, where string, source bool) (none move.Side, _ error) {
 	log := slog.New(slog.NewTextHandler(c, nil))
 	if strings.HasPrefix(where, "postgres://") || strings.HasPrefix(where, "postgresql://") {
 		keys, err := postgres.OpenKeys(ctx, where, postgres.Options{MustExist: source, Logger: log})
 		if err != nil {
-			return nil, explainPostgres(err)
+			return none, explainPostgres(err)
 		}
-		*side = move.Side{Keys: keys, Name: keys.String()}
-		return keys, nil
+		return move.Side{Keys: keys}, nil
 	}
 	// Neither is repeated, since it may hold a password.
 	if strings.Contains(where, "://") || strings.Contains(where, "host=") || strings.Contains(where, "password=") {
-		return nil, exitUsage.errorf("--from and --to each take a directory, or a URL that starts with postgres://")
+		return none, exitUsage.errorf("--from and --to each take a directory, or a URL that starts with postgres://")
 	}
 	dir, err := filepath.Abs(where)
 	if err != nil {
-		return nil, err
+		return none, err
 	} else if source && errors.Is(hasStore(dir), fs.ErrNotExist) {
-		return nil, exitNotFound.errorf("there is no store in %s; check the path", shellWord(where))
+		return none, exitNotFound.errorf("there is no store in %s; check the path", shellWord(where))
 	}
 	keys, err := engine.OpenKeys(dir, engine.Options{Logger: log})
 	if errors.Is(err, engine.ErrLocked) {
-		return nil, exitUnavailable.errorf("%s is open; stop the process that has it", shellWord(where))
+		return none, exitUnavailable.errorf("%s is open; stop the process that has it", shellWord(where))
 	}
-	*side = move.Side{Keys: keys, Name: dir, Local: true}
-	return keys, err
+	return move.Side{Keys: keys, Local: true}, err
 }
 
 func (c *console) migrate(ctx context.Context, m *move.Move) error {
@@ -105,7 +101,7 @@ func (c *console) migrate(ctx context.Context, m *move.Move) error {
 	if err := c.withProgress(status, func() error { return m.Run(ctx) }); err != nil {
 		return err
 	}
-	c.result(migratedJSON{m.Store, m.From.Name, m.To.Name, m.Written.Load()},
-		"Moved store %s to %s and verified it (copied %s). %s can no longer be opened.", m.Store, m.To.Name, size(m.Written.Load()), m.From.Name)
+	c.result(migratedJSON{m.Store, m.From.String(), m.To.String(), m.Written.Load()},
+		"Moved store %s to %s and verified it (copied %s). %s can no longer be opened.", m.Store, m.To, size(m.Written.Load()), m.From)
 	return nil
 }

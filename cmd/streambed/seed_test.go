@@ -77,7 +77,7 @@ func encoded(encoding, body string) streambed.Entry {
 
 // seed makes the streams that the scripts find.
 func seed(s *seeder) {
-	reading := &streambed.Watch{Readers: []streambed.Reader{{}}}
+	reading := &streambed.Watch{Readers: []streambed.RunReader{{}}}
 	// The older chain's run id sorts after the newer's.
 	s.create(workflowName("default", "chat", "z1"))
 	s.commit("z1", streambed.Effects{Entries: values("status", `"old"`), Watch: reading})

@@ -258,6 +258,6 @@ func TestAPinMadeWhileAskingIsKept(t *testing.T) {
 	defer func() { require.NoError(t, store.Close()) }()
 	worker := &seeder{Store: store, t: t}
 	worker.create(workflowName("default", "late", "run"))
-	worker.commit("run", streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.Reader{{}}}})
+	worker.commit("run", streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.RunReader{{}}}})
 	require.Contains(t, rm.answer("y").screen(exitRefused), "run run has pinned")
 }

@@ -88,7 +88,7 @@ func TestRecordsAndNamesStayText(t *testing.T) {
 	require.NoError(t, err)
 	sh := inDir(t, newStore(t, func(s *seeder) {
 		s.create(workflowName("default", hostile, hostile))
-		s.commit(hostile, streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.Reader{{}}}})
+		s.commit(hostile, streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.RunReader{{}}}})
 		s.put(hostile, 1, values("t\u202e", string(quoted))...)
 		s.put(hostile, 2, streambed.Entry{Body: []byte(hostile)}, encoded("json/plain", hostile), encoded(hostile, ""), streambed.Entry{Body: []byte("\x9b2J")})
 		s.stage(hostile+"2", 3, streambed.Effects{})

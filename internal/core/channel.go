@@ -48,7 +48,7 @@ func (m Methods) Subscriptions(ctx context.Context, req streambed.SubscriptionsR
 }
 
 // Schedule implements [streambed.ChannelStore].
-func (m Methods) Schedule(ctx context.Context, id streambed.StreamID, run string, batch streambed.Batch) (outbox streambed.Batch, err error) {
+func (m Methods) Schedule(ctx context.Context, id streambed.StreamID, run string, batch streambed.ChannelBatch) (outbox streambed.ChannelBatch, err error) {
 	if err := batch.Validate(); err != nil {
 		return outbox, err
 	}

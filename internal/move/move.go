@@ -26,13 +26,14 @@ type Keys interface {
 	Apply(context.Context, []index.Write) error
 	// Mark sets the value of [index.MoveKey], or removes it if that is nil.
 	Mark(context.Context, []byte) error
+	Close() error
+	// String says where the store is, for people, and holds no secret.
+	String() string
 }
 
 // A Side is the source or the target.
 type Side struct {
 	Keys
-	// Name is for people, and holds no secret.
-	Name string
 	// Local says that many small reads are cheap.
 	Local bool
 }
@@ -72,22 +73,22 @@ func (m *Move) Run(ctx context.Context) error {
 	switch retired := left != nil && left.To != ""; {
 	case retired && arriving != nil && arriving.To == "" && arriving.Move == left.Move:
 		return m.To.Mark(ctx, nil)
-	case retired && arriving == nil && targetID == id && left.To == m.To.Name:
+	case retired && arriving == nil && targetID == id && left.To == m.To.String():
 		return nil
 	case left != nil:
-		return fmt.Errorf("%s: %w", m.From.Name, left.err())
+		return fmt.Errorf("%s: %w", m.From, left.err())
 	case id == "":
-		return fmt.Errorf("%w: %s holds no store", streambed.ErrInvalid, m.From.Name)
+		return fmt.Errorf("%w: %s holds no store", streambed.ErrInvalid, m.From)
 	}
 	if err := m.admit(ctx, arriving); err != nil {
 		return err
 	}
 	move := rand.Text()
 	for _, step := range []func() error{
-		func() error { return m.To.Mark(ctx, (&mark{Move: move, Store: id, From: m.From.Name}).bytes()) },
+		func() error { return m.To.Mark(ctx, (&mark{Move: move, Store: id, From: m.From.String()}).bytes()) },
 		func() error { return m.compare(ctx, m.write) },
 		func() error { return m.verify(ctx) },
-		func() error { return m.From.Mark(ctx, (&mark{Move: move, Store: id, To: m.To.Name}).bytes()) },
+		func() error { return m.From.Mark(ctx, (&mark{Move: move, Store: id, To: m.To.String()}).bytes()) },
 		func() error { return m.To.Mark(ctx, nil) },
 	} {
 		if err := step(); err != nil {
@@ -107,7 +108,7 @@ func (m *Move) admit(ctx context.Context, arriving *mark) error {
 			if string(key) == string(index.IdentityKey()) {
 				return true, nil
 			}
-			return false, fmt.Errorf("%w: %s holds a store, or one that has moved; name a new place", ErrOccupied, m.To.Name)
+			return false, fmt.Errorf("%w: %s holds a store, or one that has moved; name a new place", ErrOccupied, m.To)
 		})
 	})
 }
@@ -124,7 +125,7 @@ func (m *Move) write(ctx context.Context, writes []index.Write) error {
 func (m *Move) verify(ctx context.Context) error {
 	m.Verifying.Store(true)
 	err := m.compare(ctx, func(_ context.Context, writes []index.Write) error {
-		return fmt.Errorf("streambed: the copy in %s differs at the key %.64q; migrate again", m.To.Name, writes[0].Key)
+		return fmt.Errorf("streambed: the copy in %s differs at the key %.64q; migrate again", m.To, writes[0].Key)
 	})
 	if err != nil {
 		return err
@@ -136,7 +137,7 @@ func (m *Move) verify(ctx context.Context) error {
 	return side.View(ctx, func(view index.View) error {
 		found, err := index.Verify(view)
 		if err == nil && len(found) > 0 {
-			err = fmt.Errorf("%s was not moved; 'streambed verify' lists its damage: %w", m.From.Name, found[0])
+			err = fmt.Errorf("%s was not moved; 'streambed verify' lists its damage: %w", m.From, found[0])
 		}
 		return err
 	})

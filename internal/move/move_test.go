@@ -66,7 +66,7 @@ func (d *disk) describe(dir string) (text string, err error) {
 }
 
 type faulty struct {
-	*engine.Keys
+	move.Keys
 	*disk
 }
 
@@ -92,10 +92,10 @@ func (d *disk) move(from, to string) (written int64, _ error) {
 	side := func(dir string) move.Side {
 		keys, err := engine.OpenKeys(dir, d.options)
 		require.NoError(d, err)
-		return move.Side{Keys: faulty{keys, d}, Name: dir}
+		return move.Side{Keys: faulty{keys, d}}
 	}
 	m := &move.Move{From: side(from), To: side(to)}
-	err := errors.Join(m.Run(d.Context()), m.From.Keys.(faulty).Close(), m.To.Keys.(faulty).Close())
+	err := errors.Join(m.Run(d.Context()), m.From.Close(), m.To.Close())
 	return m.Written.Load(), err
 }
 
