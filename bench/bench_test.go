@@ -1,6 +1,10 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -47,6 +51,32 @@ func TestChoose(t *testing.T) {
 	require.Equal(t, []string{"catchup", "append-1x1", "append-16x100"}, names)
 	_, err = choose("cachup", "")
 	require.ErrorContains(t, err, `no workload is called "cachup"`)
+}
+
+func TestAFailedTrialCostsOnlyItsOwnFigures(t *testing.T) {
+	s, turns := settings{Dir: t.TempDir(), Rounds: 3}, map[entrant]int{}
+	w := &workload{name: "seek", entrants: tenfold(1)}
+	all, err := runWorkload(t.Context(), s, w, func(_ context.Context, spec trialSpec, _ bool) (results, error) {
+		if turns[spec.entrant]++; spec.Size == 1 && turns[spec.entrant] == 2 {
+			return nil, errors.New("broken")
+		}
+		run := trial{trialSpec: spec}
+		run.report("/memory", float64(turns[spec.entrant]), mebibytes)
+		return run.measured, os.MkdirAll(spec.Dir, 0o700)
+	})
+	require.EqualError(t, err, "seek, streambed, round 2: broken")
+	require.Equal(t, results{{"seek/memory@10", ours, 2, mebibytes}}, all.medians())
+	left, err := os.ReadDir(s.Dir)
+	require.NoError(t, err)
+	require.Empty(t, left)
+
+	file := filepath.Join(s.Dir, "medians.json")
+	require.NoError(t, all.medians().save(file))
+	all, err = loadResults(file)
+	require.NoError(t, err)
+	require.False(t, all.cover(w))
+	require.False(t, append(all, result{Workload: "seeker@1", System: ours}).cover(w))
+	require.True(t, append(all, result{Workload: "seek@1", System: ours}).cover(w))
 }
 
 // Redis is left out, since it is a program to install.

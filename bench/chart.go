@@ -16,10 +16,9 @@ import (
 )
 
 const (
-	chartColumns            = 3
-	panelWidth, panelHeight = 240, 120
-	// panelRows is the most systems in one workload, so that all bars are as thick.
-	panelRows = 6
+	chartColumns = 3
+	// These are in points.
+	panelWidth, titleHeight, rowHeight, barHeight, gap vg.Length = 240, 16, 15, 11, 14
 )
 
 var ourColour, peerColour = color.RGBA{0x0b, 0x6e, 0x99, 0xff}, color.Gray{0xb8}
@@ -28,20 +27,20 @@ var ourColour, peerColour = color.RGBA{0x0b, 0x6e, 0x99, 0xff}, color.Gray{0xb8}
 func drawChart(path string, chosen []workload, all results) error {
 	plot.DefaultFont = font.Font{Typeface: "Liberation", Variant: "Sans"}
 	plotter.DefaultFont = plot.DefaultFont
-	var panels []*plot.Plot
+	var figures []results
 	for _, w := range chosen {
-		at := slices.IndexFunc(w.targets, func(t target) bool { return t.against != "" })
-		if at < 0 {
-			continue
+		if at := slices.IndexFunc(w.targets, func(t target) bool { return t.against != "" }); at >= 0 {
+			figures = append(figures, all.where(func(r result) bool { return r.Workload == w.name+w.targets[at].figure }))
 		}
-		p, err := panel(all.where(func(r result) bool { return r.Workload == w.name+w.targets[at].figure }))
-		if err != nil {
-			return err
-		}
-		panels = append(panels, p)
 	}
-	tiles := draw.Tiles{Cols: chartColumns, Rows: (len(panels) + chartColumns - 1) / chartColumns, PadTop: 8, PadLeft: 8, PadY: 8}
-	canvas, err := draw.NewFormattedCanvas(chartColumns*panelWidth, vg.Length(max(tiles.Rows, 1)*panelHeight), strings.TrimPrefix(filepath.Ext(path), "."))
+	figures = slices.DeleteFunc(figures, func(figure results) bool { return len(figure) == 0 })
+	// A row is as high as its fullest panel, so like goes with like.
+	slices.SortStableFunc(figures, func(a, b results) int { return len(b) - len(a) })
+	height := gap
+	for row := range slices.Chunk(figures, chartColumns) {
+		height += panelHeight(row[0]) + gap
+	}
+	canvas, err := draw.NewFormattedCanvas(gap+chartColumns*(panelWidth+gap), height, strings.TrimPrefix(filepath.Ext(path), "."))
 	if err != nil {
 		return err
 	}
@@ -49,8 +48,19 @@ func drawChart(path string, chosen []workload, all results) error {
 	// A page in dark mode would otherwise show through.
 	page.SetColor(color.White)
 	page.Fill(page.Path())
-	for i, p := range panels {
-		p.Draw(tiles.At(page, i%chartColumns, i/chartColumns))
+	top := height - gap
+	for row := range slices.Chunk(figures, chartColumns) {
+		for i, figure := range row {
+			p, err := panel(figure)
+			if err != nil {
+				return err
+			}
+			left := gap + vg.Length(i)*(panelWidth+gap)
+			p.Draw(draw.Canvas{Canvas: canvas, Rectangle: vg.Rectangle{
+				Min: vg.Point{X: left, Y: top - panelHeight(figure)}, Max: vg.Point{X: left + panelWidth, Y: top},
+			}})
+		}
+		top -= panelHeight(row[0]) + gap
 	}
 	file, err := os.Create(path)
 	if err != nil {
@@ -60,17 +70,19 @@ func drawChart(path string, chosen []workload, all results) error {
 	return errors.Join(err, file.Close())
 }
 
+func panelHeight(figure results) vg.Length { return titleHeight + vg.Length(len(figure))*rowHeight }
+
 func panel(figure results) (*plot.Plot, error) {
 	p := plot.New()
-	names := make([]string, panelRows)
+	names := make([]string, len(figure))
 	var labels plotter.XYLabels
 	for i, r := range figure {
-		bar, err := plotter.NewBarChart(plotter.Values{r.Value}, 11)
+		bar, err := plotter.NewBarChart(plotter.Values{r.Value}, barHeight)
 		if err != nil {
 			return nil, err
 		}
-		row := panelRows - 1 - i
-		bar.Horizontal, bar.XMin, bar.Width, bar.LineStyle.Width, bar.Color = true, float64(row), 11, 0, peerColour
+		row := len(figure) - 1 - i
+		bar.Horizontal, bar.XMin, bar.LineStyle.Width, bar.Color = true, float64(row), 0, peerColour
 		if r.System == ours {
 			bar.Color = ourColour
 		}
@@ -93,6 +105,7 @@ func panel(figure results) (*plot.Plot, error) {
 	p.NominalY(names...)
 	p.HideX()
 	p.Title.TextStyle.Font.Size, p.Y.Tick.Label.Font.Size = 10, 8
-	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, p.X.Max*1.1, 0, panelRows-1
+	// The longest bar leaves room for its label.
+	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, p.X.Max*1.35, -0.5, float64(len(figure))-0.5
 	return p, nil
 }

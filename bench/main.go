@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -17,7 +16,7 @@ import (
 type settings struct {
 	Only, Systems          string
 	JSON, Chart, Dir, Text string
-	Profile                string
+	From, Profile          string
 	Rounds                 int
 	Duration               time.Duration
 }
@@ -42,7 +41,8 @@ func main() {
 func parseFlags() (s settings) {
 	flag.StringVar(&s.Only, "only", "", "run these `workloads`, by name or prefix, with commas between: "+workloadNames())
 	flag.StringVar(&s.Systems, "systems", "", "run only these `systems`, with commas between")
-	flag.StringVar(&s.JSON, "json", "", "write the medians to this `file`")
+	flag.StringVar(&s.JSON, "json", "", "write the medians to this `file`, after each workload")
+	flag.StringVar(&s.From, "from", "", "take the medians from this `file`, and run only the workloads for which it lacks any")
 	flag.StringVar(&s.Chart, "chart", "", "draw the chart in this .svg or .png `file` (default "+docsChart+", if everything is run)")
 	flag.StringVar(&s.Dir, "dir", "/var/tmp", "a `directory` on the disk to measure; not a tmpfs, where a sync does nothing")
 	flag.StringVar(&s.Text, "text", "", "the `file` that records are made from (default Newton's Opticks, which comes with Go)")
@@ -67,15 +67,20 @@ func run(ctx context.Context, s settings) error {
 	if s.Text, err = findText(ctx, s.Text); err != nil {
 		return err
 	}
-	// What was measured before a failure is still reported.
-	all, err := runAll(ctx, s, chosen)
-	err = errors.Join(err, printTable(os.Stdout, chosen, all))
-	if s.JSON != "" {
-		data, jsonErr := json.MarshalIndent(all, "", " ")
-		err = errors.Join(err, jsonErr, os.WriteFile(s.JSON, append(data, '\n'), 0o666))
+	all, err := loadResults(s.From)
+	if err != nil {
+		return err
 	}
+	// These fail now, not after an hour.
+	if err := errors.Join(findRedis(chosen, all), all.save(s.JSON)); err != nil {
+		return err
+	}
+	all, err = runAll(ctx, s, chosen, all)
+	err = errors.Join(err, printTable(os.Stdout, chosen, all))
 	if s.Chart != "" && err == nil {
 		err = drawChart(s.Chart, chosen, all)
+	} else if err != nil && s.JSON != "" {
+		err = fmt.Errorf("%w\nto run only what is missing, add -from %s", err, s.JSON)
 	}
 	return err
 }

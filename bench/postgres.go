@@ -24,28 +24,14 @@ const (
 // postgresSettings are the same for both systems. The rest are PostgreSQL's defaults, which sync each commit.
 var postgresSettings = []string{"shared_buffers = 1GB", "max_wal_size = 4GB"}
 
-func init() {
-	thriceRows := target{against: postgresRows, bound: 3}
-	postgresCatchup := catchup("postgres-catchup", eventBodies, 5_000_000, 100, thriceRows)
-	postgresCatchup.entrants, postgresCatchup.prepare = entrants(ours, postgresRows), onPostgres(postgresCatchup.prepare)
-	for _, w := range []workload{
-		{name: "postgres-append-64x1", entrants: entrants(ours, postgresRows), run: appends(eventBodies, 64, 1)},
-		{name: "postgres-send-64", entrants: entrants(ours, postgresRows), run: sends(64), targets: []target{thriceRows}},
-		postgresCatchup,
-		{name: "postgres-tail-latency", entrants: entrants(ours, signals), temporal: true, run: tailBetweenProcesses, targets: []target{{against: signals, bound: 1.0 / 5}}},
-	} {
-		w.run = onPostgres(w.run)
-		workloads = append(workloads, w)
-	}
-}
+var thriceRows = target{against: postgresRows, bound: 3}
 
-func onPostgres(run func(*trial) error) func(*trial) error {
-	return func(t *trial) error {
-		// This process runs no other trial.
-		systems[ours], systems[otherWorker], systems[postgresRows] = openPostgres, openPostgres, openRows
-		return run(t)
-	}
-}
+var postgresWorkloads = through(openPostgres,
+	workload{name: "postgres-append-64x1", entrants: entrants(ours, postgresRows), run: appends(eventBodies, 64, 1)},
+	workload{name: "postgres-send-64", entrants: entrants(ours, postgresRows), run: sends(64), targets: []target{thriceRows}},
+	catchup("postgres-catchup", eventBodies, 5_000_000, 100, thriceRows).between(ours, postgresRows),
+	workload{name: "postgres-tail-latency", entrants: entrants(ours, signals), temporal: true, run: tailBetweenProcesses, targets: []target{{against: signals, bound: 1.0 / 5}}},
+)
 
 // postgresURL starts the trial's server, unless the process that started this one has.
 func (t *trial) postgresURL() (string, error) {
@@ -103,7 +89,7 @@ func tailBetweenProcesses(t *trial) error {
 	spec.System = otherWorker
 	worker, ctx := errgroup.WithContext(t.ctx)
 	worker.Go(func() error {
-		_, err := spawn(t.ctx, new(workload), spec)
+		_, err := spawn(t.ctx, spec, false)
 		return err
 	})
 	count, _ := t.paced()

@@ -2,12 +2,11 @@ package main
 
 import (
 	"bufio"
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 
 	"github.com/streambed/streambed/remote"
 )
@@ -15,43 +14,27 @@ import (
 // storeServer is the system of the process that serves a trial's store.
 const storeServer = ours + "-server"
 
-func init() {
-	twiceRedis := target{against: "redis", bound: 2}
-	remoteCatchup := catchup("remote-catchup", eventBodies, 5_000_000, 100, twiceRedis)
-	remoteCatchup.entrants = entrants(ours, "redis")
-	for _, w := range []workload{
-		{name: "remote-append-64x1", entrants: entrants(ours, "redis", redisAuto), run: appends(eventBodies, 64, 1), targets: []target{{against: "redis", bound: 1}}},
-		{name: "remote-send-64", entrants: entrants(ours, "redis"), run: sends(64), targets: []target{twiceRedis}},
-		remoteCatchup,
-		{name: "remote-tail-latency", entrants: entrants(ours, signals), temporal: true, run: tailLatency, targets: []target{{against: signals, bound: 1.0 / 20}}},
-	} {
-		w.run = overLoopback(w.run)
-		workloads = append(workloads, w)
-	}
-}
+var twiceRedis = target{against: "redis", bound: 2}
 
-// overLoopback has a trial reach Streambed as it does Redis: in another process.
-func overLoopback(run func(*trial) error) func(*trial) error {
-	return func(t *trial) error {
-		if t.System == storeServer {
-			return serveStore(t)
-		}
-		// This process runs no other trial.
-		systems[ours] = openRemote
-		return run(t)
-	}
-}
+// remoteWorkloads reach Streambed as they do Redis: in another process.
+var remoteWorkloads = through(openRemote,
+	workload{name: "remote-append-64x1", entrants: entrants(ours, "redis", redisAuto), run: appends(eventBodies, 64, 1), targets: []target{{against: "redis", bound: 1}}},
+	workload{name: "remote-send-64", entrants: entrants(ours, "redis"), run: sends(64), targets: []target{twiceRedis}},
+	catchup("remote-catchup", eventBodies, 5_000_000, 100, twiceRedis).between(ours, "redis"),
+	workload{name: "remote-tail-latency", entrants: entrants(ours, signals), temporal: true, run: tailLatency, targets: []target{{against: signals, bound: 1.0 / 20}}},
+)
 
 func openRemote(t *trial) (system, error) {
+	// The files are filled with no server.
+	if t.Prepare {
+		return openStreambed(t)
+	}
 	spec := t.trialSpec
 	spec.System = storeServer
-	self, selfErr := os.Executable()
-	data, jsonErr := json.Marshal(spec)
-	server := exec.Command(self)
-	server.Env, server.Stderr = append(os.Environ(), trialVar+"="+string(data)), os.Stderr
+	server, specErr := spec.command(context.WithoutCancel(t.ctx))
 	stdin, inErr := server.StdinPipe()
 	stdout, outErr := server.StdoutPipe()
-	if err := errors.Join(selfErr, jsonErr, inErr, outErr, server.Start()); err != nil {
+	if err := errors.Join(specErr, inErr, outErr, server.Start()); err != nil {
 		return nil, err
 	}
 	t.later(func() error { return errors.Join(stdin.Close(), server.Wait()) })

@@ -2,6 +2,8 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,6 +41,16 @@ type result struct {
 
 func (r result) String() string { return rounded(r.Value) + " " + string(r.Unit) }
 
+// entrant returns whose figure it is, or nobody if it is not the workload's.
+func (r result) entrant(w *workload) entrant {
+	figure, suffix, _ := strings.Cut(r.Workload, "@")
+	if name, _, _ := strings.Cut(figure, "/"); name != w.name {
+		return entrant{}
+	}
+	size, _ := strconv.Atoi(suffix) // With none, it is 0.
+	return entrant{r.System, size}
+}
+
 // rounded keeps three digits, which is more than runs agree on.
 func rounded(v float64) string {
 	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'g', 3, 64), 64) // It reads what it wrote.
@@ -49,6 +61,36 @@ type results []result
 
 func (all results) where(keep func(result) bool) results {
 	return slices.DeleteFunc(slices.Clone(all), func(r result) bool { return !keep(r) })
+}
+
+// cover reports whether each of a workload's entrants has a figure.
+func (all results) cover(w *workload) bool {
+	return !slices.ContainsFunc(w.entrants, func(e entrant) bool {
+		return !slices.ContainsFunc(all, func(r result) bool { return r.entrant(w) == e })
+	})
+}
+
+// loadResults reads what save wrote. With no path, there are none.
+func loadResults(path string) (all results, _ error) {
+	if path == "" {
+		return results{}, nil
+	}
+	data, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(data, &all)
+	}
+	return all, err
+}
+
+func (all results) save(path string) error {
+	if path == "" {
+		return nil
+	}
+	data, err := json.MarshalIndent(all, "", " ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, append(data, '\n'), 0o666)
 }
 
 // groups splits results by a key, in order of first appearance.

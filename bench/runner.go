@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -21,43 +22,56 @@ var serverSettings = []string{
 	"matching.numTaskqueueReadPartitions=1", "matching.numTaskqueueWritePartitions=1",
 }
 
-// runAll returns the medians of the workloads, as far as it got.
-func runAll(ctx context.Context, s settings, chosen []workload) (all results, err error) {
-	all = results{}
+// trialLimit ends a trial that hangs. The longest take a few minutes.
+const trialLimit = 15 * time.Minute
+
+// runAll measures the workloads for which all lacks a figure, and saves the medians after each. It goes on past a failure.
+func runAll(ctx context.Context, s settings, chosen []workload, all results) (_ results, failures error) {
 	for i, w := range chosen {
-		fmt.Fprintf(os.Stderr, "[%d/%d] %s\n", i+1, len(chosen), w.name)
-		measured, err := runWorkload(ctx, s, &w)
-		if err != nil {
-			return all, fmt.Errorf("%s: %w", w.name, err)
+		if ctx.Err() != nil {
+			return all, errors.Join(failures, context.Cause(ctx))
+		} else if all.cover(&w) {
+			continue
 		}
-		all = append(all, measured.medians()...)
+		fmt.Fprintf(os.Stderr, "[%d/%d] %s\n", i+1, len(chosen), w.name)
+		measured, err := runWorkload(ctx, s, &w, spawn)
+		all = append(all.where(func(r result) bool { return !slices.Contains(w.entrants, r.entrant(&w)) }), measured.medians()...)
+		failures = errors.Join(failures, err, all.save(s.JSON))
 	}
-	return all, nil
+	return all, failures
 }
 
 // runWorkload lets the systems take turns, so that a disk or a neighbour that changes pace affects them all.
-func runWorkload(ctx context.Context, s settings, w *workload) (all results, err error) {
+// One that fails a round has no figures.
+func runWorkload(ctx context.Context, s settings, w *workload, run func(context.Context, trialSpec, bool) (results, error)) (all results, failures error) {
 	root, err := os.MkdirTemp(s.Dir, "streambed-bench-")
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(root)) }()
+	defer func() { failures = errors.Join(failures, os.RemoveAll(root)) }()
 	if w.once {
 		s.Rounds = 1
 	}
+	failed := map[entrant]bool{}
 	// Round 0 prepares.
 	for round := range s.Rounds + 1 {
 		for i, e := range w.entrants {
-			if round == 0 && w.prepare == nil {
+			if failed[e] || (round == 0 && w.prepare == nil) {
 				continue
 			}
 			spec := trialSpec{Settings: s, Workload: w.name, entrant: e, Prepare: round == 0, Dir: filepath.Join(root, strconv.Itoa(i))}
-			measured, err := spawn(ctx, w, spec)
-			if err == nil && w.prepare == nil {
-				err = os.RemoveAll(spec.Dir)
+			measured, err := run(ctx, spec, w.temporal)
+			if w.prepare == nil {
+				err = errors.Join(err, os.RemoveAll(spec.Dir))
 			}
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", e.System, err)
+				err = fmt.Errorf("%s, %s, round %d: %w", w.name, e.System, round, err)
+				if failed[e], failures = true, errors.Join(failures, err); ctx.Err() != nil {
+					return nil, failures
+				}
+				fmt.Fprintln(os.Stderr, "  FAILED", err)
+				all = all.where(func(r result) bool { return r.entrant(w) != e })
+				continue
 			}
 			for _, r := range measured {
 				fmt.Fprintf(os.Stderr, "  %d/%d  %-34s %-16s %s\n", round, s.Rounds, r.Workload, r.System, r)
@@ -65,33 +79,47 @@ func runWorkload(ctx context.Context, s settings, w *workload) (all results, err
 			all = append(all, measured...)
 		}
 	}
-	return all, nil
+	return all, failures
 }
 
 // spawn runs a trial in a process of its own, so that it inherits no heap, and on a Temporal server of its own.
-func spawn(ctx context.Context, w *workload, spec trialSpec) (measured results, err error) {
-	if w.temporal {
+func spawn(ctx context.Context, spec trialSpec, temporal bool) (measured results, err error) {
+	if temporal {
 		server, startErr := devserver.Start(ctx, os.Stderr, serverSettings...)
 		if startErr != nil {
 			return nil, startErr
 		}
-		defer func() { err = errors.Join(err, server.Stop()) }()
+		defer func() {
+			// The trial's figures stand, however its server ends.
+			if err := server.Stop(); err != nil {
+				fmt.Fprintln(os.Stderr, "  stopping Temporal:", err)
+			}
+		}()
 		spec.Address, spec.Namespace = server.Address, server.Namespace
 	}
-	self, selfErr := os.Executable()
-	data, jsonErr := json.Marshal(spec)
-	if err := errors.Join(selfErr, jsonErr, os.MkdirAll(spec.Dir, 0o700)); err != nil {
+	ctx, cancel := context.WithTimeoutCause(ctx, trialLimit, fmt.Errorf("not done after %s", trialLimit))
+	defer cancel()
+	cmd, err := spec.command(ctx)
+	if err := errors.Join(err, os.MkdirAll(spec.Dir, 0o700)); err != nil {
 		return nil, err
 	}
 	// What the last trial left unwritten must not slow this one.
 	syscall.Sync()
-	cmd := exec.CommandContext(ctx, self)
-	cmd.Env, cmd.Stderr = append(os.Environ(), trialVar+"="+string(data)), os.Stderr
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 10*time.Second
 	out, err := cmd.Output()
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, context.Cause(ctx))
 	}
 	err = json.Unmarshal(out, &measured)
 	return measured, err
+}
+
+// command returns this program, set to run the trial. It ends with this process, and its servers end with it.
+func (spec trialSpec) command(ctx context.Context) (*exec.Cmd, error) {
+	data, err := json.Marshal(spec)
+	// This name still works if the file has been replaced, or has left the build cache.
+	cmd := exec.CommandContext(ctx, "/proc/self/exe")
+	cmd.Env, cmd.Stderr = append(os.Environ(), trialVar+"="+string(data)), os.Stderr
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 10*time.Second
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd, err
 }

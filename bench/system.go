@@ -30,11 +30,16 @@ var (
 	peers   = []string{ours, "pebble", "tidwall", "redis", "jetstream"}
 	systems = map[string]func(*trial) (system, error){
 		ours: openStreambed, keeping: openStreambed, diskLimit: openBareFile, "pebble": openPebble, "tidwall": openTidwall,
-		"redis": openRedis, redisAuto: openRedis, "jetstream": openJetStream,
+		"redis": openRedis, redisAuto: openRedis, "jetstream": openJetStream, otherWorker: openPostgres, postgresRows: openRows,
 	}
 )
 
-func (t *trial) open() (system, error) { return systems[t.System](t) }
+func (t *trial) open() (system, error) {
+	if t.System == ours && t.openOurs != nil {
+		return t.openOurs(t)
+	}
+	return systems[t.System](t)
+}
 
 // check compares each stream with what was written to it, of which kept gives the range.
 func check(s system, data bodies, streams int, kept func(stream int) (from, to int)) error {

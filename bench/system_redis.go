@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -42,6 +43,17 @@ func freePort() (string, error) {
 	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port), l.Close()
 }
 
+// findRedis checks that the program is there, if a workload still needs it.
+func findRedis(chosen []workload, all results) error {
+	needed := slices.ContainsFunc(chosen, func(w workload) bool {
+		return !all.cover(&w) && slices.ContainsFunc(w.entrants, func(e entrant) bool { return strings.HasPrefix(e.System, "redis") })
+	})
+	if _, err := exec.LookPath("redis-server"); needed && err != nil {
+		return fmt.Errorf("install Redis, or leave it out with -systems: %w", err)
+	}
+	return nil
+}
+
 func openRedis(t *trial) (system, error) {
 	port, err := freePort()
 	if err != nil {
@@ -50,7 +62,7 @@ func openRedis(t *trial) (system, error) {
 	server := exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", t.Dir, "--save", "", "--appendonly", "yes", "--appendfsync", "always")
 	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := server.Start(); err != nil {
-		return nil, fmt.Errorf("install Redis, or leave it out with -systems: %w", err)
+		return nil, err
 	}
 	t.later(func() error { return errors.Join(server.Process.Signal(syscall.SIGTERM), server.Wait()) })
 	logging.Disable()

@@ -34,6 +34,7 @@ type trialSpec struct {
 type trial struct {
 	trialSpec
 	ctx      context.Context
+	openOurs func(*trial) (system, error)
 	measured results
 	closers  []func() error
 }
@@ -45,8 +46,10 @@ func runTrial(ctx context.Context, spec string) error {
 	}
 	w := &workloads[findWorkload(t.Workload)]
 	step := w.run
-	if t.Prepare {
+	if t.openOurs = w.openOurs; t.Prepare {
 		step = w.prepare
+	} else if t.System == storeServer {
+		step = serveStore
 	}
 	err := step(t)
 	return errors.Join(err, t.close(), json.NewEncoder(os.Stdout).Encode(t.measured))

@@ -18,10 +18,26 @@ type workload struct {
 	entrants []entrant
 	// prepare, if set, fills an entrant's directory once, for all its rounds.
 	prepare, run func(*trial) error
-	temporal     bool
+	// openOurs, if set, opens Streambed in place of the embedded store.
+	openOurs func(*trial) (system, error)
+	temporal bool
 	// once is for a workload that takes minutes, and whose figures are counts and sizes.
 	once    bool
 	targets []target
+}
+
+// between returns the workload for other systems.
+func (w workload) between(systems ...string) workload {
+	w.entrants = entrants(systems...)
+	return w
+}
+
+// through returns workloads that open Streambed in this way.
+func through(open func(*trial) (system, error), all ...workload) []workload {
+	for i := range all {
+		all[i].openOurs = open
+	}
+	return all
 }
 
 // An entrant is a system, and the size of its job if the workload has several.
@@ -57,6 +73,8 @@ var workloads = slices.Concat(
 	[]workload{notifyBurst},
 	growthWorkloads,
 	[]workload{replay, idle},
+	remoteWorkloads,
+	postgresWorkloads,
 )
 
 func workloadNames() string {
