@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// An Expiry says when a standalone stream is deleted. The zero Expiry is never.
+// An Expiry says when a stream is deleted. The zero Expiry is never.
 // The store does it in the background, within a few seconds; until then the stream is like any other.
 type Expiry struct {
 	// Idle is how long the stream may go with no append, write or [Store.Touch]. Reads do not count.

@@ -21,7 +21,8 @@ type CreateOptions struct {
 	// ContentType is the media type of the stream's bodies, for package web. It is
 	// a name, as [ValidateName] checks. A stream that exists keeps its own.
 	ContentType string
-	// Expiry, like Policy, must be the same for a stream that exists.
+	// Expiry, like Policy, must be the same for a standalone stream that exists. A
+	// stream that awaits its owner may have one too, until it is adopted or has a record.
 	Expiry Expiry
 	// Entries are a new stream's first records, and Close, if set, closes it after
 	// them: nobody sees it without these. A stream that exists is left as it is.
@@ -33,7 +34,8 @@ type CreateOptions struct {
 
 // Validate returns an error matching [ErrInvalid], or a [*LimitError], if a stream of this name cannot have the options.
 func (o *CreateOptions) Validate(name Name) error {
-	if name.Owner != OwnerNone && (o.ContentType != "" || !o.Expiry.Equal(Expiry{}) || len(o.Entries) > 0 || o.Close != "" || o.Exclusive) {
+	expires := !o.Expiry.Equal(Expiry{}) && (name.Run != "" || name.Channel != "")
+	if name.Owner != OwnerNone && (o.ContentType != "" || expires || len(o.Entries) > 0 || o.Close != "" || o.Exclusive) {
 		return fmt.Errorf("%w: the stream of %s takes a policy and a cluster; the other options are for standalone streams", ErrInvalid, name)
 	}
 	return cmp.Or(o.Policy.Validate(), validateOptional("content type", o.ContentType), o.Expiry.Validate(), o.Close.Validate(), validateEntries(o.Entries))

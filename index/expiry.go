@@ -1,13 +1,27 @@
 package index
 
-import "time"
+import (
+	"time"
+
+	"github.com/streambed/streambed"
+)
 
 // maxIdleSlack bounds how far past its idle time a stream is given, so that few of its uses need a checkpoint.
 const maxIdleSlack = time.Minute
 
+// expiry returns what holds of the stream's expiry, and when it is due, if ever.
+// That of an owned stream lapses once there is an owner or a record to lose.
+func (h *Head) expiry() (_ streambed.Expiry, due int64) {
+	if h.Name.Owner != streambed.OwnerNone && (h.Name.Run != "" || h.End > 0) {
+		return streambed.Expiry{}, 0
+	}
+	return h.Expiry, h.ExpiresAt
+}
+
 // use puts off an idle stream's expiry, and reports whether the head has changed.
 func (h *Head) use(now time.Time) bool {
-	idle := h.Expiry.Idle
+	expiry, _ := h.expiry()
+	idle := expiry.Idle
 	if idle == 0 || h.Listeners > 0 {
 		return false
 	}
@@ -28,4 +42,7 @@ func (s *Stream) Touch(tx *Tx) {
 }
 
 // Expired reports whether the stream is due to be deleted. It is listed by [Untidy] for that time.
-func (h *Head) Expired(now time.Time) bool { return h.ExpiresAt != 0 && h.ExpiresAt <= now.UnixMilli() }
+func (h *Head) Expired(now time.Time) bool {
+	_, due := h.expiry()
+	return due != 0 && due <= now.UnixMilli()
+}

@@ -93,8 +93,9 @@ func (h *Head) Info() streambed.Info {
 		ID: h.ID, Name: h.Name, Created: time.UnixMilli(h.Created), Closed: h.Closed,
 		Base: h.Base, End: h.End, Latest: h.Latest(), Stages: slices.Clone(h.Stages),
 		Policy: h.Policy, Cluster: h.Cluster, Generation: h.Generation, RunFrom: h.RunFrom,
-		ContentType: h.ContentType, Expiry: h.Expiry, Version: h.Version, Listeners: h.Listeners,
+		ContentType: h.ContentType, Version: h.Version, Listeners: h.Listeners,
 	}
+	info.Expiry, _ = h.expiry()
 	if h.Closed != "" {
 		info.ClosedAt = time.UnixMilli(h.ClosedAt)
 	}

@@ -51,9 +51,10 @@ func (s *Stream) Recreate(options streambed.CreateOptions) error {
 	switch h := &s.Head; {
 	case options.Exclusive:
 		return fmt.Errorf("%w: %s", streambed.ErrExists, h.Name)
+	case h.Name.Owner != streambed.OwnerNone:
 	case !h.Expiry.Equal(options.Expiry):
 		return fmt.Errorf("%w: %s has the expiry %+v, not %+v", streambed.ErrPolicyDiffers, h.Name, h.Expiry, options.Expiry)
-	case h.Name.Owner == streambed.OwnerNone && h.Policy != options.Policy:
+	case h.Policy != options.Policy:
 		return fmt.Errorf("%w: %s has %+v, not %+v", streambed.ErrPolicyDiffers, h.Name, h.Policy, options.Policy)
 	}
 	return nil

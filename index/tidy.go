@@ -28,7 +28,8 @@ const atOnce = 1
 
 // tidyDue returns when the stream will have work for [Head.PlanTidy], or have expired.
 func (h *Head) tidyDue() int64 {
-	due := sooner(h.trimDue(), h.ExpiresAt)
+	_, expires := h.expiry()
+	due := sooner(h.trimDue(), expires)
 	switch full := h.Bytes-h.MergedBytes > segment.TargetBytes+looseBytes || h.End-h.Merged > segment.MaxRecords; {
 	case h.Sweep != h.Swept, h.Loose >= minLoose && (full || h.Closed != ""):
 		return atOnce

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -101,7 +102,7 @@ func (o *opened) findOwned(ctx context.Context, s Stream, use use) (err error) {
 			o.info.Name = s.name
 			return ignore(err, streambed.ErrNotFound)
 		}
-		if o.info, err = store.Create(ctx, s.name, streambed.CreateOptions{}); err != nil {
+		if o.info, err = o.p.createEarly(ctx, s.name); err != nil {
 			return err
 		}
 		// If the owner has still not started, it will find this stream when it does.
@@ -129,6 +130,27 @@ func (o *opened) findOwned(ctx context.Context, s Stream, use use) (err error) {
 		_, err = o.reconcile(ctx, &o.info)
 	}
 	return err
+}
+
+// earlyLife is how long an empty stream awaits its owner with nobody waiting on it, so that mistyped ids leave nothing behind.
+const earlyLife = 24 * time.Hour
+
+// createEarly returns the stream that awaits an owner.
+func (p *Provider) createEarly(ctx context.Context, name streambed.Name) (streambed.Info, error) {
+	var options streambed.CreateOptions
+	if !p.options.keep {
+		options.Expiry.Idle = earlyLife
+	}
+	for {
+		info, err := p.store.Create(ctx, name, options)
+		if err != nil {
+			return info, err
+		}
+		// One that was there may be about to expire.
+		if err = p.store.Touch(ctx, info.ID); !errors.Is(err, streambed.ErrNotFound) {
+			return info, err
+		}
+	}
 }
 
 // sight looks for the stream's owner. An activity need not ask whether its own is there.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	enumspb "go.temporal.io/api/enums/v1"
@@ -187,6 +189,35 @@ func TestSubscribeErrors(t *testing.T) {
 	require.ErrorIs(t, err, streambed.ErrStoreClosed, "a read ends cleanly only when the stream does")
 	_, err = r.stream().Latest(r.ctx)
 	require.ErrorIs(t, err, streambed.ErrStoreClosed)
+}
+
+// A touchedStore counts the calls that put off an expiry.
+type touchedStore struct {
+	streambed.Store
+	touches *atomic.Int64
+}
+
+func (s touchedStore) Touch(ctx context.Context, id streambed.StreamID) error {
+	s.touches.Add(1)
+	return s.Store.Touch(ctx, id)
+}
+
+func TestAwaitingStreamExpiresUnlessUsed(t *testing.T) {
+	t.Parallel()
+	var touches atomic.Int64
+	r := newRig(t, withStore(func(s streambed.Store) streambed.Store { return touchedStore{s, &touches} })).serve(idle)
+	ended := make(chan error, 1)
+	go func() {
+		_, err := first(r.stream().Subscribe(r.ctx, streambed.Beginning()))
+		ended <- err
+	}()
+	r.eventually(func() bool { return touches.Load() >= 3 }, "a subscriber that waits keeps the stream")
+	require.Equal(t, 24*time.Hour, r.describe().Expiry.Idle)
+
+	r.start()
+	require.Zero(t, r.describe().Expiry)
+	r.append("a")
+	require.NoError(t, <-ended)
 }
 
 func TestLookingLeavesNoStream(t *testing.T) {

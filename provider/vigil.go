@@ -63,6 +63,9 @@ func (p *Provider) keepVigil(id streambed.StreamID) (_ context.Context, leave fu
 func (p *Provider) awaitClose(ctx context.Context, id streambed.StreamID) error {
 	for delays := newBackOff(longestStartPoll); ; {
 		info, err := p.store.Describe(ctx, id)
+		if err == nil && info.Expiry.Idle > 0 {
+			err = p.store.Touch(ctx, id)
+		}
 		if err != nil || info.Closed != "" {
 			return err
 		}

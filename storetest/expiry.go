@@ -61,6 +61,37 @@ var expiryChecks = []check{
 		require.Equal(t, kept, f.useExpiry("kept", kept.Expiry))
 		require.NotContains(t, streams, f.useExpiry("idle", streambed.Expiry{}).ID)
 	}},
+	{"LapsesWithAnOwnerOrARecord", func(t *testing.T, f *fixture) {
+		// A slow machine could let a stream expire before it is claimed, so that is tried until it is in time.
+		for idle := 300 * time.Millisecond; ; idle *= 2 {
+			options := streambed.CreateOptions{Expiry: streambed.Expiry{Idle: idle}}
+			early := func(id string) streambed.Info {
+				return f.use(streambed.Name{Owner: streambed.OwnerWorkflow, Namespace: idle.String(), ID: id}, options)
+			}
+			adopted, written := early("adopted"), early("written")
+			if f.gone(f.refusal("p", 1, 0, "a")) {
+				continue
+			}
+			adopted.Name.Run = "r"
+			require.ErrorIs(t, second(f.Create(f.ctx, adopted.Name, options)), streambed.ErrInvalid)
+			if f.use(adopted.Name, streambed.CreateOptions{}).ID != adopted.ID {
+				continue
+			}
+			unused := early("unused")
+			require.Equal(t, options.Expiry, unused.Expiry)
+			f.reopen()
+			var last error
+			for _, last = range f.Follow(f.ctx, streambed.ReadRequest{Stream: unused.ID}) {
+			}
+			require.ErrorIs(t, last, streambed.ErrNotFound)
+			for _, id := range []streambed.StreamID{adopted.ID, written.ID} {
+				info, err := f.Describe(f.ctx, id)
+				f.ok(err)
+				require.Zero(t, info.Expiry)
+			}
+			return
+		}
+	}},
 	{"IsPutOffByEachUse", func(t *testing.T, f *fixture) {
 		const idle = 700 * time.Millisecond
 		type user struct {
