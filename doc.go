@@ -13,4 +13,14 @@
 //
 // Package engine is a Store embedded in the process. Package provider connects
 // a Store to Temporal, and is where most programs start.
+//
+// # What a program uses
+//
+// With Temporal, only [Start], [Cursor], [Kind], [Policy], [Name], [Info],
+// [ProducerOptions] and the errors. Without it, also [Producer] and the methods
+// that Store itself declares.
+//
+// [TaskStore], [OwnerStore] and [ChannelStore], and the types that only they
+// take, join this module's stores to its provider. They are exported so that a
+// Store can be wrapped, by embedding, and they may change in any release.
 package streambed

@@ -1,6 +1,7 @@
 // Package index holds the rules of a stream: offsets, dedupe, fencing, stages,
 // wakes, truncation and pins, and the keys under which they are kept. Every
-// store uses it, so that each rule is written once.
+// store uses it, so that each rule is written once. Programs do not, and its API
+// may change in any release.
 //
 // It does no I/O and reads no clock. An operation takes a [Tx], which carries the
 // time and a [View] of the stream's keys, and either refuses, changing nothing,

@@ -31,6 +31,7 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+	_ = os.Setenv("STREAMBED_POSTGRES", newURL(server)) // For ExampleOpen.
 	code := m.Run()
 	if err := errors.Join(server.Remove(), goleak.Find()); err != nil {
 		fmt.Fprintln(os.Stderr, err)

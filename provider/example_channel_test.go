@@ -3,10 +3,8 @@ package provider_test
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed/provider"
@@ -26,21 +24,10 @@ func AwaitPrices(ctx workflow.Context) (market string, err error) {
 
 func ExampleSubscribeChannel() {
 	ctx := context.Background()
-	dir, err := os.MkdirTemp("", "streams")
-	must(err)
-	defer func() { must(os.RemoveAll(dir)) }()
-	streams, err := provider.Open(dir)
-	must(err)
-	defer func() { must(streams.Close()) }()
-	c, err := client.Dial(clientOptions(streams))
-	must(err)
-	defer c.Close()
-	w := worker.New(c, "prices", worker.Options{})
-	w.RegisterWorkflow(AwaitPrices)
-	must(w.Start())
-	defer w.Stop()
+	streams, c, stop := startWorker(AwaitPrices) // as in the package's example
+	defer stop()
 
-	run, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: "prices"}, AwaitPrices)
+	run, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: "example"}, AwaitPrices)
 	must(err)
 	// It does not matter whether the workflow has subscribed yet.
 	_, err = streams.Channels().Notify(ctx, provider.NotifyRequest{

@@ -4,6 +4,8 @@
 // header is enough to place the segment and to skip it by topic; the payload is
 // in columns, so that what repeats is stored once and a reader can slice bodies
 // out of one buffer. docs/format.md gives the layout byte by byte.
+//
+// Programs do not use this package, and its API may change in any release.
 package segment
 
 import "errors"
