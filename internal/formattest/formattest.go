@@ -46,6 +46,8 @@ func Check(t *testing.T, store Store, textPath string) {
 	s := newSample(t, store)
 	require.Equal(t, string(want), s.describe())
 	s.verify()
+	s.ok(nil, s.Tidy(s.ctx))
+	require.Equal(t, string(want), s.describe(), "after background work")
 	s.useStandalone()
 	s.useChannels()
 	s.useReplaced()

@@ -54,7 +54,8 @@ func (s sample) fillStandalone() {
 // fillNames adds the owners, outcomes and names that no other part has.
 func (s sample) fillNames() {
 	s.create(long, streambed.CreateOptions{Expiry: streambed.Expiry{Idle: centuries}})
-	s.put(s.create(awaited, streambed.CreateOptions{}), 1, 0, entry("tokens", "early"))
+	// Its record makes this expiry lapse, though it stays in the head.
+	s.put(s.create(awaited, streambed.CreateOptions{Expiry: streambed.Expiry{Idle: 10 * time.Second}}), 1, 0, entry("tokens", "early"))
 	for i, outcome := range []streambed.Outcome{streambed.Canceled, streambed.Terminated, streambed.TimedOut, streambed.Ended} {
 		name := streambed.Name{Owner: streambed.OwnerActivity, Namespace: "default", ID: fmt.Sprint("job ", i), Run: "a"}
 		if i == 0 {
