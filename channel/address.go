@@ -15,11 +15,14 @@ const (
 	MaxPositionBytes = 1 << 10
 	// MaxMetadataBytes bounds its metadata: the keys and the payloads, as encoded.
 	MaxMetadataBytes = 2 << 10
-	// MaxRetained and MaxRetainedLinked are how many notifications a channel keeps.
-	MaxRetained       = 1000
-	MaxRetainedLinked = 100
-	// IdleLife is how long an independent channel lasts with no listener, notification or poll.
-	IdleLife = time.Hour
+)
+
+const (
+	// maxRetained and maxRetainedLinked are how many notifications a channel keeps.
+	maxRetained       = 1000
+	maxRetainedLinked = 100
+	// idleLife is how long an independent channel lasts with no listener, notification or poll.
+	idleLife = time.Hour
 )
 
 // An Execution is the owner of a linked channel. The zero Execution is nobody.
@@ -44,8 +47,8 @@ func On(owner *streambed.Info, run, name string) Address {
 	return Address{owner.Name.Namespace, name, Execution{owner.Name.Owner, owner.Name.ID, run}, owner.Name.Run, owner.Cluster}
 }
 
-// AddressOf returns the address of the channel that has this log. Its owner has no run.
-func AddressOf(log *streambed.Info) Address {
+// addressOf returns the address of the channel that has this log. Its owner has no run.
+func addressOf(log *streambed.Info) Address {
 	if log.Name.Owner == streambed.OwnerNone {
 		return Address{Namespace: log.Name.Namespace, Name: log.Name.Channel}
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 const (
@@ -47,7 +48,7 @@ func (h *Hub) CallBack(ctx context.Context, log *streambed.Info, caller *Caller)
 				if running[made] = before[made]; running[made] == nil {
 					ctx, stop := context.WithCancel(ctx)
 					running[made] = stop
-					group.Go(func() error { return ignore(ignore(c.run(ctx), context.Canceled), errUnregistered) })
+					group.Go(func() error { return flow.Ignore(flow.Ignore(c.run(ctx), context.Canceled), errUnregistered) })
 				}
 				delete(before, made)
 			}
@@ -81,7 +82,7 @@ func (c *courier) run(ctx context.Context) error {
 	if err != nil || c.caller.allowed.Check(to.URL) != nil {
 		return err
 	}
-	tap := c.tap(AddressOf(c.log), c.log.ID, make(chan struct{}, 1))
+	tap := c.tap(addressOf(c.log), c.log.ID, make(chan struct{}, 1))
 	defer tap.close()
 	for err == nil {
 		err = c.tell(ctx, tap, &to)
@@ -117,7 +118,7 @@ func (c *courier) tell(ctx context.Context, tap *tap, to *destination) error {
 	if err := tap.await(ctx, c.state.Told); err != nil {
 		return err
 	}
-	if err := sleep(ctx, c.delay()); err != nil {
+	if err := flow.Pause(ctx, c.delay(), nil); err != nil {
 		return err
 	}
 	claimed := c.state

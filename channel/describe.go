@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // An Info is where a channel stands.
@@ -58,7 +59,7 @@ func (h *Hub) Describe(ctx context.Context, a Address) (Info, error) {
 		owner.Accepted = s.Accepted
 	}
 	d.Listeners = slices.Insert(d.Listeners, 0, owner)
-	return d, ignore(err, streambed.ErrNotFound)
+	return d, flow.Ignore(err, streambed.ErrNotFound)
 }
 
 // A Subscription is where one of a run's channels stands.
@@ -102,7 +103,7 @@ func (h *Hub) DescribeRun(ctx context.Context, stream *streambed.Info, run strin
 		if err == nil && !subs.Ended && stream.Closed == "" && counterOf(&log) > max(d.Accepted, d.Scheduled) {
 			d.Pending, err = h.latest(ctx, &a, log.ID)
 		}
-		if all = append(all, d); ignore(err, streambed.ErrNotFound) != nil {
+		if all = append(all, d); flow.Ignore(err, streambed.ErrNotFound) != nil {
 			return nil, err
 		}
 	}

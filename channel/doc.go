@@ -1,6 +1,11 @@
 // Package channel is the rules of notification channels, on any [streambed.Store].
 // Programs use them through package provider, which adds Temporal.
 //
+// A program needs only these names from here: [Notification], with its [Payload] and [Execution], to
+// decode the body of a callback; [Listener] and [Subscription], which describe a channel; [ErrNotAllowed];
+// and the limits [MaxPositionBytes], [MaxMetadataBytes] and [MaxCallbackBytes]. The rest serves
+// package provider and the command line, and may change in any release.
+//
 // A channel says that some source has moved; each listener then reads the source from
 // its own cursor. Its notifications are a bounded stream, its log, whose version is the
 // latest counter. So a notify is one conditional write, whoever listens.

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // A feed follows one channel's log for all its listeners in this process.
@@ -107,10 +108,7 @@ func (f *feed) update(change func(*reading)) {
 	defer f.mu.Unlock()
 	change(&f.now)
 	for t := range f.taps {
-		select {
-		case t.moved <- struct{}{}:
-		default:
-		}
+		flow.Nudge(t.moved)
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/streambed/streambed"
 )
@@ -55,12 +54,12 @@ func (h *Hub) open(ctx context.Context, a *Address) (streambed.Info, error) {
 	case !errors.Is(err, streambed.ErrNotFound):
 		return log, err
 	case !a.Linked():
-		return h.store.Create(ctx, a.Log(), streambed.CreateOptions{Policy: streambed.Policy{MaxRecords: MaxRetained}, Expiry: streambed.Expiry{Idle: IdleLife}})
+		return h.store.Create(ctx, a.Log(), streambed.CreateOptions{Policy: streambed.Policy{MaxRecords: maxRetained}, Expiry: streambed.Expiry{Idle: idleLife}})
 	}
 	if err := h.link(ctx, a); err != nil {
 		return log, err
 	}
-	return h.store.Create(ctx, a.Log(), streambed.CreateOptions{Policy: streambed.Policy{MaxRecords: MaxRetainedLinked}, Cluster: a.Cluster})
+	return h.store.Create(ctx, a.Log(), streambed.CreateOptions{Policy: streambed.Policy{MaxRecords: maxRetainedLinked}, Cluster: a.Cluster})
 }
 
 // reopen is for a log that closed with its owner, which a reset may have brought back.
@@ -81,15 +80,19 @@ func (h *Hub) use(ctx context.Context, a *Address, f func(log *streambed.Info) e
 	if err := a.Validate(); err != nil {
 		return err
 	}
-	for {
-		log, err := h.open(ctx, a)
-		if err != nil {
-			return err
+	log, err := h.open(ctx, a)
+	for err == nil {
+		used := log.ID
+		failure := f(&log)
+		if !errors.Is(failure, streambed.ErrNotFound) || a.Linked() {
+			return failure
 		}
-		if err = f(&log); !errors.Is(err, streambed.ErrNotFound) || a.Linked() {
-			return err
+		// If the log is still there, what is missing is something else, such as the stream that it tells of.
+		if log, err = h.open(ctx, a); err == nil && log.ID == used {
+			return failure
 		}
 	}
+	return err
 }
 
 // look returns a channel's log as it now stands, or [streambed.ErrNotFound] if nothing has touched the channel.
@@ -110,20 +113,4 @@ func (h *Hub) latest(ctx context.Context, a *Address, log streambed.StreamID) (*
 		return nil, err
 	}
 	return a.last(&page)
-}
-
-func ignore(err, expected error) error {
-	if errors.Is(err, expected) {
-		return nil
-	}
-	return err
-}
-
-// sleep returns an error only if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return context.Cause(ctx)
 }

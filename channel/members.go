@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // A member is one subscription, as its channel keeps it. The run's own statement is the
@@ -36,7 +37,7 @@ func (h *Hub) add(ctx context.Context, log *streambed.Info, listener streambed.L
 
 func (h *Hub) remove(ctx context.Context, log streambed.StreamID, listener string) error {
 	_, err := h.store.SetListener(ctx, streambed.ListenerRequest{Stream: log, Listener: streambed.Listener{ID: listener}, Remove: true})
-	return ignore(err, streambed.ErrNotFound)
+	return flow.Ignore(err, streambed.ErrNotFound)
 }
 
 // Audit removes from a channel the subscriptions that have ended. That is left
@@ -71,7 +72,7 @@ func (h *Hub) listeners(ctx context.Context, log *streambed.Info) (live []Listen
 			return nil, nil, err
 		}
 		subs, err := h.store.Subscriptions(ctx, streambed.SubscriptionsRequest{Stream: m.Stream, Run: m.Run})
-		if ignore(err, streambed.ErrNotFound) != nil {
+		if flow.Ignore(err, streambed.ErrNotFound) != nil {
 			return nil, nil, err
 		}
 		if s := find(&subs, Key{log.Name.Channel, false, m.Number}); s != nil && !subs.Ended {

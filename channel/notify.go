@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // Notify durably records the counter, position and metadata of n, and returns how
@@ -62,7 +63,7 @@ func (h *Hub) Poll(ctx context.Context, a Address, options PollOptions) (found [
 	if err == nil {
 		found, err = h.retained(ctx, &a, &log, options)
 	}
-	if err = ignore(err, streambed.ErrNotFound); err != nil || len(found) > 0 || options.Wait == 0 {
+	if err = flow.Ignore(err, streambed.ErrNotFound); err != nil || len(found) > 0 || options.Wait == 0 {
 		return found, err
 	}
 	waiting, cancel := context.WithTimeout(ctx, options.Wait)
@@ -74,7 +75,7 @@ func (h *Hub) Poll(ctx context.Context, a Address, options PollOptions) (found [
 		tap := h.tap(a, log.ID, make(chan struct{}, 1))
 		defer tap.close()
 		// The end of the wait, or of the owner, leaves it to the log to say what there is.
-		if err := tap.await(waiting, options.After); waiting.Err() == nil && ignore(err, streambed.ErrStreamClosed) != nil {
+		if err := tap.await(waiting, options.After); waiting.Err() == nil && flow.Ignore(err, streambed.ErrStreamClosed) != nil {
 			return err
 		}
 		if *log, err = h.store.Describe(ctx, log.ID); err == nil {
@@ -103,7 +104,7 @@ func (h *Hub) retained(ctx context.Context, a *Address, log *streambed.Info, opt
 			} else if n.Counter > options.After {
 				found = append(found, *n)
 			}
-			if len(found) == cmp.Or(options.Limit, MaxRetained) {
+			if len(found) == cmp.Or(options.Limit, maxRetained) {
 				return found, nil
 			}
 		}

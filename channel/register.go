@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // MaxCallbackBytes bounds a callback's URL and headers together.
@@ -98,7 +99,7 @@ func (h *Hub) Unregister(ctx context.Context, a Address, id string) error {
 	}
 	log, err := h.store.Lookup(ctx, a.Log())
 	if err != nil {
-		return ignore(err, streambed.ErrNotFound)
+		return flow.Ignore(err, streambed.ErrNotFound)
 	}
 	return h.remove(ctx, log.ID, id)
 }

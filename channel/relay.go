@@ -7,9 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 const (
@@ -38,7 +37,7 @@ func (h *Hub) refresh(ctx context.Context, a *Address, log *streambed.StreamID) 
 	} else if err == nil {
 		_, err = h.record(ctx, a, *log, source.ID, topics)
 	}
-	return ignore(err, streambed.ErrNotFound)
+	return flow.Ignore(err, streambed.ErrNotFound)
 }
 
 // standing returns the notification for where a stream stands, or nil if it is open and has nothing to read.
@@ -88,8 +87,7 @@ func (h *Hub) record(ctx context.Context, a *Address, log, source streambed.Stre
 // relay keeps the log of a stream's channel up to date. It follows the name, so it goes on to a stream that is made again.
 func (h *Hub) relay(ctx context.Context, a *Address, log streambed.StreamID) error {
 	name, topics, _ := a.source()
-	delays := backoff.NewExponentialBackOff()
-	delays.InitialInterval, delays.MaxInterval = relayEvery, longestMissingPoll
+	delays := flow.BackOff(relayEvery, longestMissingPoll)
 	for {
 		source, err := h.owners.Find(ctx, name)
 		if err == nil {
@@ -97,7 +95,7 @@ func (h *Hub) relay(ctx context.Context, a *Address, log streambed.StreamID) err
 		}
 		wait := delays.NextBackOff()
 		switch {
-		case ignore(err, streambed.ErrNotFound) != nil:
+		case flow.Ignore(err, streambed.ErrNotFound) != nil:
 			return err
 		case err != nil || name.Owner == streambed.OwnerNone:
 		case name.Run != "" && name.Owner != streambed.OwnerWorkflow:
@@ -105,7 +103,7 @@ func (h *Hub) relay(ctx context.Context, a *Address, log streambed.StreamID) err
 		default:
 			wait = closedPoll
 		}
-		if err := sleep(ctx, wait); err != nil {
+		if err := flow.Pause(ctx, wait, nil); err != nil {
 			return err
 		}
 	}
@@ -123,7 +121,7 @@ func (h *Hub) relayStream(ctx context.Context, a *Address, log streambed.StreamI
 		if err != nil || closed {
 			return err
 		}
-		if err := sleep(ctx, relayEvery); err != nil {
+		if err := flow.Pause(ctx, relayEvery, nil); err != nil {
 			return err
 		}
 		// One record says that the stream has moved. The rest of a flood is never read.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 const (
@@ -191,7 +192,7 @@ func (t *teller) step(ctx context.Context) (wait time.Duration, idle bool, err e
 		t.note(outbox.Number)
 		err = t.send(ctx, outbox)
 	}
-	return 0, false, cmp.Or(ignore(err, streambed.ErrNotWatching), failed)
+	return 0, false, cmp.Or(flow.Ignore(err, streambed.ErrNotWatching), failed)
 }
 
 func (t *teller) send(ctx context.Context, batch streambed.ChannelBatch) error {
