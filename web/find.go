@@ -11,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/catalog"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // find returns the stream that the call names.
@@ -19,7 +20,7 @@ func (c *call) find(ctx context.Context) (streambed.Info, error) {
 	case c.name.Owner == streambed.OwnerNone:
 		return c.findStandalone(ctx)
 	case c.options.Provider != nil:
-		return c.options.Provider.Find(ctx, c.name)
+		return patiently(ctx, c.Handler, func(ctx context.Context) (streambed.Info, error) { return c.options.Provider.Find(ctx, c.name) })
 	}
 	return c.findOwned(ctx)
 }
@@ -51,15 +52,13 @@ func (c *call) findOwned(ctx context.Context) (streambed.Info, error) {
 // await finds a stream whose owner may be about to start, for as long as a long poll lasts.
 // It asks again and again: making a stream for the owner to adopt would let any reader fill the store.
 func (c *call) await(ctx context.Context) (streambed.Info, error) {
-	delays := backoff.NewExponentialBackOff()
-	delays.InitialInterval, delays.MaxInterval = 20*time.Millisecond, time.Second
 	return backoff.Retry(ctx, func() (streambed.Info, error) {
 		info, err := c.find(ctx)
 		if err != nil && !errors.Is(err, streambed.ErrNotFound) {
 			err = backoff.Permanent(err)
 		}
 		return info, err
-	}, backoff.WithBackOff(delays), backoff.WithMaxElapsedTime(c.options.LongPollTimeout))
+	}, backoff.WithBackOff(flow.BackOff(20*time.Millisecond, time.Second)), backoff.WithMaxElapsedTime(c.options.LongPollTimeout))
 }
 
 // describe answers HEAD.

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/streambed/streambed"
 )
 
@@ -26,6 +28,9 @@ type Handler struct {
 	heartbeat, stall time.Duration
 	// linger keeps a feed, and its watch on Temporal, from one long poll to the next.
 	linger time.Duration
+	// patience is how long one call to the store or the provider may take.
+	patience time.Duration
+	warnings rate.Sometimes
 	// serving ends at Close.
 	serving context.Context
 	stop    context.CancelCauseFunc
@@ -40,7 +45,11 @@ func New(store streambed.Store, authorize Authorizer, options Options) (*Handler
 	if err := options.complete(); err != nil {
 		return nil, err
 	}
-	h := &Handler{store: store, authorize: authorize, options: options, heartbeat: 15 * time.Second, stall: 30 * time.Second, linger: 2 * time.Second}
+	h := &Handler{
+		authorize: authorize, options: options, warnings: rate.Sometimes{Interval: 10 * time.Second},
+		heartbeat: 15 * time.Second, stall: 30 * time.Second, linger: 2 * time.Second, patience: 20 * time.Second,
+	}
+	h.store = patientStore{store, h}
 	mux := http.NewServeMux()
 	h.route(mux, "PUT /v1/stream/", streambed.OwnerNone, Create, (*call).create)
 	h.route(mux, "POST /v1/stream/", streambed.OwnerNone, Append, (*call).append)

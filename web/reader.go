@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // A reader is one response's place in a stream.
@@ -41,12 +42,7 @@ func (r *reader) readOn(ctx context.Context) (*batch, error) {
 	return r.read(ctx, streambed.After(r.at), streambed.Cursor{})
 }
 
-func (r *reader) poke() {
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
-}
+func (r *reader) poke() { flow.Nudge(r.wake) }
 
 // within returns a context for calls of [reader.next], which ends with ctx or after a time.
 func (r *reader) within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
