@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 	"github.com/streambed/streambed/remote/internal/wire"
 )
 
@@ -32,7 +33,7 @@ func (c *Client) ended(ctx context.Context) error {
 // retry runs try until it gets an answer. The first try does not wait for a
 // connection, so that the reason there is none reaches the log.
 func (c *Client) retry(ctx context.Context, try func(wait grpc.CallOption) error) error {
-	var delays *backoff.ExponentialBackOff
+	var delays backoff.BackOff
 	var outage error
 	for c.ended(ctx) == nil {
 		err := try(grpc.WaitForReady(outage != nil))
@@ -55,14 +56,9 @@ func (c *Client) retry(ctx context.Context, try func(wait grpc.CallOption) error
 			c.log.Warn("streambed: the store is unavailable; calls wait for it", "address", c.address, "error", outage)
 		})
 		if delays == nil {
-			delays = backoff.NewExponentialBackOff()
-			delays.InitialInterval, delays.MaxInterval = firstRetry, longestRetry
+			delays = flow.BackOff(firstRetry, longestRetry)
 		}
-		select {
-		case <-time.After(delays.NextBackOff()):
-		case <-ctx.Done():
-		case <-c.open.Done():
-		}
+		_ = flow.Pause(ctx, delays.NextBackOff(), c.open.Done()) // The loop's condition says why it ended.
 	}
 	if outage != nil && c.open.Err() == nil {
 		return fmt.Errorf("%w while the store at %s was unavailable: %w", ctx.Err(), c.address, outage)
