@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 	"sync"
@@ -79,6 +80,9 @@ func (c *console) Write(text []byte) (int, error) {
 	c.erase()
 	return os.Stderr.Write(text)
 }
+
+// logger writes to standard error.
+func (c *console) logger() *slog.Logger { return slog.New(slog.NewTextHandler(c, nil)) }
 
 // erase is called with mu held.
 func (c *console) erase() {

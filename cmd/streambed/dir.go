@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/streambed/streambed"
@@ -84,7 +82,7 @@ type dirStore struct {
 
 func (c *console) openDir(dir string) (*dirStore, error) {
 	disk := &countingFS{FS: vfs.Default}
-	store, err := openEngine(dir, engine.Options{Logger: slog.New(slog.NewTextHandler(c, nil)), FS: disk})
+	store, err := openEngine(dir, engine.Options{Logger: c.logger(), FS: disk})
 	return &dirStore{store, dir, disk}, err
 }
 
@@ -105,18 +103,4 @@ func (c *console) reclaim(ctx context.Context, store streambed.Store) error {
 		return nil
 	}
 	return c.withProgress(func() string { return "Reclaiming space" }, func() error { return dir.Tidy(ctx) })
-}
-
-// addDirFlag is for a command that makes a store, and so works only on a directory. It returns the flag's reader.
-func addDirFlag(cmd *cobra.Command, usage string) func() (string, error) {
-	dir := cmd.Flags().String("dir", "", usage+" (default $"+dirBackend.variable()+")")
-	return func() (string, error) {
-		if !cmd.Flags().Changed("dir") {
-			*dir = os.Getenv(dirBackend.variable())
-		}
-		if *dir == "" {
-			return "", exitUsage.errorf("name a directory with --dir")
-		}
-		return *dir, nil
-	}
 }

@@ -23,7 +23,7 @@ type lister struct {
 	*console
 	kind, namespace string
 	unsettled       bool
-	limit           uint
+	limit           int64
 }
 
 func lsCommand(c *console) *cobra.Command {
@@ -48,7 +48,7 @@ The last column is the words that name the stream to the other commands.`,
 	cmd.Flags().StringVar(&l.kind, "kind", "", "only this `kind`: "+kindNames)
 	cmd.Flags().StringVar(&l.namespace, "namespace", "", "only this `namespace`")
 	cmd.Flags().BoolVar(&l.unsettled, "unsettled", false, "only streams that have an unsettled stage")
-	cmd.Flags().UintVar(&l.limit, "limit", 0, "stop after `N` streams")
+	cmd.Flags().Var((*countFlag)(&l.limit), "limit", "stop after `N` streams")
 	return c.onStore(cmd, l.run)
 }
 
@@ -58,7 +58,7 @@ func (l *lister) run(ctx context.Context, store streambed.Store, args []string) 
 	if err != nil {
 		return err
 	}
-	var shown uint
+	var shown int64
 	for _, source := range sources {
 		for info, err := range source {
 			if err != nil {

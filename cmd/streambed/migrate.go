@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"path/filepath"
 	"strings"
 
@@ -66,7 +65,7 @@ Delete it when you like. To go back, migrate again, to a new place.`,
 }
 
 func (c *console) openSide(ctx context.Context, where string, source bool) (none move.Side, _ error) {
-	log := slog.New(slog.NewTextHandler(c, nil))
+	log := c.logger()
 	if strings.HasPrefix(where, "postgres://") || strings.HasPrefix(where, "postgresql://") {
 		keys, err := postgres.OpenKeys(ctx, where, postgres.Options{MustExist: source, Logger: log})
 		if err != nil {

@@ -19,7 +19,7 @@ var postgresBackend = backend{
 	prepare: func(c *console, _ *pflag.FlagSet) opener {
 		return func(ctx context.Context, url string) (streambed.Store, error) {
 			// A mistyped database must not become a new store.
-			store, err := postgres.Open(ctx, url, postgres.Options{MustExist: true, Logger: slog.New(slog.NewTextHandler(c, nil))})
+			store, err := postgres.Open(ctx, url, postgres.Options{MustExist: true, Logger: c.logger()})
 			return postgresStore{store}, explainPostgres(err)
 		}
 	},
@@ -54,7 +54,7 @@ func makePostgres(ctx context.Context, url string, log *slog.Logger) (_ postgres
 }
 
 func (c *console) initPostgres(ctx context.Context, url string) error {
-	store, made, err := makePostgres(ctx, url, slog.New(slog.NewTextHandler(c, nil)))
+	store, made, err := makePostgres(ctx, url, c.logger())
 	if err != nil {
 		return err
 	}
@@ -68,8 +68,8 @@ func (c *console) initPostgres(ctx context.Context, url string) error {
 
 // addHomeFlags is for a command that makes a store, in a directory or in PostgreSQL. It returns the flags' reader.
 func addHomeFlags(cmd *cobra.Command, dirUsage string) func() (dir, url string, err error) {
-	cmd.Flags().String(dirBackend.flag, "", dirUsage+" (default $"+dirBackend.variable()+")")
-	cmd.Flags().String(postgresBackend.flag, "", postgresBackend.usage+" (default $"+postgresBackend.variable()+")")
+	dirBackend.addFlag(cmd, dirUsage)
+	postgresBackend.addFlag(cmd, postgresBackend.usage)
 	return func() (dir, url string, err error) {
 		flag, where, err := chooseBackend(cmd.Flags(), dirBackend, postgresBackend)
 		if flag == postgresBackend.flag {

@@ -25,9 +25,9 @@ streams back in time, while workflows' Histories stay where they are.`,
 		Args: oneArgument("the backup's directory"),
 	}
 	c.addJSONFlag(cmd)
-	dirFlag := addDirFlag(cmd, "the empty or new `directory` for the store")
+	dirBackend.addFlag(cmd, "the empty or new `directory` for the store")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		dir, err := dirFlag()
+		_, dir, err := chooseBackend(cmd.Flags(), dirBackend)
 		if err == nil {
 			err = c.copyBack(cmd.Context(), args[0], dir)
 		}

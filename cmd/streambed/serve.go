@@ -69,7 +69,7 @@ loopback needs a token, and either TLS or --behind-proxy.`,
 		if err := f.complete(cmd.Flags()); err != nil {
 			return exitUsage.errorf("%w", err)
 		}
-		log := slog.New(slog.NewTextHandler(c, nil))
+		log := c.logger()
 		if c.json {
 			log = slog.New(slog.NewJSONHandler(c, nil))
 		}

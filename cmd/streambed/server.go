@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"strings"
 	"time"
@@ -75,7 +74,7 @@ func (d *dialer) dial(ctx context.Context, address string) (streambed.Store, err
 }
 
 func (d *dialer) options() (remote.Options, error) {
-	options := remote.Options{Plaintext: d.plaintext, Logger: slog.New(slog.NewTextHandler(d, nil))}
+	options := remote.Options{Plaintext: d.plaintext, Logger: d.logger()}
 	if d.tokenFile != "" || os.Getenv(tokenVariable) != "" {
 		tokens, err := readTokens(d.tokenFile, tokenVariable)
 		if err != nil {

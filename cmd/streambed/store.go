@@ -26,6 +26,10 @@ var backends = []backend{dirBackend, serverBackend, postgresBackend}
 
 func (b *backend) variable() string { return "STREAMBED_" + strings.ToUpper(b.flag) }
 
+func (b *backend) addFlag(cmd *cobra.Command, usage string) {
+	cmd.Flags().String(b.flag, "", usage+" (default $"+b.variable()+")")
+}
+
 // A storeFunc is a command that works on a store.
 type storeFunc func(ctx context.Context, store streambed.Store, args []string) error
 
@@ -34,7 +38,7 @@ func (c *console) onStore(cmd *cobra.Command, f storeFunc) *cobra.Command {
 	c.addJSONFlag(cmd)
 	openers := map[string]opener{}
 	for _, b := range backends {
-		cmd.Flags().String(b.flag, "", b.usage+" (default $"+b.variable()+")")
+		b.addFlag(cmd, b.usage)
 		openers[b.flag] = b.prepare(c, cmd.Flags())
 	}
 	timeout := cmd.Flags().Duration("timeout", 0, "give up after this `duration`, such as 30s (default never)")
