@@ -47,8 +47,8 @@ func On(owner *streambed.Info, run, name string) Address {
 	return Address{owner.Name.Namespace, name, Execution{owner.Name.Owner, owner.Name.ID, run}, owner.Name.Run, owner.Cluster}
 }
 
-// addressOf returns the address of the channel that has this log. Its owner has no run.
-func addressOf(log *streambed.Info) Address {
+// AddressOf returns the address of the channel that has this log. Its owner has no run.
+func AddressOf(log *streambed.Info) Address {
 	if log.Name.Owner == streambed.OwnerNone {
 		return Address{Namespace: log.Name.Namespace, Name: log.Name.Channel}
 	}

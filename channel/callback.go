@@ -82,7 +82,7 @@ func (c *courier) run(ctx context.Context) error {
 	if err != nil || c.caller.allowed.Check(to.URL) != nil {
 		return err
 	}
-	tap := c.tap(addressOf(c.log), c.log.ID, make(chan struct{}, 1))
+	tap := c.tap(AddressOf(c.log), c.log.ID, make(chan struct{}, 1))
 	defer tap.close()
 	for err == nil {
 		err = c.tell(ctx, tap, &to)
