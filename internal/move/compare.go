@@ -12,8 +12,8 @@ import (
 // A chunk of keys ends at either of these.
 const chunkBytes, chunkKeys = 4 << 20, 8192
 
-// lastKey is above every key, since each starts with a letter.
-var lastKey = []byte{0xff}
+// These bound every key, since each starts with a letter. Pebble's checked builds refuse an empty bound.
+var firstKey, lastKey = []byte{0}, []byte{0xff}
 
 // A chunk is all the values in some span of keys, which ends before end.
 type chunk struct {
@@ -41,7 +41,7 @@ func (s Side) chunk(ctx context.Context, lo, hi []byte) (c chunk, _ error) {
 // compare gives mend the writes that would make the target the same as the source, a chunk at a time.
 func (m *Move) compare(ctx context.Context, mend func(context.Context, []index.Write) error) error {
 	m.Bytes.Store(0)
-	for lo := []byte{}; !bytes.Equal(lo, lastKey); {
+	for lo := firstKey; !bytes.Equal(lo, lastKey); {
 		want, err := m.From.chunk(ctx, lo, lastKey)
 		if err != nil {
 			return err
