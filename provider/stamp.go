@@ -34,5 +34,7 @@ func stampOf(identity string) stamp {
 		return stamp{}
 	}
 	home, task, _ := strings.Cut(identity[at+len(stampMark):], ":")
+	// A later release may add fields. To miss its task's id would drop a stage that the server accepted.
+	task, _, _ = strings.Cut(task, ":")
 	return stamp{home: streambed.StoreID(home), task: task}
 }

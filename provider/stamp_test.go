@@ -43,3 +43,8 @@ func TestRecordedStampsAreRead(t *testing.T) {
 	}
 	require.NotZero(t, staged)
 }
+
+func TestAStampMayGainFields(t *testing.T) {
+	require.Equal(t, stamp{home: "store", task: "task"}, stampOf("worker sb1:store:task:more"))
+	require.Equal(t, stamp{home: "store"}, stampOf("worker sb1:store::more"))
+}
