@@ -50,7 +50,7 @@ type AppendRequest struct {
 	Attempt int64
 	// Sequence is that of the first entry. Each attempt counts from 0.
 	Sequence int64
-	// Entries is not empty.
+	// Entries is not empty, except to begin a retry: see [Appender].
 	Entries []Entry
 }
 
@@ -63,7 +63,7 @@ func (r *AppendRequest) Validate() error {
 		return fmt.Errorf("%w: attempt %d; attempts count from 1", ErrInvalid, r.Attempt)
 	case r.Sequence < 0 || r.Sequence > math.MaxInt64-MaxBatchRecords:
 		return fmt.Errorf("%w: sequence %d is out of range", ErrInvalid, r.Sequence)
-	case len(r.Entries) == 0:
+	case len(r.Entries) == 0 && (r.Attempt == 1 || r.Sequence != 0):
 		return fmt.Errorf("%w: an append needs at least one entry", ErrInvalid)
 	}
 	if err := validateID("producer", r.Producer); err != nil {

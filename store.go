@@ -88,7 +88,10 @@ type Appender interface {
 	// cursor is never later than the original.
 	//
 	// The first append of a newer attempt puts a [Superseded] notice before its
-	// records. The refusals are [*ConflictError], [*StaleAttemptError],
+	// records, if the attempt before wrote any. That append may have no entries, so
+	// that a retry supersedes though it writes nothing; it returns the latest cursor.
+	//
+	// The refusals are [*ConflictError], [*StaleAttemptError],
 	// [*SequenceError], [*LimitError], [*NoSpaceError], [ErrInvalid] and [ErrStreamClosed];
 	// during an [Effects.Import], also [ErrEarlierStage].
 	// Append does not keep the entries after it returns.

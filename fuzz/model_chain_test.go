@@ -171,5 +171,6 @@ func (m *model) forget(id string) {
 		}
 	}
 	delete(m.runs, id)
+	maps.DeleteFunc(m.begun, func(producer string, _ int64) bool { return strings.HasPrefix(producer, id+"/") })
 	maps.DeleteFunc(m.written, func(producer string, _ []streambed.Record) bool { return strings.HasPrefix(producer, id+"/") })
 }

@@ -18,12 +18,14 @@ type model struct {
 	policy    streambed.Policy
 	// written is, by producer, the records of its newest attempt.
 	written map[string][]streambed.Record
+	// begun is, by producer, an attempt that has no record yet.
+	begun map[string]int64
 
 	modelChain
 }
 
 func newModel(id streambed.StreamID, policy streambed.Policy) *model {
-	return &model{id: id, policy: policy, written: map[string][]streambed.Record{}, modelChain: modelChain{runs: map[string]*modelRun{}}}
+	return &model{id: id, policy: policy, written: map[string][]streambed.Record{}, begun: map[string]int64{}, modelChain: modelChain{runs: map[string]*modelRun{}}}
 }
 
 func (m *model) at(offset int64) streambed.Cursor {
@@ -71,7 +73,7 @@ func (m *model) applyPolicy() {
 func (m *model) producer(name string) streambed.ProducerInfo {
 	written := m.written[name]
 	if len(written) == 0 {
-		return streambed.ProducerInfo{}
+		return streambed.ProducerInfo{Attempt: m.begun[name]}
 	}
 	return streambed.ProducerInfo{Attempt: written[0].Attempt, Next: int64(len(written))}
 }
@@ -103,10 +105,11 @@ func (m *model) append(req streambed.AppendRequest) (last int64, err error) {
 			return r.Offset, nil
 		}
 	}
-	if m.closed != "" {
+	if m.closed != "" && (len(fresh) > 0 || req.Attempt > newest) {
 		return 0, streambed.ErrStreamClosed
 	}
-	if newest > 0 && req.Attempt > newest {
+	m.begun[req.Producer] = req.Attempt
+	if len(m.written[req.Producer]) > 0 && req.Attempt > newest {
 		m.notice(req.Producer, req.Attempt, m.written[req.Producer][0].Offset)
 		delete(m.written, req.Producer)
 	}

@@ -22,8 +22,11 @@ func (x *offsetsTrial) send(req streambed.AppendRequest) {
 	base := x.m.base
 	last, want := x.m.append(req)
 	cursor, err := x.Append(x.ctx, req)
-	// The cursor of a truncated repeat may be early.
-	if !x.fails(want, err) && cursor != x.m.at(last+1) && (last >= base || cursor.Offset > last+1) {
+	switch {
+	case x.fails(want, err):
+	case len(req.Entries) == 0:
+		require.Equal(x.t, x.m.latest(), cursor)
+	case last >= base || cursor.Offset > last+1: // The cursor of a truncated repeat may be early.
 		require.Equal(x.t, x.m.at(last+1), cursor)
 	}
 	stands, err := x.DescribeProducer(x.ctx, x.m.id, req.Producer)
@@ -35,6 +38,10 @@ func (x *offsetsTrial) append() {
 	req := x.request()
 	if x.oneIn(8) && req.Attempt < math.MaxInt64 {
 		req.Attempt, req.Sequence = req.Attempt+1, 0
+		if x.oneIn(3) {
+			x.send(req)
+			return
+		}
 	}
 	req.Entries = x.batch()
 	x.send(req)

@@ -35,6 +35,9 @@ func (s *Stream) Append(tx *Tx, req *streambed.AppendRequest) (streambed.Cursor,
 			return s.Head.at(end), nil
 		}
 	}
+	if len(req.Entries) == 0 && req.Attempt == p.Attempt {
+		return s.Head.Latest(), nil
+	}
 	if s.Head.Closed != "" {
 		return streambed.Cursor{}, s.Head.refuseClosed()
 	}
@@ -42,15 +45,19 @@ func (s *Stream) Append(tx *Tx, req *streambed.AppendRequest) (streambed.Cursor,
 		return streambed.Cursor{}, err
 	}
 
-	superseding := p.Attempt > 0 && req.Attempt > p.Attempt
+	superseding := p.Next > 0 && req.Attempt > p.Attempt
 	if superseding {
 		s.Head.addNotice(tx, notice{Producer: req.Producer, Attempt: req.Attempt, From: p.First})
 	}
-	records, bodyBytes := s.Head.addRecords(tx, req.Entries[repeats:], req.Producer, req.Attempt, next)
-	s.wrote(p, records, bodyBytes)
-	// Load cannot recover a notice from segments, so one is checkpointed at once.
-	s.checkpoint(tx, superseding)
-	return s.Head.at(s.Head.End), nil
+	if len(req.Entries) == 0 {
+		s.begin(req.Producer, p, req.Attempt, s.Head.End)
+	} else {
+		records, bodyBytes := s.Head.addRecords(tx, req.Entries[repeats:], req.Producer, req.Attempt, next)
+		s.wrote(p, records, bodyBytes)
+	}
+	// Load cannot recover a notice, or an attempt with no record, from segments, so those are checkpointed at once.
+	s.checkpoint(tx, superseding || len(req.Entries) == 0)
+	return s.Head.Latest(), nil
 }
 
 // checkpoint ends an append: it counts it as a use, and saves the state if that is needed or due.

@@ -2,7 +2,6 @@ package index
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/segment"
@@ -118,9 +117,8 @@ func (p *pager) load(view View, h *Head) error {
 		return !p.full && visited < maxPageSegments && held < maxPageHeldBytes, err
 	})
 	if _, hole := errors.AsType[*streambed.TruncatedError](err); hole {
-		// A pinned read has run past its pin. The replay may want no more than this page and
-		// the workflow's own notices here, the only kind that is shown without a record after it.
-		notices = slices.DeleteFunc(notices, func(n streambed.Record) bool { return n.Producer != "" })
+		// A pinned read has run past its pin. The replay may want no more than this
+		// page and the notices here, which can be shown with no record after them.
 		if takeNotices(p.next.Offset); p.next != from {
 			return nil
 		}

@@ -92,6 +92,9 @@ func (s *Stream) begin(name string, p *producer, attempt, offset int64) {
 func (s *Stream) wrote(p *producer, records []streambed.Record, bodyBytes int) {
 	first := &records[0]
 	s.begin(first.Producer, p, first.Attempt, first.Offset)
+	if first.Sequence == 0 {
+		p.First = first.Offset // The attempt may have begun before its first record.
+	}
 	if first.Offset-p.Anchor.Offset != first.Sequence-p.Anchor.Sequence {
 		p.Anchor = landmark{Sequence: first.Sequence, Offset: first.Offset}
 	}

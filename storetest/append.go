@@ -132,6 +132,31 @@ var appendChecks = []check{
 		f.put("p", 1, 1, "b")
 		require.Equal(t, "a b", f.all(), "a refused attempt supersedes nothing")
 	}},
+	{"ARetrySupersedesWithNoEntries", func(t *testing.T, f *fixture) {
+		f.put("p", 1, 0, "a b")
+		live := f.follow(f.ctx, streambed.ReadRequest{Start: streambed.End()})
+		begun := f.put("p", 2, 0, "")
+		require.Equal(t, streambed.Cursor{Stream: f.id, Offset: 2, Notices: 1}, begun)
+		require.Equal(t, streambed.Superseded, live.pull().Records[0].Kind)
+		f.andReopened(func() {
+			require.Equal(t, begun, f.put("p", 2, 0, ""), "a repeat")
+			require.Equal(t, streambed.ProducerInfo{Attempt: 2}, f.producer("p"))
+			require.ErrorAs(t, f.refusal("p", 1, 2, "late"), new(*streambed.StaleAttemptError))
+		})
+		f.put("p", 3, 0, "")
+		f.put("q", 1, 0, "c")
+		f.put("p", 3, 0, "d")
+		require.ErrorIs(t, f.refusal("p", 3, 1, ""), streambed.ErrInvalid)
+		f.reopen()
+		f.put("p", 4, 0, "e")
+		var notices [][2]int64
+		for _, r := range f.records(streambed.ReadRequest{}) {
+			if r.Kind == streambed.Superseded {
+				notices = append(notices, [2]int64{r.From, r.Offset})
+			}
+		}
+		require.Equal(t, [][2]int64{{0, 2}, {3, 4}}, notices, "an attempt with no record needs none")
+	}},
 	{"InvalidRequestsAreRefused", func(t *testing.T, f *fixture) {
 		for what, err := range map[string]error{
 			"no producer":       f.refusal("", 1, 0, "a"),
