@@ -68,7 +68,7 @@ type ConflictError struct {
 }
 
 func (e *ConflictError) Error() string {
-	return fmt.Sprintf("streambed: producer %q attempt %d already wrote other content as sequence %d (offset %d); use a newer attempt to replace it",
+	return fmt.Sprintf("streambed: producer %q attempt %d already wrote other content as sequence %d (offset %d); to add to it, leave the producer's ID empty or set its Sequence; to replace it, use a newer attempt",
 		e.Producer, e.Attempt, e.Sequence, e.Offset)
 }
 

@@ -8,7 +8,7 @@ import (
 // DefaultTopic is the topic of an entry that names none.
 const DefaultTopic = "output"
 
-// Kind says what a record means.
+// Kind says what a record means. Its values are stored, so none changes.
 type Kind uint8
 
 // The kinds of record.

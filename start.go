@@ -2,7 +2,7 @@ package streambed
 
 import "fmt"
 
-// Origin is the point from which a [Start] is measured.
+// Origin is the point from which a [Start] is measured. Its values are stored, so none changes.
 type Origin uint8
 
 // The origins.

@@ -167,11 +167,7 @@ func (a *attempt) writer(ctx context.Context, stream Stream, options streambed.P
 	}
 	info := activity.GetInfo(ctx)
 	if options.ID == "" {
-		// Activity ids repeat across a chain, and within a run if the workflow chooses them.
-		options.ID = info.WorkflowExecution.RunID + info.ActivityRunID + "/" + info.ActivityID
-		if !info.IsLocalActivity {
-			options.ID += "/" + strconv.FormatInt(info.ScheduledTime.UnixMicro(), 36)
-		}
+		options.ID = identity(&info)
 	}
 	key := writerKey{o.info.ID, options.ID, options.Attempt}
 	a.mu.Lock()
@@ -190,9 +186,22 @@ func (a *attempt) writer(ctx context.Context, stream Stream, options streambed.P
 			options.Attempt = max(options.Attempt, before.Attempt+1)
 		}
 	}
+	w, err := newWriter(ctx, o, options)
+	if err != nil {
+		return nil, err
+	}
 	if a.writers == nil {
 		a.writers = map[writerKey]*writer{}
 	}
-	a.writers[key] = newWriter(o, options)
-	return a.writers[key], nil
+	a.writers[key] = w
+	return w, nil
+}
+
+// identity is an activity's producer id. Activity ids repeat across a chain, and within a run if the workflow chooses them.
+func identity(info *activity.Info) string {
+	suffix := "local"
+	if !info.IsLocalActivity {
+		suffix = strconv.FormatInt(info.ScheduledTime.UnixMicro(), 36)
+	}
+	return info.WorkflowExecution.RunID + info.ActivityRunID + "/" + info.ActivityID + "/" + suffix
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"go.temporal.io/api/serviceerror"
 
 	"github.com/streambed/streambed"
 )
@@ -69,6 +70,10 @@ func (p *Provider) persist(ctx context.Context, what string, id streambed.Stream
 		}
 		return struct{}{}, err
 	}, backoff.WithBackOff(newBackOff(10*time.Second)), backoff.WithMaxElapsedTime(0), backoff.WithNotify(func(err error, _ time.Duration) {
+		// That is a client being closed. The next try finds another, or says that there is none.
+		if errors.As(err, new(*serviceerror.Canceled)) {
+			return
+		}
 		count(p.metrics(), backgroundFailures, "work", what)
 		p.logger().Warn("streambed: "+what+" failed and will be retried", "Stream", id.String(), "Error", err)
 	}))

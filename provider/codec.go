@@ -167,11 +167,18 @@ func (v *encodedValue) Get(into any) error {
 		return &DecodeError{Topic: v.entry.Topic, Offset: v.offset, Cause: fmt.Errorf("a %s record has no value", v.entry.Kind)}
 	}
 	err := v.codec.decode(&v.entry, into)
-	if err != nil && v.codec.outage != nil {
-		if _, err := v.codec.plain(&v.entry); err != nil {
-			return v.codec.outage(fmt.Errorf("streambed: the codec cannot decode the record at offset %d: %w", v.offset, err))
+	if err == nil {
+		return nil
+	}
+	// A codec's failure may pass, so it must not look like a record to skip.
+	if _, err := v.codec.plain(&v.entry); err != nil {
+		if err = fmt.Errorf("streambed: the codec cannot decode the record at offset %d: %w", v.offset, err); v.codec.outage != nil {
+			return v.codec.outage(err)
 		}
-		err = v.codec.decode(&v.entry, into)
+		return err
+	}
+	if err = v.codec.decode(&v.entry, into); errors.Is(err, converter.ErrEncodingIsNotSupported) {
+		err = fmt.Errorf("%w; give this client the DataConverter and codec of the writer", err)
 	}
 	if err != nil {
 		return &DecodeError{Topic: v.entry.Topic, Offset: v.offset, Cause: err}

@@ -173,6 +173,42 @@ func (k keeping) FromPayload(payload *commonpb.Payload, into any) error {
 	return k.DataConverter.FromPayload(payload, into)
 }
 
+func TestCodecOutageEndsASubscription(t *testing.T) {
+	t.Parallel()
+	outages := new(atomic.Int32)
+	r := newRig(t, withCodec(sealing{outages: outages}))
+	r.append("a", "flaky", "c")
+	outages.Store(2)
+	var read []string
+	var last error
+	for record, err := range tokens.Subscribe(r.ctx, r.stream()) {
+		read, last = append(read, record.Value), err
+	}
+	require.Equal(t, []string{"a", ""}, read)
+	require.Regexp(t, "the codec cannot decode the record at offset 1: .*the key service is away", last.Error())
+	require.NotErrorAs(t, last, new(*provider.DecodeError), "the record is good, and must not be skipped")
+}
+
+func TestAClientWithNoCodecIsNotChosen(t *testing.T) {
+	t.Parallel()
+	for _, derived := range []bool{false, true} {
+		r := newRig(t)
+		options := clientOptions(r.streams)
+		options.DataConverter = converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), sealing{})
+		if derived {
+			c, err := client.NewClientFromExisting(r.client, options)
+			require.NoError(t, err)
+			t.Cleanup(c.Close)
+		} else {
+			dial(t, options)
+		}
+		cursor := r.append("private")
+		page, err := r.store.Read(r.ctx, streambed.ReadRequest{Stream: cursor.Stream})
+		require.NoError(t, err)
+		require.NotContains(t, string(page.Records[0].Body), "private")
+	}
+}
+
 func TestChangingAKeptPayloadLeavesTheNextRecordAlone(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, withClient(func(o *client.Options) { o.DataConverter = keeping{converter.GetDefaultDataConverter()} }))

@@ -51,7 +51,7 @@ func ExampleTopic_Producer() {
 		case streambed.Data:
 			shown = append(shown, word)
 		case streambed.Superseded:
-			shown = slices.DeleteFunc(shown, func(r provider.Record[string]) bool { return r.Producer == word.Producer && r.Offset >= word.From })
+			shown = slices.DeleteFunc(shown, word.Supersedes)
 		}
 	}
 	for _, word := range shown {

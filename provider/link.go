@@ -82,6 +82,12 @@ func (l *link) closed() bool {
 	return conn != nil && conn.GetState() == connectivity.Shutdown
 }
 
+// converts reports whether the client has a data converter other than the SDK's.
+func (l *link) converts() bool {
+	dc := l.converter()
+	return dc != nil && dc != converter.GetDefaultDataConverter()
+}
+
 // server returns the way to the link's namespace.
 func (l *link) server() (server, error) {
 	conn := l.connection()
@@ -100,7 +106,7 @@ func (p *Provider) addLink(l *link) {
 	p.links = slices.DeleteFunc(p.links, (*link).closed)
 	// A program may derive a client for every request.
 	if !slices.ContainsFunc(p.links, func(old *link) bool {
-		return old.namespace == l.namespace && old.conn.Load() == l.conn.Load() && l.conn.Load() != nil
+		return old.namespace == l.namespace && old.conn.Load() == l.conn.Load() && l.conn.Load() != nil && (old.converts() || !l.converts())
 	}) {
 		p.links = append(p.links, l)
 		nudge(p.sweep)
@@ -118,19 +124,21 @@ func (p *Provider) allLinks() []*link {
 }
 
 // linkFor returns the oldest open client in a namespace. With no namespace, all clients must agree on one.
+// One with a converter of its own goes first, so that a client that only starts workflows cannot bypass its codec.
 func (p *Provider) linkFor(namespace string) (found *link, err error) {
 	for _, l := range p.allLinks() {
 		if l.connection(); l.closed() || (namespace != "" && l.namespace != namespace) {
 			continue
 		}
-		if found == nil {
-			found = l
-		} else if l.namespace != found.namespace {
+		if found != nil && l.namespace != found.namespace {
 			return nil, fmt.Errorf("%w: the provider has clients in namespaces %q and %q; choose one with Stream.Via", streambed.ErrInvalid, found.namespace, l.namespace)
+		}
+		if found == nil || (l.converts() && !found.converts()) {
+			found = l
 		}
 	}
 	if found == nil && namespace == "" {
-		return nil, fmt.Errorf("%w: no open client has this provider; put it in client.Options.Plugins", ErrNotOnClient)
+		return nil, fmt.Errorf("%w: no open client has this provider; put it in client.Options.Plugins, and close that client after its last use", ErrNotOnClient)
 	} else if found == nil {
 		return nil, fmt.Errorf("%w: no open client in namespace %q has this provider", ErrNotOnClient, namespace)
 	}

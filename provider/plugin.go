@@ -20,6 +20,9 @@ func (p *Provider) Name() string { return "streambed" }
 // ConfigureClient implements [client.Plugin].
 func (p *Provider) ConfigureClient(_ context.Context, in client.PluginConfigureClientOptions) error {
 	options := in.ClientOptions
+	if p.source == nil {
+		return fmt.Errorf("%w: provider.New was given no store", streambed.ErrInvalid)
+	}
 	if err := p.options.allowed.Validate(); err != nil {
 		return err
 	}

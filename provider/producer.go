@@ -17,9 +17,10 @@ type Producer[T any] struct {
 // Producer returns the running activity's producer on its workflow's stream or,
 // for a standalone activity, on its own. See also [ActivityStream].
 //
-// All that an attempt opens, on any topic, share its identity and one sequence,
-// and a retry's records supersede theirs. What they were sent is flushed before
-// the activity's result is reported, and the activity fails if that fails.
+// All that an attempt opens, on any topic, share its identity and one sequence.
+// Opening one in a retry supersedes what the earlier attempts wrote, so open it
+// first. What they were sent is flushed before the activity's result is reported,
+// and the activity fails if that fails.
 func (t Topic[T]) Producer(ctx context.Context) (*Producer[T], error) {
 	a := attemptOf(ctx)
 	if a == nil {
@@ -44,7 +45,7 @@ func (t Topic[T]) ProducerOn(ctx context.Context, stream Stream, options streamb
 		if err != nil {
 			return nil, err
 		}
-		return newWriter(o, options), nil
+		return newWriter(ctx, o, options)
 	})
 }
 

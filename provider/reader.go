@@ -33,8 +33,8 @@ func (t Topic[T]) RecordedReader(ctx workflow.Context, start ...streambed.Start)
 }
 
 // Resume starts a workflow's reader where the topic's last such reader stopped, in
-// the runs that this one continues; in the first, at the beginning. A run that
-// fails, or is reset, hands on nothing.
+// this run or those that it continues; the first starts at the beginning. A run
+// that fails, or is reset, hands on nothing.
 func Resume() streambed.Start { return streambed.Start{Origin: streambed.FromCarried} }
 
 func (t Topic[T]) reader(ctx workflow.Context, start []streambed.Start, recorded bool) *Reader[T] {

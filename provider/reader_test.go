@@ -199,6 +199,64 @@ func TestReaderSeesSuperseded(t *testing.T) {
 	require.Equal(t, []string{"draft", "<superseded>", "final"}, got)
 }
 
+func TestRetryThatWritesNothingSupersedes(t *testing.T) {
+	t.Parallel()
+	kept := runAndReplay(newRig(t), func(ctx workflow.Context) (shown []string, _ error) {
+		must(tokens.Publish(ctx, "own"))
+		var kept []provider.Record[string]
+		for record, err := range tokens.Reader(ctx).Until(ctx, act(ctx)) {
+			must(err)
+			if kept = slices.DeleteFunc(kept, record.Supersedes); record.Kind == streambed.Data {
+				kept, shown = append(kept, record), append(shown, record.Value)
+			}
+		}
+		for _, record := range kept {
+			shown = append(shown, "kept "+record.Value)
+		}
+		return shown, nil
+	}, func(ctx context.Context) error {
+		p, err := tokens.Producer(ctx)
+		if err == nil && activity.GetInfo(ctx).Attempt == 1 {
+			err = errors.Join(p.Send(ctx, "half"), errors.New("broke off"))
+		}
+		return err
+	})
+	require.Equal(t, []string{"own", "half", "kept own"}, kept)
+}
+
+func TestByActivity(t *testing.T) {
+	t.Parallel()
+	by := runAndReplay(newRig(t), func(ctx workflow.Context) (by []string, _ error) {
+		ids := []string{"turn", "turn/1", "1"}
+		for _, id := range ids {
+			options := workflow.ActivityOptions{ActivityID: id, StartToCloseTimeout: time.Minute}
+			must(workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), "act", []string{id}).Get(ctx, nil))
+		}
+		must(tokens.Publish(ctx, "own"))
+		for range len(ids) + 1 {
+			record, err := tokens.Reader(ctx).Next(ctx)
+			must(err)
+			by = append(by, fmt.Sprint(record.Value, slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !record.ByActivity(id) })))
+		}
+		return by, nil
+	}, sendAll)
+	require.Equal(t, []string{"turn[turn]", "turn/1[turn/1]", "1[1]", "own[]"}, by)
+}
+
+func TestResumeGoesOnWithinARun(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.append("a", "b", "c")
+	require.Equal(t, []string{"a", "b", "c"}, runAndReplay(r, func(ctx workflow.Context) (read []string, _ error) {
+		for _, n := range []int{0, 1, 0, 2} {
+			reader := tokens.Reader(ctx, provider.Resume())
+			read = append(read, take(ctx, reader, n)...)
+			reader.Close()
+		}
+		return read, nil
+	}))
+}
+
 func TestOtherTopicsCostNoWake(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -38,8 +38,12 @@ func (l *runLog) openTopic(ctx workflow.Context, topic string, start streambed.S
 	if at := slices.IndexFunc(l.readers, ofTopic); at >= 0 {
 		return l.readers[at]
 	}
+	resumes := start.Origin == streambed.FromCarried
+	if at := slices.IndexFunc(l.resumed, ofTopic); resumes && at >= 0 && !l.resumed[at].position.IsZero() {
+		start.Origin, start.Cursor = streambed.FromCursor, l.resumed[at].position
+	}
 	r := l.open(ctx, streambed.RunReader{Topics: []string{topic}, Start: start}, recorded)
-	if start.Origin == streambed.FromCarried {
+	if resumes {
 		l.resumed = append(slices.DeleteFunc(l.resumed, ofTopic), r)
 	}
 	return r

@@ -16,6 +16,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/streambed/streambed"
 )
 
 // The SDK answers a task's queries after all its code, on the very instance that
@@ -126,6 +128,9 @@ func (s server) complete(ctx context.Context, req *completion, send func(*comple
 
 // refuse fails a task in place of completing it. Left unanswered, the run would stall for the task's timeout.
 func (s server) refuse(ctx context.Context, req *completion, attempt int32, cause error) error {
+	if errors.Is(cause, streambed.ErrStoreClosed) {
+		cause = fmt.Errorf("%w; stop the workers before closing the provider or its store", cause)
+	}
 	count(s.metrics(), tasksRefused, "reason", reasonFor(cause))
 	s.p.logger().Warn("streambed: refused to complete a Workflow Task, which will be retried", "Namespace", s.namespace, "Attempt", attempt, "Error", cause)
 	if delay := min(time.Duration(attempt-1)*250*time.Millisecond, maxFailureDelay); pause(ctx, delay, nil) == nil {

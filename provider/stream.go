@@ -59,7 +59,7 @@ func (s Stream) OnlyRun(id string) Stream {
 
 // Via returns the stream in c's namespace, read and written with c's data
 // converter. It is needed only if the provider is on clients that differ in those;
-// by default it is the oldest open client.
+// by default it is the oldest open client that has a converter, or else the oldest.
 func (s Stream) Via(c client.Client) Stream {
 	s.via = c
 	return s
@@ -131,7 +131,7 @@ func (s Stream) standalone(verb string) error {
 	if err := s.usable(); err != nil || s.name.Owner == streambed.OwnerNone {
 		return err
 	}
-	return fmt.Errorf("%w: the stream of %s is %s with its owner; only a standalone stream is by hand", streambed.ErrInvalid, s.name, verb)
+	return fmt.Errorf("%w: the stream of %s is %s with its owner; only a standalone stream can be %[3]s by hand", streambed.ErrInvalid, s.name, verb)
 }
 
 func (s Stream) lookupStandalone(ctx context.Context, verb string) (streambed.StreamID, error) {

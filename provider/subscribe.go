@@ -3,6 +3,7 @@ package provider
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"math"
 
@@ -57,7 +58,14 @@ func read[T any](ctx context.Context, stream Stream, start streambed.Start, topi
 		}
 		if err == nil {
 			r.req.Stream = o.info.ID
-			r.visit = func(record *streambed.Record) bool { return yield(decodeRecord[T](o.codec, o.info.ID, record)) }
+			r.visit = func(stored *streambed.Record) bool {
+				record, err := decodeRecord[T](o.codec, o.info.ID, stored)
+				if err != nil && !errors.As(err, new(*DecodeError)) {
+					yield(Record[T]{}, err)
+					return false
+				}
+				return yield(record, err)
+			}
 			err = o.narrow(&r)
 		}
 		if err == nil && use == toFollow {
@@ -123,10 +131,15 @@ func (o *opened) follow(ctx context.Context, r *reading) error {
 	if o.only != nil {
 		go func() { cancel(o.awaitRunEnd(waiting)) }()
 	}
+	unheard := o.info.Name.Owner != streambed.OwnerNone && o.info.Name.Run == ""
 	for page, err := range o.p.store.Follow(waiting, r.req) {
 		if err != nil && waiting.Err() != nil {
 			err = context.Cause(waiting)
 		}
+		if errors.Is(err, context.DeadlineExceeded) && unheard {
+			err = fmt.Errorf("%w: no record came, and %s had not started when the read began; check its id", err, o.info.Name)
+		}
+		unheard = unheard && page.End == 0
 		if ended, ok := errors.AsType[runEnded](err); ok {
 			r.to = int64(ended)
 			return o.readOut(ctx, r)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -218,6 +219,20 @@ func TestAwaitingStreamExpiresUnlessUsed(t *testing.T) {
 	require.Zero(t, r.describe().Expiry)
 	r.append("a")
 	require.NoError(t, <-ended)
+}
+
+func TestTimeoutSaysThatTheWorkflowHadNotStarted(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	// The deadline can also pass while the stream is being opened.
+	wait := 100 * time.Millisecond
+	r.eventually(func() bool {
+		wait *= 2
+		ctx, cancel := context.WithTimeout(r.ctx, wait)
+		defer cancel()
+		_, err := first(tokens.Subscribe(ctx, r.streams.Workflow("mistyped")))
+		return errors.Is(err, context.DeadlineExceeded) && strings.Contains(err.Error(), "had not started")
+	}, "the error gives the cause")
 }
 
 func TestLookingLeavesNoStream(t *testing.T) {

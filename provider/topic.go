@@ -3,7 +3,6 @@ package provider
 import (
 	"cmp"
 	"fmt"
-	"time"
 
 	"github.com/streambed/streambed"
 )
@@ -36,19 +35,4 @@ func (t Topic[T]) startAt(starts []streambed.Start) (start streambed.Start, err 
 		start = starts[0]
 	}
 	return start, cmp.Or(t.err, start.Validate())
-}
-
-// A Record is one record, or notice, of a topic.
-type Record[T any] struct {
-	// Value is set only if Kind is [streambed.Data].
-	Value T
-	Kind  streambed.Kind
-	// Cursor resumes a read just after this record.
-	Cursor streambed.Cursor
-
-	// These are as in [streambed.Record].
-	Offset, From      int64
-	Topic, Producer   string
-	Attempt, Sequence int64
-	Time              time.Time
 }

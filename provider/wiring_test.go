@@ -136,6 +136,12 @@ func TestClientsInTwoNamespaces(t *testing.T) {
 	require.Equal(t, []string{"kept"}, shown(collect(t, tokens.Subscribe(r.ctx, r.stream().Via(r.client)))))
 }
 
+func TestNoStoreFailsTheDial(t *testing.T) {
+	t.Parallel()
+	_, err := client.Dial(clientOptions(provider.New(nil)))
+	require.ErrorContains(t, err, "given no store")
+}
+
 func TestDirectoryAlreadyOpen(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

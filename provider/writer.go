@@ -24,8 +24,18 @@ type writer struct {
 	failed atomic.Pointer[[]streambed.Entry]
 }
 
-func newWriter(o *opened, options streambed.ProducerOptions) *writer {
-	return &writer{Producer: streambed.NewProducer(o, o.info.ID, options), stream: o}
+// newWriter has a retry supersede the earlier attempts at once, since it may never write.
+func newWriter(ctx context.Context, o *opened, options streambed.ProducerOptions) (*writer, error) {
+	w := &writer{Producer: streambed.NewProducer(o, o.info.ID, options), stream: o}
+	if options.Attempt <= 1 || options.Sequence != 0 {
+		return w, nil
+	}
+	_, err := o.Append(ctx, streambed.AppendRequest{Stream: o.info.ID, Producer: w.ID(), Attempt: w.Attempt()})
+	// These are left for a write to report: an attempt that only repeats, or writes nothing, does no harm.
+	if errors.Is(err, streambed.ErrStreamClosed) || errors.As(err, new(*streambed.StaleAttemptError)) {
+		err = nil
+	}
+	return w, err
 }
 
 func (w *writer) entry(topic string, value any) (streambed.Entry, error) {

@@ -102,17 +102,25 @@ func Feed[T any](s *Streams, topic provider.Topic[T], values ...T) {
 	s.check(err)
 }
 
-// Published returns the values that a topic of that stream retains, whoever wrote them.
-// For whole records and notices, read [Streams.UnderTest].
+// Published returns the values that a topic of that stream retains, whoever wrote them, less
+// those that a retry has superseded. For whole records and notices, read [Streams.UnderTest].
 func Published[T any](s *Streams, topic provider.Topic[T]) (values []T) {
 	s.t.Helper()
+	var kept []provider.Record[converter.EncodedValue]
 	for record, err := range s.UnderTest().Snapshot(s.t.Context(), streambed.Beginning(), topic.Name()) {
-		if err == nil && record.Kind == streambed.Data {
-			var value T
-			err = record.Value.Get(&value)
-			values = append(values, value)
+		switch {
+		case err != nil:
+			s.check(err)
+		case record.Kind == streambed.Data:
+			kept = append(kept, record)
+		case record.Kind == streambed.Superseded:
+			kept = slices.DeleteFunc(kept, record.Supersedes)
 		}
-		s.check(err)
+	}
+	for _, record := range kept {
+		var value T
+		s.check(record.Value.Get(&value))
+		values = append(values, value)
 	}
 	return values
 }
