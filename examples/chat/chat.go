@@ -41,6 +41,7 @@ func Generate(ctx context.Context, prompt string) error {
 // Chat is the workflow. It reviews the reply as it is written, and returns how many words it read.
 func Chat(ctx workflow.Context, prompt string) (int, error) {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		ActivityID:          "reply",
 		StartToCloseTimeout: time.Hour,
 		HeartbeatTimeout:    2 * time.Second, // This is how Temporal notices a dead worker.
 		RetryPolicy:         &temporal.RetryPolicy{InitialInterval: 100 * time.Millisecond, MaximumAttempts: 5},
@@ -50,7 +51,7 @@ func Chat(ctx workflow.Context, prompt string) (int, error) {
 	// A replay reads the same tokens at the same points, so this count survives a crash.
 	words := 0
 	for token, err := range Tokens.Reader(ctx).Until(ctx, reply) {
-		if token.Kind == streambed.Superseded {
+		if token.Kind == streambed.Superseded && token.ByActivity("reply") {
 			// The activity was retried, and a model never says the same thing twice.
 			err = Decisions.Publish(ctx, fmt.Sprintf("discard the draft, at word %d", words))
 			words = 0

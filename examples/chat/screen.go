@@ -16,7 +16,9 @@ type screen struct {
 	// held is the notes that wait for the end of a line of the reply.
 	held bytes.Buffer
 
-	reply  strings.Builder
+	reply strings.Builder
+	// author is the reply's producer. A notice can be of another's records.
+	author string
 	cursor streambed.Cursor
 }
 
@@ -24,12 +26,13 @@ type screen struct {
 func (s *screen) show(e event) error {
 	s.cursor = e.Cursor
 	switch {
-	case e.Kind == streambed.Superseded:
+	case e.Kind == streambed.Superseded && e.Producer == s.author:
 		s.reply.Reset()
 		s.note("Superseded: attempt %d of the activity replaces the text above.\n", e.Attempt)
 	case e.Topic == Decisions.Name():
 		fmt.Fprintf(&s.held, ">> The workflow decides: %s.\n", e.Text)
 	case e.Kind == streambed.Data:
+		s.author = e.Producer
 		s.reply.WriteString(e.Text)
 		s.midLine = !strings.HasSuffix(e.Text, "\n")
 		_, _ = s.out.WriteString(e.Text)

@@ -29,11 +29,12 @@ type workerConfig struct {
 
 // An event is a record on its way to the parent, or else news of the page.
 type event struct {
-	Cursor  streambed.Cursor
-	Kind    streambed.Kind
-	Topic   string
-	Attempt int64
-	Text    string
+	Cursor   streambed.Cursor
+	Kind     streambed.Kind
+	Topic    string
+	Producer string
+	Attempt  int64
+	Text     string
 
 	// Page is where the page is served, and Ended says that nothing but the page is left to do.
 	Page  string `json:",omitempty"`
@@ -80,7 +81,7 @@ func runWorker(ctx context.Context, config workerConfig) error {
 		if err != nil {
 			return err
 		}
-		e := event{Cursor: record.Cursor, Kind: record.Kind, Topic: record.Topic, Attempt: record.Attempt}
+		e := event{Cursor: record.Cursor, Kind: record.Kind, Topic: record.Topic, Producer: record.Producer, Attempt: record.Attempt}
 		if record.Kind == streambed.Data {
 			if err := record.Value.Get(&e.Text); err != nil {
 				return err

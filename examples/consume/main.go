@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/client"
@@ -39,16 +40,21 @@ func Measure(ctx context.Context) error {
 // Monitor raises an alert for each high reading, and returns the total.
 func Monitor(ctx workflow.Context) (total int, err error) {
 	measuring := workflow.ExecuteActivity(workflow.WithStartToCloseTimeout(ctx, time.Minute), Measure)
+	var kept []provider.Record[int]
 	for reading, err := range readings.Reader(ctx).Until(ctx, measuring) {
-		if reading.Kind == streambed.Superseded {
-			total = 0 // The activity is starting again.
-		}
-		if total += reading.Value; reading.Value > 90 {
-			err = alerts.Publish(ctx, fmt.Sprintf("%d is too high", reading.Value))
-		}
 		if err != nil {
 			return 0, err
 		}
+		if reading.Kind == streambed.Superseded {
+			kept = slices.DeleteFunc(kept, reading.Supersedes) // The activity is starting again.
+		} else if kept = append(kept, reading); reading.Value > 90 {
+			if err := alerts.Publish(ctx, fmt.Sprintf("%d is too high", reading.Value)); err != nil {
+				return 0, err
+			}
+		}
+	}
+	for _, reading := range kept {
+		total += reading.Value
 	}
 	return total, measuring.Get(ctx, nil)
 }

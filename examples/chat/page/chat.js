@@ -4,11 +4,13 @@ const [state, reply, drafts, decisions, draft] = ["state", "reply", "drafts", "d
 // After a dropped connection the browser resumes by itself, from the id of the last event.
 const source = new EventSource("/streams/v1/workflow/chat-42?offset=-1&live=sse");
 
+let author; // The reply's producer. A notice can be of another's records.
 source.addEventListener("data", (event) => {
   for (const record of JSON.parse(event.data)) {
-    if (record.kind === "superseded") {
+    if (record.kind === "superseded" && record.producer === author) {
       retract(record.attempt);
     } else if (record.kind === "data" && record.topic === "tokens") {
+      author = record.producer;
       reply.append(record.value); // As text, whatever the model said.
     } else if (record.kind === "data" && record.topic === "decisions") {
       decisions.appendChild(document.createElement("li")).append(record.value);

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -54,6 +55,4 @@ var (
 	Chat          func(workflow.Context) error
 	Generate, Job func(context.Context) error
 	ownsChat      func(r *http.Request, namespace, id string) bool
-	show          func(string)
-	retract       func(producer string, from int64)
 )
