@@ -39,8 +39,11 @@ type Handler struct {
 // New returns a handler on a store, which the caller closes after the handler.
 // Every request for a stream is put to authorize first.
 func New(store streambed.Store, authorize Authorizer, options Options) (*Handler, error) {
-	if store == nil || authorize == nil {
-		return nil, fmt.Errorf("%w: a handler needs a store, and a function that says who may do what to it", streambed.ErrInvalid)
+	if store == nil {
+		return nil, fmt.Errorf("%w: a handler needs a store", streambed.ErrInvalid)
+	}
+	if authorize == nil {
+		return nil, fmt.Errorf("%w: authorize is nil; give a function that says who may do what to which stream", streambed.ErrInvalid)
 	}
 	if err := options.complete(); err != nil {
 		return nil, err
@@ -62,11 +65,25 @@ func New(store streambed.Store, authorize Authorizer, options Options) (*Handler
 		h.routeConsole(mux)
 	}
 	var err error
-	if h.routes, err = h.guardBrowsers(mux); err != nil {
+	if h.routes, err = h.guardBrowsers(h.explainPaths(mux)); err != nil {
 		return nil, err
 	}
 	h.serving, h.stop = context.WithCancelCause(context.Background())
 	return h, nil
+}
+
+// explainPaths answers a request that shows the handler to be mounted wrongly.
+func (h *Handler) explainPaths(mux *http.ServeMux) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if path := r.URL.Path; !strings.HasPrefix(path, "/v1/") {
+			if _, pattern := mux.Handler(r); pattern == "" || strings.HasPrefix(path, "v1/") {
+				h.refuse(w, r, &problem{status: http.StatusNotFound, Code: "not-found", Message: fmt.Sprintf(
+					"the handler was given the path %.200q, and serves /v1/; mount it with http.StripPrefix, and no slash at the prefix's end", path)})
+				return
+			}
+		}
+		mux.ServeHTTP(w, r)
+	})
 }
 
 // paths are where each kind of stream is served. That of a workflow's activity is its workflow's, with a parameter.

@@ -39,6 +39,11 @@ func parseOffset(text string) (streambed.Start, error) {
 	return streambed.After(c), nil
 }
 
+func isRecordCursor(text string) bool {
+	c, err := streambed.ParseCursor(text)
+	return err == nil && !c.IsZero()
+}
+
 // The protocol's cursor is no position: it counts intervals, to keep a cache from answering one poll for ever.
 const (
 	intervalEpoch   = 1728432000 // 9 October 2024

@@ -89,6 +89,8 @@ func (c *call) start(offsets []string, live bool) (streambed.Start, error) {
 	switch {
 	case len(offsets) > 1:
 		return streambed.Start{}, invalid("a read has one offset, not %d", len(offsets))
+	case isRecordCursor(c.query.Get("cursor")):
+		return streambed.Start{}, invalid("give a record's cursor as offset; the parameter cursor is the protocol's, and is no position")
 	case len(offsets) == 0 && live:
 		return streambed.Start{}, invalid("a live read needs an offset; -1 is the beginning")
 	case c.query.Has("last") && (len(offsets) == 0 || offsets[0] == "now" || offsets[0] == "-1"):

@@ -2,6 +2,8 @@ package web
 
 import (
 	"encoding/json"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"regexp"
 	"slices"
@@ -111,7 +113,9 @@ func TestALiveReadWaitsForAWorkflowAndLeavesNothing(t *testing.T) {
 	require.Equal(t, []string{"first"}, r.values(wait().body))
 
 	r = newRig(t, Options{LongPollTimeout: 50 * time.Millisecond})
-	r.do(404, "GET /v1/workflow/w?offset=-1&live=sse", "")
+	r.do(404, "GET /v1/workflow/w?offset=-1&live=long-poll", "")
+	require.Regexp(t, `^retry:1000\nid:-1\nevent: error\ndata:{"error":"not-found"`, r.do(200, "GET /v1/workflow/w?offset=now&live=sse", "").body,
+		"an EventSource would never try again after a 404")
 	streams, err := r.store.List(r.ctx, streambed.ListRequest{})
 	r.ok(err)
 	require.Empty(t, streams)
@@ -158,6 +162,25 @@ func TestOffsetsSortAsTheirCursorsDo(t *testing.T) {
 		offsets = append(offsets, formatOffset(c))
 	}
 	require.True(t, slices.IsSorted(offsets))
+}
+
+func TestCommonMistakesAreNamed(t *testing.T) {
+	r := newRig(t, Options{})
+	cursor := streambed.Cursor{Stream: r.create(workflow("w", "r"))}
+	require.Contains(t, r.do(400, "GET /v1/workflow/w?cursor="+cursor.String(), "").body, "as offset")
+	require.Contains(t, r.do(404, "GET /streams/v1/workflow/w", "").body, "http.StripPrefix")
+	r.do(405, "POST /v1/workflow/w", "")
+
+	answer := httptest.NewRecorder()
+	http.StripPrefix("/streams/", r.handler).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/streams/v1/workflow/w", nil))
+	require.Contains(t, answer.Body.String(), "no slash")
+}
+
+// Clients keep offsets, so this text must stay.
+func TestAnOffsetOfTheFirstReleaseIsRead(t *testing.T) {
+	start, err := parseOffset("0000000000000007_0000000001_AQIDAAAAAAAAAAAAAAAAAA")
+	require.NoError(t, err)
+	require.Equal(t, streambed.After(streambed.Cursor{Stream: streambed.StreamID{1, 2, 3}, Offset: 7, Notices: 1}), start)
 }
 
 func TestAnETagChangesWhenTheStreamCloses(t *testing.T) {

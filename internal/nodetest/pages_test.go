@@ -5,7 +5,9 @@ package nodetest
 import (
 	"encoding/json"
 	"net/http"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -44,4 +46,22 @@ func TestConsole(t *testing.T) {
 func TestBrowsersAndClients(t *testing.T) {
 	_, url := serve(t, "", anyone, web.Options{Console: true})
 	require.Equal(t, 4, vitest(t, "clients.test.js", "", "STREAMBED_URL="+url))
+}
+
+func TestAPageOpenedBeforeItsWorkflow(t *testing.T) {
+	var store streambed.Store
+	var requests atomic.Int32
+	// The workflow starts, and writes, between the browser's first connection and its second.
+	store, url := serve(t, "", func(r *http.Request, name streambed.Name, _ web.Action) error {
+		if name.ID != "late" || requests.Add(1) != 2 {
+			return nil
+		}
+		name.Run = "first"
+		info, err := store.Create(r.Context(), name, streambed.CreateOptions{})
+		if err == nil {
+			_, err = streambed.NewProducer(store, info.ID, streambed.ProducerOptions{}).Append(r.Context(), streambed.Entry{Body: []byte(`"hello"`)})
+		}
+		return err
+	}, web.Options{Console: true, LongPollTimeout: 100 * time.Millisecond})
+	require.Equal(t, 1, vitest(t, "early.test.js", "", "STREAMBED_URL="+url))
 }
