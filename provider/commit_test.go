@@ -174,7 +174,7 @@ func TestResultFollowsItsRecords(t *testing.T) {
 func TestHistoryDoesNotGrowWithRecords(t *testing.T) {
 	t.Parallel()
 	measure := func(records, size int) (events, bytes int) {
-		r := newRig(t).serve(func(ctx workflow.Context) error {
+		r := newRig(t, withWorker(worker.Options{DeadlockDetectionTimeout: patience})).serve(func(ctx workflow.Context) error {
 			for range 3 {
 				for range records {
 					must(tokens.Publish(ctx, strings.Repeat("x", size)))

@@ -41,3 +41,5 @@ func (r *run) Import(ctx workflow.Context, offsets streambed.Range, publish func
 }
 
 func (r *run) Yield(ctx workflow.Context) { letOthersRun(ctx) }
+
+func (r *run) Unhurried(ctx workflow.Context, f func()) { unhurried(ctx, f) }

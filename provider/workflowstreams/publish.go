@@ -42,7 +42,10 @@ func (s *Server) publish(ctx workflow.Context, item Item) error {
 	if s.published++; s.published%yieldEvery == 0 {
 		s.run.Yield(ctx)
 	}
-	value, err := item.value()
+	var value converter.RawValue
+	var err error
+	// A slow worker takes over a second to decode a task's worth, and would fail that task for ever.
+	s.run.Unhurried(ctx, func() { value, err = item.value() })
 	if err != nil {
 		return err
 	}

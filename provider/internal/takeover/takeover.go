@@ -18,6 +18,8 @@ type Run interface {
 	// Import has the records that publish publishes, with this very ctx, take these offsets.
 	// If they cannot, or publish fails, so does the task.
 	Import(ctx workflow.Context, offsets streambed.Range, publish func() error)
+	// Unhurried runs f with the deadlock detector paused.
+	Unhurried(ctx workflow.Context, f func())
 	// Yield lets other coroutines run, which restarts the deadlock detector.
 	Yield(ctx workflow.Context)
 }
