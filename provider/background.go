@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // spawnLocked runs f in the background, unless the provider has closed. The caller holds p.mu.
@@ -81,27 +82,5 @@ func (p *Provider) persist(ctx context.Context, what string, id streambed.Stream
 }
 
 func newBackOff(longest time.Duration) backoff.BackOff {
-	b := backoff.NewExponentialBackOff()
-	b.InitialInterval, b.MaxInterval = 25*time.Millisecond, longest
-	return b
-}
-
-// pause waits for d, or until early is ready, or returns the cause of ctx's end.
-func pause(ctx context.Context, d time.Duration, early <-chan struct{}) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-early:
-	case <-ctx.Done():
-	}
-	return context.Cause(ctx)
-}
-
-// nudge makes a channel of capacity 1 ready.
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	return flow.BackOff(25*time.Millisecond, longest)
 }

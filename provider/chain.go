@@ -9,6 +9,7 @@ import (
 	historypb "go.temporal.io/api/history/v1"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // maxAncestors bounds the search for a home through runs that have none, such
@@ -96,7 +97,7 @@ func (s server) bind(ctx context.Context, run *execution) (chain, error) {
 			return c, err
 		}
 		// The signal stays out of History while a task is running.
-		if err := pause(ctx, delays.NextBackOff(), nil); err != nil {
+		if err := flow.Pause(ctx, delays.NextBackOff(), nil); err != nil {
 			return c, err
 		}
 	}

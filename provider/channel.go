@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/channel"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // A Channel is a notification channel in workflow code. Its notifications come in
@@ -87,7 +88,7 @@ func (c *Channel) AddToSelector(ctx workflow.Context, selector workflow.Selector
 	selector.AddReceive(c.ready, func(token workflow.ReceiveChannel, _ bool) {
 		token.ReceiveAsync(nil)
 		// Another coroutine may have taken the notification since the case became ready.
-		if n, err := c.take(ctx); n.Counter > 0 || ignore(err, ErrUnsubscribed) != nil {
+		if n, err := c.take(ctx); n.Counter > 0 || flow.Ignore(err, ErrUnsubscribed) != nil {
 			f(n, err)
 		}
 	})

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // A link is a provider's hold on one client or replayer. It is that one's
@@ -109,7 +110,7 @@ func (p *Provider) addLink(l *link) {
 		return old.namespace == l.namespace && old.conn.Load() == l.conn.Load() && l.conn.Load() != nil && (old.converts() || !l.converts())
 	}) {
 		p.links = append(p.links, l)
-		nudge(p.sweep)
+		flow.Nudge(p.sweep)
 	}
 	p.startSweeper.Do(func() {
 		p.spawnLocked(p.sweepLoop)

@@ -8,6 +8,8 @@ import (
 
 	"go.temporal.io/api/workflowservice/v1"
 	"golang.org/x/time/rate"
+
+	"github.com/streambed/streambed/internal/flow"
 )
 
 const (
@@ -99,7 +101,7 @@ func (l *lookout) retire(key namespaceKey) bool {
 func (s server) lookOut() {
 	p := s.p
 	failure := rate.Sometimes{Interval: time.Minute}
-	for last, n := time.Now(), 1; pause(p.ctx, lookoutEvery, nil) == nil && !p.lookout.retire(s.namespaceKey); n++ {
+	for last, n := time.Now(), 1; flow.Pause(p.ctx, lookoutEvery, nil) == nil && !p.lookout.retire(s.namespaceKey); n++ {
 		now, window := time.Now(), lookoutWindow
 		if n%lookoutWideEvery == 0 {
 			window = lookoutWideWindow

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // An opened stream has been found, and has every task that the server had accepted by then.
@@ -100,7 +101,7 @@ func (o *opened) findOwned(ctx context.Context, s Stream, use use) (err error) {
 		if use == toLook {
 			o.info, err = store.Lookup(ctx, s.name)
 			o.info.Name = s.name
-			return ignore(err, streambed.ErrNotFound)
+			return flow.Ignore(err, streambed.ErrNotFound)
 		}
 		if o.info, err = o.p.createEarly(ctx, s.name); err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // The server's default limits on one run.
@@ -49,10 +50,10 @@ func (p *Provider) watchStated(id streambed.StreamID, events int64, opened bool)
 	p.mu.Lock()
 	j.events = events
 	p.mu.Unlock()
-	nudge(j.turn)
+	flow.Nudge(j.turn)
 	// A reader that has just opened does not wait out a pause earned by others.
 	if opened {
-		nudge(j.hurry)
+		flow.Nudge(j.hurry)
 	}
 }
 
@@ -74,7 +75,7 @@ func (p *Provider) pumpRun(stream *streambed.Info, j *job) error {
 		p.mu.Lock()
 		events := j.events
 		p.mu.Unlock()
-		if err := pause(p.ctx, wakePause(wake.Number, events), j.hurry); err != nil {
+		if err := flow.Pause(p.ctx, wakePause(wake.Number, events), j.hurry); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 
 // reviewLoop closes the streams whose owner closed unseen, and deletes those whose History is gone.
 func (p *Provider) reviewLoop() {
-	for pause(p.ctx, sweepEvery, nil) == nil {
+	for flow.Pause(p.ctx, sweepEvery, nil) == nil {
 		_ = p.persist(p.ctx, "reviewing streams", streambed.StreamID{}, func() error {
 			for now := time.Now(); ; {
 				due, err := p.store.DueForReview(p.ctx, now)
@@ -31,7 +32,7 @@ func (p *Provider) reviewLoop() {
 				var reviews errgroup.Group
 				reviews.SetLimit(reviewsAtOnce)
 				for _, id := range due {
-					reviews.Go(func() error { return ignore(p.review(p.ctx, id), streambed.ErrNotFound) })
+					reviews.Go(func() error { return flow.Ignore(p.review(p.ctx, id), streambed.ErrNotFound) })
 				}
 				if err := reviews.Wait(); err != nil {
 					return err

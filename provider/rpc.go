@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // The SDK answers a task's queries after all its code, on the very instance that
@@ -133,7 +134,7 @@ func (s server) refuse(ctx context.Context, req *completion, attempt int32, caus
 	}
 	count(s.metrics(), tasksRefused, "reason", reasonFor(cause))
 	s.p.logger().Warn("streambed: refused to complete a Workflow Task, which will be retried", "Namespace", s.namespace, "Attempt", attempt, "Error", cause)
-	if delay := min(time.Duration(attempt-1)*250*time.Millisecond, maxFailureDelay); pause(ctx, delay, nil) == nil {
+	if delay := min(time.Duration(attempt-1)*250*time.Millisecond, maxFailureDelay); flow.Pause(ctx, delay, nil) == nil {
 		if err := s.failTask(ctx, req.GetTaskToken(), req.GetIdentity(), cause); err != nil && !isNotFound(err) {
 			cause = errors.Join(cause, err)
 		}

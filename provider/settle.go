@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 const (
@@ -54,7 +55,7 @@ func (s server) settleTask(ctx context.Context, stream *streambed.Info, task str
 	for {
 		own := p.commits.get(task.ID)
 		if own != nil {
-			if err := pause(ctx, ownCommitWait, own.done); err != nil {
+			if err := flow.Pause(ctx, ownCommitWait, own.done); err != nil {
 				return err
 			}
 		}
@@ -70,13 +71,13 @@ func (s server) settleTask(ctx context.Context, stream *streambed.Info, task str
 			return s.settled(stream, &task, "dropped", p.store.Drop(ctx, stream.ID, task))
 		case fate == accepted:
 			if _, err = p.store.Promote(ctx, stream.ID, task); err == nil {
-				nudge(p.pump(stream.ID).turn)
+				flow.Nudge(p.pump(stream.ID).turn)
 				p.tellRun(stream.ID)
 			}
 			return s.settled(stream, &task, "promoted", err)
 		}
 		if own == nil {
-			if err := pause(ctx, delays.NextBackOff(), nil); err != nil {
+			if err := flow.Pause(ctx, delays.NextBackOff(), nil); err != nil {
 				return err
 			}
 		}

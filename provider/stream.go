@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // A Stream names a stream, for use outside workflow code. Making one costs
@@ -122,7 +123,7 @@ func (s Stream) Close(ctx context.Context) error {
 func (s Stream) Delete(ctx context.Context) error {
 	id, err := s.lookupStandalone(ctx, "deleted")
 	if err != nil {
-		return ignore(err, streambed.ErrNotFound)
+		return flow.Ignore(err, streambed.ErrNotFound)
 	}
 	return s.p.store.Delete(ctx, id)
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // sweepEvery paces the search for what other processes left.
@@ -11,7 +12,7 @@ const sweepEvery = 5 * time.Second
 
 // sweepLoop finishes what other processes on the store, dead or alive, have left.
 func (p *Provider) sweepLoop() {
-	for pause(p.ctx, sweepEvery, p.sweep) == nil {
+	for flow.Pause(p.ctx, sweepEvery, p.sweep) == nil {
 		_ = p.persist(p.ctx, "listing unfinished work", streambed.StreamID{}, p.sweepOnce)
 	}
 }

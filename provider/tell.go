@@ -6,6 +6,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/channel"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // tellRun sends a workflow its notifications for as long as some run of it listens.
@@ -34,7 +35,7 @@ func (s signaller) Send(ctx context.Context, run string, batch streambed.Channel
 	if err != nil {
 		return err
 	}
-	return ignore(server.tell(ctx, s.stream, run, &batchKind, batch.Number, batch.Data), streambed.ErrNotWatching)
+	return flow.Ignore(server.tell(ctx, s.stream, run, &batchKind, batch.Number, batch.Data), streambed.ErrNotWatching)
 }
 
 func (signaller) Pause(load int64) time.Duration { return wakePause(0, load) }

@@ -13,6 +13,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 	"github.com/streambed/streambed/provider/internal/testhost"
 )
 
@@ -165,7 +166,7 @@ func (r *testRun) wake() (bool, error) {
 	}
 	wake, err := p.store.NextWake(p.ctx, streambed.WakeRequest{Stream: info.ID, Run: r.id, Now: true})
 	batch, dueErr := p.hub.Due(p.ctx, &info)
-	if err = errors.Join(ignore(err, streambed.ErrNotWatching), dueErr); err != nil || (wake.Number == 0 && len(batch.Items) == 0) {
+	if err = errors.Join(flow.Ignore(err, streambed.ErrNotWatching), dueErr); err != nil || (wake.Number == 0 && len(batch.Items) == 0) {
 		return false, err
 	}
 	if wake.Number > 0 {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // longestStartPoll paces the wait for an owner to start, for which Temporal has no long poll.
@@ -76,7 +77,7 @@ func (p *Provider) awaitClose(ctx context.Context, id streambed.StreamID) error 
 		live, err := s.reconcile(ctx, &info)
 		switch {
 		case isNotFound(err) && info.Name.Run == "":
-			err = pause(ctx, delays.NextBackOff(), nil)
+			err = flow.Pause(ctx, delays.NextBackOff(), nil)
 		case isNotFound(err):
 			err = fmt.Errorf("%w: Temporal no longer has %s, so its stream cannot be seen to close", streambed.ErrNotFound, info.Name)
 		case err == nil && info.Closed == "":

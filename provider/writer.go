@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // importPause is how often an append asks again while its workflow imports records.
@@ -87,7 +88,7 @@ func (o *opened) Append(ctx context.Context, req streambed.AppendRequest) (_ str
 	defer o.link.test.moved(o.info.Name)
 	for {
 		cursor, err := o.p.store.Append(ctx, req)
-		if errors.Is(err, streambed.ErrEarlierStage) && pause(ctx, importPause, nil) == nil {
+		if errors.Is(err, streambed.ErrEarlierStage) && flow.Pause(ctx, importPause, nil) == nil {
 			continue
 		}
 		conflict, ok := errors.AsType[*streambed.ConflictError](err)
