@@ -49,19 +49,12 @@ func (c *call) findOwned(ctx context.Context) (streambed.Info, error) {
 	return info, err
 }
 
-// A notStarted is the error for an owner that a live read has waited for in vain.
-type notStarted struct{ error }
-
-func (e notStarted) Unwrap() error { return e.error }
-
 // await finds a stream whose owner may be about to start, for as long as a long poll lasts.
 // It asks again and again: making a stream for the owner to adopt would let any reader fill the store.
 func (c *call) await(ctx context.Context) (streambed.Info, error) {
 	return backoff.Retry(ctx, func() (streambed.Info, error) {
 		info, err := c.find(ctx)
-		if errors.Is(err, streambed.ErrNotFound) {
-			err = notStarted{err}
-		} else if err != nil {
+		if err != nil && !errors.Is(err, streambed.ErrNotFound) {
 			err = backoff.Permanent(err)
 		}
 		return info, err

@@ -116,6 +116,8 @@ type call struct {
 	r     *http.Request
 	query url.Values
 	name  streambed.Name
+	// early says that the call came before the stream's owner, and waited for it.
+	early bool
 }
 
 func (h *Handler) route(mux *http.ServeMux, pattern string, owner streambed.Owner, action Action, serve func(*call, context.Context) error) {

@@ -59,7 +59,7 @@ func (c *call) open(ctx context.Context, offsets []string, live bool) (*reader, 
 	info, err := c.find(ctx)
 	if errors.Is(err, streambed.ErrNotFound) && live && c.name.Owner != streambed.OwnerNone && c.name.Run == "" && start.Cursor.IsZero() {
 		// All that it will have is later than now.
-		start = streambed.Beginning()
+		start, c.early = streambed.Beginning(), true
 		info, err = c.await(ctx)
 	}
 	if err == nil && info.Expiry.Idle > 0 {
@@ -93,7 +93,7 @@ func (c *call) start(offsets []string, live bool) (streambed.Start, error) {
 		return streambed.Start{}, invalid("give a record's cursor as offset; the parameter cursor is the protocol's, and is no position")
 	case len(offsets) == 0 && live:
 		return streambed.Start{}, invalid("a live read needs an offset; -1 is the beginning")
-	case c.query.Has("last") && (len(offsets) == 0 || offsets[0] == "now" || offsets[0] == "-1"):
+	case c.query.Has("last") && c.r.Header.Get("Last-Event-ID") == "" && (len(offsets) == 0 || offsets[0] == "now" || offsets[0] == "-1"):
 		// A client repeats its parameters when it resumes, so any other offset wins.
 		n, err := parseWhole("last", c.query.Get("last"), maxWhole)
 		return streambed.Last(n), err

@@ -119,6 +119,10 @@ func TestALiveReadWaitsForAWorkflowAndLeavesNothing(t *testing.T) {
 	streams, err := r.store.List(r.ctx, streambed.ListRequest{})
 	r.ok(err)
 	require.Empty(t, streams)
+
+	r.put(r.create(workflow("w", "r")), 1, "t:a t:b")
+	again := r.listen("/v1/workflow/w?offset=now&last=1", "Last-Event-ID: -1")
+	require.Equal(t, []string{"a", "b"}, r.values(again.until("data").data))
 }
 
 func TestATruncatedOffsetIsGoneAndNamesTheBase(t *testing.T) {

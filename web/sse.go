@@ -24,12 +24,11 @@ func (c *call) serveEvents(ctx context.Context, out *output) error {
 		offsets = []string{id}
 	}
 	r, first, err := c.open(ctx, offsets, true)
-	early := errors.As(err, new(notStarted))
 	switch {
 	case err != nil:
 		// An EventSource never tries again after a status, so one that may pass is sent as an event.
 		p := c.explain(c.r, err)
-		if err = p; p.status < statusClientLeft && !early {
+		if err = p; p.status < statusClientLeft && (!c.early || p.status != http.StatusNotFound) {
 			return p
 		}
 	case sawEnd && first.closed != "" && !first.shown:
@@ -42,7 +41,7 @@ func (c *call) serveEvents(ctx context.Context, out *output) error {
 	c.w.Header().Set("Cache-Control", "no-cache, no-store")
 	c.w.Header().Set("X-Accel-Buffering", "no")
 	out.write([]byte("retry:1000\n"))
-	if early {
+	if c.early {
 		// All that the stream will have is later than this request, whatever its offset.
 		out.write([]byte("id:-1\n"))
 	}
