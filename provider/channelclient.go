@@ -69,6 +69,9 @@ func (f *foundChannel) findOwner(ctx context.Context) error {
 
 func (c channelClient) Notify(ctx context.Context, req NotifyRequest) (int, error) {
 	f, err := c.find(ctx, &req.Channel)
+	if err == nil && len(req.Metadata) > 0 {
+		err = Stream{via: c.via}.checkEncoder(f.link)
+	}
 	if err != nil {
 		return 0, err
 	}

@@ -166,22 +166,31 @@ func (v *encodedValue) Get(into any) error {
 	if !v.HasValue() {
 		return &DecodeError{Topic: v.entry.Topic, Offset: v.offset, Cause: fmt.Errorf("a %s record has no value", v.entry.Kind)}
 	}
-	err := v.codec.decode(&v.entry, into)
-	if err == nil {
-		return nil
-	}
-	// A codec's failure may pass, so it must not look like a record to skip.
-	if _, err := v.codec.plain(&v.entry); err != nil {
-		if err = fmt.Errorf("streambed: the codec cannot decode the record at offset %d: %w", v.offset, err); v.codec.outage != nil {
-			return v.codec.outage(err)
+	for tries := 1; ; tries++ {
+		err := v.codec.decode(&v.entry, into)
+		switch {
+		case err == nil:
+			return nil
+		case errors.Is(err, converter.ErrEncodingIsNotSupported):
+			err = fmt.Errorf("%w; give this client the DataConverter and codec of the writer", err)
+		case errors.Is(err, converter.ErrUnableToDecode), tries == maxDecodeTries:
+		default:
+			// A codec's failure may pass, so it must not look like a record to skip.
+			if _, err := v.codec.plain(&v.entry); err != nil {
+				return v.codec.failed(fmt.Errorf("streambed: the codec cannot decode the record at offset %d: %w", v.offset, err))
+			}
+			continue
 		}
-		return err
-	}
-	if err = v.codec.decode(&v.entry, into); errors.Is(err, converter.ErrEncodingIsNotSupported) {
-		err = fmt.Errorf("%w; give this client the DataConverter and codec of the writer", err)
-	}
-	if err != nil {
 		return &DecodeError{Topic: v.entry.Topic, Offset: v.offset, Cause: err}
 	}
-	return nil
+}
+
+// maxDecodeTries is how often a value must fail, with the codec alone succeeding in between, for the converter to be blamed.
+const maxDecodeTries = 8
+
+func (c *codec) failed(err error) error {
+	if c.outage != nil {
+		return c.outage(err)
+	}
+	return err
 }

@@ -189,24 +189,54 @@ func TestCodecOutageEndsASubscription(t *testing.T) {
 	require.NotErrorAs(t, last, new(*provider.DecodeError), "the record is good, and must not be skipped")
 }
 
+// throttled fails every other time, until it has failed thrice.
+type throttled struct {
+	sealing
+	calls *atomic.Int32
+}
+
+func (c throttled) WithSerializationContext(converter.SerializationContext) converter.PayloadCodec {
+	return c
+}
+
+func (c throttled) Decode(payloads []*commonpb.Payload) ([]*commonpb.Payload, error) {
+	if n := c.calls.Add(1); n%2 == 1 && n <= 5 {
+		return nil, errors.New("throttled")
+	}
+	return c.sealing.Decode(payloads)
+}
+
+func TestACodecThatComesAndGoesIsNotABadRecord(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, withCodec(throttled{calls: new(atomic.Int32)}))
+	r.append("a")
+	record, err := first(tokens.Subscribe(r.ctx, r.stream()))
+	require.NoError(t, err)
+	require.Equal(t, "a", record.Value)
+}
+
 func TestAClientWithNoCodecIsNotChosen(t *testing.T) {
 	t.Parallel()
-	for _, derived := range []bool{false, true} {
-		r := newRig(t)
+	sealed := func(r *rig) client.Options {
 		options := clientOptions(r.streams)
 		options.DataConverter = converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), sealing{})
-		if derived {
-			c, err := client.NewClientFromExisting(r.client, options)
-			require.NoError(t, err)
-			t.Cleanup(c.Close)
-		} else {
-			dial(t, options)
-		}
-		cursor := r.append("private")
-		page, err := r.store.Read(r.ctx, streambed.ReadRequest{Stream: cursor.Stream})
-		require.NoError(t, err)
-		require.NotContains(t, string(page.Records[0].Body), "private")
+		return options
 	}
+	r := newRig(t)
+	dial(t, sealed(r))
+	page, err := r.store.Read(r.ctx, streambed.ReadRequest{Stream: r.append("private").Stream})
+	require.NoError(t, err)
+	require.NotContains(t, string(page.Records[0].Body), "private")
+
+	// A derived client may be one tenant's, or closed, so it is not chosen either.
+	r = newRig(t)
+	derived, err := client.NewClientFromExisting(r.client, sealed(r))
+	require.NoError(t, err)
+	defer derived.Close()
+	_, err = tokens.ProducerOn(r.ctx, r.stream(), streambed.ProducerOptions{})
+	require.ErrorContains(t, err, "choose one with Stream.Via")
+	_, err = tokens.ProducerOn(r.ctx, r.stream().Via(derived), streambed.ProducerOptions{})
+	require.NoError(t, err)
 }
 
 func TestChangingAKeptPayloadLeavesTheNextRecordAlone(t *testing.T) {

@@ -32,6 +32,8 @@ type link struct {
 	outbound  interceptor.ClientOutboundInterceptor
 	// conn is learnt from the first call that passes: the SDK shows a plugin neither the client nor its connection.
 	conn atomic.Pointer[grpc.ClientConn]
+	// bypasses says that this client has no converter of its own, and one that was derived from it has.
+	bypasses atomic.Bool
 	// test takes the place of the connection in the SDK's test environments.
 	test *testHost
 }
@@ -105,12 +107,15 @@ func (p *Provider) addLink(l *link) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.links = slices.DeleteFunc(p.links, (*link).closed)
-	// A program may derive a client for every request.
-	if !slices.ContainsFunc(p.links, func(old *link) bool {
-		return old.namespace == l.namespace && old.conn.Load() == l.conn.Load() && l.conn.Load() != nil && (old.converts() || !l.converts())
-	}) {
+	// A program may derive a client for every request, and nothing shows when one of those is closed.
+	parent := slices.IndexFunc(p.links, func(old *link) bool {
+		return old.namespace == l.namespace && old.conn.Load() == l.conn.Load() && l.conn.Load() != nil
+	})
+	if parent < 0 {
 		p.links = append(p.links, l)
 		flow.Nudge(p.sweep)
+	} else if l.converts() && !p.links[parent].converts() {
+		p.links[parent].bypasses.Store(true)
 	}
 	p.startSweeper.Do(func() {
 		p.spawnLocked(p.sweepLoop)

@@ -85,7 +85,8 @@ func (l *Log) Truncate(ctx workflow.Context, upTo int64) error {
 // [Log.EndOffset]. It does not wait, and works in a query. Each value is decoded by its Get.
 //
 // A from of 0 means whatever is retained. Any other below the base is an application
-// error of type [TruncatedOffset]. At or past the end there is nothing.
+// error of type [TruncatedOffset]. At or past the end there is no record.
+// Notices after the last record come too, so a snapshot from the end repeats them.
 func (l *Log) Snapshot(ctx workflow.Context, from int64, topics ...string) iter.Seq2[Record[converter.EncodedValue], error] {
 	return snapshot[converter.EncodedValue](ctx, l, from, topics, nil)
 }
@@ -103,7 +104,7 @@ type decoded[T any] struct {
 // snapshot is of the log at the call, not at the start of the loop, so that it goes with an EndOffset read beside it.
 func snapshot[T any](ctx workflow.Context, l *Log, from int64, topics []string, refusal error) iter.Seq2[Record[T], error] {
 	log := &l.run.log
-	until := streambed.Cursor{Stream: log.seen.Stream, Offset: log.seen.Offset}
+	until := log.seen
 	if refusal == nil {
 		refusal = (&streambed.ReadRequest{Start: streambed.At(from), Topics: topics}).Validate()
 	}
@@ -119,14 +120,14 @@ func snapshot[T any](ctx workflow.Context, l *Log, from int64, topics []string, 
 		}
 		codec := l.run.codec(ctx, log.name)
 		var batch []decoded[T]
-		for at := (streambed.Cursor{Stream: until.Stream, Offset: from}); at.Offset < until.Offset; {
+		for at := (streambed.Cursor{Stream: until.Stream, Offset: from}); at.Compare(until) < 0; {
 			var page streambed.Page
 			var err error
 			// Decoding is outside the deadlock detector too, since a snapshot never yields.
 			unhurried(ctx, func() {
 				page, err = log.read(at, until, topics)
 				batch = slices.Grow(batch[:0], len(page.Records))
-				for i := 0; err == nil && i < len(page.Records) && page.Records[i].Offset < until.Offset; i++ {
+				for i := 0; err == nil && i < len(page.Records) && page.Records[i].Cursor(until.Stream).Compare(until) <= 0; i++ {
 					record, err := decodeRecord[T](codec, until.Stream, &page.Records[i])
 					batch = append(batch, decoded[T]{record, err})
 				}

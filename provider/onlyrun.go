@@ -57,7 +57,7 @@ func (o *opened) narrow(r *reading) error {
 	if o.only == nil {
 		return nil
 	}
-	r.from, r.to = o.only.from, o.only.to
+	r.from, r.to, r.oneRun = o.only.from, o.only.to, true
 	switch start := &r.req.Start; {
 	case start.Origin == streambed.FromEnd && start.N > 0:
 		return fmt.Errorf("%w: Last counts from the end of the whole stream, so it does not go with OnlyRun", streambed.ErrInvalid)

@@ -214,14 +214,48 @@ func TestRetryThatWritesNothingSupersedes(t *testing.T) {
 			shown = append(shown, "kept "+record.Value)
 		}
 		return shown, nil
-	}, func(ctx context.Context) error {
-		p, err := tokens.Producer(ctx)
-		if err == nil && activity.GetInfo(ctx).Attempt == 1 {
-			err = errors.Join(p.Send(ctx, "half"), errors.New("broke off"))
-		}
-		return err
-	})
+	}, breakOff)
 	require.Equal(t, []string{"own", "half", "kept own"}, kept)
+}
+
+// breakOff's first attempt writes and fails, and its second succeeds with nothing.
+func breakOff(ctx context.Context) error {
+	p, err := tokens.Producer(ctx)
+	if err == nil && activity.GetInfo(ctx).Attempt == 1 {
+		err = errors.Join(p.Send(ctx, "half"), errors.New("broke off"))
+	}
+	return err
+}
+
+func TestBoundedReadsHaveTheNoticeAtTheirEnd(t *testing.T) {
+	t.Parallel()
+	want := []string{"half", "<superseded>"}
+	r := newRig(t)
+	require.Equal(t, append(want, "<superseded>"), runAndReplay(r, func(ctx workflow.Context) (read []string, _ error) {
+		log, err := provider.Watch(ctx)
+		must(errors.Join(err, act(ctx).Get(ctx, nil)))
+		for _, from := range []int64{0, log.EndOffset(), log.EndOffset() + 1} {
+			for record, err := range tokens.Snapshot(ctx, log, from) {
+				must(err)
+				read = append(read, show(record))
+			}
+		}
+		return read, nil
+	}, breakOff))
+	require.Equal(t, want, showAll(t, r.stream().Snapshot(r.ctx, streambed.Beginning())))
+
+	r = newRig(t).serve(func(ctx workflow.Context, second bool) error {
+		if second {
+			return tokens.Publish(ctx, "second")
+		}
+		must(act(ctx).Get(ctx, nil))
+		return workflow.NewContinueAsNewError(ctx, "wf", true)
+	}, breakOff)
+	run := r.start(false)
+	firstRun := r.stream().OnlyRun(run.GetRunID())
+	require.Equal(t, want, showAll(t, firstRun.Subscribe(r.ctx, streambed.Beginning())), "as it runs")
+	require.NoError(t, run.Get(r.ctx, nil))
+	require.Equal(t, want, showAll(t, firstRun.Subscribe(r.ctx, streambed.Beginning())), "once it has ended")
 }
 
 func TestByActivity(t *testing.T) {

@@ -40,10 +40,12 @@ func (s Stream) Snapshot(ctx context.Context, start streambed.Start, topics ...s
 type reading struct {
 	// req starts after the last page.
 	req streambed.ReadRequest
-	// from and to bound the offsets to visit.
+	// from and to bound the offsets to visit. The notices at to are visited too, since they are of the records below it.
 	from, to int64
-	visit    func(*streambed.Record) bool
-	done     bool
+	// oneRun leaves the workflow's own notices at to for the next run, which they begin.
+	oneRun bool
+	visit  func(*streambed.Record) bool
+	done   bool
 }
 
 func read[T any](ctx context.Context, stream Stream, start streambed.Start, topics []string, use use) iter.Seq2[Record[T], error] {
@@ -86,12 +88,19 @@ func (r *reading) take(ctx context.Context, page *streambed.Page) error {
 		if err := ctx.Err(); err != nil {
 			return context.Cause(ctx)
 		}
-		beyond := record.Offset >= r.to && (record.Kind != streambed.Gap || record.From >= r.to)
-		if r.done = beyond || (record.Offset >= r.from && !r.visit(record)); r.done {
+		skip := record.Offset < r.from
+		if record.Offset >= r.to {
+			trailing := record.Kind == streambed.Superseded && record.Offset == r.to
+			if r.done = !trailing && (record.Kind != streambed.Gap || record.From >= r.to); r.done {
+				return nil
+			}
+			skip = skip || (trailing && r.oneRun && (record.Producer == "" || r.from == r.to))
+		}
+		if r.done = !skip && !r.visit(record); r.done {
 			return nil
 		}
 	}
-	r.done = page.Next.Offset >= r.to || page.Closed != ""
+	r.done = page.Next.Offset > r.to || (page.Next.Offset == r.to && !page.More) || page.Closed != ""
 	r.req.Start = streambed.Start{Origin: streambed.FromCursor, Cursor: page.Next, Skip: r.req.Start.Skip}
 	return nil
 }
