@@ -2,6 +2,7 @@ package segment
 
 import (
 	"encoding/binary"
+	"slices"
 	"sync"
 
 	"github.com/cespare/xxhash/v2"
@@ -31,19 +32,28 @@ func Append(dst []byte, stream streambed.StreamID, before Sum, records []streamb
 	e := encoders.Get().(*encoder)
 	defer encoders.Put(e)
 	bodyBytes := e.fill(records)
-	stored, how := compress(&e.compressed, e.payload, how)
 
 	start := len(dst)
-	dst = append(dst, version, byte(how))
+	dst = append(dst, version, byte(None))
 	dst = binary.AppendUvarint(dst, uint64(records[0].Offset))
 	dst = binary.AppendUvarint(dst, uint64(len(records)))
-	dst = binary.AppendUvarint(dst, uint64(len(e.payload)))
+	dst = binary.AppendUvarint(dst, uint64(len(e.columns)+bodyBytes))
 	dst = binary.AppendUvarint(dst, uint64(bodyBytes))
 	dst = binary.AppendVarint(dst, records[len(records)-1].Time.UnixMilli())
 	dst = binary.AppendUvarint(dst, uint64(before.Bytes))
 	dst = binary.LittleEndian.AppendUint64(dst, before.Digest)
 	dst = e.topics.appendTo(dst)
-	dst = append(dst, stored...)
+
+	// The payload is built in place, so that bodies that do not compress are copied once.
+	payload := len(dst)
+	dst = append(slices.Grow(dst, len(e.columns)+bodyBytes+checksumBytes), e.columns...)
+	for i := range records {
+		dst = append(dst, records[i].Body...)
+	}
+	if stored, how := compress(&e.compressed, dst[payload:], how); how != None {
+		dst[start+1] = byte(how)
+		dst = append(dst[:payload], stored...)
+	}
 	return binary.LittleEndian.AppendUint64(dst, checksum(stream, dst[start:]))
 }
 
@@ -64,10 +74,10 @@ type encoder struct {
 	topics, producers, metadata table
 	// next is, by producer, the sequence after its last run.
 	next                      []int64
-	runs, payload, compressed []byte
+	runs, columns, compressed []byte
 }
 
-// fill builds the topic table and the payload, and returns the size of the bodies.
+// fill builds the topic table and the payload up to the bodies, and returns the size of those.
 func (e *encoder) fill(records []streambed.Record) (bodyBytes int) {
 	e.topics.reset()
 	e.producers.reset()
@@ -82,7 +92,7 @@ func (e *encoder) fill(records []streambed.Record) (bodyBytes int) {
 		first = end
 	}
 
-	out := e.producers.appendTo(e.payload[:0])
+	out := e.producers.appendTo(e.columns[:0])
 	out = e.metadata.appendTo(out)
 	out = append(out, e.runs...)
 	// Times count back from the header's, in spans of records that share one.
@@ -100,10 +110,7 @@ func (e *encoder) fill(records []streambed.Record) (bodyBytes int) {
 		out = binary.AppendUvarint(out, uint64(len(records[i].Body)))
 		bodyBytes += len(records[i].Body)
 	}
-	for i := range records {
-		out = append(out, records[i].Body...)
-	}
-	e.payload = out
+	e.columns = out
 	return bodyBytes
 }
 
