@@ -17,6 +17,9 @@ import (
 // maxGroupBytes is the size past which writers wait for the next group. One write may go over it.
 const maxGroupBytes = 8 << 20
 
+// keepBuffer lets Pebble pool the buffer of a full group. By default one over 1 MiB is grown afresh each time.
+var keepBuffer = pebble.WithMaxRetainedSizeBytes(2 * maxGroupBytes)
+
 // A group is the writes that share one sync.
 type group struct {
 	batch   *pebble.Batch
@@ -33,6 +36,8 @@ type update struct {
 	// records are the write's own, if anyone was following.
 	records []streambed.Record
 	deleted bool
+	// bytes is what the write added to the batch.
+	bytes int
 }
 
 // The committer syncs one group while the next fills, with no timer: a lone
@@ -84,11 +89,12 @@ func (c *committer) add(tx *index.Tx, u update) *group {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.open == nil {
-		c.open = &group{batch: c.store.db.NewBatch(), updates: c.spare, done: make(chan struct{})}
+		c.open = &group{batch: c.store.db.NewBatch(keepBuffer), updates: c.spare, done: make(chan struct{})}
 		c.spare = nil
 		c.wake <- struct{}{}
 	}
 	g := c.open
+	before := g.batch.Len()
 	for _, w := range tx.Writes {
 		// These fail only on an indexed batch.
 		switch {
@@ -100,6 +106,7 @@ func (c *committer) add(tx *index.Tx, u update) *group {
 			_ = g.batch.Delete(w.Key, nil)
 		}
 	}
+	u.bytes = g.batch.Len() - before
 	g.updates, g.untidy = append(g.updates, u), g.untidy || tx.Untidy
 	return g
 }
@@ -144,7 +151,9 @@ func (c *committer) loop() {
 			continue
 		}
 		for i := range g.updates {
-			c.store.show(&g.updates[i])
+			u := &g.updates[i]
+			c.store.cuts.count(u.stream, int64(u.bytes))
+			c.store.show(u)
 		}
 		crowd = len(g.updates) > 1
 		clear(g.updates)

@@ -24,14 +24,19 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		FlushDelayDeleteRange: 30 * time.Second,
 		// Every flush overlaps the streams in use, so fewer and larger compactions rewrite much less.
 		L0CompactionThreshold: 8,
-		LBaseMaxBytes:         8 * s.budget.memTable,
-		TargetFileSizes:       [7]int64{s.budget.memTable / 8},
-		BytesPerSync:          4 << 20,
+		// Tables that overlap nothing would otherwise pile up there, where truncation does not free them.
+		L0CompactionFileThreshold: 48,
+		LBaseMaxBytes:             8 * s.budget.memTable,
+		// A compaction out of level 0 takes along the tables beside its own, up to 25 times the
+		// second size. That is kept small so that it leaves those that [cuts] has set apart.
+		TargetFileSizes: [7]int64{s.budget.memTable / 4, s.budget.memTable / 32, s.budget.memTable / 2},
+		BytesPerSync:    4 << 20,
 		// Out of reach: see stall.
 		L0StopWritesThreshold: 1000,
 		Logger:                pebbleLogger{s},
 		EventListener:         s.listener(),
 	}
+	options.Experimental.SpanPolicyFunc = s.cuts.next
 	// Most blocks hold segments, which are compressed already: a second pass is kept only where it
 	// gains much, as on the state of many small streams, and is not tried on what will soon be rewritten.
 	compression := *sstable.MinLZCompression

@@ -53,6 +53,7 @@ type Store struct {
 	streams core.Cache[*stream]
 	names   [nameLocks]lock
 	tails   core.Tails
+	cuts    cuts
 	space   space
 	retries retries
 	tidier  core.Tidier
@@ -85,6 +86,7 @@ func open(dir string, options Options, ready func(*Store) error) (*Store, error)
 	}
 	s := &Store{log: cmp.Or(options.Logger, slog.Default()), disk: options.disk(), budget: budget}
 	s.space = space{disk: s.disk, floor: cmp.Or(options.MinFreeBytes, defaultMinFreeBytes), freed: map[streambed.StreamID]index.Span{}}
+	s.cuts = cuts{periodBytes: budget.memTable, busy: map[streambed.StreamID]int64{}}
 	s.awake, s.stopAwake = context.WithCancelCause(context.Background())
 	s.healthy, s.stopHealthy = context.WithCancelCause(context.Background())
 	s.serving, s.stopServing = context.WithCancelCause(s.healthy)

@@ -25,6 +25,9 @@ type stream struct {
 	last   *group        // the group of the newest write
 	saved  *group        // the group of the newest checkpoint
 
+	// share is the committer's alone.
+	share share
+
 	// The readers' half is the durable watermark.
 	core.Watermark
 }

@@ -11,6 +11,9 @@ var errMissing = errors.New("records are missing")
 
 type segmentVisitor func(*segment.Segment) (more bool, err error)
 
+// Segments returns the keys of a stream's segments.
+func Segments(id streambed.StreamID) Span { return under(streamKey(id, tagSegment)) }
+
 // segments visits the stored segments whose End is in (after, upTo].
 func (h *Head) segments(view View, after, upTo int64, order Order, visit segmentVisitor) error {
 	if after >= upTo {
