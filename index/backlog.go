@@ -30,13 +30,24 @@ type haul struct {
 	end int64
 }
 
-func (b *haul) fetch(view View, h *Head, offset int64) {
+// fetch takes the segments that end in (after, upTo], until one is missing or it has room hauls' worth.
+func (b *haul) fetch(view View, h *Head, after, upTo int64, room int) {
 	b.segments, b.stored, b.end = b.segments[:0], b.stored[:0], h.End
-	_ = h.cover(view, offset, Ascending, func(seg *segment.Segment) (bool, error) {
-		b.segments = append(b.segments, *seg)
+	_ = h.segments(view, after, upTo, Ascending, func(seg *segment.Segment) (bool, error) {
+		if seg.First > after {
+			return false, nil
+		}
+		b.segments, after = append(b.segments, *seg), seg.End
 		b.stored = b.segments[len(b.segments)-1].MoveTo(b.stored)
-		return len(b.stored) < haulBytes && len(b.segments) < haulSegments, nil
+		return after < min(upTo, h.End) && len(b.stored) < room*haulBytes && len(b.segments) < room*haulSegments, nil
 	})
+}
+
+// stride estimates, from a haul that is not empty, how many records fill one.
+func (b *haul) stride() int64 {
+	n := len(b.segments)
+	fit := min((haulBytes*n+len(b.stored)-1)/len(b.stored), haulSegments)
+	return (b.segments[n-1].End - b.segments[0].First) * int64(fit) / int64(n)
 }
 
 // has reports whether the i-th segment holds an offset.
@@ -50,7 +61,12 @@ func (b *haul) has(i int, offset int64) bool {
 //
 // Decoding ahead on other cores was rejected: moving the records between caches cost what it saved.
 type backlog struct {
-	current, ahead *haul
+	current *haul
+	// The first started of ahead are fetched at once, up to planned. Where each ends is a
+	// guess, so it has twice the room. If the guess is bad, the reader fetches for itself.
+	ahead   [2]*haul
+	started int
+	planned int64
 	// next is the first of current's segments that is yet to be decoded.
 	next    int
 	records []streambed.Record
@@ -81,21 +97,34 @@ func (l *backlog) decoded(offset int64) []streambed.Record {
 	return within(l.records, offset, l.current.end)
 }
 
+// fetch makes current the haul that begins with an offset, and starts those after it.
 func (l *backlog) fetch(view View, h Head, offset int64) {
-	l.ahead.fetched.Wait()
-	l.current, l.ahead, l.next = l.ahead, l.current, 0
+	l.next = 0
+	l.current, l.ahead = l.ahead[0], [2]*haul{l.ahead[1], l.current}
+	l.current.fetched.Wait()
+	l.started = max(l.started-1, 0)
 	if !l.current.has(0, offset) {
-		l.current.fetch(view, &h, offset)
+		l.current.fetch(view, &h, offset, h.End+segment.MaxRecords, 1)
+		if l.started = 0; len(l.current.segments) == 0 {
+			return
+		}
+	}
+	if l.started == 0 {
+		l.planned = l.current.segments[len(l.current.segments)-1].End
 	}
 	forker, ok := view.(Forker)
-	if ahead, got := l.ahead, l.current.segments; ok && len(got) > 0 && got[len(got)-1].End < h.End {
-		ahead.fetched.Add(1)
+	for ; ok && l.started < len(l.ahead) && l.planned < h.End; l.started++ {
+		b, after, upTo := l.ahead[l.started], l.planned, l.planned+l.current.stride()
+		b.fetched.Wait()
+		b.fetched.Add(1)
 		if !forker.Fork(func(view View) {
-			defer ahead.fetched.Done()
-			ahead.fetch(view, &h, got[len(got)-1].End)
+			defer b.fetched.Done()
+			b.fetch(view, &h, after, upTo, 2)
 		}) {
-			ahead.fetched.Done()
+			b.fetched.Done()
+			return
 		}
+		l.planned = upTo
 	}
 }
 
@@ -121,7 +150,7 @@ func (l *backlog) decode() {
 // catchUp fills the page from the backlog, up to the next notice. It reports whether it found anything.
 func (p *pager) catchUp(view View, h *Head) bool {
 	if p.backlog == nil {
-		p.backlog = &backlog{current: new(haul), ahead: new(haul)}
+		p.backlog = &backlog{current: new(haul), ahead: [2]*haul{new(haul), new(haul)}}
 	}
 	l, until := p.backlog, h.End
 	if p.next.Compare(h.Noticed) < 0 {
