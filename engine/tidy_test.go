@@ -111,7 +111,7 @@ func TestReclaimFreesAllButPins(t *testing.T) {
 	require.Equal(t, []int{3, 4}, []int{segments, notices})
 	replayed, err := pinned(3)
 	require.Equal(t, &streambed.TruncatedError{Offset: wake.At.Offset, Base: 9}, err)
-	require.Equal(t, shown[:4], replayed)
+	require.Equal(t, shown[:5], replayed, "with the notice at the edge")
 
 	// A reset run stands where the old one did, and is woken though what follows is gone.
 	r.ok(r.commit(streambed.Task{ID: "u", Run: "reset"}, streambed.Effects{
