@@ -23,13 +23,14 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		// A range deletion frees nothing until it is flushed.
 		FlushDelayDeleteRange: 30 * time.Second,
 		// Every flush overlaps the streams in use, so fewer and larger compactions rewrite much less.
-		L0CompactionThreshold: 8,
+		// Reads look in each overlapping table, so a store with a smaller cache keeps fewer.
+		L0CompactionThreshold: max(8, int(16*s.budget.memTable/maxMemTableBytes)),
 		// Tables that overlap nothing would otherwise pile up there, where truncation does not free them.
 		L0CompactionFileThreshold: 48,
 		LBaseMaxBytes:             8 * s.budget.memTable,
 		// A compaction out of level 0 takes along the tables beside its own, up to 25 times the
 		// second size. That is kept small so that it leaves those that [cuts] has set apart.
-		TargetFileSizes: [7]int64{s.budget.memTable / 4, s.budget.memTable / 32, s.budget.memTable / 2},
+		TargetFileSizes: [7]int64{s.budget.memTable / 4, s.budget.memTable / 16, s.budget.memTable / 2},
 		BytesPerSync:    4 << 20,
 		// Out of reach: see stall.
 		L0StopWritesThreshold: 1000,
