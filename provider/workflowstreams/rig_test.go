@@ -48,6 +48,11 @@ type rig struct {
 
 func newRig(t *testing.T, wf func(workflow.Context, input) error) *rig {
 	t.Parallel()
+	return newLoneRig(t, wf)
+}
+
+// newLoneRig is for a test so heavy that the others' subscribers could outstay their grace.
+func newLoneRig(t *testing.T, wf func(workflow.Context, input) error) *rig {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	store, err := engine.Open(t.TempDir(), engine.Options{})
 	require.NoError(t, err)

@@ -54,7 +54,7 @@ func TestImportOfAnEmptyLog(t *testing.T) {
 func TestImportLargerThanATask(t *testing.T) {
 	const n = streambed.MaxBatchBytes>>20 + 2
 	log := slices.Repeat(items("t:a"+strings.Repeat(".", 1<<20)), n)
-	r := newRig(t, func(ctx workflow.Context, _ input) error {
+	r := newLoneRig(t, func(ctx workflow.Context, _ input) error {
 		return host(ctx, input{&workflowstreams.State{BaseOffset: 100, Log: log}})
 	})
 	r.start(input{})
