@@ -67,7 +67,7 @@ func lockDir(disk vfs.FS, path string) (_ string, _ *pebble.Lock, err error) {
 	if _, unwritable := errors.AsType[*fs.PathError](err); unwritable {
 		return "", nil, err
 	} else if err != nil {
-		return "", nil, fmt.Errorf("%w; one process holds a directory, so close it there first, or share its store with remote.Serve and remote.Dial", ErrLocked)
+		return "", nil, fmt.Errorf("%w; one process holds a directory, so close it there first, or share its store with remote.Serve and remote.Dial (the lock: %w)", ErrLocked, err)
 	}
 	return path, lock, nil
 }
