@@ -1,6 +1,7 @@
 package provider_test
 
 import (
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -99,12 +100,19 @@ func TestResetToBeforeAHole(t *testing.T) {
 			run := r.serve(wf).start()
 			require.NoError(t, run.Get(r.ctx, nil))
 			info := r.describe()
-			require.NoError(t, r.store.Reconcile(r.ctx, info.ID, info.Generation, ""))
 			for _, value := range []string{"gone", "gone", "kept"} {
-				_, err := streambed.NewProducer(r.store, info.ID, streambed.ProducerOptions{}).Append(r.ctx, streambed.Entry{
-					Topic: "tokens", Metadata: streambed.NewMetadata(map[string][]byte{"encoding": []byte("json/plain")}), Body: fmt.Appendf(nil, `"%-10000s"`, value),
-				})
-				require.NoError(t, err)
+				// The provider may at any moment see that the workflow has closed, and close the stream again.
+				for err := streambed.ErrStreamClosed; err != nil; {
+					require.True(t, errors.Is(err, streambed.ErrStreamClosed) || errors.Is(err, streambed.ErrMoved), err)
+					if info, err = r.store.Describe(r.ctx, info.ID); err == nil {
+						err = r.store.Reconcile(r.ctx, info.ID, info.Generation, "")
+					}
+					if err == nil {
+						_, err = streambed.NewProducer(r.store, info.ID, streambed.ProducerOptions{}).Append(r.ctx, streambed.Entry{
+							Topic: "tokens", Metadata: streambed.NewMetadata(map[string][]byte{"encoding": []byte("json/plain")}), Body: fmt.Appendf(nil, `"%-10000s"`, value),
+						})
+					}
+				}
 			}
 			require.NoError(t, r.store.Truncate(r.ctx, info.ID, 3))
 			require.Equal(t, []int64{0, 3}, r.onDisk(info.ID))
