@@ -40,6 +40,9 @@ func (s *Store) Backup(ctx context.Context, dir string) error {
 					err = s.disk.Remove(s.disk.PathJoin(path, name))
 				}
 			}
+			if err == nil {
+				err = markWhole(s.disk, path)
+			}
 			return cmp.Or(err, context.Cause(ctx), context.Cause(s.healthy))
 		})
 	})

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
 	"slices"
 	"strconv"
@@ -16,6 +17,9 @@ const (
 	// manifestMarker starts the name of the file that says which manifest is current.
 	manifestMarker = "marker.manifest."
 	firstManifest  = "MANIFEST-000001"
+	// wholeFile marks a backup that was never opened, so that no write to it can be torn.
+	// Its having no log would not do: a store has none either, for a while, as it recovers.
+	wholeFile = "WHOLE"
 )
 
 // checkLogs looks for damage in the manifest and, with wal, in the newest log.
@@ -44,9 +48,9 @@ func checkLogs(disk vfs.FS, dir string, wal bool) error {
 		}
 	}
 	// A manifest is marked as current only once its snapshot and, but for a store's
-	// first, one edit are synced. That of a backup, which has no log, is whole.
+	// first, one edit are synced. That of a backup is whole.
 	sure := 2
-	if log == "" {
+	if slices.Contains(names, wholeFile) {
 		sure = math.MaxInt
 	} else if manifest == firstManifest {
 		sure = 1
@@ -58,6 +62,22 @@ func checkLogs(disk vfs.FS, dir string, wal bool) error {
 		err = checkLog(disk, disk.PathJoin(dir, log), uint32(number), 0)
 	}
 	return err
+}
+
+func markWhole(disk vfs.FS, dir string) error {
+	file, err := disk.Create(disk.PathJoin(dir, wholeFile), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+// unmarkWhole comes before anything is written. It syncs even if there is no mark, which a try that failed may have removed.
+func unmarkWhole(disk vfs.FS, dir string) error {
+	if err := disk.Remove(disk.PathJoin(dir, wholeFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return syncDir(disk, dir)
 }
 
 func isLog(name string) bool { return strings.HasSuffix(name, ".log") }

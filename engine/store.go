@@ -113,6 +113,9 @@ func (s *Store) open(dir string, ready func(*Store) error) (err error) {
 		if err := checkLogs(s.disk, s.path, true); err != nil {
 			return err
 		}
+		if err := unmarkWhole(s.disk, s.path); err != nil {
+			return err
+		}
 		if s.db, err = pebble.Open(s.path, s.pebbleOptions()); err != nil {
 			return err
 		}
