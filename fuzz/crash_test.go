@@ -45,7 +45,7 @@ type crashCutter struct {
 }
 
 func (c *crashCutter) fs() vfs.FS {
-	return errorfs.Wrap(c.disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+	return errorfs.Wrap(cloneable{c.disk}, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		c.mu.Lock()
 		chosen := c.oneIn > 0 && op.Kind.ReadOrWrite() == errorfs.OpIsWrite && c.random.IntN(c.oneIn) == 0
 		c.mu.Unlock()
@@ -76,7 +76,7 @@ func (c *crashCutter) fs() vfs.FS {
 func (c *crashCutter) cut(where string) {
 	// The facts come first, so that they are never ahead of the disk.
 	facts, kept := c.ledger.facts(), []int{0, 0, 20, 50, 80, 100}[c.random.IntN(6)]
-	disk := c.disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: kept, RNG: c.random})
+	disk := cloneInUse(c.disk, vfs.CrashCloneCfg{UnsyncedDataPercent: kept, RNG: c.random})
 	c.cuts = append(c.cuts, crashCut{disk, facts, fmt.Sprintf("%s, keeping %d%% of what was unsynced", where, kept)})
 }
 

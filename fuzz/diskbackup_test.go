@@ -16,7 +16,7 @@ import (
 
 func TestDiskBackupsUnderLoad(t *testing.T) {
 	ctx, disk, ledger := t.Context(), vfs.NewCrashableMem(), newCrashLedger()
-	store, err := engine.Open(crashDir, crashOptions(disk))
+	store, err := engine.Open(crashDir, crashOptions(cloneable{disk}))
 	require.NoError(t, err)
 	loaded := make(chan error, 1)
 	go func() { loaded <- crashLoad{ledger, store}.run(ctx, 1, 100, nil) }()
@@ -25,7 +25,7 @@ func TestDiskBackupsUnderLoad(t *testing.T) {
 		last = len(loaded) > 0 || len(cuts) == 40
 		cut := crashCut{facts: ledger.facts(), where: fmt.Sprint("backups/", len(cuts))}
 		require.NoError(t, store.Backup(ctx, cut.where))
-		cut.disk = disk.CrashClone(vfs.CrashCloneCfg{})
+		cut.disk = cloneInUse(disk, vfs.CrashCloneCfg{})
 		require.NoError(t, disk.RemoveAll(cut.where))
 		found, err := store.Verify(ctx)
 		require.NoError(t, err)
