@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 const (
@@ -31,10 +32,7 @@ func (s *Store) announce(id streambed.StreamID, at stamp) {
 	defer n.mu.Unlock()
 	if len(n.seals) == 0 {
 		n.seals = map[streambed.StreamID]stamp{}
-		select {
-		case n.waking <- struct{}{}:
-		default:
-		}
+		flow.Nudge(n.waking)
 	}
 	n.seals[id] = at.newest()
 }

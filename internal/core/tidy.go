@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 const (
@@ -39,10 +40,7 @@ type Tidier struct {
 
 // Wake has the loop look at the list again.
 func (t *Tidier) Wake() {
-	select {
-	case t.Untidy <- struct{}{}:
-	default:
-	}
+	flow.Nudge(t.Untidy)
 }
 
 // Loop sleeps until the next stream is due, or until it is woken if none is.
