@@ -69,8 +69,8 @@ func (f *foundChannel) findOwner(ctx context.Context) error {
 
 func (c channelClient) Notify(ctx context.Context, req NotifyRequest) (int, error) {
 	f, err := c.find(ctx, &req.Channel)
-	if err == nil && len(req.Metadata) > 0 {
-		err = Stream{via: c.via}.checkEncoder(f.link)
+	if err == nil && len(req.Metadata) > 0 && c.via == nil {
+		err = f.link.checkGuess()
 	}
 	if err != nil {
 		return 0, err

@@ -91,6 +91,14 @@ func (l *link) converts() bool {
 	return dc != nil && dc != converter.GetDefaultDataConverter()
 }
 
+// checkGuess refuses to write with a client that nobody chose, if that could store in plain text what a codec should have had.
+func (l *link) checkGuess() error {
+	if l.bypasses.Load() {
+		return fmt.Errorf("%w: the provider's client has no DataConverter, and one derived from it has; choose one with Stream.Via or Provider.ChannelsVia", streambed.ErrInvalid)
+	}
+	return nil
+}
+
 // server returns the way to the link's namespace.
 func (l *link) server() (server, error) {
 	conn := l.connection()

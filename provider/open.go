@@ -51,14 +51,6 @@ func (s Stream) findLink() (*link, error) {
 	return l, nil
 }
 
-// checkEncoder refuses to guess at a client, if the guess could store in plain text what a codec should have had.
-func (s Stream) checkEncoder(l *link) error {
-	if s.via == nil && s.link == nil && l.bypasses.Load() {
-		return fmt.Errorf("%w: the provider's client has no DataConverter, and one derived from it has; choose one with Stream.Via or Provider.ChannelsVia", streambed.ErrInvalid)
-	}
-	return nil
-}
-
 // A use is what a stream is opened for.
 type use int
 
@@ -72,8 +64,8 @@ const (
 
 func (s Stream) open(ctx context.Context, use use) (*opened, error) {
 	l, err := s.findLink()
-	if err == nil && use == toWrite {
-		err = s.checkEncoder(l)
+	if err == nil && use == toWrite && s.via == nil && s.link == nil {
+		err = l.checkGuess()
 	}
 	if err != nil {
 		return nil, err

@@ -42,7 +42,7 @@ type reading struct {
 	req streambed.ReadRequest
 	// from and to bound the offsets to visit. The notices at to are visited too, since they are of the records below it.
 	from, to int64
-	// oneRun leaves the workflow's own notices at to for the next run, which they begin.
+	// oneRun says that those are one run's bounds.
 	oneRun bool
 	visit  func(*streambed.Record) bool
 	done   bool
@@ -81,6 +81,18 @@ func read[T any](ctx context.Context, stream Stream, start streambed.Start, topi
 	}
 }
 
+// place says whether a record is to be visited, or else is beyond the read's end.
+func (r *reading) place(record *streambed.Record) (wanted, beyond bool) {
+	switch {
+	case record.Offset < r.to || (record.Kind == streambed.Gap && record.From < r.to):
+		return record.Offset >= r.from, false
+	case record.Offset == r.to && record.Kind == streambed.Superseded:
+		// The workflow's own notice begins the next run, and a run with no records has none to replace.
+		return !r.oneRun || (record.Producer != "" && r.from < r.to), false
+	}
+	return false, true
+}
+
 // take visits a page's records.
 func (r *reading) take(ctx context.Context, page *streambed.Page) error {
 	for i := range page.Records {
@@ -88,15 +100,8 @@ func (r *reading) take(ctx context.Context, page *streambed.Page) error {
 		if err := ctx.Err(); err != nil {
 			return context.Cause(ctx)
 		}
-		skip := record.Offset < r.from
-		if record.Offset >= r.to {
-			trailing := record.Kind == streambed.Superseded && record.Offset == r.to
-			if r.done = !trailing && (record.Kind != streambed.Gap || record.From >= r.to); r.done {
-				return nil
-			}
-			skip = skip || (trailing && r.oneRun && (record.Producer == "" || r.from == r.to))
-		}
-		if r.done = !skip && !r.visit(record); r.done {
+		wanted, beyond := r.place(record)
+		if r.done = beyond || (wanted && !r.visit(record)); r.done {
 			return nil
 		}
 	}
