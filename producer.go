@@ -33,9 +33,11 @@ type Producer struct {
 	id      string
 	attempt int64
 
-	// turn is held for each call to the store, and guards sequence.
+	// turn is held for each call to the store, and guards sequence and last.
 	turn     chan struct{}
 	sequence sequence
+	// last is the cursor after the last append that was acknowledged.
+	last Cursor
 
 	mu         sync.Mutex
 	queue      sendQueue
@@ -61,7 +63,7 @@ func NewProducer(store Appender, stream StreamID, options ProducerOptions) *Prod
 	}
 	return &Producer{
 		store: store, stream: stream, id: options.ID, attempt: cmp.Or(options.Attempt, 1),
-		sequence: sequence{next: options.Sequence}, turn: make(chan struct{}, 1),
+		sequence: sequence{next: options.Sequence}, last: Cursor{Stream: stream}, turn: make(chan struct{}, 1),
 	}
 }
 
@@ -72,7 +74,8 @@ func (p *Producer) ID() string { return p.id }
 func (p *Producer) Attempt() int64 { return p.attempt }
 
 // Append writes entries atomically, after all that was sent before, and returns
-// the cursor after the last once they are durable.
+// the cursor after the last once they are durable. With no entries it only flushes,
+// and returns the cursor after the producer's last record, or the stream's start if it has none.
 //
 // If it fails with the outcome unknown, as when ctx ends, call it again with the
 // same entries before any other write: they land once. Any other entries are new
@@ -84,6 +87,9 @@ func (p *Producer) Append(ctx context.Context, entries ...Entry) (Cursor, error)
 	select {
 	case p.turn <- struct{}{}:
 		defer func() { <-p.turn }()
+		if len(entries) == 0 {
+			return p.last, nil
+		}
 		return p.write(ctx, entries)
 	case <-ctx.Done():
 		return Cursor{}, ctx.Err()

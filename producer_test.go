@@ -129,3 +129,17 @@ func TestProducerIdentity(t *testing.T) {
 	require.NotEqual(t, unnamed().ID(), unnamed().ID())
 	require.EqualValues(t, 1, unnamed().Attempt())
 }
+
+func TestAnEmptyAppendWritesNothing(t *testing.T) {
+	withSlowStore(t, func(t *testing.T, store *slowStore, p *streambed.Producer) {
+		cursor, err := p.Append(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, streambed.Cursor{Stream: someStream}, cursor)
+		require.NoError(t, p.Send(t.Context(), entry("a")))
+		store.answer(nil)
+		cursor, err = p.Append(t.Context())
+		require.NoError(t, err)
+		require.EqualValues(t, 1, cursor.Offset)
+		require.Equal(t, []string{"0:a"}, store.batches)
+	})
+}

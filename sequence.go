@@ -60,6 +60,7 @@ func (p *Producer) write(ctx context.Context, entries []Entry) (Cursor, error) {
 		switch {
 		case err == nil:
 			s.next, s.doubt = end, nil
+			p.last = cursor
 			return cursor, nil
 		case !isRefusal(err):
 			s.high, s.doubt = max(s.high, end), &doubt{req.Sequence, fingerprint(entries)}

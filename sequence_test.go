@@ -65,7 +65,7 @@ func TestAppendsAfterAnUnknownOutcome(t *testing.T) {
 				case step == "truncate":
 					require.NoError(t, store.Truncate(ctx, stream, 2))
 				case step == "invalid":
-					require.ErrorIs(t, second(p.Append(ctx)), streambed.ErrInvalid)
+					require.ErrorIs(t, second(p.Append(ctx, streambed.Entry{Kind: streambed.Superseded})), streambed.ErrInvalid)
 				case store.fate == "":
 					require.NoError(t, second(p.Append(ctx, entries...)))
 				default:

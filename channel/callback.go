@@ -1,6 +1,8 @@
 package channel
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -78,7 +80,7 @@ func (c *courier) run(ctx context.Context) error {
 	if err := c.set(ctx, nil); err != nil {
 		return err
 	}
-	to, err := parse[destination](c.listener.ID, c.listener.Secret)
+	to, err := c.destination(ctx)
 	if err != nil || c.caller.allowed.Check(to.URL) != nil {
 		return err
 	}
@@ -92,6 +94,26 @@ func (c *courier) run(ctx context.Context) error {
 		return c.remove(ctx, c.log.ID, c.listener.ID)
 	}
 	return err
+}
+
+// destination waits until this process can decode where the callback goes. Until
+// then it claims nothing, so that a process which has the codec makes the callback.
+func (c *courier) destination(ctx context.Context) (destination, error) {
+	kept, err := parse[destination](c.listener.ID, c.listener.Secret)
+	if err != nil || kept.Encoded == nil {
+		return kept, err
+	}
+	decode := func() (destination, error) {
+		text, err := c.decode(ctx, c.log, kept.Encoded)
+		if err != nil {
+			return destination{}, err
+		}
+		return parse[destination](c.listener.ID, []byte(text))
+	}
+	report := func(err error, _ time.Duration) {
+		c.caller.failed(c.listener.ID, fmt.Errorf("decoding a callback of %s, which needs the codec that it was registered with: %w", c.log.Name, err))
+	}
+	return backoff.Retry(ctx, decode, backoff.WithBackOff(retryDelays()), backoff.WithMaxElapsedTime(0), backoff.WithNotify(report))
 }
 
 // set stores a new state, unless another process has changed it first; with nil it only reads.
@@ -109,7 +131,7 @@ func (c *courier) set(ctx context.Context, state *callback) error {
 	if now.Made != c.state.Made {
 		return errUnregistered
 	}
-	c.listener, c.state, c.mine = stored, now, state != nil && now == *state
+	c.listener, c.state, c.mine = stored, now, state != nil && bytes.Equal(stored.Data, next.Data)
 	return nil
 }
 
@@ -130,13 +152,13 @@ func (c *courier) tell(ctx context.Context, tap *tap, to *destination) error {
 	done.Claim = ""
 	switch again, failure := c.caller.post(ctx, to, n); {
 	case failure == nil:
-		done = callback{URL: done.URL, Made: done.Made, Told: n.Counter}
+		done = callback{URL: done.URL, EncodedURL: done.EncodedURL, Made: done.Made, Told: n.Counter}
 	case ctx.Err() != nil:
 	default:
-		if done.Failures, done.LastFailure = done.Failures+1, fmt.Sprintf("%.200s", failure); !again {
+		if done.Failures, done.LastFailure = done.Failures+1, done.describe(failure); !again {
 			done.Told, done.Failures = n.Counter, 0
 		}
-		c.caller.failed(c.listener.ID, fmt.Errorf("posting notification %d of %s to %s: %w", n.Counter, c.log.Name, done.URL, failure))
+		c.caller.failed(c.listener.ID, fmt.Errorf("posting notification %d of %s to %s: %w", n.Counter, c.log.Name, cmp.Or(done.URL, encodedURL), failure))
 	}
 	// A process that is stopping still says how the post ended, so that the next need not wait out its claim.
 	releasing, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -148,12 +170,24 @@ func (c *courier) tell(ctx context.Context, tap *tap, to *destination) error {
 	return ctx.Err()
 }
 
+// describe returns what is stored of a failure. A network error names the host, which a codec was meant to hide.
+func (c *callback) describe(failure error) string {
+	if c.EncodedURL != nil && !errors.As(failure, new(statusError)) {
+		return "no answer; the cause is in the log of the process that tried"
+	}
+	return fmt.Sprintf("%.200s", failure)
+}
+
+func retryDelays() *backoff.ExponentialBackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: firstRetry, MaxInterval: longestRetry, Multiplier: 2, RandomizationFactor: 0.2}
+}
+
 // delay is measured on this process's clock alone. A state that has changed meanwhile refuses the claim that follows.
 func (c *courier) delay() (d time.Duration) {
 	if c.state.Claim != "" {
 		return claimLife
 	}
-	delays := backoff.ExponentialBackOff{InitialInterval: firstRetry, MaxInterval: longestRetry, Multiplier: 2, RandomizationFactor: 0.2}
+	delays := retryDelays()
 	for range min(c.state.Failures, 16) {
 		d = delays.NextBackOff()
 	}

@@ -20,11 +20,14 @@ type Info struct {
 	Retained  int           `json:"retained"`
 }
 
+// encodedURL is shown for a URL that went through a codec which this process lacks.
+const encodedURL = "(encoded)"
+
 // A Listener is an execution or a callback that listens to a channel.
 type Listener struct {
 	ID        string    `json:"id"`
 	Execution Execution `json:"execution,omitzero"`
-	// URL is a callback's, without its query, which may hold a secret.
+	// URL is a callback's, without its query, which may hold a secret. It is "(encoded)" if this process cannot decode it.
 	URL string `json:"url,omitempty"`
 	// Accepted is the highest counter that the listener has been told, or that a callback has refused for good.
 	Accepted int64 `json:"accepted"`
@@ -44,7 +47,7 @@ func (h *Hub) Describe(ctx context.Context, a Address) (Info, error) {
 		d.Latest, err = h.latest(ctx, &a, log.ID)
 	}
 	if err == nil {
-		d.Listeners, _, err = h.listeners(ctx, &log)
+		d.Listeners, _, err = h.listeners(ctx, &log, true)
 	}
 	if err != nil || !a.Linked() {
 		return d, err

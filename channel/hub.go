@@ -17,6 +17,11 @@ type Owners interface {
 	Watch(stream streambed.StreamID) (_ context.Context, stop func())
 }
 
+// A Decoder undoes [Callback.Encode]. [Owners] may be one.
+type Decoder interface {
+	DecodeCallback(ctx context.Context, a Address, encoded Payload) (string, error)
+}
+
 // A Hub is one process's use of the channels in a store. It is safe for concurrent
 // use, and holds nothing but while a call is under way.
 type Hub struct {
@@ -33,6 +38,14 @@ func NewHub(store streambed.Store, owners Owners) *Hub {
 		owners = storedOwners{store}
 	}
 	return &Hub{store: store, owners: owners, feeds: map[feedKey]*feed{}}
+}
+
+func (h *Hub) decode(ctx context.Context, log *streambed.Info, encoded *Payload) (string, error) {
+	decoder, ok := h.owners.(Decoder)
+	if !ok {
+		return "", errors.New("streambed: this process has no codec")
+	}
+	return decoder.DecodeCallback(ctx, AddressOf(log), *encoded)
 }
 
 type storedOwners struct{ store streambed.Store }

@@ -43,7 +43,7 @@ func (h *Hub) remove(ctx context.Context, log streambed.StreamID, listener strin
 // Audit removes from a channel the subscriptions that have ended. That is left
 // to do only if no process was telling the run at the time.
 func (h *Hub) Audit(ctx context.Context, log *streambed.Info) error {
-	_, gone, err := h.listeners(ctx, log)
+	_, gone, err := h.listeners(ctx, log, false)
 	for _, id := range gone {
 		if err == nil {
 			err = h.remove(ctx, log.ID, id)
@@ -52,8 +52,8 @@ func (h *Hub) Audit(ctx context.Context, log *streambed.Info) error {
 	return err
 }
 
-// listeners returns those that a log has, and the ids of those that it should not.
-func (h *Hub) listeners(ctx context.Context, log *streambed.Info) (live []Listener, gone []string, _ error) {
+// listeners returns those that a log has, and the ids of those that it should not. With decode it also asks the codec for URLs.
+func (h *Hub) listeners(ctx context.Context, log *streambed.Info, decode bool) (live []Listener, gone []string, _ error) {
 	stored, err := h.store.Listeners(ctx, streambed.ListenersRequest{Stream: log.ID})
 	if err != nil {
 		return nil, nil, err
@@ -63,6 +63,11 @@ func (h *Hub) listeners(ctx context.Context, log *streambed.Info) (live []Listen
 			c, err := parse[callback](l.ID, l.Data)
 			if err != nil {
 				return nil, nil, err
+			}
+			if c.EncodedURL != nil && decode {
+				if c.URL, err = h.decode(ctx, log, c.EncodedURL); err != nil {
+					c.URL = encodedURL
+				}
 			}
 			live = append(live, Listener{ID: l.ID, URL: c.URL, Accepted: c.Told, Failures: c.Failures, LastFailure: c.LastFailure})
 			continue

@@ -57,5 +57,10 @@ func (c *Caller) post(ctx context.Context, to *destination, n *Notification) (ag
 	if code/100 == 2 {
 		return false, nil
 	}
-	return code/100 == 5 || code == http.StatusRequestTimeout || code == http.StatusTooManyRequests, fmt.Errorf("status %d", code)
+	return code/100 == 5 || code == http.StatusRequestTimeout || code == http.StatusTooManyRequests, statusError(code)
 }
+
+// A statusError is an answer that did not take the notification.
+type statusError int
+
+func (e statusError) Error() string { return fmt.Sprint("status ", int(e)) }

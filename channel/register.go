@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -27,17 +28,24 @@ type Callback struct {
 	Header http.Header
 	// RequestID makes the registration safe to repeat: the first with this id stands. If empty, each is new.
 	RequestID string
+	// Encode, if set, is applied to the URL and the headers before they are stored.
+	// Only a hub whose owners are a [Decoder] that can undo it makes the callback.
+	Encode func(text string) (Payload, error)
 }
 
 // A destination is the secret part of a callback, as it is kept.
 type destination struct {
-	URL    string      `json:"url"`
+	URL    string      `json:"url,omitempty"`
 	Header http.Header `json:"header,omitempty"`
+	// Encoded takes the place of the other fields, and holds their JSON.
+	Encoded *Payload `json:"encoded,omitempty"`
 }
 
 // A callback is the part that may be shown, and its progress.
 type callback struct {
-	URL string `json:"url"`
+	URL string `json:"url,omitempty"`
+	// EncodedURL takes the place of URL if the destination is encoded.
+	EncodedURL *Payload `json:"encodedUrl,omitempty"`
 	// Made tells this registration from an earlier one with the same id.
 	Made string `json:"made"`
 	Told int64  `json:"told,omitempty"`
@@ -53,8 +61,8 @@ func (c *Callback) listener() (streambed.Listener, error) {
 		for _, value := range values {
 			if size += len(name) + len(value); !httpguts.ValidHeaderFieldName(name) {
 				return streambed.Listener{}, fmt.Errorf("%w: a callback's header has a name that HTTP does not allow", streambed.ErrInvalid)
-			} else if !httpguts.ValidHeaderFieldValue(value) {
-				return streambed.Listener{}, fmt.Errorf("%w: the callback's header %.40q has a value that HTTP does not allow", streambed.ErrInvalid, name)
+			} else if !httpguts.ValidHeaderFieldValue(value) || !utf8.ValidString(value) {
+				return streambed.Listener{}, fmt.Errorf("%w: the callback's header %.40q has a value that HTTP does not allow, or that is not UTF-8", streambed.ErrInvalid, name)
 			}
 			header.Add(name, value)
 		}
@@ -66,10 +74,22 @@ func (c *Callback) listener() (streambed.Listener, error) {
 	if err != nil {
 		return streambed.Listener{}, err
 	}
+	if !utf8.ValidString(c.URL) {
+		return streambed.Listener{}, fmt.Errorf("%w: a callback's URL is not UTF-8; percent-encode it", streambed.ErrInvalid)
+	}
+	state, to := callback{URL: public(u), Made: rand.Text()}, destination{URL: c.URL, Header: header}
+	if c.Encode != nil {
+		shown, shownErr := c.Encode(state.URL)
+		secret, secretErr := c.Encode(string(encode(to)))
+		if err := cmp.Or(shownErr, secretErr); err != nil {
+			return streambed.Listener{}, fmt.Errorf("streambed: encoding a callback: %w", err)
+		}
+		state, to = callback{EncodedURL: &shown, Made: state.Made}, destination{Encoded: &secret}
+	}
 	id := sha256.Sum256([]byte(cmp.Or(c.RequestID, rand.Text())))
 	return streambed.Listener{
 		ID: fmt.Sprintf("%s%x", callbackPrefix, id[:12]), Callback: true,
-		Data: encode(callback{URL: public(u), Made: rand.Text()}), Secret: encode(destination{c.URL, header}),
+		Data: encode(state), Secret: encode(to),
 	}, nil
 }
 

@@ -24,11 +24,13 @@ type attempt struct {
 }
 
 type streamKey struct {
+	link *link
 	name streambed.Name
 	only bool
 }
 
 type writerKey struct {
+	p       *Provider
 	stream  streambed.StreamID
 	id      string
 	attempt int64
@@ -67,7 +69,7 @@ func (a *attempt) flush(ctx context.Context) (err error) {
 	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), info.Deadline)
 	defer cancel()
 	for _, w := range a.writers {
-		err = errors.Join(err, w.Flush(ctx))
+		err = errors.Join(err, w.end(ctx))
 	}
 	// A local activity runs inside a task, which no signal can enter.
 	if info.WorkflowExecution.ID != "" && !info.IsLocalActivity && a.link.test == nil {
@@ -138,16 +140,20 @@ func (a *attempt) stream(ctx context.Context, own bool) Stream {
 	return s
 }
 
-// open opens a stream once in an attempt.
+// open opens a stream once in an attempt, for each client that it is written with.
 func (a *attempt) open(ctx context.Context, stream Stream) (*opened, error) {
-	key := streamKey{stream.name, stream.only}
+	l, err := stream.linkToWrite()
+	if err != nil {
+		return nil, err
+	}
+	key := streamKey{l, stream.name, stream.only}
 	a.mu.Lock()
 	o := a.opened[key]
 	a.mu.Unlock()
-	if o != nil && o.p == stream.p && stream.via == nil {
+	if o != nil {
 		return o, nil
 	}
-	o, err := stream.open(ctx, toWrite)
+	o, err = stream.open(ctx, toWrite)
 	if err == nil {
 		a.mu.Lock()
 		defer a.mu.Unlock()
@@ -159,32 +165,38 @@ func (a *attempt) open(ctx context.Context, stream Stream) (*opened, error) {
 	return o, err
 }
 
-// writer returns the attempt's one writer for a stream and identity, which defaults to the activity's.
-func (a *attempt) writer(ctx context.Context, stream Stream, options streambed.ProducerOptions) (*writer, error) {
-	o, err := a.open(ctx, stream)
-	if err != nil {
-		return nil, err
+// linkToWrite returns the client that would write to the stream, if that is safe.
+func (s Stream) linkToWrite() (*link, error) {
+	l, err := s.findLink()
+	if err == nil && s.via == nil && s.link == nil {
+		err = l.checkGuess()
 	}
+	return l, err
+}
+
+// writer returns the attempt's one writer for a stream and identity, which defaults to the activity's.
+func (a *attempt) writer(ctx context.Context, o *opened, options streambed.ProducerOptions) (*writer, error) {
 	info := activity.GetInfo(ctx)
 	if options.ID == "" {
 		options.ID = identity(&info)
 	}
-	key := writerKey{o.info.ID, options.ID, options.Attempt}
+	if options.Attempt == 0 && !info.IsLocalActivity {
+		options.Attempt = int64(info.Attempt)
+	}
+	key := writerKey{o.p, o.info.ID, options.ID, options.Attempt}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if w := a.writers[key]; w != nil {
+		w.share(o)
 		return w, nil
 	}
+	// A local activity counts from 1 again each time its task is retried.
 	if options.Attempt == 0 {
-		options.Attempt = int64(info.Attempt)
-		// A local activity counts from 1 again each time its task is retried.
-		if info.IsLocalActivity {
-			before, err := o.p.store.DescribeProducer(ctx, o.info.ID, options.ID)
-			if err != nil {
-				return nil, err
-			}
-			options.Attempt = max(options.Attempt, before.Attempt+1)
+		before, err := o.p.store.DescribeProducer(ctx, o.info.ID, options.ID)
+		if err != nil {
+			return nil, err
 		}
+		options.Attempt = max(int64(info.Attempt), before.Attempt+1)
 	}
 	w, err := newWriter(ctx, o, options)
 	if err != nil {

@@ -1,6 +1,7 @@
 package provider_test
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -8,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -176,6 +178,43 @@ var callbackTests = channelTests{
 		require.NoError(t, cmd.Process.Kill())
 		require.Error(t, cmd.Wait())
 		require.EqualValues(t, 1, hook.answer(newRig(t, hook.allowed(), inDir(dir)), 200).Counter)
+	},
+	"ACallbackGoesThroughTheCodec": func(t *testing.T) {
+		hook := newHook(t)
+		r := newRig(t, hook.allowed(), encrypted())
+		id := r.register(r.ref("c"), hook.URL)
+		r.notify("c", 1)
+		hook.answer(r, hangUp)
+		hook.next(r)
+		require.Equal(t, hook.URL+"/hook", r.channel("c").Listeners[0].URL)
+		r.close()
+
+		r = newRig(t, hook.allowed(), inDir(r.dir))
+		log, err := r.log("c")
+		require.NoError(t, err)
+		stored, err := r.store.SetListener(r.ctx, streambed.ListenerRequest{Stream: log.ID, Listener: streambed.Listener{ID: id, Revision: -1}})
+		require.NoError(t, err)
+		require.NotRegexp(t, `hush|/hook|127\.0\.0\.1|Authorization`, string(stored.Data)+string(stored.Secret))
+		require.Contains(t, string(stored.Secret), base64.StdEncoding.EncodeToString([]byte("binary/encrypted")))
+
+		// A process with no codec makes the other callbacks, and leaves this one as it is.
+		_, err = r.channels().RegisterListener(r.ctx, provider.RegisterListenerRequest{Channel: r.ref("c"), URL: hook.URL + "/plain"})
+		require.NoError(t, err)
+		require.Equal(t, "/plain", hook.answer(r, 200).request.RequestURI)
+		r.eventually(func() bool {
+			return slices.ContainsFunc(r.channel("c").Listeners, func(l channel.Listener) bool { return l.Accepted == 1 })
+		}, "the plain callback is made")
+		require.Contains(t, r.channel("c").Listeners, channel.Listener{
+			ID: id, URL: "(encoded)", Failures: 1, LastFailure: "no answer; the cause is in the log of the process that tried",
+		})
+		r.close()
+
+		// One that has it makes both.
+		r = newRig(t, hook.allowed(), inDir(r.dir), encrypted())
+		req := hook.answer(r, 200).request
+		require.Equal(t, []string{"/hook?key=hush", "Bearer hush"}, []string{req.RequestURI, req.Header.Get("Authorization")})
+		r.notify("c", 2)
+		require.ElementsMatch(t, []string{"/hook", "/plain"}, []string{hook.answer(r, 200).request.URL.Path, hook.answer(r, 200).request.URL.Path})
 	},
 	"CallbacksGoOnlyWhereAllowed": func(t *testing.T) {
 		hook, barred := newHook(t), newHook(t)

@@ -129,7 +129,11 @@ func (c channelClient) RegisterListener(ctx context.Context, req RegisterListene
 	if err = cmp.Or(err, c.p.options.allowed.Check(req.URL)); err != nil {
 		return "", err
 	}
-	id, log, err := c.p.hub.Register(ctx, f.Address, channel.Callback{URL: req.URL, Header: req.Header, RequestID: req.RequestID})
+	callback := channel.Callback{URL: req.URL, Header: req.Header, RequestID: req.RequestID}
+	if callback.Encode, err = c.callbackEncoder(ctx, &f); err != nil {
+		return "", err
+	}
+	id, log, err := c.p.hub.Register(ctx, f.Address, callback)
 	if err == nil {
 		c.p.callBack(log)
 	}

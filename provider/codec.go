@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync/atomic"
 
 	commonpb "go.temporal.io/api/common/v1"
@@ -18,8 +19,8 @@ import (
 // A codec turns values into entries and back, for one stream.
 type codec struct {
 	converter converter.DataConverter
-	// outage, in a workflow, is given a failure of the codec, which a replay may not meet again.
-	outage func(error) error
+	// workflow is set in workflow code, whose errors a replay must meet again.
+	workflow *workflowValues
 	// last spares packing the same metadata for every record.
 	last atomic.Pointer[streambed.Metadata]
 	// lent spares unpacking it. A converter may change or keep it, so a decode checks it as it takes it.
@@ -60,11 +61,23 @@ func (r *run) codec(ctx workflow.Context, name streambed.Name) *codec {
 	if aware, ok := dc.(workflow.ContextAware); ok {
 		dc = aware.WithWorkflowContext(ctx)
 	}
-	return &codec{converter: dc, outage: func(err error) error { return r.failOutsideQuery(ctx, err) }}
+	return &codec{converter: dc, workflow: r.values(ctx)}
 }
 
-// encode's entry may share memory with value.
-func (c *codec) encode(topic string, value any) (streambed.Entry, error) {
+// encodeWhole refuses a value that readers would not get as it is. Its entry may share memory with value.
+func (c *codec) encodeWhole(topic string, value any) (streambed.Entry, error) {
+	if err := refusePayloadType(reflect.TypeOf(value)); err != nil {
+		return streambed.Entry{}, err
+	}
+	entry, err := c.convert(topic, value)
+	if err == nil {
+		err = c.checkText(&entry, value)
+	}
+	return entry, err
+}
+
+// convert takes whatever the converter makes of a value.
+func (c *codec) convert(topic string, value any) (streambed.Entry, error) {
 	payload, err := c.converter.ToPayload(value)
 	if err == nil && payload == nil {
 		err = fmt.Errorf("%w: the converter gave no payload", converter.ErrUnableToEncode)
@@ -82,8 +95,13 @@ func (c *codec) encode(topic string, value any) (streambed.Entry, error) {
 
 // isBadValue tells an error that will come again on every replay from one, such as a codec's, that may not.
 func isBadValue(err error) bool {
-	return errors.Is(err, converter.ErrUnableToEncode) || errors.Is(err, converter.ErrUnableToFindConverter)
+	return errors.Is(err, converter.ErrUnableToEncode) || errors.Is(err, converter.ErrUnableToFindConverter) || errors.As(err, new(badValue))
 }
+
+// A badValue refuses a value that the converter would take, and spoil.
+type badValue struct{ error }
+
+func (e badValue) Unwrap() error { return e.error }
 
 func unpack(metadata streambed.Metadata) map[string][]byte {
 	pairs := map[string][]byte{}
@@ -166,6 +184,11 @@ func (v *encodedValue) Get(into any) error {
 	if !v.HasValue() {
 		return &DecodeError{Topic: v.entry.Topic, Offset: v.offset, Cause: fmt.Errorf("a %s record has no value", v.entry.Kind)}
 	}
+	if t := reflect.TypeOf(into); t != nil && t.Kind() == reflect.Pointer {
+		if err := refusePayloadType(t.Elem()); err != nil && v.codec.workflow.refuses() {
+			return err
+		}
+	}
 	for tries := 1; ; tries++ {
 		err := v.codec.decode(&v.entry, into)
 		switch {
@@ -189,8 +212,8 @@ func (v *encodedValue) Get(into any) error {
 const maxDecodeTries = 8
 
 func (c *codec) failed(err error) error {
-	if c.outage != nil {
-		return c.outage(err)
+	if w := c.workflow; w != nil {
+		return w.run.failOutsideQuery(w.ctx, err)
 	}
 	return err
 }

@@ -119,20 +119,12 @@ func TestEncryptingCodecLeavesNoPlaintext(t *testing.T) {
 		}
 		r.close()
 
-		var disk []byte
-		require.NoError(t, fs.WalkDir(os.DirFS(r.dir), ".", func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && !entry.IsDir() {
-				var data []byte
-				data, err = fs.ReadFile(os.DirFS(r.dir), path)
-				disk = append(disk, data...)
-			}
-			return err
-		}))
+		disk := r.disk()
 		for _, secret := range secrets {
 			if encrypt {
-				require.NotContains(t, string(disk), secret)
+				require.NotContains(t, disk, secret)
 			} else {
-				require.Contains(t, string(disk), secret, "the search can find plaintext")
+				require.Contains(t, disk, secret, "the search can find plaintext")
 			}
 		}
 	}
@@ -165,9 +157,11 @@ func TestCodecOutageFailsOnlyTheTask(t *testing.T) {
 // keeping hands its user the payload itself, as a converter that decodes lazily does.
 type keeping struct{ converter.DataConverter }
 
+type keptPayload struct{ *commonpb.Payload }
+
 func (k keeping) FromPayload(payload *commonpb.Payload, into any) error {
-	if kept, ok := into.(**commonpb.Payload); ok {
-		*kept = payload
+	if kept, ok := into.(*keptPayload); ok {
+		kept.Payload = payload
 		return nil
 	}
 	return k.DataConverter.FromPayload(payload, into)
@@ -245,7 +239,7 @@ func TestChangingAKeptPayloadLeavesTheNextRecordAlone(t *testing.T) {
 	r.append("a", "b")
 	var encodings []string
 	for record, err := range r.stream().Snapshot(r.ctx, streambed.Beginning()) {
-		var payload *commonpb.Payload
+		var payload keptPayload
 		require.NoError(t, errors.Join(err, record.Value.Get(&payload)))
 		encodings = append(encodings, string(payload.GetMetadata()["encoding"]))
 		payload.Metadata["encoding"] = []byte("changed")
@@ -270,5 +264,68 @@ func TestRawPayloadsPassThrough(t *testing.T) {
 	require.Len(t, records, 2)
 	for _, record := range records {
 		require.True(t, proto.Equal(payload, record.Value.Payload()), "%v", record.Value.Payload())
+	}
+}
+
+// disk returns all that is in the files of a rig that has been closed.
+func (r *rig) disk() string {
+	var disk []byte
+	require.NoError(r.t, fs.WalkDir(os.DirFS(r.dir), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			var data []byte
+			data, err = fs.ReadFile(os.DirFS(r.dir), path)
+			disk = append(disk, data...)
+		}
+		return err
+	}))
+	return string(disk)
+}
+
+type tenantKey struct{}
+
+// perTenant encrypts only for a context that asks it to.
+type perTenant struct{ converter.DataConverter }
+
+func (p perTenant) WithWorkflowContext(workflow.Context) converter.DataConverter { return p }
+
+func (p perTenant) WithContext(ctx context.Context) converter.DataConverter {
+	if ctx.Value(tenantKey{}) == nil {
+		return p
+	}
+	return converter.NewCodecDataConverter(p.DataConverter, sealing{})
+}
+
+func TestEachProducerOfAnAttemptHasItsOwnCodec(t *testing.T) {
+	t.Parallel()
+	for _, order := range [][]string{{"plain", "via", "tenant", "plain"}, {"via", "plain", "via"}, {"tenant", "plain"}} {
+		r := newRig(t, withClient(func(o *client.Options) { o.DataConverter = perTenant{converter.GetDefaultDataConverter()} }))
+		options := clientOptions(r.streams)
+		options.DataConverter = converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), sealing{})
+		encrypting := dial(t, options)
+		r.serve(func(ctx workflow.Context) error { return act(ctx).Get(ctx, nil) }, func(ctx context.Context) error {
+			for i, how := range order {
+				ctx, stream := ctx, r.stream()
+				switch how {
+				case "via":
+					stream = stream.Via(encrypting)
+				case "tenant":
+					ctx = context.WithValue(ctx, tenantKey{}, true)
+				}
+				// Naming the activity's own attempt makes no second sequence.
+				p, err := tokens.ProducerOn(ctx, stream, streambed.ProducerOptions{Attempt: int64(i % 2)})
+				must(err)
+				p, err = tokens.Alongside(p)
+				must(errors.Join(err, p.Send(ctx, how)))
+			}
+			return nil
+		})
+		require.NoError(t, r.start().Get(r.ctx, nil))
+		page, err := r.store.Read(r.ctx, streambed.ReadRequest{Stream: r.describe().ID})
+		require.NoError(t, err)
+		require.Len(t, page.Records, len(order))
+		for i, record := range page.Records {
+			require.EqualValues(t, i, record.Sequence)
+			require.Equal(t, order[i] == "plain", string(record.Body) == `"`+order[i]+`"`, "%d of %q", i, order)
+		}
 	}
 }

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/streambed/streambed"
@@ -9,9 +10,19 @@ import (
 
 // A Producer appends values to one topic from outside workflow code. It is safe
 // for concurrent use. [streambed.Producer] says how appends are retried and batched.
+//
+// The strings of a topic may split a character between them: its first bytes are held
+// back and start the next value. Other text that is not UTF-8 is refused with [streambed.ErrInvalid].
 type Producer[T any] struct {
-	topic  string
+	topic string
+	*outlet
+}
+
+// An outlet is one handle's way into a writer, which others may share.
+type outlet struct {
 	writer *writer
+	stream *opened
+	codec  *codec
 }
 
 // Producer returns the running activity's producer on its workflow's stream or,
@@ -32,67 +43,111 @@ func (t Topic[T]) Producer(ctx context.Context) (*Producer[T], error) {
 // ProducerOn returns a producer on any stream. With no ID in options it is unique,
 // except in an activity, where it has the activity's identity as with [Topic.Producer].
 func (t Topic[T]) ProducerOn(ctx context.Context, stream Stream, options streambed.ProducerOptions) (*Producer[T], error) {
-	return t.produce(func() (*writer, error) {
-		if options.ID != "" {
-			if err := streambed.ValidateName("producer", options.ID); err != nil {
-				return nil, err
-			}
-		}
-		if a := attemptOf(ctx); a != nil {
-			return a.writer(ctx, stream, options)
-		}
-		o, err := stream.open(ctx, toWrite)
-		if err != nil {
+	if err := t.check(); err != nil {
+		return nil, err
+	}
+	if options.ID != "" {
+		if err := streambed.ValidateName("producer", options.ID); err != nil {
 			return nil, err
 		}
-		return newWriter(ctx, o, options)
-	})
-}
-
-// An AnyProducer is a [*Producer] of any type.
-type AnyProducer interface{ shared() *writer }
-
-// Alongside returns a producer of this topic that shares other's stream, identity and sequence.
-func (t Topic[T]) Alongside(other AnyProducer) (*Producer[T], error) {
-	return t.produce(func() (*writer, error) { return other.shared(), nil })
-}
-
-func (p *Producer[T]) shared() *writer { return p.writer }
-
-func (t Topic[T]) produce(open func() (*writer, error)) (*Producer[T], error) {
-	if t.err != nil {
-		return nil, t.err
 	}
-	w, err := open()
+	open, writerFor := func(ctx context.Context, s Stream) (*opened, error) { return s.open(ctx, toWrite) }, newWriter
+	if a := attemptOf(ctx); a != nil {
+		open, writerFor = a.open, a.writer
+	}
+	o, err := open(ctx, stream)
 	if err != nil {
 		return nil, err
 	}
-	return &Producer[T]{topic: t.Name(), writer: w}, nil
+	w, err := writerFor(ctx, o, options)
+	if err != nil {
+		return nil, err
+	}
+	// The stream may have been opened before, with a context from which the converter took other values.
+	c := o.link.codec(ctx, o.info.Name)
+	w.codecs.Store(o.link, c)
+	return &Producer[T]{t.Name(), &outlet{w, o, c}}, nil
+}
+
+// An AnyProducer is a [*Producer] of any type.
+type AnyProducer interface{ shared() *outlet }
+
+// Alongside returns a producer of this topic that shares other's stream, codec, identity and sequence.
+func (t Topic[T]) Alongside(other AnyProducer) (*Producer[T], error) {
+	if err := t.check(); err != nil {
+		return nil, err
+	}
+	return &Producer[T]{t.Name(), other.shared()}, nil
+}
+
+func (o *outlet) shared() *outlet { return o }
+
+// admit says why the topic takes no value through this handle, if it does not.
+func (o *outlet) admit(ctx context.Context, topic string) error {
+	if _, finished := o.writer.finished.Load(topic); finished {
+		return fmt.Errorf("%w: producer %q has finished %q", ErrFinished, o.writer.ID(), topic)
+	}
+	return o.checkRun(ctx)
+}
+
+// checkRun applies the handle's OnlyRun, unless the writer does that with each write.
+func (o *outlet) checkRun(ctx context.Context) error {
+	if o.stream != o.writer.stream.Load() {
+		return o.stream.checkRun(ctx)
+	}
+	return nil
+}
+
+// encode is [codec.encodeAfter]. Held bytes that it reports are dropped, so that the next value is taken.
+func (o *outlet) encode(topic, held string, value any) (streambed.Entry, string, error) {
+	entry, rest, err := o.codec.encodeAfter(topic, held, value)
+	if errors.Is(err, errUnfinishedText) {
+		o.writer.held.Delete(topic)
+	}
+	return entry, rest, err
 }
 
 // ID returns the producer's id, as readers see it.
 func (p *Producer[T]) ID() string { return p.writer.ID() }
 
 // Append writes values atomically and returns the cursor after the last, once they are durable.
+// With no values it only flushes, and returns the cursor after the producer's last record.
 func (p *Producer[T]) Append(ctx context.Context, values ...T) (streambed.Cursor, error) {
-	entries := make([]streambed.Entry, len(values))
-	for i := range values {
-		var err error
-		if entries[i], err = p.writer.entry(p.topic, values[i]); err != nil {
-			return streambed.Cursor{}, err
-		}
+	if len(values) == 0 {
+		return p.writer.Append(ctx)
 	}
-	return p.writer.append(ctx, entries)
+	err := p.admit(ctx, p.topic)
+	held := p.writer.heldFor(p.topic)
+	entries, rest := make([]streambed.Entry, len(values)), held
+	for i := 0; i < len(values) && err == nil; i++ {
+		entries[i], rest, err = p.encode(p.topic, rest, values[i])
+	}
+	if err != nil {
+		return streambed.Cursor{}, err
+	}
+	cursor, err := p.writer.append(ctx, p.stream.link, p.codec, entries)
+	// A failure leaves what is held as it was, so that a retry makes the same entries.
+	if err == nil {
+		p.writer.hold(p.topic, held, rest)
+	}
+	return cursor, err
 }
 
 // Send queues a value and returns, waiting only while the queue is full. A write
 // that fails is reported by the next call.
 func (p *Producer[T]) Send(ctx context.Context, value T) error {
-	entry, err := p.writer.entry(p.topic, value)
-	if err != nil {
+	if err := p.admit(ctx, p.topic); err != nil {
 		return err
 	}
-	return p.writer.Send(ctx, entry)
+	held := p.writer.heldFor(p.topic)
+	entry, rest, err := p.encode(p.topic, held, value)
+	if err == nil {
+		err = p.writer.Send(ctx, entry)
+	}
+	if err == nil {
+		p.writer.hold(p.topic, held, rest)
+	}
+	return err
 }
 
 // Flush waits until all that was sent is durable.
@@ -100,13 +155,21 @@ func (p *Producer[T]) Flush(ctx context.Context) error { return p.writer.Flush(c
 
 // Finish writes the producer's one [streambed.Finish] record on the topic, however
 // often it is called, and flushes. Values after it are refused with [ErrFinished].
+// If the topic's text ended inside a character, it does all that and then returns an error.
 func (p *Producer[T]) Finish(ctx context.Context) error {
 	w := p.writer
 	if _, already := w.finished.LoadOrStore(p.topic, true); !already {
-		if err := w.Send(ctx, streambed.Entry{Kind: streambed.Finish, Topic: p.topic}); err != nil {
+		err := p.checkRun(ctx)
+		if err == nil {
+			err = w.Send(ctx, streambed.Entry{Kind: streambed.Finish, Topic: p.topic})
+		}
+		if err != nil {
 			w.finished.Delete(p.topic)
 			return err
 		}
 	}
-	return w.Flush(ctx)
+	if err := w.Flush(ctx); err != nil {
+		return err
+	}
+	return w.endText(p.topic)
 }

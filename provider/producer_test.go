@@ -262,3 +262,46 @@ func TestRetryAfterLostAnswerLandsOnceThoughEncrypted(t *testing.T) {
 		require.Equal(t, end, cursor.Offset, "the first is a retry, and the second is not")
 	}
 }
+
+func TestAnEmptyAppendReturnsTheLastPosition(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	stream := r.append("another's").Stream
+	p := r.producer(streambed.ProducerOptions{})
+	position := func() streambed.Cursor {
+		cursor, err := p.Append(r.ctx)
+		require.NoError(t, err)
+		return cursor
+	}
+	require.Equal(t, streambed.Cursor{Stream: stream}, position())
+	require.NoError(t, p.Send(r.ctx, "a"))
+	require.Equal(t, streambed.Cursor{Stream: stream, Offset: 2}, position())
+	r.append("another's")
+	require.Equal(t, streambed.Cursor{Stream: stream, Offset: 2}, position())
+	require.EqualValues(t, 3, r.describe().End)
+}
+
+func TestOnlyRunBindsOnlyItsOwnProducer(t *testing.T) {
+	t.Parallel()
+	for pinned := range 2 {
+		r := newRig(t)
+		r.serve(func(ctx workflow.Context, before string) error {
+			if before == "" {
+				return workflow.NewContinueAsNewError(ctx, "wf", workflow.GetInfo(ctx).WorkflowExecution.RunID)
+			}
+			return act(workflow.WithRetryPolicy(ctx, temporal.RetryPolicy{MaximumAttempts: 1}), before).Get(ctx, nil)
+		}, func(ctx context.Context, before string) error {
+			streams := []provider.Stream{r.stream(), r.stream()}
+			streams[pinned] = r.stream().OnlyRun(before)
+			for i, stream := range streams {
+				p, err := tokens.ProducerOn(ctx, stream, streambed.ProducerOptions{})
+				must(err)
+				if _, err := p.Append(ctx, "a"); (err != nil) != (i == pinned) {
+					panic(err)
+				}
+			}
+			return nil
+		})
+		require.NoError(t, r.start("").Get(r.ctx, nil))
+	}
+}

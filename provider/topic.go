@@ -3,6 +3,10 @@ package provider
 import (
 	"cmp"
 	"fmt"
+	"reflect"
+
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/sdk/converter"
 
 	"github.com/streambed/streambed"
 )
@@ -11,7 +15,8 @@ import (
 // the default one, [streambed.DefaultTopic].
 //
 // Values go through the client's data converter and codec. With a T of
-// [converter.RawValue], payloads pass through the codec alone.
+// [converter.RawValue], payloads pass through the codec alone. A T of Payload,
+// or Payloads, is refused: the converter would take it for a value like any other.
 type Topic[T any] struct {
 	name string
 	// err is why the name is refused, which every use reports.
@@ -25,6 +30,30 @@ func NewTopic[T any](name string) Topic[T] {
 
 // Name returns the topic's name.
 func (t Topic[T]) Name() string { return cmp.Or(t.name, streambed.DefaultTopic) }
+
+// check refuses a topic that nothing can be produced on.
+func (t Topic[T]) check() error { return cmp.Or(t.err, refusePayloadType(reflect.TypeFor[T]())) }
+
+// refusePayloadType refuses the types that look as if they would pass payloads through, and do not.
+func refusePayloadType(t reflect.Type) error {
+	// Three levels reach through a pointer to a slice of pointers, and end a type that contains itself.
+	inner := t
+	for range 3 {
+		if inner != nil && (inner.Kind() == reflect.Pointer || inner.Kind() == reflect.Slice || inner.Kind() == reflect.Map) {
+			inner = inner.Elem()
+		}
+	}
+	if inner == payloadType || inner == payloadsType || (inner == rawValueType && t != rawValueType) {
+		return badValue{fmt.Errorf("%w: a value of type %s would be converted like any other; for payloads as they are, use converter.RawValue", streambed.ErrInvalid, t)}
+	}
+	return nil
+}
+
+var (
+	payloadType  = reflect.TypeFor[commonpb.Payload]()
+	payloadsType = reflect.TypeFor[commonpb.Payloads]()
+	rawValueType = reflect.TypeFor[converter.RawValue]()
+)
 
 // startAt checks the topic and an optional start.
 func (t Topic[T]) startAt(starts []streambed.Start) (start streambed.Start, err error) {

@@ -16,22 +16,33 @@ import (
 // importPause is how often an append asks again while its workflow imports records.
 const importPause = 50 * time.Millisecond
 
-// A writer is one identity on one stream, shared by its producers of every topic.
+// A writer is one identity on one stream. Its producers share its sequence, and each encodes with its own codec.
 type writer struct {
 	*streambed.Producer
-	stream   *opened
+	stream   atomic.Pointer[opened]
 	finished sync.Map
+	// held has, by topic, the first bytes of a character that the topic's next value must complete.
+	held sync.Map
+	// codecs has, by link, a codec of each client that writes here. A repeat may be any one's.
+	codecs sync.Map
 	// failed is the last Append, if it failed.
-	failed atomic.Pointer[[]streambed.Entry]
+	failed atomic.Pointer[failedAppend]
+}
+
+type failedAppend struct {
+	link    *link
+	entries []streambed.Entry
 }
 
 // newWriter has a retry supersede the earlier attempts at once, since it may never write.
 func newWriter(ctx context.Context, o *opened, options streambed.ProducerOptions) (*writer, error) {
-	w := &writer{Producer: streambed.NewProducer(o, o.info.ID, options), stream: o}
+	w := new(writer)
+	w.stream.Store(o)
+	w.Producer = streambed.NewProducer(writerStore{w}, o.info.ID, options)
 	if options.Attempt <= 1 || options.Sequence != 0 {
 		return w, nil
 	}
-	_, err := o.Append(ctx, streambed.AppendRequest{Stream: o.info.ID, Producer: w.ID(), Attempt: w.Attempt()})
+	_, err := writerStore{w}.Append(ctx, streambed.AppendRequest{Stream: o.info.ID, Producer: w.ID(), Attempt: w.Attempt()})
 	// These are left for a write to report: an attempt that only repeats, or writes nothing, does no harm.
 	if errors.Is(err, streambed.ErrStreamClosed) || errors.As(err, new(*streambed.StaleAttemptError)) {
 		err = nil
@@ -39,25 +50,70 @@ func newWriter(ctx context.Context, o *opened, options streambed.ProducerOptions
 	return w, err
 }
 
-func (w *writer) entry(topic string, value any) (streambed.Entry, error) {
-	if _, finished := w.finished.Load(topic); finished {
-		return streambed.Entry{}, fmt.Errorf("%w: producer %q has finished %q", ErrFinished, w.ID(), topic)
+// share readies the writer for one more handle on its stream. One handle's OnlyRun must
+// not bind another, so the writer lets go of it, and each producer then checks its own.
+func (w *writer) share(o *opened) {
+	if first := w.stream.Load(); first != o && first.only != nil {
+		w.stream.Store(&opened{server: first.server, link: first.link, info: first.info, codec: first.codec})
 	}
-	return w.stream.codec.encode(topic, value)
+}
+
+// end flushes, and reports text that will now never be completed.
+func (w *writer) end(ctx context.Context) error {
+	err := w.Flush(ctx)
+	for topic := range w.held.Range {
+		err = errors.Join(err, w.endText(topic.(string)))
+	}
+	return err
+}
+
+// endText reports, once, that a topic's text ends inside a character.
+func (w *writer) endText(topic string) error {
+	held := w.heldFor(topic)
+	w.hold(topic, held, "")
+	return unfinishedText(topic, held)
+}
+
+func (w *writer) heldFor(topic string) string {
+	value, _ := w.held.Load(topic)
+	held, _ := value.(string)
+	return held
+}
+
+// hold replaces what is held for a topic. Nearly always that is nothing, before and after.
+func (w *writer) hold(topic, before, after string) {
+	if after != "" {
+		w.held.Store(topic, after)
+	} else if before != "" {
+		w.held.Delete(topic)
+	}
+}
+
+// same reports whether two entries hold the same content, by any of the writer's codecs.
+func (w *writer) same(a, b *streambed.Entry) (_ bool, failures error) {
+	for _, c := range w.codecs.Range {
+		same, err := c.(*codec).same(a, b)
+		if same && err == nil {
+			return true, nil
+		}
+		failures = errors.Join(failures, err)
+	}
+	return false, failures
 }
 
 // append makes the retry of a failed Append the very same bytes, which is how the producer knows it for one.
-func (w *writer) append(ctx context.Context, entries []streambed.Entry) (streambed.Cursor, error) {
-	if failed := w.failed.Load(); failed != nil {
+// Another client's bytes never take the place of these, since they may not have passed this one's codec.
+func (w *writer) append(ctx context.Context, l *link, c *codec, entries []streambed.Entry) (streambed.Cursor, error) {
+	if failed := w.failed.Load(); failed != nil && failed.link == l {
 		var codecErr error
-		retry := slices.EqualFunc(*failed, entries, func(a, b streambed.Entry) (same bool) {
-			same, codecErr = w.stream.codec.same(&a, &b)
+		retry := slices.EqualFunc(failed.entries, entries, func(a, b streambed.Entry) (same bool) {
+			same, codecErr = c.same(&a, &b)
 			return same && codecErr == nil
 		})
 		if codecErr != nil {
 			return streambed.Cursor{}, fmt.Errorf("streambed: comparing an append with the one that failed: %w", codecErr)
 		} else if retry {
-			entries = *failed
+			entries = failed.entries
 		}
 	}
 	cursor, err := w.Append(ctx, entries...)
@@ -68,15 +124,19 @@ func (w *writer) append(ctx context.Context, entries []streambed.Entry) (streamb
 		for i := range kept {
 			kept[i].Body = slices.Clone(kept[i].Body)
 		}
-		w.failed.Store(&kept)
+		w.failed.Store(&failedAppend{l, kept})
 	}
 	return cursor, err
 }
 
+// A writerStore is the store as a writer's [streambed.Producer] sees it.
+type writerStore struct{ writer *writer }
+
 // Append is the store's, except that a repeat is compared before the codec, since
 // encryption may give other bytes each time. Where the content is the same, the
 // stored bytes take the place of the new ones and the store is asked again.
-func (o *opened) Append(ctx context.Context, req streambed.AppendRequest) (_ streambed.Cursor, err error) {
+func (s writerStore) Append(ctx context.Context, req streambed.AppendRequest) (_ streambed.Cursor, err error) {
+	o := s.writer.stream.Load()
 	defer func() {
 		if err != nil && !errors.Is(err, context.Canceled) {
 			count(o.link.metrics(), appendsRefused, "reason", reasonFor(err))
@@ -107,7 +167,7 @@ func (o *opened) Append(ctx context.Context, req streambed.AppendRequest) (_ str
 			if r.Kind.IsNotice() || r.Producer != req.Producer || r.Attempt != req.Attempt || i < 0 || i >= int64(len(req.Entries)) {
 				continue
 			}
-			if same, err := o.codec.same(&r.Entry, &req.Entries[i]); err != nil {
+			if same, err := s.writer.same(&r.Entry, &req.Entries[i]); err != nil {
 				return cursor, fmt.Errorf("streambed: comparing a repeat with offset %d: %w", r.Offset, err)
 			} else if !same {
 				conflict.Sequence, conflict.Offset = r.Sequence, r.Offset
