@@ -1,20 +1,24 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
+	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/converter"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/recordjson"
 	"github.com/streambed/streambed/web"
 )
 
 // Handler returns an HTTP handler on the provider's store. It finds the streams of
 // workflows and activities as [Topic.Subscribe] does, and decodes their values with the
-// client's data converter and codec. Close it before the provider.
+// client's data converter and codec, which also encodes what is posted. Close it before the provider.
 func (p *Provider) Handler(authorize web.Authorizer, options web.Options) (*web.Handler, error) {
 	options.Provider = webProvider{p}
 	return web.New(p.store, authorize, options)
@@ -66,14 +70,37 @@ func (w webProvider) Decoder(name streambed.Name) (web.Decoder, error) {
 	return l.codec(w.p.ctx, name).legible, nil
 }
 
+// Encoder has no request's context either, so that it matches Decoder.
+func (w webProvider) Encoder(name streambed.Name) (web.Encoder, error) {
+	l, err := w.p.linkFor(name.Namespace)
+	ambiguous := errors.Is(err, streambed.ErrInvalid)
+	switch {
+	case ambiguous && slices.ContainsFunc(w.p.allLinks(), (*link).converts):
+		return nil, errors.New("the provider has clients in several namespaces; set web.Options.Namespace to the one whose codec encodes request bodies")
+	case err != nil && !ambiguous:
+		return nil, err
+	case ambiguous || !l.converts():
+		return nil, nil
+	}
+	return l.codec(w.p.ctx, name).posted, nil
+}
+
+// posted returns an entry, whose body is JSON or plain bytes, as the codec leaves it.
+func (c *codec) posted(entry streambed.Entry) (streambed.Entry, error) {
+	payload := &commonpb.Payload{Metadata: unpack(entry.Metadata), Data: entry.Body}
+	encoded, err := c.encode(entry.Topic, converter.NewRawValue(payload))
+	switch {
+	case !isBadValue(err):
+		return encoded, err
+	// A converter need not know RawValue.
+	case entry.Metadata == recordjson.JSONMetadata:
+		return c.encode(entry.Topic, json.RawMessage(entry.Body))
+	}
+	return c.encode(entry.Topic, entry.Body)
+}
+
 // legible returns an entry as it was before the codec, in one of the SDK's own encodings if it can.
-func (c *codec) legible(entry streambed.Entry) (_ streambed.Entry, err error) {
-	// This runs on the handler's own goroutines, where a converter's panic would end the process.
-	defer func() {
-		if recover() != nil {
-			err = errors.New("streambed: the data converter panicked")
-		}
-	}()
+func (c *codec) legible(entry streambed.Entry) (streambed.Entry, error) {
 	payload, err := c.plain(&entry)
 	switch string(payload.GetMetadata()[converter.MetadataEncoding]) {
 	case converter.MetadataEncodingJSON, converter.MetadataEncodingProtoJSON, converter.MetadataEncodingNil,
@@ -81,12 +108,13 @@ func (c *codec) legible(entry streambed.Entry) (_ streambed.Entry, err error) {
 	default:
 		// Only the converter knows any other, and it need not know RawValue.
 		var value any
-		if c.decode(&entry, &value) != nil {
+		if failure := (&encodedValue{codec: c, entry: entry}).Get(&value); errors.As(failure, new(*DecodeError)) {
 			break
+		} else if failure != nil {
+			return streambed.Entry{}, cmp.Or(errors.Unwrap(failure), failure)
 		}
 		if text, err := json.Marshal(value); err == nil {
-			encoding := map[string][]byte{converter.MetadataEncoding: []byte(converter.MetadataEncodingJSON)}
-			return streambed.Entry{Metadata: streambed.NewMetadata(encoding), Body: text}, nil
+			return streambed.Entry{Metadata: recordjson.JSONMetadata, Body: text}, nil
 		}
 	}
 	return streambed.Entry{Metadata: streambed.NewMetadata(payload.GetMetadata()), Body: payload.GetData()}, err

@@ -1,6 +1,7 @@
 package provider_test
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -20,6 +21,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/recordjson"
 	"github.com/streambed/streambed/provider"
 	"github.com/streambed/streambed/web"
 )
@@ -46,11 +48,15 @@ func (r *rig) site() *site {
 }
 
 // open returns once the response has begun. Its function reads the rest.
-func (s *site) open(status int, method, path, body string) (_ http.Header, rest func() string) {
+func (s *site) open(status int, method, path, body string, headers ...string) (_ http.Header, rest func() string) {
 	s.t.Helper()
 	req, err := http.NewRequestWithContext(s.ctx, method, s.URL+path, strings.NewReader(body))
 	require.NoError(s.t, err)
 	req.Header.Set("Content-Type", "application/json")
+	for _, header := range headers {
+		name, value, _ := strings.Cut(header, ": ")
+		req.Header.Set(name, value)
+	}
 	resp, err := s.Client().Do(req) //nolint:bodyclose // The function does.
 	require.NoError(s.t, err)
 	require.Equal(s.t, status, resp.StatusCode, path)
@@ -67,16 +73,16 @@ func (s *site) get(status int, path string) string {
 	return rest()
 }
 
-// valuesIn returns the value or error of each record in some SSE, or else its kind.
+// valuesIn returns the value of each record in some SSE, or else its kind.
 func valuesIn(t *testing.T, events string) (values []string) {
 	for line := range strings.Lines(events) {
 		if !strings.HasPrefix(line, "data:[") {
 			continue
 		}
-		var records []struct{ Kind, Value, Error json.RawMessage }
+		var records []struct{ Kind, Value json.RawMessage }
 		require.NoError(t, json.Unmarshal([]byte(line[len("data:"):]), &records))
 		for _, r := range records {
-			values = append(values, cmp.Or(string(r.Value), string(r.Error), string(r.Kind)))
+			values = append(values, cmp.Or(string(r.Value), string(r.Kind)))
 		}
 	}
 	return values
@@ -133,7 +139,59 @@ func TestHTTPDecodesWithTheConverterAndCodec(t *testing.T) {
 	sealed := streambed.NewMetadata(map[string][]byte{"encoding": []byte("binary/encrypted")})
 	_, err = r.store.Write(r.ctx, streambed.WriteRequest{Stream: info.ID, Entries: []streambed.Entry{{Metadata: sealed, Body: []byte("under another key")}}})
 	require.NoError(t, err)
-	require.Contains(t, s.get(200, "/v1/stream/s"), `"error":"the data converter cannot decode this record"}`)
+	require.Contains(t, s.get(503, "/v1/stream/s"), `"error":"codec"`)
+}
+
+func (s *site) send(status int, method, path, body string, headers ...string) {
+	s.t.Helper()
+	_, rest := s.open(status, method, path, body, headers...)
+	rest()
+}
+
+func TestHTTPBodiesPassThroughTheCodec(t *testing.T) {
+	var outages atomic.Int32
+	r := newRig(t, withCodec(sealing{outages: &outages}))
+	s := r.site()
+	s.send(201, "PUT", "/v1/stream/json?topic=tokens", `["secret <1>"]`)
+	for _, status := range []int{200, 204} {
+		s.send(status, "POST", "/v1/stream/json?topic=tokens", `"secret 2"`, "Producer-Id: p", "Producer-Epoch: 0", "Producer-Seq: 0")
+	}
+	outages.Store(1)
+	s.send(503, "POST", "/v1/stream/json?topic=tokens", `["secret lost", "flaky"]`)
+	s.send(204, "POST", "/v1/stream/json?topic=tokens", `"flaky"`, "Stream-Closed: true")
+	require.Equal(t, `["secret <1>","secret 2","flaky"]`, s.get(200, "/v1/stream/json"))
+	require.Equal(t, []string{"secret <1>", "secret 2", "flaky"}, shown(collect(t, tokens.Subscribe(r.ctx, r.streams.Standalone("json")))))
+	outages.Store(1 << 20)
+	header, rest := s.open(200, "GET", "/v1/stream/json", "")
+	require.Equal(t, `["secret <1>","secret 2"]`, rest())
+	s.get(503, "/v1/stream/json?offset="+header.Get("Stream-Next-Offset"))
+	outages.Store(0)
+	require.Equal(t, `["flaky"]`, s.get(200, "/v1/stream/json?offset="+header.Get("Stream-Next-Offset")))
+
+	// With the codec's overhead, this is more than one record holds.
+	long := strings.Repeat("secret: ", streambed.MaxRecordBytes/8)
+	s.send(201, "PUT", "/v1/stream/text", long, "Content-Type: text/plain")
+	header, rest = s.open(200, "GET", "/v1/stream/text", "")
+	require.True(t, long == rest()+s.get(200, "/v1/stream/text?offset="+header.Get("Stream-Next-Offset")))
+
+	for _, id := range []string{"json", "text"} {
+		info, err := r.store.Lookup(r.ctx, streambed.Name{ID: id})
+		require.NoError(t, err)
+		page, err := r.store.Read(r.ctx, streambed.ReadRequest{Stream: info.ID})
+		require.NoError(t, err)
+		require.NotEmpty(t, page.Records)
+		for _, record := range page.Records {
+			require.False(t, bytes.Contains(record.Body, []byte("secret")))
+		}
+	}
+
+	// The first release stored what was posted without the codec.
+	_, err := r.store.Create(r.ctx, streambed.Name{ID: "old"}, streambed.CreateOptions{
+		ContentType: "application/json", Entries: []streambed.Entry{{Metadata: recordjson.JSONMetadata, Body: []byte(`"plain"`)}},
+	})
+	require.NoError(t, err)
+	s.send(204, "POST", "/v1/stream/old", `"sealed"`)
+	require.Equal(t, `["plain","sealed"]`, s.get(200, "/v1/stream/old"))
 }
 
 func TestHTTPFindsAndEndsStreamsAsTheProviderDoes(t *testing.T) {

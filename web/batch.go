@@ -19,10 +19,14 @@ type batch struct {
 	events func() []byte
 }
 
-func (v *view) encode(page *streambed.Page) (*batch, error) {
+// encode returns a page's batch, which ends early if the codec fails part way.
+func (v *view) encode(stored *streambed.Page) (*batch, error) {
+	page, err := v.decoded(*stored)
+	if err != nil {
+		return nil, err
+	}
 	b := &batch{next: page.Next, more: page.More, closed: page.Closed}
 	b.events = sync.OnceValue(func() []byte { return encodeEvents(b, v.form) })
-	var err error
-	b.body, b.shown, err = v.render(page.Records)
-	return b, err
+	b.body, b.shown = v.render(page.Records)
+	return b, nil
 }

@@ -3,7 +3,6 @@ package web
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"io"
 	"mime"
@@ -11,10 +10,8 @@ import (
 	"os"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/recordjson"
 )
 
 const jsonType = "application/json"
@@ -58,45 +55,4 @@ func (c *call) body() ([]byte, error) {
 		}
 	}
 	return nil, nil
-}
-
-// entries returns the records that a body of this media type stands for.
-func (c *call) entries(media string, body []byte) (entries []streambed.Entry, _ error) {
-	topic := c.query.Get("topic")
-	if media == jsonType && len(body) > 0 {
-		return messages(topic, body)
-	}
-	for len(body) > 0 {
-		size := min(len(body), streambed.MaxRecordBytes)
-		// SSE sends text a record at a time, so a cut leaves a character, and a line's end, whole.
-		for least := size - utf8.UTFMax; size < len(body) && size > least && (!utf8.RuneStart(body[size]) || body[size] == '\n'); {
-			size--
-		}
-		entries, body = append(entries, streambed.Entry{Topic: topic, Metadata: recordjson.BytesMetadata, Body: body[:size]}), body[size:]
-	}
-	return entries, nil
-}
-
-// messages makes a record of each element of a JSON array, or of any other JSON value.
-func messages(topic string, body []byte) (entries []streambed.Entry, _ error) {
-	if !utf8.Valid(body) {
-		return nil, invalid("the body is not UTF-8, as JSON must be")
-	}
-	var compact bytes.Buffer
-	if err := json.Compact(&compact, bytes.TrimPrefix(body, []byte("\ufeff"))); err != nil {
-		return nil, invalid("the body is not JSON: %v", err)
-	}
-	if body = compact.Bytes(); body[0] != '[' {
-		return []streambed.Entry{{Topic: topic, Metadata: recordjson.JSONMetadata, Body: body}}, nil
-	}
-	var budget streambed.Budget
-	elements := json.NewDecoder(&compact)
-	for _, _ = elements.Token(); elements.More(); {
-		entry := streambed.Entry{Topic: topic, Metadata: recordjson.JSONMetadata}
-		if err := cmp.Or(elements.Decode((*json.RawMessage)(&entry.Body)), budget.Add(&entry)); err != nil {
-			return nil, err
-		}
-		entries = append(entries, entry)
-	}
-	return entries, nil
 }

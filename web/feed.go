@@ -72,6 +72,9 @@ func (s *feedState) add(v *view, page *streambed.Page) error {
 	b, err := v.encode(page)
 	if err != nil {
 		return err
+	} else if b.next != page.Next {
+		// The follower is past a record that did not decode. The readers go on from the store.
+		return errCannotDecode
 	}
 	s.recent = append(s.recent, span{b, s.at, page.Records[0].Cursor(v.stream)})
 	if s.at, s.bytes = page.Next, s.bytes+len(b.body); len(s.recent) > maxFeedBatches || s.bytes > maxFeedBytes {

@@ -69,7 +69,7 @@ func (r *reader) startFeed(key feedKey) *feed {
 	}
 	all.byKey[key] = f
 	all.running.Go(func() {
-		if provider := f.view.provider; provider != nil && f.view.name.Owner != streambed.OwnerNone {
+		if provider := h.options.Provider; provider != nil && f.view.name.Owner != streambed.OwnerNone {
 			watch, unwatch := provider.Watch(f.view.stream)
 			defer unwatch()
 			defer context.AfterFunc(watch, func() { stop(context.Cause(watch)) })()

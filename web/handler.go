@@ -30,7 +30,8 @@ type Handler struct {
 	linger time.Duration
 	// patience is how long one call to the store or the provider may take.
 	patience time.Duration
-	warnings rate.Sometimes
+	// These pace the log.
+	warnings, encodeFailures, decodeFailures rate.Sometimes
 	// serving ends at Close.
 	serving context.Context
 	stop    context.CancelCauseFunc
@@ -50,6 +51,7 @@ func New(store streambed.Store, authorize Authorizer, options Options) (*Handler
 	}
 	h := &Handler{
 		authorize: authorize, options: options, warnings: rate.Sometimes{Interval: 10 * time.Second},
+		encodeFailures: rate.Sometimes{Interval: time.Second}, decodeFailures: rate.Sometimes{Interval: time.Second},
 		heartbeat: 15 * time.Second, stall: 30 * time.Second, linger: 2 * time.Second, patience: 20 * time.Second,
 	}
 	h.store = patientStore{store, h}

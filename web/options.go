@@ -20,8 +20,8 @@ type Options struct {
 	MaxBodyBytes int
 	// Console adds a page at / that lists streams and tails one, and the list at /v1/streams.
 	Console bool
-	// Namespace is that of the workflows and activities in requests that name none.
-	// Empty means the provider's, or else "default".
+	// Namespace is that of the workflows and activities in requests that name none, and of the client
+	// whose codec standalone streams use. Empty means the provider's, or else "default".
 	Namespace string
 	// Logger gets the failures that are not the client's. Nil means [slog.Default].
 	Logger *slog.Logger

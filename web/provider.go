@@ -19,7 +19,12 @@ type Provider interface {
 	Watch(stream streambed.StreamID) (_ context.Context, stop func())
 	// Decoder returns the decoder of a stream's records.
 	Decoder(name streambed.Name) (Decoder, error)
+	// Encoder returns the encoder of what is posted to a standalone stream, or nil if there is no codec.
+	Encoder(name streambed.Name) (Encoder, error)
 }
+
+// An Encoder passes an entry through the codec.
+type Encoder func(streambed.Entry) (streambed.Entry, error)
 
 // A Decoder returns an entry as it was before any codec, and as JSON if its encoding is a custom one.
 type Decoder func(streambed.Entry) (streambed.Entry, error)

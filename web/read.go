@@ -80,7 +80,7 @@ func (c *call) open(ctx context.Context, offsets []string, live bool) (*reader, 
 	if len(topics) > maxTopics {
 		return nil, nil, invalid("a read can name %d topics, not %d", maxTopics, len(topics))
 	}
-	r.view = &view{stream: info.ID, name: info.Name, topics: topics, form: formOf(r.contentType), idle: info.Expiry.Idle, provider: c.options.Provider}
+	r.view = &view{Handler: c.Handler, stream: info.ID, name: info.Name, topics: topics, form: formOf(r.contentType), idle: info.Expiry.Idle}
 	b, err := r.read(ctx, start, streambed.Cursor{})
 	return r, b, err
 }

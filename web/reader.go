@@ -33,8 +33,11 @@ func (r *reader) read(ctx context.Context, start streambed.Start, upTo streambed
 		within := sort.Search(len(page.Records), func(i int) bool { return page.Records[i].Cursor(upTo.Stream).Compare(upTo) > 0 })
 		page = streambed.Page{Records: page.Records[:within], Next: upTo, More: true}
 	}
-	r.at = page.Next
-	return r.view.encode(&page)
+	b, err := r.view.encode(&page)
+	if err == nil {
+		r.at = b.next
+	}
+	return b, err
 }
 
 // readOn reads from where the reader stands. With nothing new for it, it still moves past the topics that it leaves out.

@@ -3,7 +3,6 @@ package web
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -39,23 +38,22 @@ func formOf(contentType string) form {
 
 // A view is what one reader wants of one stream.
 type view struct {
+	*Handler
 	stream streambed.StreamID
 	name   streambed.Name
 	topics []string
 	form   form
 	// idle is the stream's, as in [streambed.Expiry].
-	idle     time.Duration
-	provider Provider
+	idle time.Duration
 }
 
 func (v *view) request(start streambed.Start) streambed.ReadRequest {
 	return streambed.ReadRequest{Stream: v.stream, Start: start, Topics: v.topics}
 }
 
-// render returns the body of a response that holds records, and whether it shows any of them.
-func (v *view) render(records []streambed.Record) (_ []byte, shown bool, err error) {
+// render returns the body of a response that holds decoded records, and whether it shows any of them.
+func (v *view) render(records []streambed.Record) (_ []byte, shown bool) {
 	var out bytes.Buffer
-	var decode Decoder
 	encoder, inArray := &recordjson.Encoder{Stream: v.stream}, v.form == asRecords || v.form == asValues
 	if inArray {
 		out.WriteByte('[')
@@ -64,27 +62,12 @@ func (v *view) render(records []streambed.Record) (_ []byte, shown bool, err err
 		if r.Kind != streambed.Data && v.form != asRecords {
 			continue
 		}
-		var undecoded error
-		if v.isEncoded(&r) {
-			if decode == nil {
-				if decode, err = v.provider.Decoder(v.name); err != nil {
-					return nil, false, err
-				}
-			}
-			plain, err := decode(r.Entry)
-			r.Metadata, r.Body, undecoded = plain.Metadata, plain.Body, err
-		}
 		if inArray && shown {
 			out.WriteByte(',')
 		}
 		switch shown = true; {
-		case !inArray && undecoded != nil:
-			// Not the cause, which may quote the body.
-			return nil, false, fmt.Errorf("the record at offset %d of %s does not decode", r.Offset, v.name)
 		case !inArray:
 			out.Write(r.Body)
-		case undecoded != nil:
-			out.Write(encoder.AppendUndecoded(out.AvailableBuffer(), &r))
 		case v.form == asValues && utf8.Valid(r.Body) && json.Compact(&out, r.Body) == nil:
 		default:
 			// Among values, this stands in for one that some other writer did not make JSON.
@@ -94,11 +77,5 @@ func (v *view) render(records []streambed.Record) (_ []byte, shown bool, err err
 	if inArray {
 		out.WriteByte(']')
 	}
-	return out.Bytes(), shown, nil
-}
-
-// isEncoded reports whether a record can have been through a codec. One that was posted has not.
-func (v *view) isEncoded(r *streambed.Record) bool {
-	posted := v.name.Owner == streambed.OwnerNone && (r.Metadata == recordjson.JSONMetadata || r.Metadata == recordjson.BytesMetadata)
-	return v.provider != nil && r.Kind == streambed.Data && r.Metadata != "" && !posted
+	return out.Bytes(), shown
 }

@@ -40,11 +40,6 @@ func (e *Encoder) Append(line []byte, r *streambed.Record) []byte {
 	return append(base64.StdEncoding.AppendEncode(append(line, `,"base64":"`...), r.Body), `"}`...)
 }
 
-// AppendUndecoded appends a record with an error in place of its body.
-func (e *Encoder) AppendUndecoded(line []byte, r *streambed.Record) []byte {
-	return append(e.appendLabels(line, r), `,"error":"the data converter cannot decode this record"}`...)
-}
-
 func (e *Encoder) appendLabels(line []byte, r *streambed.Record) []byte {
 	line = strconv.AppendInt(append(line, `{"offset":`...), r.Offset, 10)
 	line = append(append(line, `,"topic":`...), e.topic.Get(r.Topic, Quote)...)

@@ -122,7 +122,7 @@ function describe(record) {
     case "superseded":
       return `${record.producer ? `Attempt ${record.attempt} replaces this producer's` : "A retry or a reset replaces the workflow's own"} records from offset ${record.from} on.`;
   }
-  const text = record.error ?? record.text ?? (record.base64 ? `${record.encoding ?? "binary"}, in base64: ${record.base64}` : JSON.stringify(record.value));
+  const text = record.text ?? (record.base64 ? `${record.encoding ?? "binary"}, in base64: ${record.base64}` : JSON.stringify(record.value));
   return text.length > maxChars ? `${text.slice(0, maxChars)}… and ${(text.length - maxChars).toLocaleString()} more characters` : text;
 }
 

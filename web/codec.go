@@ -1,0 +1,113 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"net/http"
+	"slices"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/recordjson"
+)
+
+// The client is not told a codec's own error, which may name keys and services.
+var (
+	errCannotDecode = &problem{status: http.StatusServiceUnavailable, Code: "codec", Message: "the codec cannot decode the next record; try again from the same offset"}
+	errCannotEncode = &problem{status: http.StatusServiceUnavailable, Code: "codec", Message: "the codec cannot encode the body, so nothing was written; try again"}
+)
+
+// encodedKey is added to the metadata of a record whose codec changed only its body.
+const encodedKey = "streambed-encoded"
+
+// codecName is the name to ask a [Provider] about. A standalone stream has no namespace, so it uses the handler's.
+func (h *Handler) codecName(name streambed.Name) streambed.Name {
+	name.Namespace = cmp.Or(name.Namespace, h.options.Namespace)
+	return name
+}
+
+// convert calls a user's codec. It may run on a feed's goroutine, where a panic would end the process.
+func convert(codec func(streambed.Entry) (streambed.Entry, error), entry streambed.Entry) (_ streambed.Entry, err error) {
+	defer func() {
+		if recover() != nil {
+			err = errors.New("the data converter panicked")
+		}
+	}()
+	return codec(entry)
+}
+
+// isPlain reports whether an entry of a standalone stream is as it was posted, without a codec.
+func isPlain(entry *streambed.Entry) bool {
+	return entry.Metadata == recordjson.JSONMetadata || entry.Metadata == recordjson.BytesMetadata
+}
+
+// encoder returns nil if bodies are stored as they are sent.
+func (c *call) encoder() (Encoder, error) {
+	if c.options.Provider == nil {
+		return nil, nil
+	}
+	return c.options.Provider.Encoder(c.codecName(c.name))
+}
+
+// encodeEntry returns an entry as it is to be stored.
+func (c *call) encodeEntry(encode Encoder, entry streambed.Entry) (streambed.Entry, error) {
+	if encode == nil {
+		return entry, nil
+	}
+	encoded, err := convert(encode, entry)
+	if err != nil {
+		c.encodeFailures.Do(func() {
+			c.options.Logger.Error("streambed: the codec cannot encode an HTTP request's body", "stream", c.name.String(), "error", err)
+		})
+		return streambed.Entry{}, errCannotEncode
+	}
+	if isPlain(&encoded) && !bytes.Equal(encoded.Body, entry.Body) {
+		// Readers would take it for a plain record, and not decode it.
+		pairs := map[string][]byte{encodedKey: nil}
+		for key, value := range encoded.Metadata.All() {
+			pairs[key] = []byte(value)
+		}
+		encoded.Metadata = streambed.NewMetadata(pairs)
+	}
+	return encoded, nil
+}
+
+// decoded returns the page with its records decoded. It ends the page before a record
+// that does not decode, so that the reader's next read starts there, and fails if that is the first.
+func (v *view) decoded(page streambed.Page) (streambed.Page, error) {
+	first := slices.IndexFunc(page.Records, func(r streambed.Record) bool { return v.isEncoded(&r) })
+	if first < 0 {
+		return page, nil
+	}
+	decode, err := v.options.Provider.Decoder(v.codecName(v.name))
+	if err != nil {
+		return page, err
+	}
+	// Other readers share the store's records.
+	page.Records = slices.Clone(page.Records)
+	for i := first; i < len(page.Records); i++ {
+		r := &page.Records[i]
+		if !v.isEncoded(r) {
+			continue
+		}
+		plain, err := convert(decode, r.Entry)
+		if err == nil {
+			r.Metadata, r.Body = plain.Metadata, plain.Body
+			continue
+		}
+		v.decodeFailures.Do(func() {
+			v.options.Logger.Error("streambed: the codec cannot decode a record for an HTTP reader", "stream", v.name.String(), "offset", r.Offset, "error", err)
+		})
+		if i == 0 {
+			return page, errCannotDecode
+		}
+		return streambed.Page{Records: page.Records[:i], Next: page.Records[i-1].Cursor(v.stream), More: true}, nil
+	}
+	return page, nil
+}
+
+// isEncoded reports whether a record can have been through a codec.
+func (v *view) isEncoded(r *streambed.Record) bool {
+	plain := v.name.Owner == streambed.OwnerNone && isPlain(&r.Entry)
+	return v.options.Provider != nil && r.Kind == streambed.Data && r.Metadata != "" && !plain
+}

@@ -1,0 +1,91 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"iter"
+	"unicode/utf8"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/recordjson"
+)
+
+// encodedPieceBytes is the size at which a body is cut for a codec, which may make each piece larger.
+const encodedPieceBytes = streambed.MaxRecordBytes / 2
+
+// entries returns the records that a body of this media type stands for, as they are to be stored.
+func (c *call) entries(media string, body []byte) (entries []streambed.Entry, _ error) {
+	if len(body) == 0 {
+		return nil, nil
+	}
+	encode, err := c.encoder()
+	if err != nil {
+		return nil, err
+	}
+	metadata, bodies := recordjson.BytesMetadata, pieces(body, streambed.MaxRecordBytes)
+	if media == jsonType {
+		if body, err = compactJSON(body); err != nil {
+			return nil, err
+		}
+		metadata, bodies = recordjson.JSONMetadata, messages(body)
+	} else if encode != nil {
+		bodies = pieces(body, encodedPieceBytes)
+	}
+	var limits streambed.Budget
+	topic := c.query.Get("topic")
+	for body := range bodies {
+		entry, err := c.encodeEntry(encode, streambed.Entry{Topic: topic, Metadata: metadata, Body: body})
+		if err := cmp.Or(err, limits.Add(&entry)); err != nil {
+			return nil, err
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}
+
+// pieces cuts a body that is too long for one record. It leaves characters and line ends whole, for readers of single records.
+func pieces(body []byte, most int) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for rest := body; len(rest) > 0; {
+			size := min(len(rest), most)
+			for least := size - utf8.UTFMax; size < len(rest) && size > least && (!utf8.RuneStart(rest[size]) || rest[size] == '\n'); {
+				size--
+			}
+			if !yield(rest[:size:size]) {
+				return
+			}
+			rest = rest[size:]
+		}
+	}
+}
+
+func compactJSON(body []byte) ([]byte, error) {
+	if !utf8.Valid(body) {
+		return nil, invalid("the body is not UTF-8, as JSON must be")
+	}
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, bytes.TrimPrefix(body, []byte("\ufeff"))); err != nil {
+		return nil, invalid("the body is not JSON: %v", err)
+	}
+	return compact.Bytes(), nil
+}
+
+// messages yields each element of an array, or any other value whole. The JSON is valid and compact.
+func messages(compact []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		if compact[0] != '[' {
+			yield(compact)
+			return
+		}
+		var element json.RawMessage
+		elements := json.NewDecoder(bytes.NewReader(compact))
+		for _, _ = elements.Token(); elements.More(); {
+			_ = elements.Decode(&element) // It is valid.
+			end := int(elements.InputOffset())
+			if !yield(compact[end-len(element) : end : end]) {
+				return
+			}
+		}
+	}
+}
