@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/streambed/streambed"
@@ -56,6 +57,8 @@ type Client struct {
 	headers headers
 	conn    *grpc.ClientConn
 	rpc     wire.StoreClient
+	// tunnel is set if the address is a proxy's. It then makes the connections of conn.
+	tunnel *tunnelDialer
 
 	log      *slog.Logger
 	warnings rate.Sometimes
@@ -105,8 +108,42 @@ func (c *Client) connect(ctx context.Context, options *Options) error {
 		security = insecure.NewCredentials()
 	}
 	// Passthrough looks the name up at every try, so a server that moves is found as soon as DNS has it.
-	c.conn, err = grpc.NewClient("passthrough:///"+net.JoinHostPort(host, port),
-		grpc.WithTransportCredentials(security), grpc.WithPerRPCCredentials(&c.headers),
+	target := "passthrough:///" + net.JoinHostPort(host, port)
+	detector := &proxyDetector{TransportCredentials: security}
+	if err := c.use(target, grpc.WithTransportCredentials(detector)); err != nil {
+		return err
+	}
+	var header metadata.MD
+	found, err := c.rpc.Identify(ctx, new(emptypb.Empty), grpc.Header(&header))
+	c.headers.store = found.GetStore()
+	if err == nil && detector.isProxy(header) {
+		err = c.useTunnel(ctx, target)
+	}
+	if err != nil {
+		var again bool
+		if again, err = interpret(c.tunnel.explain(err)); again {
+			err = fmt.Errorf("%w; check that the server runs, and that both sides use TLS or neither does", err)
+		}
+		return errors.Join(cmp.Or(ctx.Err(), err), c.Close())
+	}
+	return nil
+}
+
+// useTunnel moves the client's calls into a tunnel, for which it keeps the channel to the proxy.
+func (c *Client) useTunnel(ctx context.Context, target string) error {
+	dialer := &tunnelDialer{open: c.open, proxy: c.conn}
+	if err := c.use(target, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithContextDialer(dialer.dial)); err != nil {
+		return err
+	}
+	c.tunnel = dialer
+	_, err := c.rpc.Identify(ctx, new(emptypb.Empty))
+	return err
+}
+
+// use makes the channel on which the client's calls go. It connects at the first call.
+func (c *Client) use(target string, transport ...grpc.DialOption) error {
+	conn, err := grpc.NewClient(target, append(transport,
+		grpc.WithPerRPCCredentials(&c.headers),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: firstRetry, MaxDelay: longestRetry, Multiplier: 1.6, Jitter: 0.2},
 			MinConnectTimeout: handshakeTimeout,
@@ -115,21 +152,11 @@ func (c *Client) connect(ctx context.Context, options *Options) error {
 		grpc.WithStaticStreamWindowSize(streamWindowBytes), grpc.WithStaticConnWindowSize(connectionWindowBytes),
 		// Errors travel in headers. gRPC's own retries would keep a copy of every append.
 		grpc.WithMaxHeaderListSize(1<<20), grpc.WithDisableRetry(),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes)))
-	if err != nil {
-		return err
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes)))...)
+	if err == nil {
+		c.conn, c.rpc = conn, wire.NewStoreClient(conn)
 	}
-	c.rpc = wire.NewStoreClient(c.conn)
-	found, err := c.rpc.Identify(ctx, new(emptypb.Empty))
-	if err != nil {
-		var again bool
-		if again, err = interpret(err); again {
-			err = fmt.Errorf("%w; check that the server runs, and that both sides use TLS or neither does", err)
-		}
-		return errors.Join(cmp.Or(ctx.Err(), err), c.Close())
-	}
-	c.headers.store = found.GetStore()
-	return nil
+	return err
 }
 
 // ID implements [streambed.Store].
@@ -141,6 +168,9 @@ func (c *Client) Close() (err error) {
 	if c.open.Err() == nil {
 		c.close(streambed.ErrStoreClosed)
 		err = c.conn.Close()
+		if c.tunnel != nil {
+			err = errors.Join(err, c.tunnel.proxy.Close())
+		}
 	}
 	c.mu.Unlock()
 	c.background.Wait()

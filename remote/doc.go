@@ -16,6 +16,14 @@
 // queued up, with no timer, so a lone append is not delayed and a crowd shares
 // messages as it shares a sync. A retry is never overtaken by the try before it,
 // so what the store says of the retry is true of both.
+//
+// # Proxies
+//
+// An HTTP proxy limits calls. By default nginx allows 128 at once on a connection,
+// 1 MiB of requests in each, 60 seconds of silence and 4 KiB of error, and it spends
+// a connection of its own on each. So a client that finds a proxy at its address
+// opens a tunnel: an HTTP/2 connection to the server, carried as bytes in two calls.
+// All other calls go inside it, where only the server's limits apply.
 package remote
 
 //go:generate ./generate.sh

@@ -31,6 +31,9 @@ func levelFor(method string) access.Level {
 	case wire.Store_Touch_FullMethodName:
 		// Reading a stream counts as using it.
 		return access.Read
+	case wire.Store_OpenTunnel_FullMethodName, wire.Store_WriteTunnel_FullMethodName:
+		// Each call inside a tunnel comes here too.
+		return access.Read
 	}
 	return access.Write
 }

@@ -31,18 +31,19 @@ func (c *Client) ended(ctx context.Context) error {
 }
 
 // retry runs try until it gets an answer. The first try does not wait for a
-// connection, so that the reason there is none reaches the log.
+// connection, so that the reason there is none reaches the log. Through a tunnel
+// no try waits, since the reason may become a refusal that ends the call.
 func (c *Client) retry(ctx context.Context, try func(wait grpc.CallOption) error) error {
 	var delays backoff.BackOff
 	var outage error
 	for c.ended(ctx) == nil {
-		err := try(grpc.WaitForReady(outage != nil))
+		err := try(grpc.WaitForReady(outage != nil && c.tunnel == nil))
 		if err == nil {
 			return nil
 		} else if c.ended(ctx) != nil {
 			break
 		}
-		again, err := interpret(err)
+		again, err := interpret(c.tunnel.explain(err))
 		if !again {
 			return err
 		}

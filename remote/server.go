@@ -59,6 +59,7 @@ type Server struct {
 	store    streambed.Store
 	options  ServerOptions
 	listener net.Listener
+	tunnels  *tunnelListener
 	grpc     *grpc.Server
 	warnings rate.Sometimes
 
@@ -93,6 +94,7 @@ func Serve(ctx context.Context, store streambed.Store, address string, options S
 		stopped: make(chan struct{}), backup: make(chan struct{}, 1), intakes: map[string]*intake{},
 	}
 	s.serving, s.stop = context.WithCancel(context.Background())
+	s.tunnels = newTunnelListener(listener.Addr())
 	s.grpc = grpc.NewServer(s.grpcOptions()...)
 	wire.RegisterStoreServer(s.grpc, service{Server: s})
 	go s.run(s.registerHealth())
@@ -121,6 +123,7 @@ func (s *Server) grpcOptions() []grpc.ServerOption {
 func (s *Server) run(watchHealth func()) {
 	var all sync.WaitGroup
 	all.Go(watchHealth)
+	all.Go(s.serveTunnels)
 	all.Go(func() {
 		if err := s.grpc.Serve(s.listener); !errors.Is(err, grpc.ErrServerStopped) {
 			s.err = err

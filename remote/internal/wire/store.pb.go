@@ -4342,6 +4342,59 @@ func (x *BackupChunk) GetData() []byte {
 	return nil
 }
 
+// The first chunk of a call has only the tunnel's id, and the rest have only data.
+type TunnelChunk struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tunnel        string                 `protobuf:"bytes,1,opt,name=tunnel" json:"tunnel,omitempty"`
+	Data          []byte                 `protobuf:"bytes,2,opt,name=data" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TunnelChunk) Reset() {
+	*x = TunnelChunk{}
+	mi := &file_streambed_v1_store_proto_msgTypes[66]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TunnelChunk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TunnelChunk) ProtoMessage() {}
+
+func (x *TunnelChunk) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v1_store_proto_msgTypes[66]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TunnelChunk.ProtoReflect.Descriptor instead.
+func (*TunnelChunk) Descriptor() ([]byte, []int) {
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{66}
+}
+
+func (x *TunnelChunk) GetTunnel() string {
+	if x != nil {
+		return x.Tunnel
+	}
+	return ""
+}
+
+func (x *TunnelChunk) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 type Error struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Message string                 `protobuf:"bytes,1,opt,name=message" json:"message,omitempty"`
@@ -4362,7 +4415,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_streambed_v1_store_proto_msgTypes[66]
+	mi := &file_streambed_v1_store_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4374,7 +4427,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[66]
+	mi := &file_streambed_v1_store_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4387,7 +4440,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{66}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *Error) GetMessage() string {
@@ -4477,7 +4530,7 @@ type TruncatedError struct {
 
 func (x *TruncatedError) Reset() {
 	*x = TruncatedError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[67]
+	mi := &file_streambed_v1_store_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4489,7 +4542,7 @@ func (x *TruncatedError) String() string {
 func (*TruncatedError) ProtoMessage() {}
 
 func (x *TruncatedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[67]
+	mi := &file_streambed_v1_store_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4502,7 +4555,7 @@ func (x *TruncatedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncatedError.ProtoReflect.Descriptor instead.
 func (*TruncatedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{67}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *TruncatedError) GetOffset() int64 {
@@ -4529,7 +4582,7 @@ type BeyondEndError struct {
 
 func (x *BeyondEndError) Reset() {
 	*x = BeyondEndError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[68]
+	mi := &file_streambed_v1_store_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4541,7 +4594,7 @@ func (x *BeyondEndError) String() string {
 func (*BeyondEndError) ProtoMessage() {}
 
 func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[68]
+	mi := &file_streambed_v1_store_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4554,7 +4607,7 @@ func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeyondEndError.ProtoReflect.Descriptor instead.
 func (*BeyondEndError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{68}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *BeyondEndError) GetOffset() int64 {
@@ -4582,7 +4635,7 @@ type LimitError struct {
 
 func (x *LimitError) Reset() {
 	*x = LimitError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[69]
+	mi := &file_streambed_v1_store_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4594,7 +4647,7 @@ func (x *LimitError) String() string {
 func (*LimitError) ProtoMessage() {}
 
 func (x *LimitError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[69]
+	mi := &file_streambed_v1_store_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4607,7 +4660,7 @@ func (x *LimitError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitError.ProtoReflect.Descriptor instead.
 func (*LimitError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{69}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *LimitError) GetWhat() string {
@@ -4643,7 +4696,7 @@ type ConflictError struct {
 
 func (x *ConflictError) Reset() {
 	*x = ConflictError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[70]
+	mi := &file_streambed_v1_store_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4655,7 +4708,7 @@ func (x *ConflictError) String() string {
 func (*ConflictError) ProtoMessage() {}
 
 func (x *ConflictError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[70]
+	mi := &file_streambed_v1_store_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4668,7 +4721,7 @@ func (x *ConflictError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConflictError.ProtoReflect.Descriptor instead.
 func (*ConflictError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{70}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *ConflictError) GetProducer() string {
@@ -4710,7 +4763,7 @@ type StaleAttemptError struct {
 
 func (x *StaleAttemptError) Reset() {
 	*x = StaleAttemptError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[71]
+	mi := &file_streambed_v1_store_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4722,7 +4775,7 @@ func (x *StaleAttemptError) String() string {
 func (*StaleAttemptError) ProtoMessage() {}
 
 func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[71]
+	mi := &file_streambed_v1_store_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4735,7 +4788,7 @@ func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StaleAttemptError.ProtoReflect.Descriptor instead.
 func (*StaleAttemptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{71}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *StaleAttemptError) GetProducer() string {
@@ -4770,7 +4823,7 @@ type SequenceError struct {
 
 func (x *SequenceError) Reset() {
 	*x = SequenceError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[72]
+	mi := &file_streambed_v1_store_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4782,7 +4835,7 @@ func (x *SequenceError) String() string {
 func (*SequenceError) ProtoMessage() {}
 
 func (x *SequenceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[72]
+	mi := &file_streambed_v1_store_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4795,7 +4848,7 @@ func (x *SequenceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SequenceError.ProtoReflect.Descriptor instead.
 func (*SequenceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{72}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *SequenceError) GetProducer() string {
@@ -4829,7 +4882,7 @@ type VersionError struct {
 
 func (x *VersionError) Reset() {
 	*x = VersionError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[73]
+	mi := &file_streambed_v1_store_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4841,7 +4894,7 @@ func (x *VersionError) String() string {
 func (*VersionError) ProtoMessage() {}
 
 func (x *VersionError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[73]
+	mi := &file_streambed_v1_store_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4854,7 +4907,7 @@ func (x *VersionError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionError.ProtoReflect.Descriptor instead.
 func (*VersionError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{73}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *VersionError) GetVersion() string {
@@ -4883,7 +4936,7 @@ type CorruptError struct {
 
 func (x *CorruptError) Reset() {
 	*x = CorruptError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[74]
+	mi := &file_streambed_v1_store_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4895,7 +4948,7 @@ func (x *CorruptError) String() string {
 func (*CorruptError) ProtoMessage() {}
 
 func (x *CorruptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[74]
+	mi := &file_streambed_v1_store_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4908,7 +4961,7 @@ func (x *CorruptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorruptError.ProtoReflect.Descriptor instead.
 func (*CorruptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{74}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *CorruptError) GetStream() []byte {
@@ -4949,7 +5002,7 @@ type NoSpaceError struct {
 
 func (x *NoSpaceError) Reset() {
 	*x = NoSpaceError{}
-	mi := &file_streambed_v1_store_proto_msgTypes[75]
+	mi := &file_streambed_v1_store_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4961,7 +5014,7 @@ func (x *NoSpaceError) String() string {
 func (*NoSpaceError) ProtoMessage() {}
 
 func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[75]
+	mi := &file_streambed_v1_store_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4974,7 +5027,7 @@ func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoSpaceError.ProtoReflect.Descriptor instead.
 func (*NoSpaceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v1_store_proto_rawDescGZIP(), []int{75}
+	return file_streambed_v1_store_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *NoSpaceError) GetFreeBytes() int64 {
@@ -5014,7 +5067,7 @@ type Records_Span struct {
 
 func (x *Records_Span) Reset() {
 	*x = Records_Span{}
-	mi := &file_streambed_v1_store_proto_msgTypes[76]
+	mi := &file_streambed_v1_store_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5026,7 +5079,7 @@ func (x *Records_Span) String() string {
 func (*Records_Span) ProtoMessage() {}
 
 func (x *Records_Span) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[76]
+	mi := &file_streambed_v1_store_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5125,7 +5178,7 @@ type AppendResults_Result struct {
 
 func (x *AppendResults_Result) Reset() {
 	*x = AppendResults_Result{}
-	mi := &file_streambed_v1_store_proto_msgTypes[77]
+	mi := &file_streambed_v1_store_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5137,7 +5190,7 @@ func (x *AppendResults_Result) String() string {
 func (*AppendResults_Result) ProtoMessage() {}
 
 func (x *AppendResults_Result) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v1_store_proto_msgTypes[77]
+	mi := &file_streambed_v1_store_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5527,6 +5580,9 @@ const file_streambed_v1_store_proto_rawDesc = "" +
 	"\x05items\x18\x01 \x03(\v2\x1a.streambed.v1.CorruptErrorR\x05items\"5\n" +
 	"\vBackupChunk\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"9\n" +
+	"\vTunnelChunk\x12\x16\n" +
+	"\x06tunnel\x18\x01 \x01(\tR\x06tunnel\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"\xb5\x04\n" +
 	"\x05Error\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x0e\n" +
@@ -5578,7 +5634,7 @@ const file_streambed_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"free_bytes\x18\x01 \x01(\x03R\tfreeBytes\x12\x1f\n" +
 	"\vfloor_bytes\x18\x02 \x01(\x03R\n" +
-	"floorBytes2\x85\x10\n" +
+	"floorBytes2\x8c\x11\n" +
 	"\x05Store\x12:\n" +
 	"\bIdentify\x12\x16.google.protobuf.Empty\x1a\x16.streambed.v1.Identity\x120\n" +
 	"\x06Lookup\x12\x12.streambed.v1.Name\x1a\x12.streambed.v1.Info\x12;\n" +
@@ -5611,7 +5667,10 @@ const file_streambed_v1_store_proto_rawDesc = "" +
 	"\vSetListener\x12\x1d.streambed.v1.ListenerRequest\x1a\x16.streambed.v1.Listener\x12>\n" +
 	"\bSchedule\x12\x1d.streambed.v1.ScheduleRequest\x1a\x13.streambed.v1.Batch\x126\n" +
 	"\x06Verify\x12\x16.google.protobuf.Empty\x1a\x14.streambed.v1.Damage\x12=\n" +
-	"\x06Backup\x12\x16.google.protobuf.Empty\x1a\x19.streambed.v1.BackupChunk0\x01B@Z7github.com/streambed/streambed/remote/internal/wire\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
+	"\x06Backup\x12\x16.google.protobuf.Empty\x1a\x19.streambed.v1.BackupChunk0\x01\x12A\n" +
+	"\n" +
+	"OpenTunnel\x12\x16.google.protobuf.Empty\x1a\x19.streambed.v1.TunnelChunk0\x01\x12B\n" +
+	"\vWriteTunnel\x12\x19.streambed.v1.TunnelChunk\x1a\x16.google.protobuf.Empty(\x01B@Z7github.com/streambed/streambed/remote/internal/wire\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
 var (
 	file_streambed_v1_store_proto_rawDescOnce sync.Once
@@ -5625,7 +5684,7 @@ func file_streambed_v1_store_proto_rawDescGZIP() []byte {
 	return file_streambed_v1_store_proto_rawDescData
 }
 
-var file_streambed_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 78)
+var file_streambed_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 79)
 var file_streambed_v1_store_proto_goTypes = []any{
 	(*Records)(nil),               // 0: streambed.v1.Records
 	(*Cursor)(nil),                // 1: streambed.v1.Cursor
@@ -5693,33 +5752,34 @@ var file_streambed_v1_store_proto_goTypes = []any{
 	(*ScheduleRequest)(nil),       // 63: streambed.v1.ScheduleRequest
 	(*Damage)(nil),                // 64: streambed.v1.Damage
 	(*BackupChunk)(nil),           // 65: streambed.v1.BackupChunk
-	(*Error)(nil),                 // 66: streambed.v1.Error
-	(*TruncatedError)(nil),        // 67: streambed.v1.TruncatedError
-	(*BeyondEndError)(nil),        // 68: streambed.v1.BeyondEndError
-	(*LimitError)(nil),            // 69: streambed.v1.LimitError
-	(*ConflictError)(nil),         // 70: streambed.v1.ConflictError
-	(*StaleAttemptError)(nil),     // 71: streambed.v1.StaleAttemptError
-	(*SequenceError)(nil),         // 72: streambed.v1.SequenceError
-	(*VersionError)(nil),          // 73: streambed.v1.VersionError
-	(*CorruptError)(nil),          // 74: streambed.v1.CorruptError
-	(*NoSpaceError)(nil),          // 75: streambed.v1.NoSpaceError
-	(*Records_Span)(nil),          // 76: streambed.v1.Records.Span
-	(*AppendResults_Result)(nil),  // 77: streambed.v1.AppendResults.Result
-	(*timestamppb.Timestamp)(nil), // 78: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 79: google.protobuf.Empty
+	(*TunnelChunk)(nil),           // 66: streambed.v1.TunnelChunk
+	(*Error)(nil),                 // 67: streambed.v1.Error
+	(*TruncatedError)(nil),        // 68: streambed.v1.TruncatedError
+	(*BeyondEndError)(nil),        // 69: streambed.v1.BeyondEndError
+	(*LimitError)(nil),            // 70: streambed.v1.LimitError
+	(*ConflictError)(nil),         // 71: streambed.v1.ConflictError
+	(*StaleAttemptError)(nil),     // 72: streambed.v1.StaleAttemptError
+	(*SequenceError)(nil),         // 73: streambed.v1.SequenceError
+	(*VersionError)(nil),          // 74: streambed.v1.VersionError
+	(*CorruptError)(nil),          // 75: streambed.v1.CorruptError
+	(*NoSpaceError)(nil),          // 76: streambed.v1.NoSpaceError
+	(*Records_Span)(nil),          // 77: streambed.v1.Records.Span
+	(*AppendResults_Result)(nil),  // 78: streambed.v1.AppendResults.Result
+	(*timestamppb.Timestamp)(nil), // 79: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 80: google.protobuf.Empty
 }
 var file_streambed_v1_store_proto_depIdxs = []int32{
-	76,  // 0: streambed.v1.Records.spans:type_name -> streambed.v1.Records.Span
-	78,  // 1: streambed.v1.Expiry.at:type_name -> google.protobuf.Timestamp
+	77,  // 0: streambed.v1.Records.spans:type_name -> streambed.v1.Records.Span
+	79,  // 1: streambed.v1.Expiry.at:type_name -> google.protobuf.Timestamp
 	3,   // 2: streambed.v1.CreateOptions.policy:type_name -> streambed.v1.Policy
 	4,   // 3: streambed.v1.CreateOptions.expiry:type_name -> streambed.v1.Expiry
 	0,   // 4: streambed.v1.CreateOptions.entries:type_name -> streambed.v1.Records
 	2,   // 5: streambed.v1.CreateRequest.name:type_name -> streambed.v1.Name
 	8,   // 6: streambed.v1.CreateRequest.options:type_name -> streambed.v1.CreateOptions
 	2,   // 7: streambed.v1.Info.name:type_name -> streambed.v1.Name
-	78,  // 8: streambed.v1.Info.created:type_name -> google.protobuf.Timestamp
+	79,  // 8: streambed.v1.Info.created:type_name -> google.protobuf.Timestamp
 	1,   // 9: streambed.v1.Info.latest:type_name -> streambed.v1.Cursor
-	78,  // 10: streambed.v1.Info.closed_at:type_name -> google.protobuf.Timestamp
+	79,  // 10: streambed.v1.Info.closed_at:type_name -> google.protobuf.Timestamp
 	3,   // 11: streambed.v1.Info.policy:type_name -> streambed.v1.Policy
 	30,  // 12: streambed.v1.Info.stages:type_name -> streambed.v1.Task
 	4,   // 13: streambed.v1.Info.expiry:type_name -> streambed.v1.Expiry
@@ -5727,21 +5787,21 @@ var file_streambed_v1_store_proto_depIdxs = []int32{
 	2,   // 15: streambed.v1.ListRequest.after:type_name -> streambed.v1.Name
 	11,  // 16: streambed.v1.Infos.items:type_name -> streambed.v1.Info
 	11,  // 17: streambed.v1.Inspection.info:type_name -> streambed.v1.Info
-	78,  // 18: streambed.v1.Inspection.newest:type_name -> google.protobuf.Timestamp
+	79,  // 18: streambed.v1.Inspection.newest:type_name -> google.protobuf.Timestamp
 	18,  // 19: streambed.v1.Inspection.producers:type_name -> streambed.v1.InspectedProducer
 	19,  // 20: streambed.v1.Inspection.pins:type_name -> streambed.v1.Pin
 	20,  // 21: streambed.v1.Inspection.contents:type_name -> streambed.v1.Contents
 	15,  // 22: streambed.v1.InspectedProducer.producer_info:type_name -> streambed.v1.ProducerInfo
 	0,   // 23: streambed.v1.AppendRequest.entries:type_name -> streambed.v1.Records
 	21,  // 24: streambed.v1.AppendBatch.appends:type_name -> streambed.v1.AppendRequest
-	77,  // 25: streambed.v1.AppendResults.results:type_name -> streambed.v1.AppendResults.Result
+	78,  // 25: streambed.v1.AppendResults.results:type_name -> streambed.v1.AppendResults.Result
 	0,   // 26: streambed.v1.WriteRequest.entries:type_name -> streambed.v1.Records
 	1,   // 27: streambed.v1.WriteResult.latest:type_name -> streambed.v1.Cursor
 	1,   // 28: streambed.v1.Start.cursor:type_name -> streambed.v1.Cursor
 	26,  // 29: streambed.v1.ReadRequest.start:type_name -> streambed.v1.Start
 	0,   // 30: streambed.v1.Page.records:type_name -> streambed.v1.Records
 	1,   // 31: streambed.v1.Page.next:type_name -> streambed.v1.Cursor
-	78,  // 32: streambed.v1.Task.staged:type_name -> google.protobuf.Timestamp
+	79,  // 32: streambed.v1.Task.staged:type_name -> google.protobuf.Timestamp
 	0,   // 33: streambed.v1.Effects.entries:type_name -> streambed.v1.Records
 	32,  // 34: streambed.v1.Effects.replaces:type_name -> streambed.v1.Replacement
 	3,   // 35: streambed.v1.Effects.policy:type_name -> streambed.v1.Policy
@@ -5762,10 +5822,10 @@ var file_streambed_v1_store_proto_depIdxs = []int32{
 	44,  // 50: streambed.v1.Wake.places:type_name -> streambed.v1.Place
 	43,  // 51: streambed.v1.Wake.lost:type_name -> streambed.v1.Range
 	1,   // 52: streambed.v1.Place.from:type_name -> streambed.v1.Cursor
-	78,  // 53: streambed.v1.Run.ended:type_name -> google.protobuf.Timestamp
+	79,  // 53: streambed.v1.Run.ended:type_name -> google.protobuf.Timestamp
 	48,  // 54: streambed.v1.RunList.items:type_name -> streambed.v1.Run
-	78,  // 55: streambed.v1.DueRequest.now:type_name -> google.protobuf.Timestamp
-	78,  // 56: streambed.v1.Review.next:type_name -> google.protobuf.Timestamp
+	79,  // 55: streambed.v1.DueRequest.now:type_name -> google.protobuf.Timestamp
+	79,  // 56: streambed.v1.Review.next:type_name -> google.protobuf.Timestamp
 	52,  // 57: streambed.v1.ReviewRequest.review:type_name -> streambed.v1.Review
 	54,  // 58: streambed.v1.ListenerRequest.listener:type_name -> streambed.v1.Listener
 	54,  // 59: streambed.v1.ListenerList.all:type_name -> streambed.v1.Listener
@@ -5773,18 +5833,18 @@ var file_streambed_v1_store_proto_depIdxs = []int32{
 	58,  // 61: streambed.v1.RunSubscriptions.listening:type_name -> streambed.v1.Listening
 	62,  // 62: streambed.v1.RunSubscriptions.outbox:type_name -> streambed.v1.Batch
 	62,  // 63: streambed.v1.ScheduleRequest.batch:type_name -> streambed.v1.Batch
-	74,  // 64: streambed.v1.Damage.items:type_name -> streambed.v1.CorruptError
-	67,  // 65: streambed.v1.Error.truncated:type_name -> streambed.v1.TruncatedError
-	68,  // 66: streambed.v1.Error.beyond_end:type_name -> streambed.v1.BeyondEndError
-	69,  // 67: streambed.v1.Error.limit:type_name -> streambed.v1.LimitError
-	70,  // 68: streambed.v1.Error.conflict:type_name -> streambed.v1.ConflictError
-	71,  // 69: streambed.v1.Error.stale_attempt:type_name -> streambed.v1.StaleAttemptError
-	72,  // 70: streambed.v1.Error.sequence:type_name -> streambed.v1.SequenceError
-	74,  // 71: streambed.v1.Error.corrupt:type_name -> streambed.v1.CorruptError
-	75,  // 72: streambed.v1.Error.no_space:type_name -> streambed.v1.NoSpaceError
-	73,  // 73: streambed.v1.Error.version:type_name -> streambed.v1.VersionError
-	66,  // 74: streambed.v1.AppendResults.Result.error:type_name -> streambed.v1.Error
-	79,  // 75: streambed.v1.Store.Identify:input_type -> google.protobuf.Empty
+	75,  // 64: streambed.v1.Damage.items:type_name -> streambed.v1.CorruptError
+	68,  // 65: streambed.v1.Error.truncated:type_name -> streambed.v1.TruncatedError
+	69,  // 66: streambed.v1.Error.beyond_end:type_name -> streambed.v1.BeyondEndError
+	70,  // 67: streambed.v1.Error.limit:type_name -> streambed.v1.LimitError
+	71,  // 68: streambed.v1.Error.conflict:type_name -> streambed.v1.ConflictError
+	72,  // 69: streambed.v1.Error.stale_attempt:type_name -> streambed.v1.StaleAttemptError
+	73,  // 70: streambed.v1.Error.sequence:type_name -> streambed.v1.SequenceError
+	75,  // 71: streambed.v1.Error.corrupt:type_name -> streambed.v1.CorruptError
+	76,  // 72: streambed.v1.Error.no_space:type_name -> streambed.v1.NoSpaceError
+	74,  // 73: streambed.v1.Error.version:type_name -> streambed.v1.VersionError
+	67,  // 74: streambed.v1.AppendResults.Result.error:type_name -> streambed.v1.Error
+	80,  // 75: streambed.v1.Store.Identify:input_type -> google.protobuf.Empty
 	2,   // 76: streambed.v1.Store.Lookup:input_type -> streambed.v1.Name
 	6,   // 77: streambed.v1.Store.Describe:input_type -> streambed.v1.StreamRequest
 	14,  // 78: streambed.v1.Store.DescribeProducer:input_type -> streambed.v1.ProducerRequest
@@ -5814,42 +5874,46 @@ var file_streambed_v1_store_proto_depIdxs = []int32{
 	53,  // 102: streambed.v1.Store.Review:input_type -> streambed.v1.ReviewRequest
 	55,  // 103: streambed.v1.Store.SetListener:input_type -> streambed.v1.ListenerRequest
 	63,  // 104: streambed.v1.Store.Schedule:input_type -> streambed.v1.ScheduleRequest
-	79,  // 105: streambed.v1.Store.Verify:input_type -> google.protobuf.Empty
-	79,  // 106: streambed.v1.Store.Backup:input_type -> google.protobuf.Empty
-	5,   // 107: streambed.v1.Store.Identify:output_type -> streambed.v1.Identity
-	11,  // 108: streambed.v1.Store.Lookup:output_type -> streambed.v1.Info
-	11,  // 109: streambed.v1.Store.Describe:output_type -> streambed.v1.Info
-	15,  // 110: streambed.v1.Store.DescribeProducer:output_type -> streambed.v1.ProducerInfo
-	17,  // 111: streambed.v1.Store.Inspect:output_type -> streambed.v1.Inspection
-	13,  // 112: streambed.v1.Store.List:output_type -> streambed.v1.Infos
-	28,  // 113: streambed.v1.Store.Read:output_type -> streambed.v1.Page
-	28,  // 114: streambed.v1.Store.Follow:output_type -> streambed.v1.Page
-	29,  // 115: streambed.v1.Store.Digests:output_type -> streambed.v1.DigestList
-	49,  // 116: streambed.v1.Store.Runs:output_type -> streambed.v1.RunList
-	57,  // 117: streambed.v1.Store.Listeners:output_type -> streambed.v1.ListenerList
-	61,  // 118: streambed.v1.Store.Subscriptions:output_type -> streambed.v1.RunSubscriptions
-	11,  // 119: streambed.v1.Store.Create:output_type -> streambed.v1.Info
-	23,  // 120: streambed.v1.Store.Append:output_type -> streambed.v1.AppendResults
-	25,  // 121: streambed.v1.Store.Write:output_type -> streambed.v1.WriteResult
-	79,  // 122: streambed.v1.Store.Touch:output_type -> google.protobuf.Empty
-	79,  // 123: streambed.v1.Store.Truncate:output_type -> google.protobuf.Empty
-	79,  // 124: streambed.v1.Store.CloseStream:output_type -> google.protobuf.Empty
-	79,  // 125: streambed.v1.Store.Delete:output_type -> google.protobuf.Empty
-	79,  // 126: streambed.v1.Store.Stage:output_type -> google.protobuf.Empty
-	38,  // 127: streambed.v1.Store.Promote:output_type -> streambed.v1.Receipt
-	79,  // 128: streambed.v1.Store.Drop:output_type -> google.protobuf.Empty
-	40,  // 129: streambed.v1.Store.Pending:output_type -> streambed.v1.PendingList
-	42,  // 130: streambed.v1.Store.NextWake:output_type -> streambed.v1.Wake
-	79,  // 131: streambed.v1.Store.EndWatch:output_type -> google.protobuf.Empty
-	79,  // 132: streambed.v1.Store.Reconcile:output_type -> google.protobuf.Empty
-	51,  // 133: streambed.v1.Store.DueForReview:output_type -> streambed.v1.StreamList
-	79,  // 134: streambed.v1.Store.Review:output_type -> google.protobuf.Empty
-	54,  // 135: streambed.v1.Store.SetListener:output_type -> streambed.v1.Listener
-	62,  // 136: streambed.v1.Store.Schedule:output_type -> streambed.v1.Batch
-	64,  // 137: streambed.v1.Store.Verify:output_type -> streambed.v1.Damage
-	65,  // 138: streambed.v1.Store.Backup:output_type -> streambed.v1.BackupChunk
-	107, // [107:139] is the sub-list for method output_type
-	75,  // [75:107] is the sub-list for method input_type
+	80,  // 105: streambed.v1.Store.Verify:input_type -> google.protobuf.Empty
+	80,  // 106: streambed.v1.Store.Backup:input_type -> google.protobuf.Empty
+	80,  // 107: streambed.v1.Store.OpenTunnel:input_type -> google.protobuf.Empty
+	66,  // 108: streambed.v1.Store.WriteTunnel:input_type -> streambed.v1.TunnelChunk
+	5,   // 109: streambed.v1.Store.Identify:output_type -> streambed.v1.Identity
+	11,  // 110: streambed.v1.Store.Lookup:output_type -> streambed.v1.Info
+	11,  // 111: streambed.v1.Store.Describe:output_type -> streambed.v1.Info
+	15,  // 112: streambed.v1.Store.DescribeProducer:output_type -> streambed.v1.ProducerInfo
+	17,  // 113: streambed.v1.Store.Inspect:output_type -> streambed.v1.Inspection
+	13,  // 114: streambed.v1.Store.List:output_type -> streambed.v1.Infos
+	28,  // 115: streambed.v1.Store.Read:output_type -> streambed.v1.Page
+	28,  // 116: streambed.v1.Store.Follow:output_type -> streambed.v1.Page
+	29,  // 117: streambed.v1.Store.Digests:output_type -> streambed.v1.DigestList
+	49,  // 118: streambed.v1.Store.Runs:output_type -> streambed.v1.RunList
+	57,  // 119: streambed.v1.Store.Listeners:output_type -> streambed.v1.ListenerList
+	61,  // 120: streambed.v1.Store.Subscriptions:output_type -> streambed.v1.RunSubscriptions
+	11,  // 121: streambed.v1.Store.Create:output_type -> streambed.v1.Info
+	23,  // 122: streambed.v1.Store.Append:output_type -> streambed.v1.AppendResults
+	25,  // 123: streambed.v1.Store.Write:output_type -> streambed.v1.WriteResult
+	80,  // 124: streambed.v1.Store.Touch:output_type -> google.protobuf.Empty
+	80,  // 125: streambed.v1.Store.Truncate:output_type -> google.protobuf.Empty
+	80,  // 126: streambed.v1.Store.CloseStream:output_type -> google.protobuf.Empty
+	80,  // 127: streambed.v1.Store.Delete:output_type -> google.protobuf.Empty
+	80,  // 128: streambed.v1.Store.Stage:output_type -> google.protobuf.Empty
+	38,  // 129: streambed.v1.Store.Promote:output_type -> streambed.v1.Receipt
+	80,  // 130: streambed.v1.Store.Drop:output_type -> google.protobuf.Empty
+	40,  // 131: streambed.v1.Store.Pending:output_type -> streambed.v1.PendingList
+	42,  // 132: streambed.v1.Store.NextWake:output_type -> streambed.v1.Wake
+	80,  // 133: streambed.v1.Store.EndWatch:output_type -> google.protobuf.Empty
+	80,  // 134: streambed.v1.Store.Reconcile:output_type -> google.protobuf.Empty
+	51,  // 135: streambed.v1.Store.DueForReview:output_type -> streambed.v1.StreamList
+	80,  // 136: streambed.v1.Store.Review:output_type -> google.protobuf.Empty
+	54,  // 137: streambed.v1.Store.SetListener:output_type -> streambed.v1.Listener
+	62,  // 138: streambed.v1.Store.Schedule:output_type -> streambed.v1.Batch
+	64,  // 139: streambed.v1.Store.Verify:output_type -> streambed.v1.Damage
+	65,  // 140: streambed.v1.Store.Backup:output_type -> streambed.v1.BackupChunk
+	66,  // 141: streambed.v1.Store.OpenTunnel:output_type -> streambed.v1.TunnelChunk
+	80,  // 142: streambed.v1.Store.WriteTunnel:output_type -> google.protobuf.Empty
+	109, // [109:143] is the sub-list for method output_type
+	75,  // [75:109] is the sub-list for method input_type
 	75,  // [75:75] is the sub-list for extension type_name
 	75,  // [75:75] is the sub-list for extension extendee
 	0,   // [0:75] is the sub-list for field type_name
@@ -5866,7 +5930,7 @@ func file_streambed_v1_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_streambed_v1_store_proto_rawDesc), len(file_streambed_v1_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   78,
+			NumMessages:   79,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

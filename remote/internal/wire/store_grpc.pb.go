@@ -67,6 +67,8 @@ const (
 	Store_Schedule_FullMethodName         = "/streambed.v1.Store/Schedule"
 	Store_Verify_FullMethodName           = "/streambed.v1.Store/Verify"
 	Store_Backup_FullMethodName           = "/streambed.v1.Store/Backup"
+	Store_OpenTunnel_FullMethodName       = "/streambed.v1.Store/OpenTunnel"
+	Store_WriteTunnel_FullMethodName      = "/streambed.v1.Store/WriteTunnel"
 )
 
 // StoreClient is the client API for Store service.
@@ -111,6 +113,14 @@ type StoreClient interface {
 	// These are UNIMPLEMENTED if the store does not offer them.
 	Verify(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Damage, error)
 	Backup(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupChunk], error)
+	// A tunnel carries a whole HTTP/2 connection to this server, without TLS, through
+	// a proxy that limits the number, size or duration of calls. A read-only token may
+	// open one. Each call inside it is judged by its own headers.
+	//
+	// OpenTunnel sends the tunnel's id, and then the server's bytes until either side closes.
+	OpenTunnel(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TunnelChunk], error)
+	// WriteTunnel carries the client's bytes. Make one call at a time, and the next when it has returned.
+	WriteTunnel(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[TunnelChunk, emptypb.Empty], error)
 }
 
 type storeClient struct {
@@ -462,6 +472,38 @@ func (c *storeClient) Backup(ctx context.Context, in *emptypb.Empty, opts ...grp
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Store_BackupClient = grpc.ServerStreamingClient[BackupChunk]
 
+func (c *storeClient) OpenTunnel(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TunnelChunk], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Store_ServiceDesc.Streams[3], Store_OpenTunnel_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[emptypb.Empty, TunnelChunk]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Store_OpenTunnelClient = grpc.ServerStreamingClient[TunnelChunk]
+
+func (c *storeClient) WriteTunnel(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[TunnelChunk, emptypb.Empty], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Store_ServiceDesc.Streams[4], Store_WriteTunnel_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[TunnelChunk, emptypb.Empty]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Store_WriteTunnelClient = grpc.ClientStreamingClient[TunnelChunk, emptypb.Empty]
+
 // StoreServer is the server API for Store service.
 // All implementations must embed UnimplementedStoreServer
 // for forward compatibility.
@@ -504,6 +546,14 @@ type StoreServer interface {
 	// These are UNIMPLEMENTED if the store does not offer them.
 	Verify(context.Context, *emptypb.Empty) (*Damage, error)
 	Backup(*emptypb.Empty, grpc.ServerStreamingServer[BackupChunk]) error
+	// A tunnel carries a whole HTTP/2 connection to this server, without TLS, through
+	// a proxy that limits the number, size or duration of calls. A read-only token may
+	// open one. Each call inside it is judged by its own headers.
+	//
+	// OpenTunnel sends the tunnel's id, and then the server's bytes until either side closes.
+	OpenTunnel(*emptypb.Empty, grpc.ServerStreamingServer[TunnelChunk]) error
+	// WriteTunnel carries the client's bytes. Make one call at a time, and the next when it has returned.
+	WriteTunnel(grpc.ClientStreamingServer[TunnelChunk, emptypb.Empty]) error
 	mustEmbedUnimplementedStoreServer()
 }
 
@@ -609,6 +659,12 @@ func (UnimplementedStoreServer) Verify(context.Context, *emptypb.Empty) (*Damage
 }
 func (UnimplementedStoreServer) Backup(*emptypb.Empty, grpc.ServerStreamingServer[BackupChunk]) error {
 	return status.Error(codes.Unimplemented, "method Backup not implemented")
+}
+func (UnimplementedStoreServer) OpenTunnel(*emptypb.Empty, grpc.ServerStreamingServer[TunnelChunk]) error {
+	return status.Error(codes.Unimplemented, "method OpenTunnel not implemented")
+}
+func (UnimplementedStoreServer) WriteTunnel(grpc.ClientStreamingServer[TunnelChunk, emptypb.Empty]) error {
+	return status.Error(codes.Unimplemented, "method WriteTunnel not implemented")
 }
 func (UnimplementedStoreServer) mustEmbedUnimplementedStoreServer() {}
 func (UnimplementedStoreServer) testEmbeddedByValue()               {}
@@ -1182,6 +1238,24 @@ func _Store_Backup_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Store_BackupServer = grpc.ServerStreamingServer[BackupChunk]
 
+func _Store_OpenTunnel_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(emptypb.Empty)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(StoreServer).OpenTunnel(m, &grpc.GenericServerStream[emptypb.Empty, TunnelChunk]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Store_OpenTunnelServer = grpc.ServerStreamingServer[TunnelChunk]
+
+func _Store_WriteTunnel_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(StoreServer).WriteTunnel(&grpc.GenericServerStream[TunnelChunk, emptypb.Empty]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Store_WriteTunnelServer = grpc.ClientStreamingServer[TunnelChunk, emptypb.Empty]
+
 // Store_ServiceDesc is the grpc.ServiceDesc for Store service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -1322,6 +1396,16 @@ var Store_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Backup",
 			Handler:       _Store_Backup_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "OpenTunnel",
+			Handler:       _Store_OpenTunnel_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "WriteTunnel",
+			Handler:       _Store_WriteTunnel_Handler,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "streambed/v1/store.proto",
