@@ -57,3 +57,23 @@ func (s *Store) lengthy(ctx context.Context, f func(context.Context) error) erro
 	}
 	return context.Cause(s.healthy)
 }
+
+// interruptibly returns when ctx ends even if f has not. It is for Pebble's calls that start a new
+// log, which wait for a full disk whatever their context. It is called inside the gate, and f stays there.
+func (s *Store) interruptibly(ctx context.Context, f func() error) error {
+	// This fails only if Close is waiting for the gate, and to wait for it here would deadlock.
+	if !s.gate.TryRLock() {
+		return context.Cause(s.serving)
+	}
+	done := make(chan error, 1)
+	go func() {
+		defer s.leave()
+		done <- f()
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

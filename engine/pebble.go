@@ -77,16 +77,23 @@ func (s *Store) listener() *pebble.EventListener {
 
 // flush moves all that is acknowledged into tables. It is called inside the gate.
 func (s *Store) flush(ctx context.Context) error {
-	flushed, err := s.db.AsyncFlush()
-	if err != nil {
-		return err
-	}
-	select {
-	case <-flushed:
-		return context.Cause(s.healthy)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return s.interruptibly(ctx, func() error {
+		flushed, err := s.db.AsyncFlush()
+		if err != nil {
+			return err
+		}
+		select {
+		case <-flushed:
+			return context.Cause(s.healthy)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	})
+}
+
+// compact rewrites the tables that hold a span of keys. It is called inside the gate.
+func (s *Store) compact(ctx context.Context, lo, hi []byte) error {
+	return s.interruptibly(ctx, func() error { return s.db.Compact(ctx, lo, hi, false) })
 }
 
 type pebbleLogger struct{ store *Store }

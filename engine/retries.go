@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -54,7 +53,7 @@ func (r *retries) compactionEnded(info pebble.CompactionInfo) {
 		r.errors.Store(0)
 		r.compactions.Store(0)
 		r.hopeless.Store(nil)
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, pebble.ErrCancelledCompaction):
+	case isDiskFull(err), errors.Is(err, pebble.ErrCancelledCompaction):
 	case r.compactions.Add(1) >= maxFailures || pebble.IsCorruptionError(err):
 		r.hopeless.Store(&err)
 	}

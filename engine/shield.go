@@ -17,6 +17,9 @@ import (
 // died at the error and lets Pebble close in good order. Nothing is acknowledged
 // on such a success, because the store has failed before Pebble hears of it.
 //
+// A full disk is not such an error. A change that it refuses has not been made, so the
+// shield makes it again until there is room: see [Store.untilRoom].
+//
 // Errors on tables, which Pebble retries, do reach it: see tables.go.
 type shield struct {
 	vfs.FS
@@ -43,7 +46,7 @@ func (d *shield) vitalFile(path string, open func() (vfs.File, error)) (vfs.File
 	if !d.covers(path) {
 		return open()
 	}
-	return (&shieldedFile{store: d.store, tell: d.store.vital}).open(open)
+	return (&shieldedFile{store: d.store, tell: d.store.vital, waits: true}).open(open)
 }
 
 func (d *shield) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
@@ -79,7 +82,7 @@ func (d *shield) Rename(old, path string) error {
 	if d.store.failed() {
 		return nil
 	}
-	return d.store.vital(d.FS.Rename(old, path))
+	return d.store.vital(d.store.untilRoom(func() error { return d.FS.Rename(old, path) }))
 }
 
 // List cannot fail, since Open would then leave goroutines running on a database that it has freed.

@@ -11,11 +11,23 @@ type shieldedFile struct {
 	tell func(error) error
 	// room, if set, can refuse a write.
 	room func(bytes int) error
+	// waits says that opening and writing wait for room on a full disk.
+	waits bool
+}
+
+func (f *shieldedFile) change(try func() error) error {
+	if f.waits {
+		return f.store.untilRoom(try)
+	}
+	return try()
 }
 
 func (f *shieldedFile) open(open func() (vfs.File, error)) (_ vfs.File, err error) {
 	if !f.store.failed() {
-		f.File, err = open()
+		err = f.change(func() (err error) {
+			f.File, err = open()
+			return err
+		})
 	}
 	if f.File == nil || err != nil {
 		f.File = vfs.NewMemFile(nil)
@@ -31,7 +43,13 @@ func (f *shieldedFile) Write(p []byte) (_ int, err error) {
 		err = f.room(len(p))
 	}
 	if err == nil && !f.store.failed() {
-		_, err = f.File.Write(p)
+		rest := p
+		err = f.change(func() error {
+			// A write that fills the disk is made in part.
+			n, err := f.File.Write(rest)
+			rest = rest[n:]
+			return err
+		})
 	}
 	if err = f.tell(err); err != nil {
 		return 0, err

@@ -24,7 +24,7 @@ const (
 )
 
 // space keeps part of the disk free. Pebble needs room even to delete, and
-// cannot go on after a write to its log has failed, so records are refused well before that.
+// every write waits while its log cannot grow, so records are refused well before that.
 type space struct {
 	disk  vfs.FS
 	dir   string
@@ -120,7 +120,7 @@ func (s *Store) giveBack(ctx context.Context) error {
 	p.mu.Unlock()
 	return s.lengthy(ctx, func(ctx context.Context) (err error) {
 		for id, span := range freed {
-			if failure := s.db.Compact(ctx, span.Lo, span.Hi, false); failure != nil {
+			if failure := s.compact(ctx, span.Lo, span.Hi); failure != nil {
 				p.noteFreed(id, span)
 				err = errors.Join(failure, ctx.Err())
 			}
@@ -135,5 +135,5 @@ func (s *Store) Compact(ctx context.Context) error {
 	if err := s.Tidy(ctx); err != nil {
 		return err
 	}
-	return s.lengthy(ctx, func(ctx context.Context) error { return s.db.Compact(ctx, []byte{0}, []byte{0xff}, false) })
+	return s.lengthy(ctx, func(ctx context.Context) error { return s.compact(ctx, []byte{0}, []byte{0xff}) })
 }

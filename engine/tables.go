@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -40,7 +39,7 @@ func (s *Store) flushing(err error) error {
 	case err == nil || s.failed():
 		return nil
 	case !s.opened.Load() || s.awake.Err() != nil:
-	case errors.Is(err, syscall.ENOSPC) || s.retries.flushes.Add(1) < maxFailures:
+	case isDiskFull(err) || s.retries.flushes.Add(1) < maxFailures:
 		// Space may return, and until then reads still work.
 		return s.retries.pause(s.awake, err)
 	}
