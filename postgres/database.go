@@ -31,7 +31,9 @@ const (
 
 // A database is one schema, and what a process knows of the server that has it.
 type database struct {
-	pool           *pgxpool.Pool
+	pool *pgxpool.Pool
+	// direct gives the connections that keep state between transactions. It is pool, unless that goes through a pooler.
+	direct         *pgxpool.Pool
 	schema, quoted string
 	log            *slog.Logger
 	// statements has each statement with the schema in place of @.
@@ -52,7 +54,7 @@ type database struct {
 }
 
 func newDatabase(pool *pgxpool.Pool, options Options) (*database, error) {
-	d := &database{pool: pool, schema: cmp.Or(options.Schema, defaultSchema), log: cmp.Or(options.Logger, slog.Default())}
+	d := &database{pool: pool, direct: pool, schema: cmp.Or(options.Schema, defaultSchema), log: cmp.Or(options.Logger, slog.Default())}
 	if len(d.schema) > maxSchemaBytes || streambed.ValidateName("schema", d.schema) != nil {
 		return nil, fmt.Errorf("%w: a schema's name is text of at most %d bytes, not %.80q", streambed.ErrInvalid, maxSchemaBytes, d.schema)
 	}
@@ -62,8 +64,10 @@ func newDatabase(pool *pgxpool.Pool, options Options) (*database, error) {
 }
 
 // String says where the store is, with no user or password.
-func (d *database) String() string {
-	conn := d.pool.Config().ConnConfig
+func (d *database) String() string { return d.location(d.pool) }
+
+func (d *database) location(pool *pgxpool.Pool) string {
+	conn := pool.Config().ConnConfig
 	return fmt.Sprintf("postgres://%s/%s?schema=%s", net.JoinHostPort(conn.Host, strconv.Itoa(int(conn.Port))), conn.Database, d.schema)
 }
 

@@ -20,6 +20,7 @@ type rawKeys struct{ x *session }
 
 // OpenKeys is for 'streambed migrate', and other programs have no need of it. It connects as [Open] does,
 // but admits a store that is being moved. It returns [ErrInUse] if any process has the store open.
+// Its one connection holds a lock throughout, so url must be direct, and [Options.DirectURL] is not used.
 func OpenKeys(ctx context.Context, url string, options Options) (_ move.Keys, err error) {
 	pool, err := connect(ctx, url, &options)
 	if err != nil {
@@ -30,15 +31,27 @@ func OpenKeys(ctx context.Context, url string, options Options) (_ move.Keys, er
 	if err != nil {
 		return nil, err
 	}
-	x, err := d.detach(ctx)
-	if err == nil {
-		k := &rawKeys{x}
-		if err = k.claim(ctx, !options.MustExist); err == nil {
-			return k, nil
-		}
-		x.hangUp()
+	k, err := d.openKeys(ctx, !options.MustExist)
+	if err != nil {
+		return nil, fmt.Errorf("opening %s: %w", d, err)
 	}
-	return nil, fmt.Errorf("opening %s: %w", d, err)
+	return k, nil
+}
+
+func (d *database) openKeys(ctx context.Context, create bool) (*rawKeys, error) {
+	if err := d.requireSessions(ctx); err != nil {
+		return nil, err
+	}
+	x, err := d.detach(ctx)
+	if err != nil {
+		return nil, err
+	}
+	k := &rawKeys{x}
+	if err := k.claim(ctx, create); err != nil {
+		x.hangUp()
+		return nil, err
+	}
+	return k, nil
 }
 
 func (k *rawKeys) claim(ctx context.Context, create bool) error {

@@ -47,12 +47,12 @@ func (f *followed) all() []*stream {
 	return slices.Collect(maps.Keys(f.streams))
 }
 
-// detach takes a connection out of the pool for good.
+// detach takes a connection out of the direct pool for good.
 func (d *database) detach(ctx context.Context) (*session, error) {
 	x := &session{database: d, patience: patience}
 	ctx, cancel := x.bound(ctx)
 	defer cancel()
-	conn, err := d.pool.Acquire(ctx)
+	conn, err := d.direct.Acquire(ctx)
 	if err != nil {
 		return nil, explain(err)
 	}
@@ -68,13 +68,17 @@ func (s *Store) listen(ctx context.Context) (*session, error) {
 	}
 	x.queue("select pg_advisory_lock_shared($1)", s.lock(lockInUse))
 	x.queue("listen @")
-	_, err = x.version(ctx)
+	version, err := x.version(ctx)
 	var id []byte
-	if err == nil {
+	if err == nil && version > 0 {
 		id, err = move.Identify(x.view(ctx))
 	}
 	if err == nil && streambed.StoreID(id) != s.id {
-		err = fmt.Errorf("%s now holds the store %q, not %s", s.database, id, s.id)
+		holds := "no store"
+		if id != nil {
+			holds = fmt.Sprintf("the store %q", id)
+		}
+		err = fmt.Errorf("%s holds %s, not %s", s.location(s.direct), holds, s.id)
 	}
 	if err != nil {
 		x.hangUp()

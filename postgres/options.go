@@ -31,12 +31,17 @@ var (
 	ErrNoStore = errors.New("streambed: the schema holds no store")
 	// ErrInUse says that the store is being migrated or, to a migration, that it is open.
 	ErrInUse = errors.New("streambed: the store is in use")
+	// ErrPooler says that a connection which needs a session of its own goes through a pooler in transaction mode.
+	ErrPooler = errors.New("streambed: the address is that of a pooler in transaction mode, such as PgBouncer, which passes on no notifications")
 )
 
 // Options adjust a store. The zero value is right for most programs.
 type Options struct {
 	// Schema holds the store's tables. The default is the URL's parameter schema, or else "streambed".
 	Schema string
+	// DirectURL reaches the same database with no pooler in between, for the one connection on
+	// which the store listens. It is needed if the pool goes through a pooler in transaction mode.
+	DirectURL string
 	// MustExist refuses to make a store, so that a mistyped database is an error.
 	MustExist bool
 	// Logger gets reports of outages and of failures in the background. The default is [slog.Default].

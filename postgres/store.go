@@ -3,6 +3,7 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -20,7 +21,8 @@ type Store struct {
 	id        streambed.StoreID
 	writer    *writer
 	closeOnce func()
-	ownsPool  bool
+	// ownPools are those that the store made, and closes.
+	ownPools []*pgxpool.Pool
 	// spawning orders each start of a worker before Close's wait for them.
 	spawning sync.RWMutex
 	workers  sync.WaitGroup
@@ -52,11 +54,14 @@ func Open(ctx context.Context, url string, options Options) (*Store, error) {
 		pool.Close()
 		return nil, err
 	}
-	s.ownsPool = true
+	s.ownPools = append(s.ownPools, pool)
 	return s, nil
 }
 
 // New is [Open] on the caller's pool, which Close leaves open. It takes one connection out of the pool to listen on.
+//
+// With [Options.DirectURL] it listens there. If the pool then prepares statements, as it does by
+// default, the store uses a copy that does not, since a pooler may not keep them.
 func New(ctx context.Context, pool *pgxpool.Pool, options Options) (*Store, error) {
 	if pool == nil || options.TailBytes < 0 {
 		return nil, fmt.Errorf("%w: a store needs a pool, and TailBytes cannot be negative", streambed.ErrInvalid)
@@ -71,21 +76,37 @@ func New(ctx context.Context, pool *pgxpool.Pool, options Options) (*Store, erro
 	s.tails.Budget, s.followed.streams, s.notifier.waking = cmp.Or(options.TailBytes, defaultTailBytes), map[*stream]int{}, make(chan struct{}, 1)
 	s.tidier = core.Tidier{Backend: backend{s}, Log: d.log, Now: d.now, Untidy: make(chan struct{}, 1), Claim: s.claim}
 
-	var listener *session
-	err = d.with(ctx, func(x *session) (err error) {
-		s.id, err = x.prepare(ctx, !options.MustExist)
-		return err
-	})
-	if err == nil {
-		listener, err = s.listen(ctx)
-	}
+	listener, err := s.attach(ctx, options)
 	if err != nil {
+		s.closePools()
 		return nil, fmt.Errorf("opening %s: %w", d, err)
 	}
 	s.workers.Go(func() { s.listenLoop(listener) })
 	s.workers.Go(s.notifyLoop)
 	s.workers.Go(func() { s.tidier.Loop(s.open) })
 	return s, nil
+}
+
+// attach finds or makes the store in the database, and returns the listening connection.
+func (s *Store) attach(ctx context.Context, options Options) (*session, error) {
+	if options.DirectURL != "" {
+		if err := s.usePooler(ctx, options); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.requireSessions(ctx); errors.Is(err, ErrPooler) {
+		return nil, fmt.Errorf("%w; set the direct URL to the server's own address", err)
+	} else if err != nil {
+		return nil, err
+	}
+	err := s.with(ctx, func(x *session) (err error) {
+		s.id, err = x.prepare(ctx, !options.MustExist)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.listen(ctx)
 }
 
 // ID implements [streambed.Store].
@@ -113,7 +134,12 @@ func (s *Store) close() {
 	s.stop(streambed.ErrStoreClosed)
 	s.spawning.Unlock()
 	s.workers.Wait()
-	if s.notify(); s.ownsPool {
-		s.pool.Close()
+	s.notify()
+	s.closePools()
+}
+
+func (s *Store) closePools() {
+	for _, pool := range s.ownPools {
+		pool.Close()
 	}
 }

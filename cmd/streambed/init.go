@@ -25,11 +25,11 @@ Only init, serve, restore and migrate make a store, so a mistyped --dir elsewher
 	c.addJSONFlag(cmd)
 	home := addHomeFlags(cmd, "the `directory` for the store")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		dir, url, err := home()
+		dir, db, err := home()
 		if err != nil {
 			return err
-		} else if url != "" {
-			return c.initPostgres(cmd.Context(), url)
+		} else if db.url != "" {
+			return c.initPostgres(cmd.Context(), db)
 		}
 		format := "Made store %s in %s."
 		if hasStore(dir) == nil {

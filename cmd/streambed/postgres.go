@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/spf13/cobra"
@@ -16,14 +18,25 @@ import (
 
 var postgresBackend = backend{
 	flag: "postgres", usage: "the `URL` of the store's PostgreSQL database",
-	prepare: func(c *console, _ *pflag.FlagSet) opener {
+	prepare: func(c *console, flags *pflag.FlagSet) opener {
+		direct := addDirectFlag(flags)
 		return func(ctx context.Context, url string) (streambed.Store, error) {
 			// A mistyped database must not become a new store.
-			store, err := postgres.Open(ctx, url, postgres.Options{MustExist: true, Logger: c.logger()})
+			store, err := postgres.Open(ctx, url, postgres.Options{DirectURL: direct(), MustExist: true, Logger: c.logger()})
 			return postgresStore{store}, explainPostgres(err)
 		}
 	},
 }
+
+// addDirectFlag returns the reader of the URL that goes round a pooler.
+func addDirectFlag(flags *pflag.FlagSet) func() string {
+	const variable = "STREAMBED_POSTGRES_DIRECT"
+	url := flags.String("postgres-direct", "", "the database server's own `URL`, if --postgres is a pooler's (default $"+variable+")")
+	return func() string { return cmp.Or(*url, os.Getenv(variable)) }
+}
+
+// postgresURLs name a database. If url is empty, the store is elsewhere.
+type postgresURLs struct{ url, direct string }
 
 type postgresStore struct{ *postgres.Store }
 
@@ -36,6 +49,8 @@ func explainPostgres(err error) error {
 	switch {
 	case errors.Is(err, streambed.ErrInvalid):
 		return exitUsage.errorf("%w", err)
+	case errors.Is(err, postgres.ErrPooler):
+		return exitUsage.errorf("%w (--postgres-direct takes the server's own URL, and so do --from and --to of 'streambed migrate')", err)
 	case errors.Is(err, postgres.ErrNoStore):
 		return exitNotFound.errorf("%w; check the URL, or make one with 'streambed init --postgres'", err)
 	case errors.Is(err, postgres.ErrInUse), errors.As(err, new(*pgconn.ConnectError)):
@@ -45,16 +60,16 @@ func explainPostgres(err error) error {
 }
 
 // makePostgres opens a store, and says whether it had to make it.
-func makePostgres(ctx context.Context, url string, log *slog.Logger) (_ postgresStore, made bool, _ error) {
-	store, err := postgres.Open(ctx, url, postgres.Options{MustExist: true, Logger: log})
+func makePostgres(ctx context.Context, db postgresURLs, log *slog.Logger) (_ postgresStore, made bool, _ error) {
+	store, err := postgres.Open(ctx, db.url, postgres.Options{DirectURL: db.direct, MustExist: true, Logger: log})
 	if made = errors.Is(err, postgres.ErrNoStore); made {
-		store, err = postgres.Open(ctx, url, postgres.Options{Logger: log})
+		store, err = postgres.Open(ctx, db.url, postgres.Options{DirectURL: db.direct, Logger: log})
 	}
 	return postgresStore{store}, made, explainPostgres(err)
 }
 
-func (c *console) initPostgres(ctx context.Context, url string) error {
-	store, made, err := makePostgres(ctx, url, c.logger())
+func (c *console) initPostgres(ctx context.Context, db postgresURLs) error {
+	store, made, err := makePostgres(ctx, db, c.logger())
 	if err != nil {
 		return err
 	}
@@ -67,15 +82,16 @@ func (c *console) initPostgres(ctx context.Context, url string) error {
 }
 
 // addHomeFlags is for a command that makes a store, in a directory or in PostgreSQL. It returns the flags' reader.
-func addHomeFlags(cmd *cobra.Command, dirUsage string) func() (dir, url string, err error) {
+func addHomeFlags(cmd *cobra.Command, dirUsage string) func() (dir string, db postgresURLs, err error) {
 	dirBackend.addFlag(cmd, dirUsage)
 	postgresBackend.addFlag(cmd, postgresBackend.usage)
-	return func() (dir, url string, err error) {
+	direct := addDirectFlag(cmd.Flags())
+	return func() (string, postgresURLs, error) {
 		flag, where, err := chooseBackend(cmd.Flags(), dirBackend, postgresBackend)
 		if flag == postgresBackend.flag {
-			return "", where, err
+			return "", postgresURLs{where, direct()}, err
 		}
-		return where, "", err
+		return where, postgresURLs{}, err
 	}
 }
 
@@ -86,7 +102,7 @@ type homeStore interface {
 }
 
 func (s *service) openHome(ctx context.Context) (_ homeStore, made bool, _ error) {
-	if s.postgres == "" {
+	if s.postgres.url == "" {
 		made, s.where = hasStore(s.dir) != nil, slog.String("dir", s.dir)
 		store, err := openEngine(s.dir, s.engine)
 		return store, made, err

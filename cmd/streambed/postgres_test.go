@@ -70,7 +70,12 @@ func TestMigrateToPostgresAndBack(t *testing.T) {
 }
 
 func servePostgres(t *testing.T, url string) *server {
-	s := shell{t, []string{"STREAMBED_POSTGRES=" + url}}.prepareServer("", anyPorts...)
+	return shell{t, []string{"STREAMBED_POSTGRES=" + url}}.servePostgres()
+}
+
+// servePostgres serves the database that the shell's variables name.
+func (sh shell) servePostgres() *server {
+	s := sh.prepareServer("", anyPorts...)
 	s.Args = slices.DeleteFunc(s.Args, func(arg string) bool { return arg == "--dir" || arg == "" })
 	return s.ready()
 }
@@ -100,5 +105,27 @@ func TestServersSharePostgres(t *testing.T) {
 	require.NoError(t, errors.Join(err, metrics.Body.Close()))
 	require.Contains(t, string(text), "streambed_healthy 1")
 	require.NotContains(t, string(text), "streambed_store_bytes")
+	tail.signal(os.Interrupt)
+}
+
+func TestPostgresBehindPgBouncer(t *testing.T) {
+	t.Parallel()
+	db, direct := startPostgres(t)
+	pooler, err := db.Pooler(t.Context(), "transaction")
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, pooler.Remove()) })
+	sh, url := shell{t: t}, pgserver.URL(pooler)
+	refusal := sh.fails(exitUsage, "init", "--postgres", url)
+	require.Contains(t, refusal, "PgBouncer")
+	require.Contains(t, refusal, "--postgres-direct")
+	require.Contains(t, sh.ok("init", "--postgres", url, "--postgres-direct", direct), "Made store")
+
+	both := shell{t, []string{"STREAMBED_POSTGRES=" + url, "STREAMBED_POSTGRES_DIRECT=" + direct}}
+	running := both.servePostgres()
+	running.shell().feed("first\n", "append", "--text", "s").exits(exitDone)
+	tail := running.shell().start("tail", "-f", "s")
+	tail.stdout.await(t, "first")
+	both.feed("second\n", "append", "--text", "s").exits(exitDone)
+	tail.stdout.await(t, "second")
 	tail.signal(os.Interrupt)
 }

@@ -26,7 +26,8 @@ const (
 
 // serveFlags are the settings of serve.
 type serveFlags struct {
-	dir, postgres                 string
+	dir                           string
+	postgres                      postgresURLs
 	http, grpc, metrics           string
 	readTokenFile, writeTokenFile string
 	certificate, key              string
@@ -110,7 +111,7 @@ func (f *serveFlags) complete(flags *pflag.FlagSet) (err error) {
 	if err != nil {
 		return err
 	}
-	if f.postgres != "" && (flags.Changed("memory") || flags.Changed("min-free")) {
+	if f.postgres.url != "" && (flags.Changed("memory") || flags.Changed("min-free")) {
 		return errors.New("--memory and --min-free are for a directory, not for --postgres")
 	}
 	if f.http == "" && f.grpc == "" {

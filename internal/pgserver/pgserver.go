@@ -72,40 +72,54 @@ func (s *Server) Standby(ctx context.Context, name string) (*Server, error) {
 }
 
 func (s *Server) create(ctx context.Context, settings []string, fill func() error) (err error) {
-	if s.dir == "" {
-		if s.dir, err = os.MkdirTemp("", "streambed-postgres-"); err != nil {
-			return err
-		}
-	}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, s.Remove())
 		}
 	}()
-	if owner, err := owner(); err != nil {
+	if err := s.makeDir(); err != nil {
 		return err
-	} else if owner != nil {
-		if err := os.Chown(s.dir, int(owner.Uid), int(owner.Gid)); err != nil {
-			return err
-		}
 	}
 	if err := fill(); err != nil {
 		return err
 	}
-	free, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	port, err := s.chooseAddress(ctx)
 	if err != nil {
 		return err
 	}
-	s.Address = free.Addr().String()
 	settings = append(settings, "listen_addresses = '127.0.0.1'", "unix_socket_directories = ''",
 		// This leaves no shared memory in files behind a server that is killed.
-		"dynamic_shared_memory_type = mmap", fmt.Sprint("port = ", free.Addr().(*net.TCPAddr).Port))
+		"dynamic_shared_memory_type = mmap", fmt.Sprint("port = ", port))
 	file := filepath.Join(s.dir, "data", "postgresql.conf")
 	old, err := os.ReadFile(file)
-	if err = errors.Join(err, free.Close(), os.WriteFile(file, fmt.Appendln(old, strings.Join(settings, "\n")), 0o600)); err != nil {
+	if err = errors.Join(err, os.WriteFile(file, fmt.Appendln(old, strings.Join(settings, "\n")), 0o600)); err != nil {
 		return err
 	}
 	return s.Restart(ctx)
+}
+
+// makeDir makes a temporary directory if the server has none, and gives the directory to the server's user.
+func (s *Server) makeDir() (err error) {
+	if s.dir == "" {
+		if s.dir, err = os.MkdirTemp("", "streambed-postgres-"); err != nil {
+			return err
+		}
+	}
+	owner, err := owner()
+	if err != nil || owner == nil {
+		return err
+	}
+	return os.Chown(s.dir, int(owner.Uid), int(owner.Gid))
+}
+
+// chooseAddress sets the address to a free port on loopback.
+func (s *Server) chooseAddress(ctx context.Context) (port int, _ error) {
+	free, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return 0, err
+	}
+	s.Address = free.Addr().String()
+	return free.Addr().(*net.TCPAddr).Port, free.Close()
 }
 
 // owner returns who to run as, since PostgreSQL refuses to be root.
@@ -151,6 +165,10 @@ func (s *Server) Restart(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return s.start(ctx, cmd)
+}
+
+func (s *Server) start(ctx context.Context, cmd *exec.Cmd) error {
 	log, err := os.Create(filepath.Join(s.dir, "log"))
 	if err != nil {
 		return err
@@ -168,7 +186,7 @@ func (s *Server) Restart(ctx context.Context) error {
 	_, err = backoff.Retry(ctx, func() (bool, error) {
 		select {
 		case <-exited:
-			return false, backoff.Permanent(fmt.Errorf("postgres exited: %s", s.Log()))
+			return false, backoff.Permanent(fmt.Errorf("%s exited: %s", cmd.Path, s.Log()))
 		default:
 			return true, s.Query(ctx, "select")
 		}
@@ -184,7 +202,8 @@ func (s *Server) Log() string {
 
 // Query runs statements on a new connection. With columns, it scans one row into them.
 func (s *Server) Query(ctx context.Context, sql string, columns ...any) error {
-	conn, err := pgx.Connect(ctx, URL(s))
+	// It prepares no statement, since the server may be a pooler.
+	conn, err := pgx.Connect(ctx, URL(s)+"&default_query_exec_mode=exec")
 	if err != nil {
 		return err
 	}
