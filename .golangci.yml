@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [node, postgres]
+  build-tags: [nginx, node, postgres]
 linters:
   enable:
     - bodyclose
