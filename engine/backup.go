@@ -24,8 +24,8 @@ const (
 // The copy is the store at one moment during the call, so it has all that was
 // acknowledged before. On the store's own filesystem it is made of hard links.
 func (s *Store) Backup(ctx context.Context, dir string) error {
-	err := s.lengthy(ctx, func(ctx context.Context) error {
-		return fill(s.disk, dir, func(path string) error {
+	err := s.longRunning(ctx, func(ctx context.Context) error {
+		return createCopy(s.disk, dir, func(path string) error {
 			if err := s.flush(ctx); err != nil {
 				return err
 			}
@@ -41,7 +41,7 @@ func (s *Store) Backup(ctx context.Context, dir string) error {
 				}
 			}
 			if err == nil {
-				err = markWhole(s.disk, path)
+				err = markComplete(s.disk, path)
 			}
 			return cmp.Or(err, context.Cause(ctx), context.Cause(s.healthy))
 		})
@@ -95,7 +95,7 @@ func restore(ctx context.Context, disk vfs.FS, backup, dir string) (err error) {
 	if err != nil {
 		return err
 	}
-	return fill(disk, dir, func(path string) error {
+	return createCopy(disk, dir, func(path string) error {
 		err := disk.MkdirAll(path, privateDir)
 		for _, name := range names {
 			if err = cmp.Or(err, ctx.Err()); err == nil && name != lockFile {
@@ -106,8 +106,8 @@ func restore(ctx context.Context, disk vfs.FS, backup, dir string) (err error) {
 	})
 }
 
-// fill makes an empty dir a store, with Pebble's files from write. The format file comes last and marks it whole.
-func fill(disk vfs.FS, dir string, write func(path string) error) error {
+// createCopy makes an empty dir a store, with Pebble's files from write. The format file comes last and marks it complete.
+func createCopy(disk vfs.FS, dir string, write func(path string) error) error {
 	if dir == "" {
 		return fmt.Errorf("%w: name a directory for the copy", streambed.ErrInvalid)
 	}

@@ -33,27 +33,27 @@ func (c chunk) matches(crc uint32) bool {
 	return (crc>>15|crc<<17)+0xa282ead8 == binary.LittleEndian.Uint32(c)
 }
 
-// ours tells a chunk from what an earlier use of the file left.
-func (c chunk) ours(number uint32) bool {
+// belongsTo tells a chunk of the numbered log from one that an earlier use of the file left.
+func (c chunk) belongsTo(number uint32) bool {
 	return c[6] != 0 && (number == 0 || binary.LittleEndian.Uint32(c[7:]) == number)
 }
 
-func (c chunk) sound(number uint32) bool {
+func (c chunk) valid(number uint32) bool {
 	end := c.header() + c.length()
-	return c.ours(number) && end <= len(c) && c.matches(crc32.Checksum(c[6:end], castagnoli))
+	return c.belongsTo(number) && end <= len(c) && c.matches(crc32.Checksum(c[6:end], castagnoli))
 }
 
-// damagedSize returns where a sound chunk follows this bad one, or 0. It does not
+// damagedSize returns where a valid chunk follows this bad one, or 0. It does not
 // search for one, since a record's body could imitate it.
 func (c chunk) damagedSize(number uint32) int {
-	followed := func(size int) bool { return size+oldLogHeader <= len(c) && c[size:].sound(number) }
+	followed := func(size int) bool { return size+oldLogHeader <= len(c) && c[size:].valid(number) }
 	for _, header := range [...]int{manifestHeader, oldLogHeader, logHeader} {
 		if followed(header + c.length()) {
 			return header + c.length()
 		}
 	}
 	// The checksum does not cover the length, so it can stand in for a damaged one.
-	for end, crc := 6, uint32(0); c.ours(number) && end < len(c); end++ {
+	for end, crc := 6, uint32(0); c.belongsTo(number) && end < len(c); end++ {
 		if crc = crc32.Update(crc, castagnoli, c[end:end+1]); c.matches(crc) && followed(end+1) {
 			return end + 1
 		}

@@ -41,7 +41,7 @@ type update struct {
 }
 
 // The committer syncs one group while the next fills, with no timer: a lone
-// writer waits for one sync, and a crowd shares it.
+// writer waits for one sync, and concurrent writers share it.
 type committer struct {
 	store *Store
 	// wake is closed to stop the loop, which then closes stopped.
@@ -134,10 +134,10 @@ func (c *committer) wait(ctx context.Context, g *group) error {
 func (c *committer) loop() {
 	defer close(c.stopped)
 	var spare []update
-	var crowd bool
+	var concurrent bool
 	for range c.wake {
-		// Otherwise the first of a crowd to come back from a sync would start the next alone.
-		if crowd {
+		// Otherwise the first of many writers to come back from a sync would start the next alone.
+		if concurrent {
 			runtime.Gosched()
 		}
 		c.mu.Lock()
@@ -152,10 +152,10 @@ func (c *committer) loop() {
 		}
 		for i := range g.updates {
 			u := &g.updates[i]
-			c.store.cuts.count(u.stream, int64(u.bytes))
-			c.store.show(u)
+			c.store.splitter.count(u.stream, int64(u.bytes))
+			c.store.publish(u)
 		}
-		crowd = len(g.updates) > 1
+		concurrent = len(g.updates) > 1
 		clear(g.updates)
 		spare, g.updates, g.batch = g.updates[:0], nil, nil
 		close(g.done)

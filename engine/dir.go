@@ -31,8 +31,8 @@ const (
 	privateDir    = 0o700
 )
 
-// claim checks dir's format, making the directory if need be, and locks it. It returns Pebble's directory.
-func claim(disk vfs.FS, dir string) (string, *pebble.Lock, error) {
+// prepareDir checks dir's format, making the directory if need be, and locks it. It returns Pebble's directory.
+func prepareDir(disk vfs.FS, dir string) (string, *pebble.Lock, error) {
 	formatted, err := checkFormat(disk, dir)
 	if err != nil {
 		return "", nil, err

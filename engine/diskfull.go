@@ -13,11 +13,11 @@ func isDiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || vfs.IsNoSpaceError(err)
 }
 
-// untilRoom repeats a change for as long as the disk is full. It gives up at Close, and Open does not wait at all.
+// retryWhileFull repeats a change for as long as the disk is full. It gives up at Close, and Open does not wait at all.
 //
 // It is not for a sync. After one has failed the kernel may have dropped the
 // data, and a second would report success.
-func (s *Store) untilRoom(change func() error) error {
+func (s *Store) retryWhileFull(change func() error) error {
 	err := change()
 	if err == nil || !isDiskFull(err) || !s.opened.Load() {
 		return err

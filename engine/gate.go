@@ -43,8 +43,8 @@ func (s *Store) enter(ctx context.Context) error {
 
 func (s *Store) leave() { s.gate.RUnlock() }
 
-// lengthy runs f inside the gate, with a context that Close and failure end too.
-func (s *Store) lengthy(ctx context.Context, f func(context.Context) error) error {
+// longRunning runs f inside the gate, with a context that Close and failure end too.
+func (s *Store) longRunning(ctx context.Context, f func(context.Context) error) error {
 	if err := s.enter(ctx); err != nil {
 		return err
 	}

@@ -50,7 +50,7 @@ func (k *rawKeys) Mark(ctx context.Context, mark []byte) error {
 
 func (k *rawKeys) apply(ctx context.Context, writes []index.Write) error {
 	s := k.store
-	return s.lengthy(ctx, func(ctx context.Context) error {
+	return s.longRunning(ctx, func(ctx context.Context) error {
 		none := s.streams.Get(streambed.StreamID{})
 		defer none.Release()
 		return s.commits.wait(ctx, s.commits.add(&index.Tx{Writes: writes}, update{stream: none, deleted: true}))

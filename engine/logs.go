@@ -17,9 +17,9 @@ const (
 	// manifestMarker starts the name of the file that says which manifest is current.
 	manifestMarker = "marker.manifest."
 	firstManifest  = "MANIFEST-000001"
-	// wholeFile marks a backup that was never opened, so that no write to it can be torn.
+	// completeFile marks a backup that was never opened, so that no write to it can be torn.
 	// Its having no log would not do: a store has none either, for a while, as it recovers.
-	wholeFile = "WHOLE"
+	completeFile = "WHOLE"
 )
 
 // checkLogs looks for damage in the manifest and, with wal, in the newest log.
@@ -49,14 +49,14 @@ func checkLogs(disk vfs.FS, dir string, wal bool) error {
 	}
 	// A manifest is marked as current only once its snapshot and, but for a store's
 	// first, one edit are synced. That of a backup is whole.
-	sure := 2
-	if slices.Contains(names, wholeFile) {
-		sure = math.MaxInt
+	syncedRecords := 2
+	if slices.Contains(names, completeFile) {
+		syncedRecords = math.MaxInt
 	} else if manifest == firstManifest {
-		sure = 1
+		syncedRecords = 1
 	}
 	if manifest != "" {
-		err = checkLog(disk, disk.PathJoin(dir, manifest), 0, sure)
+		err = checkLog(disk, disk.PathJoin(dir, manifest), 0, syncedRecords)
 	}
 	if number, notLog := strconv.ParseUint(strings.TrimSuffix(log, ".log"), 10, 64); err == nil && wal && notLog == nil {
 		err = checkLog(disk, disk.PathJoin(dir, log), uint32(number), 0)
@@ -64,17 +64,17 @@ func checkLogs(disk vfs.FS, dir string, wal bool) error {
 	return err
 }
 
-func markWhole(disk vfs.FS, dir string) error {
-	file, err := disk.Create(disk.PathJoin(dir, wholeFile), vfs.WriteCategoryUnspecified)
+func markComplete(disk vfs.FS, dir string) error {
+	file, err := disk.Create(disk.PathJoin(dir, completeFile), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
 	return errors.Join(file.Sync(), file.Close())
 }
 
-// unmarkWhole comes before anything is written. It syncs even if there is no mark, which a try that failed may have removed.
-func unmarkWhole(disk vfs.FS, dir string) error {
-	if err := disk.Remove(disk.PathJoin(dir, wholeFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+// unmarkComplete comes before anything is written. It syncs even if there is no mark, which a try that failed may have removed.
+func unmarkComplete(disk vfs.FS, dir string) error {
+	if err := disk.Remove(disk.PathJoin(dir, completeFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return syncDir(disk, dir)
@@ -82,8 +82,8 @@ func unmarkWhole(disk vfs.FS, dir string) error {
 
 func isLog(name string) bool { return strings.HasSuffix(name, ".log") }
 
-// checkLog reads a log, or with number 0 a manifest, whose first sure records cannot be torn.
-func checkLog(disk vfs.FS, path string, number uint32, sure int) (err error) {
+// checkLog reads a log, or with number 0 a manifest. Its first syncedRecords records cannot be torn.
+func checkLog(disk vfs.FS, path string, number uint32, syncedRecords int) (err error) {
 	file, err := disk.Open(path)
 	if err != nil {
 		return err
@@ -101,12 +101,12 @@ func checkLog(disk vfs.FS, path string, number uint32, sure int) (err error) {
 		}
 		for at := 0; at+header <= n; {
 			c := chunk(buffer[at:n])
-			if c.sound(number) {
+			if c.valid(number) {
 				if header = c.header(); bad >= 0 && c.beginsRecord() {
 					return damaged()
 				}
 				if c.endsRecord() {
-					sure--
+					syncedRecords--
 				}
 				at += header + c.length()
 				continue
@@ -114,7 +114,7 @@ func checkLog(disk vfs.FS, path string, number uint32, sure int) (err error) {
 			if bad < 0 {
 				bad = start + at
 			}
-			if sure > 0 {
+			if syncedRecords > 0 {
 				return damaged()
 			}
 			size := c.damagedSize(number)

@@ -29,7 +29,7 @@ func TestATornManifestWithNoLogIsDamageOnlyInABackup(t *testing.T) {
 	_, err = Open(dir, Options{})
 	require.ErrorIs(t, err, ErrDamaged)
 
-	r.ok(unmarkWhole(vfs.Default, filepath.Join(dir, pebbleDir)))
+	r.ok(unmarkComplete(vfs.Default, filepath.Join(dir, pebbleDir)))
 	store, err := Open(dir, Options{})
 	r.ok(err)
 	defer func() { r.ok(store.Close()) }()

@@ -13,7 +13,7 @@ import (
 
 func (s *Store) pebbleOptions() *pebble.Options {
 	options := &pebble.Options{
-		FS:   &shield{FS: s.disk, store: s, dir: s.path},
+		FS:   &failStopFS{FS: s.disk, store: s, dir: s.path},
 		Lock: s.lock,
 		// Named, so that a newer Pebble never upgrades a directory by itself. It
 		// includes the WAL format that tells damage from a torn tail.
@@ -29,7 +29,7 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		L0CompactionFileThreshold: 48,
 		LBaseMaxBytes:             8 * s.budget.memTable,
 		// A compaction out of level 0 takes along the tables beside its own, up to 25 times the
-		// second size. That is kept small so that it leaves those that [cuts] has set apart.
+		// second size. That is kept small so that it leaves those that [tableSplitter] has set apart.
 		TargetFileSizes: [7]int64{s.budget.memTable / 4, s.budget.memTable / 16, s.budget.memTable / 2},
 		BytesPerSync:    4 << 20,
 		// Out of reach: see stall.
@@ -37,7 +37,7 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		Logger:                pebbleLogger{s},
 		EventListener:         s.listener(),
 	}
-	options.Experimental.SpanPolicyFunc = s.cuts.next
+	options.Experimental.SpanPolicyFunc = s.splitter.next
 	// Most blocks hold segments, which are compressed already: a second pass is kept only where it
 	// gains much, as on the state of many small streams, and is not tried on what will soon be rewritten.
 	compression := *sstable.MinLZCompression

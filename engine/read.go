@@ -19,12 +19,12 @@ func (s backend) Read(ctx context.Context, id streambed.StreamID, f core.ReadFun
 		return err
 	}
 	defer st.Release()
-	_, err = s.look(ctx, st, f)
+	_, err = s.readSnapshot(ctx, st, f)
 	return err
 }
 
-// look runs f on the stream's snapshot, inside the gate. It returns a channel that is closed when that is out of date.
-func (s *Store) look(ctx context.Context, st *stream, f core.ReadFunc) (moved <-chan struct{}, _ error) {
+// readSnapshot runs f on the stream's snapshot, inside the gate. It returns a channel that is closed when that is out of date.
+func (s *Store) readSnapshot(ctx context.Context, st *stream, f core.ReadFunc) (moved <-chan struct{}, _ error) {
 	for {
 		v := st.Version()
 		if v == nil {
@@ -62,7 +62,7 @@ func (s backend) Watch(ctx context.Context, id streambed.StreamID, f core.ReadFu
 			return nil, err
 		}
 		defer s.leave()
-		return s.look(ctx, st, f)
+		return s.readSnapshot(ctx, st, f)
 	}, next)
 }
 
@@ -79,5 +79,5 @@ func (s backend) List(ctx context.Context, list func(index.View) error) error {
 }
 
 func (s backend) Survey(ctx context.Context, id streambed.StreamID, f func(index.View) error) error {
-	return s.lengthy(ctx, func(ctx context.Context) error { return f(cancellable{view{s.db, id}, ctx}) })
+	return s.longRunning(ctx, func(ctx context.Context) error { return f(cancellable{view{s.db, id}, ctx}) })
 }

@@ -26,8 +26,8 @@ type retries struct {
 	errors, flushes, compactions atomic.Int32
 	// headroom is how many more flushes, of a sublevel each, cannot bring on a stall.
 	headroom atomic.Int32
-	// hopeless is why compactions keep failing, if they do.
-	hopeless atomic.Pointer[error]
+	// persistent is why compactions keep failing, if they do.
+	persistent atomic.Pointer[error]
 }
 
 // pause returns err after a while, or as soon as ctx ends. It is called from the
@@ -52,10 +52,10 @@ func (r *retries) compactionEnded(info pebble.CompactionInfo) {
 	case err == nil:
 		r.errors.Store(0)
 		r.compactions.Store(0)
-		r.hopeless.Store(nil)
+		r.persistent.Store(nil)
 	case isDiskFull(err), errors.Is(err, pebble.ErrCancelledCompaction):
 	case r.compactions.Add(1) >= maxFailures || pebble.IsCorruptionError(err):
-		r.hopeless.Store(&err)
+		r.persistent.Store(&err)
 	}
 }
 
@@ -68,7 +68,7 @@ func (s *Store) stall() error {
 			r.headroom.Store(room)
 			break
 		}
-		if cause := r.hopeless.Load(); cause != nil {
+		if cause := r.persistent.Load(); cause != nil {
 			return fmt.Errorf("compactions keep failing: %w", *cause)
 		}
 		select {

@@ -108,8 +108,8 @@ func (p *space) noteFreed(id streambed.StreamID, span index.Span) {
 	p.freed[id] = span
 }
 
-// giveBack compacts what has been deleted, if space is short. Otherwise that is cheaper left to Pebble.
-func (s *Store) giveBack(ctx context.Context) error {
+// compactDeleted compacts what has been deleted, if space is short. Otherwise that is cheaper left to Pebble.
+func (s *Store) compactDeleted(ctx context.Context) error {
 	p := &s.space
 	if free, known := p.free(); !known || free/2 >= p.floor {
 		return nil
@@ -118,7 +118,7 @@ func (s *Store) giveBack(ctx context.Context) error {
 	freed := p.freed
 	p.freed = map[streambed.StreamID]index.Span{}
 	p.mu.Unlock()
-	return s.lengthy(ctx, func(ctx context.Context) (err error) {
+	return s.longRunning(ctx, func(ctx context.Context) (err error) {
 		for id, span := range freed {
 			if failure := s.compact(ctx, span.Lo, span.Hi); failure != nil {
 				p.noteFreed(id, span)
@@ -135,5 +135,5 @@ func (s *Store) Compact(ctx context.Context) error {
 	if err := s.Tidy(ctx); err != nil {
 		return err
 	}
-	return s.lengthy(ctx, func(ctx context.Context) error { return s.compact(ctx, []byte{0}, []byte{0xff}) })
+	return s.longRunning(ctx, func(ctx context.Context) error { return s.compact(ctx, []byte{0}, []byte{0xff}) })
 }

@@ -41,22 +41,22 @@ type Store struct {
 
 	// gate is read-locked around every use of db, which panics once closed.
 	gate sync.RWMutex
-	// healthy ends at a failure, awake at Close and serving at either. Each has its error as cause.
-	serving, healthy, awake             context.Context
-	stopServing, stopHealthy, stopAwake context.CancelCauseFunc
+	// healthy ends at a failure, notClosed at Close and serving at either. Each has its error as cause.
+	serving, healthy, notClosed          context.Context
+	stopServing, stopHealthy, markClosed context.CancelCauseFunc
 	// opened is set once recovery is over.
 	opened     atomic.Bool
 	closeOnce  func() error
 	background sync.WaitGroup
 
-	commits committer
-	streams core.Cache[*stream]
-	names   [nameLocks]lock
-	tails   core.Tails
-	cuts    cuts
-	space   space
-	retries retries
-	tidier  core.Tidier
+	commits  committer
+	streams  core.Cache[*stream]
+	names    [nameLocks]lock
+	tails    core.Tails
+	splitter tableSplitter
+	space    space
+	retries  retries
+	tidier   core.Tidier
 }
 
 type methods = core.Methods
@@ -86,13 +86,13 @@ func open(dir string, options Options, ready func(*Store) error) (*Store, error)
 	}
 	s := &Store{log: cmp.Or(options.Logger, slog.Default()), disk: options.disk(), budget: budget}
 	s.space = space{disk: s.disk, floor: cmp.Or(options.MinFreeBytes, defaultMinFreeBytes), freed: map[streambed.StreamID]index.Span{}}
-	s.cuts = cuts{periodBytes: budget.memTable, busy: map[streambed.StreamID]int64{}}
-	s.awake, s.stopAwake = context.WithCancelCause(context.Background())
+	s.splitter = tableSplitter{periodBytes: budget.memTable, busy: map[streambed.StreamID]int64{}}
+	s.notClosed, s.markClosed = context.WithCancelCause(context.Background())
 	s.healthy, s.stopHealthy = context.WithCancelCause(context.Background())
 	s.serving, s.stopServing = context.WithCancelCause(s.healthy)
 	s.methods, s.closeOnce, s.tails.Budget = core.NewMethods(backend{s}), sync.OnceValue(s.close), budget.tails
 	s.streams.New = func(id streambed.StreamID) *stream { return &stream{store: s, id: id, writer: newLock()} }
-	s.tidier = core.Tidier{Backend: backend{s}, Log: s.log, Now: time.Now, Untidy: make(chan struct{}, 1), Freed: s.space.noteFreed, AfterPass: s.giveBack}
+	s.tidier = core.Tidier{Backend: backend{s}, Log: s.log, Now: time.Now, Untidy: make(chan struct{}, 1), Freed: s.space.noteFreed, AfterPass: s.compactDeleted}
 	for i := range s.names {
 		s.names[i] = newLock()
 	}
@@ -105,7 +105,7 @@ func open(dir string, options Options, ready func(*Store) error) (*Store, error)
 }
 
 func (s *Store) open(dir string, ready func(*Store) error) (err error) {
-	if s.path, s.lock, err = claim(s.disk, dir); err != nil {
+	if s.path, s.lock, err = prepareDir(s.disk, dir); err != nil {
 		return err
 	}
 	s.space.dir, s.cache = s.path, pebble.NewCache(s.budget.cache)
@@ -113,7 +113,7 @@ func (s *Store) open(dir string, ready func(*Store) error) (err error) {
 		if err := checkLogs(s.disk, s.path, true); err != nil {
 			return err
 		}
-		if err := unmarkWhole(s.disk, s.path); err != nil {
+		if err := unmarkComplete(s.disk, s.path); err != nil {
 			return err
 		}
 		if s.db, err = pebble.Open(s.path, s.pebbleOptions()); err != nil {
@@ -127,7 +127,7 @@ func (s *Store) open(dir string, ready func(*Store) error) (err error) {
 	if pebble.IsCorruptionError(err) || errors.As(err, new(*streambed.CorruptError)) {
 		err = fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	s.stopAwake(err)
+	s.markClosed(err)
 	if closeErr := s.bounded(s.release); !errors.Is(closeErr, err) {
 		return errors.Join(err, closeErr)
 	}
@@ -154,14 +154,14 @@ func (s *Store) Close() error { return s.closeOnce() }
 
 func (s *Store) close() error {
 	s.stopServing(streambed.ErrStoreClosed)
-	s.stopAwake(streambed.ErrStoreClosed)
+	s.markClosed(streambed.ErrStoreClosed)
 	return s.bounded(func() error {
 		s.background.Wait()
 		s.gate.Lock()
 		defer s.gate.Unlock()
 		s.commits.stop()
 		// An empty last record lets checkLogs tell damage to the one before from a torn write. Its error is release's too.
-		_ = s.guard(func() error { return s.vital(s.db.LogData(nil, pebble.Sync)) })
+		_ = s.guard(func() error { return s.failOnError(s.db.LogData(nil, pebble.Sync)) })
 		return s.release()
 	})
 }

@@ -25,8 +25,8 @@ type stream struct {
 	last   *group        // the group of the newest write
 	saved  *group        // the group of the newest checkpoint
 
-	// share is the committer's alone.
-	share share
+	// writes is used only by the committer.
+	writes periodWrites
 
 	// The readers' half is the durable watermark.
 	core.Watermark
@@ -70,8 +70,8 @@ func (s *Store) load(ctx context.Context, st *stream) error {
 	return nil
 }
 
-// show moves the watermark over a write that is now durable, and wakes the followers.
-func (s *Store) show(u *update) {
+// publish moves the watermark over a write that is now durable, and wakes the followers.
+func (s *Store) publish(u *update) {
 	head := &u.head
 	if u.deleted {
 		head = nil

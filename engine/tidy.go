@@ -9,6 +9,6 @@ import (
 // due. Programs need not call it; it is for tests.
 func (s *Store) Tidy(ctx context.Context) error {
 	s.tidier.Settle(ctx)
-	err := s.giveBack(ctx)
+	err := s.compactDeleted(ctx)
 	return cmp.Or(context.Cause(s.serving), ctx.Err(), err)
 }

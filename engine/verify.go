@@ -19,7 +19,7 @@ import (
 // stages, and every name. Damage to a file is reported once with no Stream, and
 // again for each stream that it affects. The error is for a check that could not be finished.
 func (s *Store) Verify(ctx context.Context) (found []*streambed.CorruptError, err error) {
-	err = s.lengthy(ctx, func(ctx context.Context) error {
+	err = s.longRunning(ctx, func(ctx context.Context) error {
 		// What is only in the log cannot be checked while that is being written.
 		err := s.flush(ctx)
 		if err == nil {
@@ -29,7 +29,7 @@ func (s *Store) Verify(ctx context.Context) (found []*streambed.CorruptError, er
 			return err
 		}
 		if len(found) > 0 {
-			// Empties the cache, whose sound copies would hide which streams are affected.
+			// Empties the cache, whose undamaged copies would hide which streams are affected.
 			s.cache.Reserve(int(s.cache.MaxSize()))()
 		}
 		snapshot := s.db.NewSnapshot()

@@ -23,7 +23,7 @@ func (s backend) Write(ctx context.Context, id streambed.StreamID, op core.Opera
 func (s backend) Read(ctx context.Context, id streambed.StreamID, f core.ReadFunc) error {
 	st := s.streams.Get(id)
 	defer st.Release()
-	_, err := s.look(st, f)(ctx)
+	_, err := s.newReader(st, f)(ctx)
 	return err
 }
 
@@ -31,11 +31,11 @@ func (s backend) Watch(ctx context.Context, id streambed.StreamID, f core.ReadFu
 	st := s.streams.Get(id)
 	defer st.Release()
 	defer s.followed.add(st)()
-	return st.Watch(ctx, s.open, &s.tails, s.look(st, f), next)
+	return st.Watch(ctx, s.open, &s.tails, s.newReader(st, f), next)
 }
 
-// look returns a function that runs f on the watermark. Only its first call asks the server whether that is behind.
-func (s *Store) look(st *stream, f core.ReadFunc) core.Look {
+// newReader returns a function that runs f on the watermark. Only its first call asks the server whether that is behind.
+func (s *Store) newReader(st *stream, f core.ReadFunc) core.Look {
 	view, ask := &poolView{store: s}, true
 	return func(ctx context.Context) (<-chan struct{}, error) {
 		view.ctx = ctx
@@ -111,13 +111,13 @@ func (s *Store) Tidy(ctx context.Context) error {
 	return s.ended(ctx)
 }
 
-// claim keeps processes from doing the same merge. It only saves work, so it need not be durable.
-func (s *Store) claim(ctx context.Context, due index.Due) (ours bool, _ error) {
+// leaseWork keeps processes from doing the same merge. It only saves work, so it need not be durable.
+func (s *Store) leaseWork(ctx context.Context, due index.Due) (leased bool, _ error) {
 	err := s.retry(ctx, func() error {
 		return s.with(ctx, func(x *session) error {
-			x.queue("select set_config('synchronous_commit', 'off', true), @.claim($1, $2, $3)", due.ID[:], index.UntidyKey(due), s.writer.id[:]).into(nil, &ours)
+			x.queue("select set_config('synchronous_commit', 'off', true), @.claim($1, $2, $3)", due.ID[:], index.UntidyKey(due), s.writer.id[:]).into(nil, &leased)
 			return x.flush(ctx)
 		})
 	})
-	return ours, err
+	return leased, err
 }

@@ -11,24 +11,24 @@ import (
 const (
 	// maxGroupBytes is the size past which writes wait for the next commit. One may go over it.
 	maxGroupBytes = 8 << 20
-	// lanes is how many groups are committed at once: one can be sent while another waits for the disk.
-	lanes = 2
+	// maxConcurrentGroups is how many groups are committed at once: one can be sent while another waits for the disk.
+	maxConcurrentGroups = 2
 )
 
-// A change takes a stream from one stamp to another.
+// A change takes a stream from one row version to another.
 type change struct {
 	id       streambed.StreamID
-	from, to stamp
+	from, to rowVersion
 	writes   []index.Write
 	bytes    int
-	// spans says that it deletes a range of keys, which can take long.
-	spans bool
+	// rangeDeletes says that it deletes a range of keys, which can take long.
+	rangeDeletes bool
 
 	done chan error
 }
 
 // The committer puts the changes of many streams in one transaction, with no timer: a
-// lone writer waits for one commit, and a crowd shares it. A group waits for no row's lock.
+// lone writer waits for one commit, and concurrent writers share it. A group waits for no row's lock.
 type committer struct {
 	store   *Store
 	mu      sync.Mutex
@@ -36,17 +36,18 @@ type committer struct {
 	running int
 }
 
-// commit returns errMoved if the stream's stamp is not the change's, or it is locked.
+// commit returns errConflict if the stream's row is locked, or is not at the version that the change starts from.
 func (c *committer) commit(ch *change) error {
-	if ch.done = make(chan error, 1); ch.spans {
+	ch.done = make(chan error, 1)
+	if ch.rangeDeletes {
 		c.send([]*change{ch})
 		return <-ch.done
 	}
 	c.mu.Lock()
 	c.queue = append(c.queue, ch)
-	if c.running < lanes {
+	if c.running < maxConcurrentGroups {
 		c.running++
-		// The turn that waits for it keeps Close waiting.
+		// Close is still waiting for the caller, so it is safe to add a worker.
 		c.store.workers.Go(c.drain)
 	}
 	c.mu.Unlock()
@@ -82,7 +83,7 @@ func (c *committer) send(group []*change) {
 	})
 	for i, ch := range group {
 		if (err == nil || errors.Is(err, errInDoubt)) && !won[i] {
-			ch.done <- errMoved
+			ch.done <- errConflict
 		} else {
 			ch.done <- err
 		}

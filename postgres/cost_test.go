@@ -16,14 +16,14 @@ import (
 // BenchmarkServerCosts gives the figures of docs/postgres.md. An operation is one record of 110 bytes on each of 500 streams.
 func BenchmarkServerCosts(b *testing.B) {
 	const streams = 500
-	for _, kind := range []string{"append", "followed", "alternating", "sweep"} {
+	for _, kind := range []string{"append", "followed", "alternating", "poll"} {
 		b.Run(kind, func(b *testing.B) {
 			url := newURL(server)
 			stores := []*Store{open(b, url), open(b, url)}
 			var ids []streambed.StreamID
 			var seen []<-chan string
 			for i := range streams {
-				if ids = append(ids, create(b, stores[0], fmt.Sprint(i))); kind == "followed" || kind == "sweep" {
+				if ids = append(ids, create(b, stores[0], fmt.Sprint(i))); kind == "followed" || kind == "poll" {
 					seen = append(seen, follow(b, stores[1], ids[i]))
 				}
 			}
@@ -35,8 +35,8 @@ func BenchmarkServerCosts(b *testing.B) {
 			}
 			cpu, wal := spent()
 			for n := int64(0); b.Loop(); n++ {
-				if kind == "sweep" {
-					require.NoError(b, stores[1].with(b.Context(), stores[1].sweep))
+				if kind == "poll" {
+					require.NoError(b, stores[1].with(b.Context(), stores[1].poll))
 					continue
 				}
 				s := stores[0]

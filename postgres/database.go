@@ -48,9 +48,9 @@ type database struct {
 	// horizon is a transaction id below which every commit is replicated.
 	horizon atomic.Int64
 
-	// trouble is the outage under way, if one is.
-	trouble  atomic.Pointer[error]
-	warnings rate.Sometimes
+	// currentOutage is the outage under way, if one is.
+	currentOutage atomic.Pointer[error]
+	warnings      rate.Sometimes
 }
 
 func newDatabase(pool *pgxpool.Pool, options Options) (*database, error) {
@@ -101,11 +101,11 @@ func isOutage(err error) bool {
 // errDatabase marks an error of the server or the connection, as against one of the rules.
 var errDatabase = errors.New("PostgreSQL")
 
-// passing are the SQLSTATEs, or their classes, of a lost connection, a standby, a deadlock, a full disk and a shutdown.
-var passing = []string{"08", "25006", "25P03", "40", "53", "55P03", "57", "58"}
+// transientCodes are the SQLSTATEs, or their classes, of a lost connection, a standby, a deadlock, a full disk and a shutdown.
+var transientCodes = []string{"08", "25006", "25P03", "40", "53", "55P03", "57", "58"}
 
-// gone are those of a schema, table or function that is not there.
-var gone = []string{"3F000", "42P01", "42883"}
+// missingCodes are the SQLSTATEs of a schema, table or function that is not there.
+var missingCodes = []string{"3F000", "42P01", "42883"}
 
 func explain(err error) error {
 	if err == nil {
@@ -116,9 +116,9 @@ func explain(err error) error {
 	switch {
 	case errors.Is(err, puddle.ErrClosedPool):
 		return fmt.Errorf("%w: %w", streambed.ErrStoreClosed, err)
-	case answered && slices.Contains(gone, refusal.Code):
+	case answered && slices.Contains(missingCodes, refusal.Code):
 		return fmt.Errorf("%w: it has been migrated or dropped: %w", streambed.ErrStoreFailed, err)
-	case answered && !slices.ContainsFunc(passing, func(code string) bool { return strings.HasPrefix(refusal.Code, code) }):
+	case answered && !slices.ContainsFunc(transientCodes, func(code string) bool { return strings.HasPrefix(refusal.Code, code) }):
 		return err
 	}
 	return outage{err}
@@ -130,8 +130,8 @@ func (d *database) ended(ctx context.Context) error {
 		return context.Cause(d.open)
 	}
 	err := ctx.Err()
-	if trouble := d.trouble.Load(); err != nil && trouble != nil {
-		return fmt.Errorf("%w while the store was unavailable: %s", err, (*trouble).Error())
+	if cause := d.currentOutage.Load(); err != nil && cause != nil {
+		return fmt.Errorf("%w while the store was unavailable: %s", err, (*cause).Error())
 	}
 	return err
 }
@@ -146,7 +146,7 @@ func (d *database) retry(ctx context.Context, try func() error) error {
 		} else if d.ended(ctx) != nil || errors.Is(err, context.Canceled) {
 			continue
 		}
-		d.trouble.Store(&err)
+		d.currentOutage.Store(&err)
 		d.warnings.Do(func() { d.log.Warn("streambed: PostgreSQL is unavailable; calls wait for it", "error", err) })
 		if delays == nil {
 			delays = &backoff.ExponentialBackOff{InitialInterval: firstRetry, MaxInterval: longestRetry, Multiplier: 2, RandomizationFactor: 0.5}

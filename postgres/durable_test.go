@@ -185,7 +185,7 @@ func TestACommitWhoseAnswerIsLost(t *testing.T) {
 
 	id := create(t, s, "crowded")
 	lose(true, func() {
-		for range maxSeals {
+		for range maxCommitIDs {
 			crowd := open(t, url)
 			require.NoError(t, errors.Join(second(crowd.Write(t.Context(), streambed.WriteRequest{Stream: id, Entries: entries("crowd")})), crowd.Close()))
 		}
@@ -193,10 +193,10 @@ func TestACommitWhoseAnswerIsLost(t *testing.T) {
 	producer := streambed.NewProducer(s, id, streambed.ProducerOptions{})
 	require.ErrorIs(t, second(producer.Append(t.Context(), entries("once")...)), errInDoubt)
 	require.NoError(t, second(producer.Append(t.Context(), entries("once")...)))
-	require.Len(t, bodies(t, s, id), 1+maxSeals)
+	require.Len(t, bodies(t, s, id), 1+maxCommitIDs)
 }
 
-// Writes with no producer land once only if the fate of each commit is found.
+// Writes with no producer land once only if the outcome of each commit is found.
 func TestUnnumberedWritesLandOnceThroughCutsAndAFailover(t *testing.T) {
 	t.Parallel()
 	const writers, streams = 12, 2

@@ -47,14 +47,14 @@ func (d *database) openKeys(ctx context.Context, create bool) (*rawKeys, error) 
 		return nil, err
 	}
 	k := &rawKeys{x}
-	if err := k.claim(ctx, create); err != nil {
-		x.hangUp()
+	if err := k.lockExclusive(ctx, create); err != nil {
+		x.disconnect()
 		return nil, err
 	}
 	return k, nil
 }
 
-func (k *rawKeys) claim(ctx context.Context, create bool) error {
+func (k *rawKeys) lockExclusive(ctx context.Context, create bool) error {
 	x := k.x
 	// A store that has just closed may not have lost its lock yet.
 	x.queue("select set_config('lock_timeout', '2s', true)")
@@ -66,7 +66,7 @@ func (k *rawKeys) claim(ctx context.Context, create bool) error {
 		return err
 	}
 	// The other side's work goes on between statements, and the last one reads every key.
-	x.patience = 24 * time.Hour
+	x.timeout = 24 * time.Hour
 	if err := x.upgrade(ctx, create); err != nil {
 		return err
 	}
@@ -121,6 +121,6 @@ func (k *rawKeys) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), pingTimeout)
 	defer cancel()
 	_ = k.x.flush(ctx) // Hanging up unlocks too, a moment later.
-	k.x.hangUp()
+	k.x.disconnect()
 	return nil
 }

@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// sweepEvery is how long followers can wait for a commit whose process died before it could notify.
-	sweepEvery = 5 * time.Second
-	// sweepAtOnce is how many streams one query asks about.
-	sweepAtOnce = 10_000
+	// pollEvery is how long followers can wait for a commit whose process died before it could notify.
+	pollEvery = 5 * time.Second
+	// pollAtOnce is how many streams one query asks about.
+	pollAtOnce = 10_000
 )
 
 // followed counts the followers of each stream that has any.
@@ -49,7 +49,7 @@ func (f *followed) all() []*stream {
 
 // detach takes a connection out of the direct pool for good.
 func (d *database) detach(ctx context.Context) (*session, error) {
-	x := &session{database: d, patience: patience}
+	x := &session{database: d, timeout: roundTripTimeout}
 	ctx, cancel := x.bound(ctx)
 	defer cancel()
 	conn, err := d.direct.Acquire(ctx)
@@ -68,7 +68,7 @@ func (s *Store) listen(ctx context.Context) (*session, error) {
 	}
 	x.queue("select pg_advisory_lock_shared($1)", s.lock(lockInUse))
 	x.queue("listen @")
-	version, err := x.version(ctx)
+	version, err := x.schemaVersion(ctx)
 	var id []byte
 	if err == nil && version > 0 {
 		id, err = move.Identify(x.view(ctx))
@@ -81,7 +81,7 @@ func (s *Store) listen(ctx context.Context) (*session, error) {
 		err = fmt.Errorf("%s holds %s, not %s", s.location(s.direct), holds, s.id)
 	}
 	if err != nil {
-		x.hangUp()
+		x.disconnect()
 		return nil, err
 	}
 	return x, nil
@@ -95,8 +95,8 @@ func (s *Store) listenLoop(x *session) {
 					return err
 				}
 			}
-			err = s.hearAll(x)
-			x.hangUp()
+			err = s.receiveNotifications(x)
+			x.disconnect()
 			x = nil
 			return err
 		})
@@ -105,24 +105,24 @@ func (s *Store) listenLoop(x *session) {
 		case errors.Is(err, errDatabase) && !errors.Is(err, streambed.ErrStoreFailed) && !errors.Is(err, streambed.ErrStoreClosed):
 			// Such as a password that is being changed.
 			s.log.Error("streambed: cannot listen to PostgreSQL; followers wait", "error", err)
-			s.pause(s.open, sweepEvery)
+			s.pause(s.open, pollEvery)
 		default:
 			s.log.Error("streambed: the store has stopped", "error", err)
 			s.stop(fmt.Errorf("%w: %w", streambed.ErrStoreFailed, err))
 		}
 	}
 	if x != nil {
-		x.hangUp()
+		x.disconnect()
 	}
 }
 
-// hearAll returns when the connection fails. Its sweeps also find out if that has happened in silence.
-func (s *Store) hearAll(x *session) error {
+// receiveNotifications returns when the connection fails. Its polls also find out if that has happened in silence.
+func (s *Store) receiveNotifications(x *session) error {
 	for {
-		if err := s.sweep(x); err != nil {
+		if err := s.poll(x); err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(s.open, sweepEvery)
+		ctx, cancel := context.WithTimeout(s.open, pollEvery)
 		for ctx.Err() == nil {
 			if notification, err := x.conn.WaitForNotification(ctx); notification != nil {
 				s.notified(notification.Payload)
@@ -137,20 +137,20 @@ func (s *Store) hearAll(x *session) error {
 	}
 }
 
-// sweep finds the followed streams whose notifications were lost, with one query for many.
-func (s *Store) sweep(x *session) error {
+// poll finds the followed streams whose notifications were lost, with one query for many.
+func (s *Store) poll(x *session) error {
 	for rest := s.followed.all(); ; {
-		streams := rest[:min(len(rest), sweepAtOnce)]
-		var ids, seals [][]byte
+		streams := rest[:min(len(rest), pollAtOnce)]
+		var ids, commitIDs [][]byte
 		for _, st := range streams {
 			st.mu.Lock()
-			ids, seals = append(ids, st.id[:]), append(seals, []byte(st.stamp.newest()))
+			ids, commitIDs = append(ids, st.id[:]), append(commitIDs, []byte(st.version.newest()))
 			st.mu.Unlock()
 		}
-		x.queue("select @.moved($1, $2)", ids, seals).Query(func(rows pgx.Rows) error {
+		x.queue("select @.moved($1, $2)", ids, commitIDs).Query(func(rows pgx.Rows) error {
 			var n int
 			_, err := pgx.ForEachRow(rows, []any{&n}, func() error {
-				s.hear(streams[n-1].id, "")
+				s.invalidate(streams[n-1].id, "")
 				return nil
 			})
 			return err

@@ -9,38 +9,38 @@ import (
 )
 
 // load brings the watermark up to date.
-func (t *turn) load(x *session) error {
-	st := t.stream
+func (b *callBatch) load(x *session) error {
+	st := b.stream
 	x.begin(oneSnapshot)
-	row, state, tail, err := t.fetch(x, false)
+	row, state, tail, err := b.fetch(x, false)
 	if err != nil {
 		return err
 	}
 	st.mu.Lock()
-	durable := state != nil && (row.stamp == st.stamp || row.stamp.newest() == st.told || row.xid < t.horizon.Load())
+	durable := state != nil && (row.version == st.version || row.version.newest() == st.announced || row.xid < b.horizon.Load())
 	st.mu.Unlock()
 	if !durable {
-		if err := x.confirm(t.open, st.id); err != nil {
+		if err := x.confirm(b.open, st.id); err != nil {
 			return err
 		}
 	}
-	t.show(st, state, row.stamp, tail)
-	t.round = nil
+	b.setWatermark(st, state, row.version, tail)
+	b.execution = nil
 	return nil
 }
 
 // fetch reads the stream, if there is one, and for followers the records past the watermark, if they are few.
-func (t *turn) fetch(x *session, lock bool) (row stamped, state *index.Stream, tail []streambed.Record, err error) {
-	st := t.stream
-	answer, view := x.stamped(st.id, lock), x.view(t.open).prefetch(st.habit)
-	err = x.flush(t.open)
-	if row = answer(); err != nil || row.stamp == "" {
+func (b *callBatch) fetch(x *session, lock bool) (row streamRow, state *index.Stream, tail []streambed.Record, err error) {
+	st := b.stream
+	answer, view := x.queueStreamRow(st.id, lock), x.view(b.open).prefetch(st.hint)
+	err = x.flush(b.open)
+	if row = answer(); err != nil || row.version == "" {
 		return row, nil, nil, err
 	}
 	if state, err = loadState(view, st.id); err != nil {
 		return row, nil, nil, err
 	}
-	st.habit = view.learnt
+	st.hint = view.nextHint
 	shown := st.Version()
 	// An [index.Waker] that is shown another watch scans again all that its readers have passed over.
 	if shown != nil && reflect.DeepEqual(shown.Watch, state.Head.Watch) {

@@ -11,8 +11,8 @@ import (
 	"github.com/streambed/streambed/internal/core"
 )
 
-// peek reads a name that may not be durable. The stream that it leads to is shown only once it is.
-func (s *Store) peek(ctx context.Context, name streambed.Name) (id streambed.StreamID, _ error) {
+// lookupUnconfirmed reads a name that may not be durable. The stream that it leads to is shown only once it is.
+func (s *Store) lookupUnconfirmed(ctx context.Context, name streambed.Name) (id streambed.StreamID, _ error) {
 	err := s.retry(ctx, func() (err error) {
 		id, err = index.Lookup(&poolView{ctx: ctx, store: s}, name)
 		return err
@@ -21,7 +21,7 @@ func (s *Store) peek(ctx context.Context, name streambed.Name) (id streambed.Str
 }
 
 func (s backend) Lookup(ctx context.Context, name streambed.Name) (streambed.StreamID, error) {
-	if id, err := s.peek(ctx, name); !errors.Is(err, streambed.ErrNotFound) {
+	if id, err := s.lookupUnconfirmed(ctx, name); !errors.Is(err, streambed.ErrNotFound) {
 		return id, err
 	}
 	return core.List(ctx, s, func(names index.View) (streambed.StreamID, error) { return index.Lookup(names, name) })
@@ -29,7 +29,7 @@ func (s backend) Lookup(ctx context.Context, name streambed.Name) (streambed.Str
 
 func (s backend) Create(ctx context.Context, name streambed.Name, options streambed.CreateOptions) (streambed.StreamID, error) {
 	// Most calls find the stream there, and need no lock.
-	id, err := s.peek(ctx, name)
+	id, err := s.lookupUnconfirmed(ctx, name)
 	if err == nil {
 		err = s.Write(ctx, id, func(st *index.Stream, _ *index.Tx) error {
 			if st.Head.Name != name {
@@ -42,7 +42,7 @@ func (s backend) Create(ctx context.Context, name streambed.Name, options stream
 		if err = s.transact(ctx, readCommitted, func(x *session) error { return c.try(ctx, x) }); err == nil && c.to != "" {
 			// Whoever describes it next then knows that it is durable.
 			defer s.streams.Get(c.id).Release()
-			s.hear(c.id, c.to.newest())
+			s.invalidate(c.id, c.to.newest())
 			s.announce(c.id, c.to)
 			s.tidier.Wake()
 		}
@@ -50,7 +50,7 @@ func (s backend) Create(ctx context.Context, name streambed.Name, options stream
 	return id, err
 }
 
-// A creation makes or adopts a stream as another process would, apart from its turns.
+// A creation makes or adopts a stream as another process would, outside the stream's queue of calls.
 type creation struct {
 	name    streambed.Name
 	options streambed.CreateOptions
@@ -73,10 +73,10 @@ func (c *creation) try(ctx context.Context, x *session) error {
 		c.made = append(c.made, id)
 		index.Create(tx, id, c.name, c.options)
 		x.queue("insert into @.streams (stream, stamp) values ($1, '')", id[:])
-	} else if row, err := x.stampNow(ctx, id, true); err != nil || row.stamp == "" {
+	} else if row, err := x.readStreamRow(ctx, id, true); err != nil || row.version == "" {
 		// Deleted since the name was read.
 		return cmp.Or(err, x.refuseIfNamed(ctx, c.name, id))
-	} else if c.from = row.stamp; !slices.Contains(c.made, id) {
+	} else if c.from = row.version; !slices.Contains(c.made, id) {
 		state, err := loadState(view, id)
 		if err != nil {
 			return err
@@ -114,7 +114,7 @@ func (s backend) DeleteIf(ctx context.Context, id streambed.StreamID, due func(*
 		x.barrier(id)
 		return x.commit(ctx)
 	})
-	s.hear(id, "")
+	s.invalidate(id, "")
 	s.announce(id, "")
 	return err
 }

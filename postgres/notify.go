@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// An announcement is a stream's id and its newest seal, or zeros. This many fit in the 8,000 bytes of a payload.
+	// An announcement is a stream's id and its newest commit id, or zeros. This many fit in the 8,000 bytes of a payload.
 	announcementBytes, announcementsAtOnce = 32, 180
 	// notifyEvery is the least time between a process's notifications. What it commits meanwhile is folded.
 	notifyEvery = 2 * time.Millisecond
@@ -21,20 +21,20 @@ const (
 // The notifier tells other processes of commits, once they are durable. It has transactions of
 // its own, because one that notifies holds a lock on the whole cluster until its commit has ended.
 type notifier struct {
-	mu     sync.Mutex
-	seals  map[streambed.StreamID]stamp
-	waking chan struct{}
+	mu        sync.Mutex
+	commitIDs map[streambed.StreamID]commitID
+	waking    chan struct{}
 }
 
-func (s *Store) announce(id streambed.StreamID, at stamp) {
+func (s *Store) announce(id streambed.StreamID, at rowVersion) {
 	n := &s.notifier
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if len(n.seals) == 0 {
-		n.seals = map[streambed.StreamID]stamp{}
+	if len(n.commitIDs) == 0 {
+		n.commitIDs = map[streambed.StreamID]commitID{}
 		flow.Nudge(n.waking)
 	}
-	n.seals[id] = at.newest()
+	n.commitIDs[id] = at.newest()
 }
 
 func (s *Store) notifyLoop() {
@@ -52,16 +52,16 @@ func (s *Store) notifyLoop() {
 func (s *Store) notify() {
 	n := &s.notifier
 	n.mu.Lock()
-	seals := n.seals
-	n.seals = nil
+	commitIDs := n.commitIDs
+	n.commitIDs = nil
 	n.mu.Unlock()
-	if len(seals) == 0 {
+	if len(commitIDs) == 0 {
 		return
 	}
 	var all []byte
-	for id, seal := range seals {
+	for id, commit := range commitIDs {
 		var announcement [announcementBytes]byte
-		copy(announcement[copy(announcement[:], id[:]):], seal)
+		copy(announcement[copy(announcement[:], id[:]):], commit)
 		all = append(all, announcement[:]...)
 	}
 	var payloads []string
@@ -73,12 +73,12 @@ func (s *Store) notify() {
 	_, _ = s.pool.Exec(ctx, "select set_config('synchronous_commit', 'off', true), pg_notify($1, p) from unnest($2::text[]) p", s.schema, payloads)
 }
 
-// notified takes a payload, which anyone who can connect may have sent. At worst it causes a look at a stream.
+// notified takes a payload, which anyone who can connect may have sent. At worst it causes a stream to be read again.
 func (s *Store) notified(payload string) {
 	all, _ := base64.RawStdEncoding.DecodeString(payload)
 	for ; len(all) >= announcementBytes; all = all[announcementBytes:] {
-		if id, seal := streambed.StreamID(all), stamp(all[announcementBytes-sealBytes:announcementBytes]); !s.writer.made(seal) {
-			s.hear(id, seal)
+		if id, commit := streambed.StreamID(all), commitID(all[announcementBytes-commitIDBytes:announcementBytes]); !s.writer.made(commit) {
+			s.invalidate(id, commit)
 		}
 	}
 }

@@ -50,7 +50,7 @@ func (d *database) requireSessions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer listener.hangUp()
+	defer listener.disconnect()
 	ctx, cancel := listener.bound(ctx)
 	defer cancel()
 	channel := pgx.Identifier{"streambed probe " + rand.Text()}.Sanitize()
@@ -71,7 +71,7 @@ func (d *database) requireSessions(ctx context.Context) error {
 
 // isProxied reports whether the direct pool's peer gave a process id other than the server's, as a pooler does.
 func (d *database) isProxied(ctx context.Context) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, roundTripTimeout)
 	defer cancel()
 	conn, err := d.direct.Acquire(ctx)
 	if err != nil {

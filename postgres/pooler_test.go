@@ -58,7 +58,7 @@ func requireNotified(t *testing.T, writer, follower *Store) {
 		}
 		st.mu.Lock()
 		defer st.mu.Unlock()
-		return st.told == st.stamp.newest()
+		return st.announced == st.version.newest()
 	}, wait, tick)
 }
 

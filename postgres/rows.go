@@ -14,15 +14,15 @@ const maxKeyBytes = 2000
 
 var ownKeys = index.OwnKeys()
 
-// A place is where a key's row is: in entries if it is a stream's own, and else in listings.
-type place struct {
+// A rowKey is where a key's row is: in entries if it is a stream's own, and else in listings.
+type rowKey struct {
 	own          bool
 	stream       []byte
 	key, longKey []byte
 }
 
-func placeOf(key []byte) place {
-	p := place{own: bytes.HasPrefix(key, ownKeys.Lo), key: key}
+func rowKeyOf(key []byte) rowKey {
+	p := rowKey{own: bytes.HasPrefix(key, ownKeys.Lo), key: key}
 	id, held := index.Holder(key)
 	if !held || len(key) > maxKeyBytes {
 		hash := sha256.Sum256(key)
@@ -53,17 +53,17 @@ func justAfter(key []byte) []byte { return append(slices.Clip(key), 0) }
 
 // columns are the arguments of the function apply.
 type columns struct {
-	cutBy, putBy                          []int32
-	cutOwn, putOwn                        []bool
-	cutIDs, leastKeys, pastKeys, los, his [][]byte
-	putIDs, keys, longKeys, values        [][]byte
+	deleteBy, putBy                          []int32
+	deleteOwn, putOwn                        []bool
+	deleteIDs, leastKeys, pastKeys, los, his [][]byte
+	putIDs, keys, longKeys, values           [][]byte
 }
 
 const applyArguments = "$2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14"
 
 func (c *columns) after(first any, last ...any) []any {
 	return append([]any{
-		first, c.cutBy, c.cutOwn, c.cutIDs, c.leastKeys, c.pastKeys, c.los, c.his,
+		first, c.deleteBy, c.deleteOwn, c.deleteIDs, c.leastKeys, c.pastKeys, c.los, c.his,
 		c.putBy, c.putOwn, c.putIDs, c.keys, c.longKeys, c.values,
 	}, last...)
 }
@@ -71,22 +71,22 @@ func (c *columns) after(first any, last ...any) []any {
 // add takes the writes of the nth change, counting from 1. Deletions are made before puts, so it leaves out a put that a later write undoes.
 func (c *columns) add(n int, writes []index.Write) {
 	later, puts := make(map[string]bool, len(writes)), len(c.keys)
-	var spans []index.Write
+	var rangeDeletes []index.Write
 	for _, w := range slices.Backward(writes) {
 		switch {
 		case w.End != nil:
-			spans = append(spans, w)
+			rangeDeletes = append(rangeDeletes, w)
 			least, past := bounds(w.Key, w.End)
-			c.cut(n, placeOf(w.Key), least, past, w.Key, w.End)
+			c.addDelete(n, rowKeyOf(w.Key), least, past, w.Key, w.End)
 			continue
-		case later[string(w.Key)], slices.ContainsFunc(spans, func(span index.Write) bool {
+		case later[string(w.Key)], slices.ContainsFunc(rangeDeletes, func(span index.Write) bool {
 			return bytes.Compare(span.Key, w.Key) <= 0 && bytes.Compare(w.Key, span.End) < 0
 		}):
 		case w.Value == nil:
-			p := placeOf(w.Key)
-			c.cut(n, p, p.key, justAfter(p.key), w.Key, justAfter(w.Key))
+			p := rowKeyOf(w.Key)
+			c.addDelete(n, p, p.key, justAfter(p.key), w.Key, justAfter(w.Key))
 		default:
-			p := placeOf(w.Key)
+			p := rowKeyOf(w.Key)
 			c.putBy, c.putOwn, c.putIDs = append(c.putBy, int32(n)), append(c.putOwn, p.own), append(c.putIDs, p.stream)
 			c.keys, c.longKeys, c.values = append(c.keys, p.key), append(c.longKeys, p.longKey), append(c.values, w.Value)
 		}
@@ -99,12 +99,12 @@ func (c *columns) add(n int, writes []index.Write) {
 	}
 }
 
-func (c *columns) cut(n int, p place, least, past, lo, hi []byte) {
-	c.cutBy, c.cutOwn, c.cutIDs = append(c.cutBy, int32(n)), append(c.cutOwn, p.own), append(c.cutIDs, p.stream)
+func (c *columns) addDelete(n int, p rowKey, least, past, lo, hi []byte) {
+	c.deleteBy, c.deleteOwn, c.deleteIDs = append(c.deleteBy, int32(n)), append(c.deleteOwn, p.own), append(c.deleteIDs, p.stream)
 	c.leastKeys, c.pastKeys, c.los, c.his = append(c.leastKeys, least), append(c.pastKeys, past), append(c.los, lo), append(c.his, hi)
 }
 
-// apply queues writes that no stamp guards.
+// apply queues writes that no row version guards.
 func (x *session) apply(writes []index.Write) {
 	var c columns
 	c.add(1, writes)

@@ -36,8 +36,8 @@ func (d *database) lock(name string) int64 {
 	return int64(xxhash.Sum64String(d.schema + "\x00" + name))
 }
 
-// version returns 0 if the schema has no store.
-func (x *session) version(ctx context.Context) (version int, _ error) {
+// schemaVersion returns 0 if the schema has no store.
+func (x *session) schemaVersion(ctx context.Context) (version int, _ error) {
 	var exists bool
 	// Not to_regclass, whose cache can be older than a lock that was waited for.
 	x.queue("select exists (select from pg_tables where schemaname = $1 and tablename = 'version')", x.schema).into(&exists)
@@ -58,7 +58,7 @@ func (x *session) upgrade(ctx context.Context, create bool) error {
 	x.queue(readCommitted)
 	x.queue("select pg_advisory_xact_lock($1)", x.lock(lockSchema))
 	x.queue("select exists (select from pg_namespace where nspname = $1)", x.schema).into(&exists)
-	version, err := x.version(ctx)
+	version, err := x.schemaVersion(ctx)
 	if err != nil {
 		return err
 	} else if version == 0 && !create {

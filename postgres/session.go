@@ -13,8 +13,8 @@ import (
 	"github.com/streambed/streambed"
 )
 
-// patience is how long a round trip may take before the server is taken for lost.
-const patience = 10 * time.Second
+// roundTripTimeout is how long a round trip may take before the server is taken for lost.
+const roundTripTimeout = 10 * time.Second
 
 const (
 	readCommitted = "begin isolation level read committed"
@@ -27,9 +27,9 @@ var errInDoubt = errors.New("the outcome of a commit is unknown")
 // A session is one use of a connection. It sends statements in batches, a round trip each.
 type session struct {
 	*database
-	conn     *pgx.Conn
-	batch    *pgx.Batch
-	patience time.Duration
+	conn    *pgx.Conn
+	batch   *pgx.Batch
+	timeout time.Duration
 
 	// These are set by enter. With replicated, a commit that can be seen may not be durable.
 	replicated bool
@@ -38,7 +38,7 @@ type session struct {
 
 // with runs f on a connection, and rolls back what it leaves open.
 func (d *database) with(ctx context.Context, f func(*session) error) error {
-	x := &session{database: d, patience: patience}
+	x := &session{database: d, timeout: roundTripTimeout}
 	bounded, cancel := x.bound(ctx)
 	conn, err := d.pool.Acquire(bounded)
 	if cancel(); err != nil {
@@ -47,11 +47,11 @@ func (d *database) with(ctx context.Context, f func(*session) error) error {
 	defer conn.Release()
 	x.conn = conn.Conn()
 	if err = f(x); errors.Is(err, errDatabase) {
-		x.hangUp() // It may be to a standby.
+		x.disconnect() // It may be to a standby.
 		return err
 	}
-	if d.trouble.Load() != nil {
-		d.trouble.Store(nil)
+	if d.currentOutage.Load() != nil {
+		d.currentOutage.Store(nil)
 	}
 	if x.batch = nil; x.inTransaction() {
 		x.queue("rollback")
@@ -60,7 +60,7 @@ func (d *database) with(ctx context.Context, f func(*session) error) error {
 	return err
 }
 
-func (x *session) hangUp() {
+func (x *session) disconnect() {
 	ctx, cancel := context.WithTimeout(context.Background(), pingTimeout)
 	defer cancel()
 	_ = x.conn.Close(ctx) // Nothing more is wanted of it.
@@ -69,7 +69,7 @@ func (x *session) hangUp() {
 func (x *session) inTransaction() bool { return x.batch != nil || x.conn.PgConn().TxStatus() != 'I' }
 
 func (x *session) bound(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithTimeout(ctx, x.patience)
+	ctx, cancel := context.WithTimeout(ctx, x.timeout)
 	stop := context.AfterFunc(x.open, cancel)
 	return ctx, func() { stop(); cancel() }
 }
@@ -107,8 +107,8 @@ func (x *session) begin(how string) {
 
 func (x *session) enter() {
 	sent := time.Now()
-	// A process that stops with a stream locked loses it before others lose patience.
-	x.queue("select * from @.enter($1)", x.patience.Milliseconds()*3/4).QueryRow(func(row pgx.Row) error {
+	// A process that stops with a stream locked loses it before others' round trips time out.
+	x.queue("select * from @.enter($1)", x.timeout.Milliseconds()*3/4).QueryRow(func(row pgx.Row) error {
 		var clock time.Time
 		err := row.Scan(&clock, &x.replicated, &x.finished)
 		if err == nil {

@@ -185,7 +185,7 @@ func mute(s *Store) (unmute func()) {
 	s.notifier.mu.Lock()
 	defer s.notifier.mu.Unlock()
 	// One that is already waiting means that the loop has been woken.
-	s.notifier.seals = map[streambed.StreamID]stamp{{}: ""}
+	s.notifier.commitIDs = map[streambed.StreamID]commitID{{}: ""}
 	return s.notify
 }
 

@@ -74,7 +74,7 @@ func New(ctx context.Context, pool *pgxpool.Pool, options Options) (*Store, erro
 	s.methods, s.closeOnce, s.commits.store = core.NewMethods(backend{s}), sync.OnceFunc(s.close), s
 	s.streams.New = func(id streambed.StreamID) *stream { return &stream{id: id} }
 	s.tails.Budget, s.followed.streams, s.notifier.waking = cmp.Or(options.TailBytes, defaultTailBytes), map[*stream]int{}, make(chan struct{}, 1)
-	s.tidier = core.Tidier{Backend: backend{s}, Log: d.log, Now: d.now, Untidy: make(chan struct{}, 1), Claim: s.claim}
+	s.tidier = core.Tidier{Backend: backend{s}, Log: d.log, Now: d.now, Untidy: make(chan struct{}, 1), Claim: s.leaseWork}
 
 	listener, err := s.attach(ctx, options)
 	if err != nil {

@@ -10,34 +10,34 @@ import (
 	"github.com/streambed/streambed/internal/core"
 )
 
-// A stream is one stream in memory. Calls queue up on it, and one goroutine at a time serves them in turns.
+// A stream is one stream in memory. Calls queue up on it, and one goroutine at a time serves them in batches.
 type stream struct {
 	id streambed.StreamID
 	core.Watermark
 
-	// state is the stream as of stamp, or nil if it must be loaded. Only the goroutine that serves uses these two.
+	// state is the stream as of version, or nil if it must be loaded. Only the goroutine that serves uses these two.
 	state *index.Stream
-	habit habit
+	hint  prefetchHint
 
 	mu sync.Mutex
-	// stamp is that of the watermark, and so is durable.
-	stamp   stamp
+	// version is that of the watermark, and so is durable.
+	version rowVersion
 	queue   []*call
 	serving bool
-	// told is the seal that another process last announced, which is durable too. With stale, state is probably behind.
-	told  stamp
-	stale bool
+	// announced is the commit id that another process last announced, which is durable too. With stale, state is probably behind.
+	announced commitID
+	stale     bool
 }
 
-// A call waits for a turn. With neither op nor deletes, it only has the watermark brought up to date.
+// A call waits for the next [callBatch]. With neither op nor deletes, it only has the watermark brought up to date.
 type call struct {
 	ctx     context.Context
 	op      core.Operation
 	deletes func(*index.Head) bool
 
 	// mu is held while op runs, so that it never runs once its caller has left.
-	mu   sync.Mutex
-	left bool
+	mu        sync.Mutex
+	abandoned bool
 	// refusal is op's. Then err is set, and done closed.
 	refusal, err error
 	done         chan struct{}
@@ -69,9 +69,9 @@ func (s *Store) await(st *stream, c *call) error {
 	case <-s.open.Done():
 	}
 	c.mu.Lock()
-	c.left = true
+	c.abandoned = true
 	c.mu.Unlock()
-	// A turn may wait out an outage, and callers that keep trying must not pile up behind it.
+	// A batch may wait out an outage, and callers that keep trying must not pile up behind it.
 	st.mu.Lock()
 	st.queue = slices.DeleteFunc(st.queue, func(queued *call) bool { return queued == c })
 	st.mu.Unlock()
@@ -82,25 +82,25 @@ func (s *Store) serve(st *stream) {
 	defer st.Release()
 	for rest := []*call(nil); ; {
 		st.mu.Lock()
-		t := &turn{Store: s, stream: st, calls: append(rest, st.queue...), stale: st.stale, patience: patience}
-		if len(t.calls) == 0 && st.stale && st.Followed() {
-			t.calls = []*call{{ctx: s.open, done: make(chan struct{})}}
+		b := &callBatch{Store: s, stream: st, calls: append(rest, st.queue...), stale: st.stale, timeout: roundTripTimeout}
+		if len(b.calls) == 0 && st.stale && st.Followed() {
+			b.calls = []*call{{ctx: s.open, done: make(chan struct{})}}
 		}
-		st.serving = len(t.calls) > 0
+		st.serving = len(b.calls) > 0
 		st.queue, st.stale = nil, st.stale && !st.serving
 		st.mu.Unlock()
-		if len(t.calls) == 0 {
+		if len(b.calls) == 0 {
 			return
 		}
-		rest = t.take()
+		rest = b.process()
 	}
 }
 
-// show moves the watermark to a state that is durable, or to nil for no stream.
-func (s *Store) show(st *stream, state *index.Stream, at stamp, records []streambed.Record) {
+// setWatermark moves the watermark to a state that is durable, or to nil for no stream.
+func (s *Store) setWatermark(st *stream, state *index.Stream, at rowVersion, records []streambed.Record) {
 	st.mu.Lock()
-	moved := st.stamp != at
-	st.state, st.stamp = state, at
+	moved := st.version != at
+	st.state, st.version = state, at
 	st.mu.Unlock()
 	if state == nil {
 		st.Show(&s.tails, nil, nil)
@@ -109,8 +109,8 @@ func (s *Store) show(st *stream, state *index.Stream, at stamp, records []stream
 	}
 }
 
-// hear notes that a stream has changed, with the seal of a durable commit if that is known, and wakes its followers.
-func (s *Store) hear(id streambed.StreamID, seal stamp) {
+// invalidate notes that a stream has changed, with the id of a durable commit if that is known, and wakes its followers.
+func (s *Store) invalidate(id streambed.StreamID, commit commitID) {
 	if st, _ := s.streams.Peek(id); st == nil {
 		return
 	}
@@ -118,8 +118,9 @@ func (s *Store) hear(id streambed.StreamID, seal stamp) {
 	defer st.Release()
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if seal == "" || seal != st.stamp.newest() {
-		if st.told, st.stale = seal, true; st.Followed() {
+	if commit == "" || commit != st.version.newest() {
+		st.announced, st.stale = commit, true
+		if st.Followed() {
 			s.start(st)
 		}
 	}

@@ -26,14 +26,14 @@ type sessionView struct {
 func (x *session) view(ctx context.Context) sessionView { return sessionView{ctx, x} }
 
 func (x *session) queueGet(key []byte, value *[]byte) {
-	p := placeOf(key)
+	p := rowKeyOf(key)
 	x.queue("select @.get($1, $2, $3)", p.own, p.stream, p.key).into(value)
 }
 
-func (x *session) queueScan(way string, lo, hi []byte, into *page) {
+func (x *session) queueScan(direction string, lo, hi []byte, into *page) {
 	least, past := bounds(lo, hi)
 	stream := lo[min(len(lo), 1):min(len(lo), 1+len(streambed.StreamID{}))]
-	x.queue("select * from @.scan($1, $2, $3, $4, $5, $6, $7)", way, stream, least, past, lo, hi, pageBytes).Query(into.fill)
+	x.queue("select * from @.scan($1, $2, $3, $4, $5, $6, $7)", direction, stream, least, past, lo, hi, pageBytes).Query(into.fill)
 }
 
 func (v sessionView) Get(key []byte) (value []byte, _ error) {
@@ -49,21 +49,21 @@ func (v sessionView) Scan(lo, hi []byte, order index.Order, visit func(key, valu
 		v.queue(oneSnapshot)
 	}
 	if id, held := index.Holder(lo); held && bytes.HasPrefix(lo, ownKeys.Lo) && bytes.Compare(hi, index.StreamSpan(id).Hi) <= 0 {
-		way := "up"
+		direction := "up"
 		if order == index.Descending {
-			way = "down"
+			direction = "down"
 		}
-		_, err := v.scan(way, lo, hi, visit)
+		_, err := v.scan(direction, lo, hi, visit)
 		return err
 	} else if order == index.Descending {
 		return errors.New("streambed: only one stream's keys can be read backwards")
 	}
 	for _, part := range [...]struct {
-		way string
-		end []byte
+		direction string
+		end       []byte
 	}{{"listings", ownKeys.Lo}, {"across", ownKeys.Hi}, {"listings", hi}} {
 		if end := slices.MinFunc([][]byte{hi, part.end}, bytes.Compare); bytes.Compare(lo, end) < 0 {
-			if more, err := v.scan(part.way, lo, end, visit); !more || err != nil {
+			if more, err := v.scan(part.direction, lo, end, visit); !more || err != nil {
 				return err
 			}
 			lo = end
@@ -83,15 +83,15 @@ type row struct{ key, value []byte }
 
 var pages = sync.Pool{New: func() any { return new(page) }}
 
-func (v sessionView) scan(way string, lo, hi []byte, visit func(key, value []byte) (bool, error)) (more bool, _ error) {
+func (v sessionView) scan(direction string, lo, hi []byte, visit func(key, value []byte) (bool, error)) (more bool, _ error) {
 	p := pages.Get().(*page)
 	defer pages.Put(p)
 	for lo = append([]byte{}, lo...); ; {
-		v.queueScan(way, lo, hi, p)
+		v.queueScan(direction, lo, hi, p)
 		if err := v.flush(v.ctx); err != nil {
 			return false, err
 		}
-		if way == "down" {
+		if direction == "down" {
 			slices.Reverse(p.rows)
 		}
 		for _, r := range p.rows {
@@ -101,7 +101,7 @@ func (v sessionView) scan(way string, lo, hi []byte, visit func(key, value []byt
 		}
 		if p.budget > 0 {
 			return true, nil
-		} else if last := bytes.Clone(p.rows[len(p.rows)-1].key); way == "down" {
+		} else if last := bytes.Clone(p.rows[len(p.rows)-1].key); direction == "down" {
 			hi = last
 		} else {
 			lo = justAfter(last)

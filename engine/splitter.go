@@ -14,12 +14,12 @@ import (
 // maxBusy bounds the busy streams of one period: each has written at least this fraction of it.
 const maxBusy = 12
 
-// cuts gives the segments of each busy stream tables of their own.
+// A tableSplitter gives the segments of each busy stream tables of their own.
 //
 // A table with both a stream's head and its newest segments spans all its older ones,
 // and compacting that table rewrites them. One with new segments alone overlaps nothing,
-// so Pebble moves it down the levels unread. To cut at every stream would make tiny tables.
-type cuts struct {
+// so Pebble moves it down the levels unread. To split at every stream would make tiny tables.
+type tableSplitter struct {
 	// periodBytes is a memtable's size. Periods are not in step with flushes, so a stream stays busy through the next.
 	periodBytes int64
 	// written is the committer's alone.
@@ -30,21 +30,21 @@ type cuts struct {
 	busy map[streambed.StreamID]int64
 }
 
-// A share is what one stream has written in a period.
-type share struct{ period, bytes int64 }
+// periodWrites is what one stream has written in a period.
+type periodWrites struct{ period, bytes int64 }
 
 // count is called by the committer for each write.
-func (c *cuts) count(st *stream, size int64) {
+func (c *tableSplitter) count(st *stream, size int64) {
 	period := c.written / c.periodBytes
-	if st.share.period != period {
-		st.share = share{period: period}
+	if st.writes.period != period {
+		st.writes = periodWrites{period: period}
 	}
-	st.share.bytes += size
+	st.writes.bytes += size
 	c.written += size
-	if st.share.bytes < c.periodBytes/maxBusy {
+	if st.writes.bytes < c.periodBytes/maxBusy {
 		return
 	}
-	st.share.bytes = 0
+	st.writes.bytes = 0
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.busy[st.id] = period
@@ -52,14 +52,14 @@ func (c *cuts) count(st *stream, size int64) {
 }
 
 // next is a [pebble.SpanPolicyFunc]: it returns the key, if any, before which a table that begins at start must end.
-func (c *cuts) next(start []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
+func (c *tableSplitter) next(start []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for id := range c.busy {
 		span := index.Segments(id)
-		for _, cut := range [...][]byte{span.Lo, span.Hi} {
-			if bytes.Compare(cut, start) > 0 && (end == nil || bytes.Compare(cut, end) < 0) {
-				end = cut
+		for _, boundary := range [...][]byte{span.Lo, span.Hi} {
+			if bytes.Compare(boundary, start) > 0 && (end == nil || bytes.Compare(boundary, end) < 0) {
+				end = boundary
 			}
 		}
 	}

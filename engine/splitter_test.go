@@ -54,7 +54,7 @@ func TestABusyStreamHasTablesOfItsOwn(t *testing.T) {
 }
 
 func TestAStreamStopsBeingBusy(t *testing.T) {
-	c := cuts{periodBytes: 100 * maxBusy, busy: map[streambed.StreamID]int64{}}
+	c := tableSplitter{periodBytes: 100 * maxBusy, busy: map[streambed.StreamID]int64{}}
 	first, second := &stream{id: streambed.StreamID{1}}, &stream{id: streambed.StreamID{2}}
 	next := func() []byte {
 		_, end, err := c.next(nil)
