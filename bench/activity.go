@@ -19,7 +19,7 @@ var activityWorkloads = []workload{
 type relay interface {
 	// workflow runs the activity and stays open.
 	workflow(workflow.Context) error
-	// publisher is called in the activity. A relay that does not batch by itself flushes after each batch.
+	// publisher is called in the activity. Every relay has at most batch events unacknowledged.
 	publisher(ctx context.Context, batch int) (send func(event) error, err error)
 	subscribe() iter.Seq2[event, error]
 }
@@ -33,9 +33,10 @@ func (streambedRelay) workflow(ctx workflow.Context) error {
 	return forever(ctx)
 }
 
-func (streambedRelay) publisher(ctx context.Context, _ int) (func(event) error, error) {
+func (streambedRelay) publisher(ctx context.Context, batch int) (func(event) error, error) {
 	p, err := eventTopic.Producer(ctx)
-	return func(e event) error { return p.Send(ctx, e) }, err
+	send := func(e event) error { return p.Send(ctx, e) }
+	return windowed(batch, send, func() error { return p.Flush(ctx) }), err
 }
 
 func (r streambedRelay) subscribe() iter.Seq2[event, error] { return r.subscribeTo(workflowID) }
@@ -79,7 +80,7 @@ func activityThroughput(t *trial) error {
 		// Twice this would pass the server's limit on the size of a History.
 		count = 60_000
 	}
-	took, err := carry(t, count, 1000, func(*event) {}, func(*event) {})
+	took, err := carry(t, count, window, func(*event) {}, func(*event) {})
 	t.reportRate("", count, took)
 	return err
 }

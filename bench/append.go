@@ -44,28 +44,47 @@ func batchLoop(s system, stream, batch int) (loop, error) {
 	}, err
 }
 
-// peerBatch is how many records a system with no pipeline is given at once.
-const peerBatch = 100
+// window bounds the records that a pipelined producer has unacknowledged, in every system.
+// It is the most that JetStream takes in one atomic batch by default.
+const window = 1000
 
-// sends has producers that hand over one record at a time and do not wait.
+// windowed returns a send that waits for all that is unacknowledged, rather than let that pass the bound.
+func windowed[T any](bound int, send func(T) error, flush func() error) func(T) error {
+	unacknowledged := 0
+	return func(record T) error {
+		if unacknowledged == bound {
+			if err := flush(); err != nil {
+				return err
+			}
+			unacknowledged = 0
+		}
+		unacknowledged++
+		return send(record)
+	}
+}
+
+// sends has producers that wait only when their window is full. A system with no pipeline is given each window as a batch.
 func sends(producers int) func(*trial) error {
 	return func(t *trial) error {
-		return writeFlatOut(t, eventBodies(t), producers, func(s system, stream int) (loop, error) {
-			p, pipelined := s.(pipeliner)
-			if !pipelined {
-				return batchLoop(s, stream, peerBatch)
-			}
-			send, flush, err := p.sender(stream)
-			return func(from *feed, stop *atomic.Bool) (count int, _ error) {
-				for ; !stop.Load(); count++ {
-					if err := send(from.next()); err != nil {
-						return 0, err
-					}
-				}
-				return count, flush()
-			}, err
-		})
+		return writeFlatOut(t, eventBodies(t), producers, sendLoop)
 	}
+}
+
+func sendLoop(s system, stream int) (loop, error) {
+	p, pipelined := s.(pipeliner)
+	if !pipelined {
+		return batchLoop(s, stream, window)
+	}
+	send, flush, err := p.sender(stream)
+	send = windowed(window, send, flush)
+	return func(from *feed, stop *atomic.Bool) (count int, _ error) {
+		for ; !stop.Load(); count++ {
+			if err := send(from.next()); err != nil {
+				return 0, err
+			}
+		}
+		return count, flush()
+	}, err
 }
 
 func writeFlatOut(t *trial, data bodies, streams int, newLoop func(s system, stream int) (loop, error)) error {

@@ -6,7 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -95,4 +97,47 @@ func TestCheckFindsWhatWasNotWritten(t *testing.T) {
 			require.ErrorContains(t, check(s, cut([]byte("one two SIX ten "), 4), 1, upTo(7)), "2 of them wrong")
 		})
 	}
+}
+
+// A tally is a system that notes the most records it has had unacknowledged.
+type tally struct {
+	system
+	unacknowledged, most int
+}
+
+func (s *tally) writer(int) (writer, error) {
+	return func(bodies [][]byte) error {
+		s.most = max(s.most, len(bodies))
+		return nil
+	}, nil
+}
+
+type pipelinedTally struct{ *tally }
+
+func (s pipelinedTally) sender(int) (send func([]byte) error, flush func() error, err error) {
+	send = func([]byte) error {
+		s.unacknowledged++
+		s.most = max(s.most, s.unacknowledged)
+		return nil
+	}
+	flush = func() error {
+		s.unacknowledged = 0
+		return nil
+	}
+	return send, flush, nil
+}
+
+func TestEverySystemSendsWithTheSameWindow(t *testing.T) {
+	batched, pipelined := new(tally), new(tally)
+	for _, s := range []system{batched, pipelinedTally{pipelined}} {
+		run, err := sendLoop(s, 0)
+		require.NoError(t, err)
+		for count := 0; count < 3*window; {
+			var stop atomic.Bool
+			time.AfterFunc(10*time.Millisecond, func() { stop.Store(true) })
+			count, err = run(cut([]byte("one two "), 4).feed(0), &stop)
+			require.NoError(t, err)
+		}
+	}
+	require.Equal(t, []int{window, window}, []int{batched.most, pipelined.most})
 }
