@@ -11,21 +11,22 @@ import (
 	"sort"
 
 	"go.temporal.io/sdk/worker"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/savedtext"
 	"github.com/streambed/streambed/segment"
 )
 
+// maxExportBytes bounds the file, all of which is held in memory.
+const maxExportBytes = 1 << 30
+
 // FromExport returns a plugin for a WorkflowReplayer that needs no store. It reads
-// a file that [Provider.Export] wrote. A History that only publishes, or reads
-// only with [Topic.RecordedReader], needs no file either: pass nil.
+// a file that [Provider.Export] wrote, of at most 1 GiB. A History that only publishes,
+// or reads only with [Topic.RecordedReader], needs no file either: pass nil.
 func FromExport(file io.Reader, options ...Option) (worker.Plugin, error) {
 	e := &export{Version: exportVersion}
 	if file != nil {
-		e.Version = 0
-		if err := cmp.Or(json.NewDecoder(transform.NewReader(file, unicode.BOMOverride(transform.Nop))).Decode(e), e.check()); err != nil {
+		if err := e.read(file); err != nil {
 			return nil, fmt.Errorf("%w: this is not a whole streambed export of version %d: %w", streambed.ErrInvalid, exportVersion, err)
 		}
 	}
@@ -39,6 +40,15 @@ type replayOnly struct{ worker.Plugin }
 
 func (replayOnly) StartWorker(context.Context, worker.PluginStartWorkerOptions, func(context.Context, worker.PluginStartWorkerOptions) error) error {
 	return fmt.Errorf("%w: the plugin from FromExport is for a WorkflowReplayer, not a worker", streambed.ErrInvalid)
+}
+
+func (e *export) read(file io.Reader) error {
+	text, err := savedtext.ReadAll(file, maxExportBytes)
+	if err != nil {
+		return err
+	}
+	e.Version = 0
+	return cmp.Or(json.Unmarshal(text, e), e.check())
 }
 
 func (e *export) check() error {

@@ -35,10 +35,13 @@ func appendCommand(c *console) *cobra.Command {
 	a := &appender{console: c}
 	cmd := &cobra.Command{
 		Use:   "append [NAME] [FILE...]",
-		Short: "Append lines of JSON or text to a stream",
-		Long: `Append a record for each line of the files, or of standard input.
+		Short: "Append JSON values or lines of text to a stream",
+		Long: `Append a record for each JSON value in the files, or in standard input.
 
-A line is one JSON value or, with --text, a string. Blank lines are skipped.
+The values may be indented, or one on each line. As over HTTP, an array makes a
+record of each element, unless --keep-arrays is given. With --text, each line
+that is not blank makes a record, as a string.
+
 Typed topics read the records as values of the default converter; no codec is
 applied. A standalone stream is made if there is none.
 
@@ -53,11 +56,15 @@ input and --producer: the records that are already there are not written twice.`
 	flags.StringVarP(&a.topic, "topic", "t", streambed.DefaultTopic, "the records' `topic`")
 	flags.BoolVar(&a.format.text, "text", false, "take each line as a string, not as JSON")
 	flags.BoolVar(&a.format.keepBlank, "keep-blank", false, "with --text, make records of blank lines too")
+	flags.BoolVar(&a.format.keepArrays, "keep-arrays", false, "make one record of an array, not one of each element")
 	flags.StringVar(&a.producer, "producer", "", "an `id` for this input, so that appending it again adds only what is missing")
 	a.stream = addSelector(cmd, true)
 	cmd.Args = cobra.MatchAll(cmd.Args, func(*cobra.Command, []string) error {
 		if a.format.keepBlank && !a.format.text {
 			return errors.New("--keep-blank needs --text, since a blank line is not JSON")
+		}
+		if a.format.keepArrays && a.format.text {
+			return errors.New("--keep-arrays cannot go with --text, which reads no JSON")
 		}
 		a.producer = cmp.Or(a.producer, "cli-"+rand.Text()[:16])
 		return cmp.Or(streambed.ValidateName("topic", a.topic), streambed.ValidateName("producer", a.producer))

@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	enumspb "go.temporal.io/api/enums/v1"
 	historypb "go.temporal.io/api/history/v1"
 	"go.temporal.io/sdk/client"
 
@@ -16,6 +17,9 @@ import (
 	"github.com/streambed/streambed/internal/savedtext"
 	"github.com/streambed/streambed/provider"
 )
+
+// maxHistoryBytes leaves room for indented JSON of the 50 MB that a server allows by default.
+const maxHistoryBytes = 256 << 20
 
 type exportedJSON struct {
 	File  string `json:"file"`
@@ -68,15 +72,36 @@ func readHistory(path string) (*historypb.History, error) {
 		return nil, err
 	}
 	defer in.close()
-	history, err := client.HistoryFromJSON(savedtext.NewReader(in.file), client.HistoryJSONOptions{})
-	// Unknown fields are passed over, so any JSON object parses.
-	if events := history.GetEvents(); err == nil && (len(events) == 0 || events[0].GetWorkflowExecutionStartedEventAttributes() == nil) {
-		err = errors.New("its events do not begin with WorkflowExecutionStarted")
+	text, err := savedtext.ReadAll(in.file, maxHistoryBytes)
+	var history *historypb.History
+	if err == nil {
+		history, err = client.HistoryFromJSON(bytes.NewReader(text), client.HistoryJSONOptions{})
+	}
+	if err == nil {
+		err = checkEvents(history.GetEvents())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a History as 'temporal workflow show -o json' writes it: %w", in.name, err)
 	}
 	return history, nil
+}
+
+// checkEvents refuses events that are missing or were not understood. The parser passes
+// over unknown fields, so the signals that say what the run read would seem absent.
+func checkEvents(events []*historypb.HistoryEvent) error {
+	if len(events) == 0 || events[0].GetWorkflowExecutionStartedEventAttributes() == nil {
+		return errors.New("its events do not begin with WorkflowExecutionStarted")
+	}
+	for i, event := range events {
+		if event.GetEventId() != int64(i+1) {
+			return fmt.Errorf("it has event %d where event %d should be", event.GetEventId(), i+1)
+		}
+		signaled := event.GetEventType() == enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED
+		if signaled && event.GetWorkflowExecutionSignaledEventAttributes().GetSignalName() == "" {
+			return fmt.Errorf("event %d is a signal whose name cannot be read", i+1)
+		}
+	}
+	return nil
 }
 
 func writeNewFile(path string, data []byte) error {

@@ -104,3 +104,26 @@ func TestAWorkflowReadsWhatWasAppendedAndReplaysFromAnExport(t *testing.T) {
 	require.NoError(t, replayer.ReplayWorkflowHistory(log.NewStructuredLogger(slog.New(slog.DiscardHandler)), history))
 	require.Equal(t, want, got)
 }
+
+func TestInputThatIsTooLargeOrUnreadableIsRefused(t *testing.T) {
+	t.Parallel()
+	sh := inDir(t, newStore(t, nil))
+	for _, args := range [][]string{{"export"}, {"append", "s"}, {"append", "s", "--text"}} {
+		require.Regexp(t, "zero byte|over the limit", sh.fails(exitFailed, append(args, "/dev/zero")...))
+	}
+	huge := fileOf(t, "{")
+	require.NoError(t, os.Truncate(huge, 1<<30+1))
+	require.Contains(t, sh.fails(exitFailed, "export", huge), "over the limit of 256 MiB")
+	for path, want := range map[string]string{huge: "over the limit of 1.0 GiB", "/dev/zero": "zero byte"} {
+		file, err := os.Open(path)
+		require.NoError(t, err)
+		_, err = provider.FromExport(file)
+		require.ErrorContains(t, err, want)
+		require.NoError(t, file.Close())
+	}
+
+	const started = `{"events":[{"eventId":"1","workflowExecutionStartedEventAttributes":{}},`
+	require.Contains(t, sh.fails(exitFailed, "export", fileOf(t, started+`{"eventId":"3"}]}`)), "where event 2 should be")
+	const signal = `{"eventId":"2","eventType":"EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED","attributes":{"signalName":"s"}}]}`
+	require.Contains(t, sh.fails(exitFailed, "export", fileOf(t, started+signal)), "event 2 is a signal whose name cannot be read")
+}

@@ -34,23 +34,48 @@ func (in input) close() {
 	}
 }
 
-// A place is a line of an input.
+// A place is a line of an input, or one of the values that end on it.
 type place struct {
 	name string
 	line int64
+	// earlier counts the line's values before this one.
+	earlier int64
 }
 
-func (p place) String() string { return fmt.Sprintf("line %d of %s", p.line, p.name) }
+func (p place) String() string {
+	if p.earlier > 0 {
+		return fmt.Sprintf("value %d on line %d of %s", p.earlier+1, p.line, p.name)
+	}
+	return fmt.Sprintf("line %d of %s", p.line, p.name)
+}
 
-// A lineFormat says how lines become the bodies of records.
+const byteOrderMark = "\ufeff"
+
+// A lineFormat says how an input becomes the bodies of records.
 type lineFormat struct {
-	text, keepBlank bool
-	// raw keeps each line as it is, with an end, for a stream that HTTP serves as bytes. Otherwise bodies are JSON.
+	text, keepBlank, keepArrays bool
+	// raw makes each body a line, with an end, for a stream that HTTP serves as bytes. Otherwise bodies are JSON.
 	raw bool
 }
 
 // read calls each with the body of every record in turn, valid during the call.
 func (f lineFormat) read(name string, r io.Reader, each func(at place, body []byte) error) error {
+	checked := func(at place, body []byte) error {
+		if f.raw {
+			body = slices.Concat(body, []byte("\n"))
+		}
+		if len(body) > streambed.MaxRecordBytes {
+			return tooLong(at)
+		}
+		return each(at, body)
+	}
+	if f.text {
+		return f.readLines(name, r, checked)
+	}
+	return readValues(name, r, !f.keepArrays && !f.raw, checked)
+}
+
+func (f lineFormat) readLines(name string, r io.Reader, each func(at place, body []byte) error) error {
 	text := &failingReader{Reader: savedtext.NewReader(r)}
 	scanner, ends := bufio.NewScanner(text), lineEnds{}
 	scanner.Buffer(make([]byte, 64<<10), streambed.MaxRecordBytes+2)
@@ -61,40 +86,44 @@ func (f lineFormat) read(name string, r io.Reader, each func(at place, body []by
 	var quoted bytes.Buffer
 	quoter := json.NewEncoder(&quoted)
 	quoter.SetEscapeHTML(false)
-	at := place{name, 1}
+	at := place{name: name, line: 1}
 	for ; scanner.Scan(); at.line++ {
 		// Files that were joined have a byte order mark where each began.
-		line := bytes.TrimPrefix(scanner.Bytes(), []byte("\ufeff"))
-		body := bytes.TrimSpace(line)
+		body := bytes.TrimPrefix(scanner.Bytes(), []byte(byteOrderMark))
 		switch {
-		case bytes.IndexByte(line, 0) >= 0:
-			return fmt.Errorf("%s has a zero byte, so it is not text; save the file as UTF-8, or as UTF-16 with a byte order mark", at)
-		case len(body) == 0 && !f.keepBlank:
+		case bytes.IndexByte(body, 0) >= 0:
+			return notText(at, errZeroByte)
+		case len(bytes.TrimSpace(body)) == 0 && !f.keepBlank:
 			continue
-		case !f.text && !json.Valid(body):
-			return fmt.Errorf("%s is not JSON: %w; put one value on each line, as jq -c does, or pass --text to take lines as text", at, json.Unmarshal(body, new(json.RawMessage)))
-		case f.raw:
-			body = slices.Concat(line, []byte("\n"))
-		case f.text:
+		case !f.raw:
 			quoted.Reset()
-			_ = quoter.Encode(string(line)) // A string cannot fail.
+			_ = quoter.Encode(string(body)) // A string cannot fail.
 			body = bytes.TrimSpace(quoted.Bytes())
-		}
-		if len(body) > streambed.MaxRecordBytes {
-			return tooLong(at)
 		}
 		if err := each(at, body); err != nil {
 			return err
 		}
 	}
-	switch err := scanner.Err(); {
-	case errors.Is(err, bufio.ErrTooLong):
+	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
 		return tooLong(at)
-	case errors.Is(err, savedtext.ErrNotUTF8):
-		return fmt.Errorf("%s is not UTF-8; save the file as UTF-8, or as UTF-16 with a byte order mark", at)
-	default:
-		return err
 	}
+	return notText(at, scanner.Err())
+}
+
+var errZeroByte = errors.New("a zero byte")
+
+// notText explains an error of a file's encoding, and returns any other as it is.
+func notText(at place, err error) error {
+	const advice = "save the file as UTF-8, or as UTF-16 with a byte order mark"
+	switch {
+	case errors.Is(err, errZeroByte):
+		return fmt.Errorf("%s has a zero byte, so it is not text; %s", at, advice)
+	case errors.Is(err, savedtext.ErrNotUTF8):
+		return fmt.Errorf("%s is not UTF-8; %s", at, advice)
+	case errors.Is(err, savedtext.ErrNotUTF16):
+		return fmt.Errorf("%s has half a character of UTF-16; the file is damaged or cut short", at)
+	}
+	return err
 }
 
 func tooLong(at place) error {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -68,4 +70,74 @@ func TestLinesAreCountedHoweverTheyArrive(t *testing.T) {
 		return nil
 	}))
 	require.Equal(t, []int64{1, 3, 4, 7}, lines)
+}
+
+// records returns the bodies of an input's records, with a bar between them, however the input arrives.
+func records(t *testing.T, format lineFormat, input string) (joined, complaint string) {
+	read := func(r io.Reader) (string, string) {
+		var bodies []string
+		err := format.read("in", r, func(_ place, body []byte) error {
+			bodies = append(bodies, string(body))
+			return nil
+		})
+		return strings.Join(bodies, "|"), strings.TrimPrefix(fmt.Sprint(err), "<nil>")
+	}
+	joined, complaint = read(strings.NewReader(input))
+	if len(input) < 1000 {
+		slowly, slowComplaint := read(iotest.OneByteReader(strings.NewReader(input)))
+		require.Equal(t, []string{joined, complaint}, []string{slowly, slowComplaint})
+	}
+	return joined, complaint
+}
+
+func TestAppendTakesAnySequenceOfJSONValues(t *testing.T) {
+	for input, want := range map[string]string{
+		"{\r\n\t\"a\": [\r\n\t\t1,\r\n\r\n\t\t\" b  \"\r\n\t]\r\n}\r\n{}": `{"a":[1," b  "]}|{}`,
+		`{"a":1}{"a":2} 3 "four" null`:                                    `{"a":1}|{"a":2}|3|"four"|null`,
+		"[\n  1,\n  [2, 3],\n  {\n \"a\": 4\n  }\n]\n[]\n[5]":             `1|[2, 3]|{"a":4}|5`,
+		`12345678901234567890.10 "<\u00e9\ud83d>" "\ufeff"`:               `12345678901234567890.10|"<\u00e9\ud83d>"|"\ufeff"`,
+		" \n\n": "",
+	} {
+		got, complaint := records(t, lineFormat{}, input)
+		require.Empty(t, complaint)
+		require.Equal(t, want, got)
+	}
+	got, _ := records(t, lineFormat{keepArrays: true}, "[1,\n2]\n[]")
+	require.Equal(t, "[1,2]|[]", got)
+	got, _ = records(t, lineFormat{raw: true}, "[1,\n2]\n3")
+	require.Equal(t, "[1,2]\n|3\n", got)
+
+	// An array, and a run of blank lines, may be longer than any record.
+	element := `"` + strings.Repeat("x", streambed.MaxRecordBytes-2) + `"`
+	got, complaint := records(t, lineFormat{}, "["+strings.Repeat(element+",", 3)+strings.Repeat("\n", maxValueBytes)+"1]")
+	require.Empty(t, complaint)
+	require.Len(t, got, 3*len(element+"|")+1)
+}
+
+func TestAppendNamesTheBadValue(t *testing.T) {
+	for input, want := range map[string]string{
+		"1\n2027-01-04":     "value at line 2 of in is not JSON",
+		"1\n007":            "value at line 2 of in is not JSON",
+		"1\n\"a\",\"b\"":    "value at line 2 of in is not JSON",
+		"1\n\n]":            "value at line 3 of in is not JSON",
+		"1\n{\n\"a\":":      "value at line 2 of in is not JSON",
+		"1\n\"a\nb\"":       "value at line 2 of in is not JSON",
+		"[1,\n\n tea]":      "value at line 3 of in is not JSON",
+		"[1\n2]":            "value at line 2 of in is not JSON",
+		"[1,]":              "value at line 1 of in is not JSON",
+		"[1,":               "value at line 1 of in is not JSON",
+		"[1,23":             "value at line 1 of in is not JSON",
+		"[1}":               "value at line 1 of in is not JSON",
+		"\n[1\n":            "line 2 of in starts an array that does not end",
+		"1\n{\n\"caf\xe9\"": "line 3 of in is not UTF-8",
+		"1\n23\x00":         "line 2 of in has a zero byte",
+		"\xff\xfe1\x00\n\x00\"\x00\x3d\xd8\"\x00":             "line 2 of in has half a character",
+		"1\n{\"a\":\"" + strings.Repeat("x", 2*maxValueBytes): "line 2 of in is over the limit",
+	} {
+		got, complaint := records(t, lineFormat{}, input)
+		require.Contains(t, complaint, want, "%.40q", input)
+		require.Equal(t, "1", got, "%.40q", input)
+	}
+	sh := inDir(t, newStore(t, nil))
+	require.Contains(t, sh.feed("[1,2,3,tea]", "append", "s").exits(exitFailed).stderr.String(), "through value 3 on line 1 of standard input, and no further")
 }

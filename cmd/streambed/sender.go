@@ -70,7 +70,10 @@ func (s *sender) runOf(record int64) int {
 
 func (s *sender) placeIn(run int, record int64) place {
 	r := s.runs[run]
-	return place{r.at.name, r.at.line + record - r.record}
+	if record == r.record {
+		return r.at
+	}
+	return place{name: r.at.name, line: r.at.line + record - r.record}
 }
 
 // finish waits for what was sent. It returns how many records are durable, and where the last of them was read.

@@ -163,7 +163,7 @@ func TestCommandsAndHTTPShareRecords(t *testing.T) {
 	}
 
 	require.Equal(t, http.StatusCreated, s.do(http.MethodPut, "/v1/stream/json", "[1]", asJSON, "Stream-TTL: 3600").status)
-	sh.feed("[2]\n", "append", "json").exits(exitDone)
+	sh.feed("[2]\n", "append", "json", "--keep-arrays").exits(exitDone)
 	require.Equal(t, "[1,[2]]", s.get("/v1/stream/json?offset=-1").body)
 	require.Equal(t, "1\n[2]\n", sh.ok("tail", "json", "--values"))
 	require.Regexp(t, `Expires +when idle for 1h0m0s\nContent +application/json`, sh.ok("describe", "json"))

@@ -41,7 +41,7 @@ func TestAnInterruptedAppendSaysWhatItWrote(t *testing.T) {
 		p.signal(os.Interrupt).exits(exitInterrupted)
 
 		written := strings.Count(sh.ok("tail", "n", "--all", "--values"), "\n")
-		require.Contains(t, p.stderr.String(), "written through "+place{"standard input", int64(2*written - 1)}.String()+", and no further")
+		require.Contains(t, p.stderr.String(), "written through "+place{name: "standard input", line: int64(2*written - 1)}.String()+", and no further")
 		sh.feed(numbers(0, lines+1), "append", "n", "--producer", "job").exits(exitDone)
 		require.Equal(t, numbers(0, lines+1), sh.ok("tail", "n", "--all", "--values"))
 	})

@@ -15,7 +15,7 @@ var ErrNotUTF8 = encoding.ErrInvalidUTF8
 
 // NewReader returns r as UTF-8. A byte order mark says how to read it, and is not part of it.
 func NewReader(r io.Reader) io.Reader {
-	return transform.NewReader(r, transform.Chain(&prompt{Transformer: unicode.BOMOverride(transform.Nop)}, encoding.UTF8Validator))
+	return transform.NewReader(r, transform.Chain(new(utf16Validator), &prompt{Transformer: unicode.BOMOverride(transform.Nop)}, encoding.UTF8Validator))
 }
 
 // prompt keeps a pipe's first line, if it is shorter than a mark, from waiting for the second.
