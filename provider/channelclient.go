@@ -77,11 +77,11 @@ func (c channelClient) Notify(ctx context.Context, req NotifyRequest) (int, erro
 	}
 	n := channel.Notification{Counter: req.Counter, Position: req.Position, Metadata: map[string]channel.Payload{}}
 	for key, value := range req.Metadata {
-		payload, err := f.codec.converter.ToPayload(value)
+		entry, err := f.codec.encodeWhole(f.Name, value)
 		if err != nil {
 			return 0, fmt.Errorf("streambed: encoding the metadata %.80q: %w", key, err)
 		}
-		n.Metadata[key] = channel.Payload{Metadata: payload.GetMetadata(), Data: payload.GetData()}
+		n.Metadata[key] = channel.Payload{Metadata: unpack(entry.Metadata), Data: entry.Body}
 	}
 	defer f.link.test.moved(streambed.Name{})
 	return c.p.hub.Notify(ctx, f.Address, n)

@@ -47,6 +47,10 @@ func (t Topic[T]) Finish(ctx workflow.Context) error {
 		r.outbox.finished = map[string]bool{}
 	}
 	r.outbox.finished[t.Name()] = true
+	values := r.values(ctx)
+	if err := unfinishedText(t.Name(), values.held[t.Name()]); err != nil && values.refuses() {
+		return err
+	}
 	return nil
 }
 

@@ -103,6 +103,8 @@ func TestNoValueIsGarbled(t *testing.T) {
 		} {
 			require.ErrorIs(t, p.Send(r.ctx, value), streambed.ErrInvalid, "%#v", value)
 		}
+		notify := provider.NotifyRequest{Channel: r.ref("c"), Counter: 1, Metadata: map[string]any{"note": half}}
+		require.ErrorIs(t, failure(r.channels().Notify(r.ctx, notify)), streambed.ErrInvalid)
 		good := []any{
 			nil, []byte(half), hexText(half), []string{`\ufffd`},
 			message{Text: "\uFFFD", ID: half, Raw: json.RawMessage(`"\ufffd"`), Time: time.Now(), Skipped: half},
@@ -127,11 +129,15 @@ func TestPublishJoinsAndRefusesTheSameInAReplay(t *testing.T) {
 			}
 			nextTask(ctx)
 		}
+		must(tokens.Publish(ctx, "\xc3"))
+		if err := tokens.Finish(ctx); !errors.Is(err, streambed.ErrInvalid) {
+			panic(err)
+		}
 		return nil
 	}
 	r := newRig(t).serve(wf)
 	require.NoError(t, r.start().Get(r.ctx, nil))
-	require.Equal(t, []string{"caf", "é!"}, r.all(streambed.Beginning()))
+	require.Equal(t, []string{"caf", "é!", "", "<finish>"}, r.all(streambed.Beginning()))
 	require.NoError(t, r.replay("", wf))
 }
 

@@ -111,6 +111,8 @@ func TestInputThatIsTooLargeOrUnreadableIsRefused(t *testing.T) {
 	for _, args := range [][]string{{"export"}, {"append", "s"}, {"append", "s", "--text"}} {
 		require.Regexp(t, "zero byte|over the limit", sh.fails(exitFailed, append(args, "/dev/zero")...))
 	}
+	_, err := readKeyPair("/dev/zero", "/dev/zero")
+	require.ErrorContains(t, err, "not a PEM file")
 	huge := fileOf(t, "{")
 	require.NoError(t, os.Truncate(huge, 1<<30+1))
 	require.Contains(t, sh.fails(exitFailed, "export", huge), "over the limit of 256 MiB")

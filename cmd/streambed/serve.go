@@ -131,7 +131,7 @@ func (f *serveFlags) complete(flags *pflag.FlagSet) (err error) {
 	if f.access.ReadTokens, err = readTokens(f.readTokenFile, readTokenVariable); err != nil || f.certificate == "" {
 		return err
 	}
-	certificate, err := tls.LoadX509KeyPair(f.certificate, f.key)
+	certificate, err := readKeyPair(f.certificate, f.key)
 	if err != nil {
 		return fmt.Errorf("loading --tls-cert and --tls-key: %w", err)
 	}

@@ -88,7 +88,7 @@ func (d *dialer) options() (remote.Options, error) {
 		options.TLS = new(tls.Config)
 	}
 	if d.authority != "" {
-		certificates, err := os.ReadFile(d.authority)
+		certificates, err := readPEM(d.authority)
 		if options.TLS.RootCAs = x509.NewCertPool(); err == nil && !options.TLS.RootCAs.AppendCertsFromPEM(certificates) {
 			err = fmt.Errorf("%s holds no certificate in PEM", shellWord(d.authority))
 		}
