@@ -18,9 +18,8 @@
 //
 // With Temporal, only [Start], [Cursor], [Kind], [Policy], [Name], [Info],
 // [ProducerOptions] and the errors. Without it, also [Producer] and the methods
-// that Store itself declares.
+// of [Store].
 //
-// [TaskStore], [OwnerStore] and [ChannelStore], and the types that only they
-// take, join this module's stores to its provider. They are exported so that a
-// Store can be wrapped, by embedding, and they may change in any release.
+// Package protocol has the rest of what the provider asks of a store. Only code that
+// implements or wraps a store needs it.
 package streambed

@@ -23,15 +23,6 @@ var (
 	ErrStoreClosed = errors.New("streambed: store is closed")
 	// ErrStoreFailed says that the store stopped after a disk error. What it acknowledged is safe; reopen it.
 	ErrStoreFailed = errors.New("streambed: store has failed")
-	// ErrNoStage says that a task is neither staged nor promoted.
-	ErrNoStage = errors.New("streambed: task is not staged")
-	// ErrEarlierStage refuses to promote a task, or close a stream, ahead of an unsettled stage;
-	// and to append ahead of an [Effects.Import].
-	ErrEarlierStage = errors.New("streambed: an earlier stage is unsettled")
-	// ErrMoved refuses to reconcile a stream that has moved on since it was described.
-	ErrMoved = errors.New("streambed: stream has moved on")
-	// ErrNotWatching says that a run has no open reader, so no wake will be due.
-	ErrNotWatching = errors.New("streambed: run is not watching the stream")
 )
 
 // A TruncatedError says that a position is below the stream's base.

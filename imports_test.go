@@ -8,7 +8,7 @@ import (
 )
 
 func TestTheStoreImportsNothingOfTemporal(t *testing.T) {
-	imports, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".", "./segment", "./index", "./engine", "./storetest", "./access", "./remote", "./web", "./channel").CombinedOutput()
+	imports, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".", "./protocol", "./segment", "./index", "./engine", "./storetest", "./access", "./remote", "./web", "./channel").CombinedOutput()
 	require.NoError(t, err, "%s", imports)
 	require.Contains(t, string(imports), "github.com/cockroachdb/pebble")
 	require.NotContains(t, string(imports), "go.temporal.io")

@@ -47,22 +47,22 @@ type Info struct {
 	Expiry      Expiry
 	Version     string
 
-	// Listeners counts those of a channel. See [ChannelStore].
+	// Listeners counts those of a channel.
 	Listeners int
 
 	// The rest is set on owned streams alone.
 
 	// Cluster is as in [CreateOptions].
 	Cluster string
-	// Generation counts the adoption, closes, reopenings and new runs. See [OwnerStore.Reconcile].
+	// Generation counts the adoption, closes, reopenings and new runs.
 	Generation int64
-	// Run is the run that has promoted a task and not ended, if any. Its records, or
+	// Run is the run that has begun and not ended, if any. Its records, or
 	// those of the next run if there is none, start at RunFrom.
 	Run     string
 	RunFrom int64
 	// Stages are the tasks that are staged and not yet settled, oldest first.
 	Stages []Task
-	// Watcher is the run that is owed wakes, if any.
+	// Watcher is the run that has readers open, if any.
 	Watcher string
 }
 

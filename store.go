@@ -6,6 +6,7 @@ import (
 )
 
 // A Store keeps streams. Package storetest is its conformance suite.
+// A type that wraps one embeds the Store of package protocol, which has the provider's methods too.
 //
 // Every method is safe for concurrent use, touches one stream, and is safe to
 // call again when its outcome is unknown, as after a cancelled context; but see
@@ -14,9 +15,6 @@ import (
 // the context's own, and this package's with their fields, through any transport.
 type Store interface {
 	Appender
-	TaskStore
-	OwnerStore
-	ChannelStore
 
 	// ID returns the store's identity.
 	ID() StoreID
@@ -66,7 +64,7 @@ type Store interface {
 	// At or below the base it does nothing. Past the end it is a [*BeyondEndError].
 	Truncate(ctx context.Context, stream StreamID, upTo int64) error
 	// CloseStream refuses further appends and lets followers end. A closed stream
-	// keeps its first outcome. With a stage unsettled it returns [ErrEarlierStage].
+	// keeps its first outcome. It is refused while the stream has a stage.
 	CloseStream(ctx context.Context, stream StreamID, outcome Outcome) error
 	// Delete removes a stream and frees its name. Its followers get [ErrNotFound].
 	// Deleting a stream that does not exist does nothing.
@@ -93,7 +91,7 @@ type Appender interface {
 	//
 	// The refusals are [*ConflictError], [*StaleAttemptError],
 	// [*SequenceError], [*LimitError], [*NoSpaceError], [ErrInvalid] and [ErrStreamClosed];
-	// during an [Effects.Import], also [ErrEarlierStage].
+	// it is also refused while a workflow imports its earlier records.
 	// Append does not keep the entries after it returns.
 	Append(ctx context.Context, req AppendRequest) (Cursor, error)
 }

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // idleFor is two of the server's long polls.
@@ -128,7 +129,7 @@ func (s countedStore) NextWake(ctx context.Context, req streambed.WakeRequest) (
 	return s.counted().NextWake(ctx, req)
 }
 
-func (s countedStore) Pending(ctx context.Context, after streambed.StreamID) ([]streambed.Pending, error) {
+func (s countedStore) Pending(ctx context.Context, after streambed.StreamID) ([]protocol.Pending, error) {
 	return s.counted().Pending(ctx, after)
 }
 

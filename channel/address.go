@@ -9,7 +9,7 @@ import (
 	"github.com/streambed/streambed"
 )
 
-// Limits, beside [streambed.MaxListeners] and [streambed.MaxSubscriptions].
+// Limits, beside [protocol.MaxListeners] and [protocol.MaxSubscriptions].
 const (
 	// MaxPositionBytes bounds a notification's position.
 	MaxPositionBytes = 1 << 10

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // maxBatchNumber is beyond any run, and leaves room to count on.
@@ -15,14 +16,14 @@ const maxBatchNumber = 1 << 40
 type Batch struct {
 	Version int   `json:"v"`
 	Number  int64 `json:"n"`
-	// Lineage is as in [streambed.Wake].
+	// Lineage is as in [protocol.Watch].
 	Lineage string `json:"lineage,omitempty"`
 	// Nonce tells the process that scheduled the batch from others that made the same.
 	Nonce string `json:"nonce,omitempty"`
 	Items []Item `json:"items"`
 }
 
-// A Key tells a subscription from every other of its run. See [streambed.Subscription].
+// A Key tells a subscription from every other of its run. See [protocol.Subscription].
 type Key struct {
 	Channel string `json:"channel"`
 	Linked  bool   `json:"linked,omitempty"`
@@ -30,7 +31,7 @@ type Key struct {
 }
 
 // KeyOf returns a subscription's key.
-func KeyOf(s *streambed.Subscription) Key { return Key{s.Channel, s.Linked, s.Number} }
+func KeyOf(s *protocol.Subscription) Key { return Key{s.Channel, s.Linked, s.Number} }
 
 // An Item is for one subscription: a notification, or else the limit that refuses the subscription.
 type Item struct {
@@ -74,7 +75,7 @@ func (b *Batch) counter(key Key) int64 {
 	return 0
 }
 
-func find(subs *streambed.Subscriptions, key Key) *streambed.Subscription {
+func find(subs *protocol.Subscriptions, key Key) *protocol.Subscription {
 	for i := range subs.Listening.Channels {
 		if s := &subs.Listening.Channels[i]; KeyOf(s) == key {
 			return s
@@ -83,7 +84,7 @@ func find(subs *streambed.Subscriptions, key Key) *streambed.Subscription {
 	return nil
 }
 
-func addressFor(stream *streambed.Info, run string, s *streambed.Subscription) Address {
+func addressFor(stream *streambed.Info, run string, s *protocol.Subscription) Address {
 	if s.Linked {
 		return On(stream, run, s.Channel)
 	}
@@ -91,7 +92,7 @@ func addressFor(stream *streambed.Info, run string, s *streambed.Subscription) A
 }
 
 // nextBatch returns what is due to a run, given the latest notification or the refusal for each subscription.
-func nextBatch(subs *streambed.Subscriptions, news func(*streambed.Subscription) Item) Batch {
+func nextBatch(subs *protocol.Subscriptions, news func(*protocol.Subscription) Item) Batch {
 	b := Batch{Version: version, Number: subs.Listening.Acked + 1, Lineage: subs.Listening.Lineage}
 	for _, s := range subs.Listening.Channels {
 		if item := news(&s); item.Refusal != nil || (item.Notification != nil && item.Notification.Counter > s.Accepted) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/protocol"
 )
 
 const (
@@ -31,7 +32,7 @@ func (h *Hub) CallBack(ctx context.Context, log *streambed.Info, caller *Caller)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		running := map[string]context.CancelFunc{}
-		for req := (streambed.ListenersRequest{Stream: log.ID}); req.After == 0 || len(running) > 0; {
+		for req := (protocol.ListenersRequest{Stream: log.ID}); req.After == 0 || len(running) > 0; {
 			stored, err := h.store.Listeners(ctx, req)
 			if err != nil {
 				return err
@@ -71,7 +72,7 @@ type courier struct {
 	caller *Caller
 	log    *streambed.Info
 	// listener is as last seen in the store, and state is its data. Mine says that this courier wrote it.
-	listener streambed.Listener
+	listener protocol.Listener
 	state    callback
 	mine     bool
 }
@@ -118,11 +119,11 @@ func (c *courier) destination(ctx context.Context) (destination, error) {
 
 // set stores a new state, unless another process has changed it first; with nil it only reads.
 func (c *courier) set(ctx context.Context, state *callback) error {
-	next := streambed.Listener{ID: c.listener.ID, Revision: -1}
+	next := protocol.Listener{ID: c.listener.ID, Revision: -1}
 	if state != nil {
 		next.Revision, next.Data = c.listener.Revision, encode(*state)
 	}
-	stored, err := c.store.SetListener(ctx, streambed.ListenerRequest{Stream: c.log.ID, Listener: next})
+	stored, err := c.store.SetListener(ctx, protocol.ListenerRequest{Stream: c.log.ID, Listener: next})
 	if err != nil {
 		return err
 	}

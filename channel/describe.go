@@ -7,6 +7,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/protocol"
 )
 
 // An Info is where a channel stands.
@@ -52,10 +53,10 @@ func (h *Hub) Describe(ctx context.Context, a Address) (Info, error) {
 	if err != nil || !a.Linked() {
 		return d, err
 	}
-	var subs streambed.Subscriptions
+	var subs protocol.Subscriptions
 	stream, err := h.store.Lookup(ctx, a.ownerStream())
 	if err == nil {
-		subs, err = h.store.Subscriptions(ctx, streambed.SubscriptionsRequest{Stream: stream.ID, Run: a.Owner.Run})
+		subs, err = h.store.Subscriptions(ctx, protocol.SubscriptionsRequest{Stream: stream.ID, Run: a.Owner.Run})
 	}
 	owner := Listener{ID: "owner", Execution: a.Owner}
 	if s := find(&subs, Key{a.Name, true, 1}); s != nil {
@@ -85,7 +86,7 @@ type Subscription struct {
 
 // DescribeRun returns the channels of one run of a workflow, which may have closed, given the workflow's stream.
 func (h *Hub) DescribeRun(ctx context.Context, stream *streambed.Info, run string) (all []Subscription, _ error) {
-	subs, err := h.store.Subscriptions(ctx, streambed.SubscriptionsRequest{Stream: stream.ID, Run: run})
+	subs, err := h.store.Subscriptions(ctx, protocol.SubscriptionsRequest{Stream: stream.ID, Run: run})
 	if err != nil {
 		return nil, err
 	}
@@ -114,15 +115,15 @@ func (h *Hub) DescribeRun(ctx context.Context, stream *streambed.Info, run strin
 }
 
 // addUnopened adds the linked channels that only clients have used.
-func (h *Hub) addUnopened(ctx context.Context, stream streambed.StreamID, run string, subs *streambed.Subscriptions) error {
-	stored, err := h.store.Listeners(ctx, streambed.ListenersRequest{Stream: stream})
+func (h *Hub) addUnopened(ctx context.Context, stream streambed.StreamID, run string, subs *protocol.Subscriptions) error {
+	stored, err := h.store.Listeners(ctx, protocol.ListenersRequest{Stream: stream})
 	if err != nil || len(stored.All) == 0 {
 		return err
 	}
 	l, err := linksOf(&stored.All[0], run)
 	for _, name := range l.Names {
 		if find(subs, Key{name, true, 1}) == nil {
-			subs.Listening.Channels = append(subs.Listening.Channels, streambed.Subscription{Channel: name, Linked: true})
+			subs.Listening.Channels = append(subs.Listening.Channels, protocol.Subscription{Channel: name, Linked: true})
 		}
 	}
 	return err

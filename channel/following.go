@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A following is this process's hold on one subscription.
@@ -23,7 +24,7 @@ type following struct {
 }
 
 // join makes a subscription that has committed known to its channel.
-func (h *Hub) join(ctx context.Context, stream *streambed.Info, run string, s *streambed.Subscription) (*following, error) {
+func (h *Hub) join(ctx context.Context, stream *streambed.Info, run string, s *protocol.Subscription) (*following, error) {
 	f := &following{address: addressFor(stream, run, s)}
 	err := h.use(ctx, &f.address, func(log *streambed.Info) error {
 		if f.log, f.counted = log.ID, log.End; s.Linked {
@@ -31,7 +32,7 @@ func (h *Hub) join(ctx context.Context, stream *streambed.Info, run string, s *s
 		}
 		m := member{stream.ID, stream.Name.ID, run, s.Number}
 		f.member = m.id()
-		return h.add(ctx, log, streambed.Listener{ID: f.member, Data: encode(m)})
+		return h.add(ctx, log, protocol.Listener{ID: f.member, Data: encode(m)})
 	})
 	if limit, ok := errors.AsType[*streambed.LimitError](err); ok {
 		return &following{refusal: (*Refusal)(limit)}, nil
@@ -55,8 +56,8 @@ func (f *following) close() {
 // Due returns what the run that listens on a workflow's stream has yet to be told, with
 // no waiting and no outbox. It is for a host that runs the workflow itself, such as a test's.
 func (h *Hub) Due(ctx context.Context, stream *streambed.Info) (Batch, error) {
-	subs, err := h.store.Subscriptions(ctx, streambed.SubscriptionsRequest{Stream: stream.ID})
-	batch := nextBatch(&subs, func(s *streambed.Subscription) (item Item) {
+	subs, err := h.store.Subscriptions(ctx, protocol.SubscriptionsRequest{Stream: stream.ID})
+	batch := nextBatch(&subs, func(s *protocol.Subscription) (item Item) {
 		f, failure := h.join(ctx, stream, subs.Run, s)
 		if item.Refusal = f.refusal; failure == nil && f.refusal == nil {
 			if failure = h.refresh(ctx, &f.address, &f.log); failure == nil {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // Owners knows what has become of streams' owners. Package provider asks Temporal.
@@ -25,7 +26,7 @@ type Decoder interface {
 // A Hub is one process's use of the channels in a store. It is safe for concurrent
 // use, and holds nothing but while a call is under way.
 type Hub struct {
-	store  streambed.Store
+	store  protocol.Store
 	owners Owners
 
 	mu    sync.Mutex
@@ -33,7 +34,7 @@ type Hub struct {
 }
 
 // NewHub returns a hub on a store. With nil owners it goes by the store alone.
-func NewHub(store streambed.Store, owners Owners) *Hub {
+func NewHub(store protocol.Store, owners Owners) *Hub {
 	if owners == nil {
 		owners = storedOwners{store}
 	}

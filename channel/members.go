@@ -8,6 +8,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A member is one subscription, as its channel keeps it. The run's own statement is the
@@ -24,8 +25,8 @@ type member struct {
 func (m *member) id() string { return fmt.Sprint(m.Run, "/", m.Number) }
 
 // add adds a listener unless it is there, making room if those that fill the channel have gone.
-func (h *Hub) add(ctx context.Context, log *streambed.Info, listener streambed.Listener) error {
-	req := streambed.ListenerRequest{Stream: log.ID, Listener: listener}
+func (h *Hub) add(ctx context.Context, log *streambed.Info, listener protocol.Listener) error {
+	req := protocol.ListenerRequest{Stream: log.ID, Listener: listener}
 	_, err := h.store.SetListener(ctx, req)
 	if errors.As(err, new(*streambed.LimitError)) {
 		if err = h.Audit(ctx, log); err == nil {
@@ -36,7 +37,7 @@ func (h *Hub) add(ctx context.Context, log *streambed.Info, listener streambed.L
 }
 
 func (h *Hub) remove(ctx context.Context, log streambed.StreamID, listener string) error {
-	_, err := h.store.SetListener(ctx, streambed.ListenerRequest{Stream: log, Listener: streambed.Listener{ID: listener}, Remove: true})
+	_, err := h.store.SetListener(ctx, protocol.ListenerRequest{Stream: log, Listener: protocol.Listener{ID: listener}, Remove: true})
 	return flow.Ignore(err, streambed.ErrNotFound)
 }
 
@@ -54,7 +55,7 @@ func (h *Hub) Audit(ctx context.Context, log *streambed.Info) error {
 
 // listeners returns those that a log has, and the ids of those that it should not. With decode it also asks the codec for URLs.
 func (h *Hub) listeners(ctx context.Context, log *streambed.Info, decode bool) (live []Listener, gone []string, _ error) {
-	stored, err := h.store.Listeners(ctx, streambed.ListenersRequest{Stream: log.ID})
+	stored, err := h.store.Listeners(ctx, protocol.ListenersRequest{Stream: log.ID})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -76,7 +77,7 @@ func (h *Hub) listeners(ctx context.Context, log *streambed.Info, decode bool) (
 		if err != nil {
 			return nil, nil, err
 		}
-		subs, err := h.store.Subscriptions(ctx, streambed.SubscriptionsRequest{Stream: m.Stream, Run: m.Run})
+		subs, err := h.store.Subscriptions(ctx, protocol.SubscriptionsRequest{Stream: m.Stream, Run: m.Run})
 		if flow.Ignore(err, streambed.ErrNotFound) != nil {
 			return nil, nil, err
 		}
@@ -99,7 +100,7 @@ type links struct {
 	Names []string `json:"names"`
 }
 
-func linksOf(l *streambed.Listener, run string) (links, error) {
+func linksOf(l *protocol.Listener, run string) (links, error) {
 	if l.ID == linksID {
 		if kept, err := parse[links](l.ID, l.Data); err != nil || kept.Run == run {
 			return kept, err
@@ -111,17 +112,17 @@ func linksOf(l *streambed.Listener, run string) (links, error) {
 // link counts a new linked channel against its owner's run.
 func (h *Hub) link(ctx context.Context, a *Address) error {
 	owner, err := h.store.Create(ctx, a.ownerStream(), streambed.CreateOptions{Cluster: a.Cluster})
-	for stored := (streambed.Listener{}); err == nil; {
+	for stored := (protocol.Listener{}); err == nil; {
 		var l links
 		switch l, err = linksOf(&stored, a.Owner.Run); {
 		case err != nil || slices.Contains(l.Names, a.Name):
 			return err
-		case len(l.Names) >= streambed.MaxSubscriptions:
-			return &streambed.LimitError{What: "linked channels of a run", Size: len(l.Names) + 1, Limit: streambed.MaxSubscriptions}
+		case len(l.Names) >= protocol.MaxSubscriptions:
+			return &streambed.LimitError{What: "linked channels of a run", Size: len(l.Names) + 1, Limit: protocol.MaxSubscriptions}
 		}
 		l.Names = append(l.Names, a.Name)
 		stored.ID, stored.Data = linksID, encode(l)
-		stored, err = h.store.SetListener(ctx, streambed.ListenerRequest{Stream: owner.ID, Listener: stored})
+		stored, err = h.store.SetListener(ctx, protocol.ListenerRequest{Stream: owner.ID, Listener: stored})
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/protocol"
 )
 
 // MaxCallbackBytes bounds a callback's URL and headers together.
@@ -55,39 +56,39 @@ type callback struct {
 	LastFailure string `json:"lastFailure,omitempty"`
 }
 
-func (c *Callback) listener() (streambed.Listener, error) {
+func (c *Callback) listener() (protocol.Listener, error) {
 	size, header := len(c.URL), http.Header{}
 	for name, values := range c.Header {
 		for _, value := range values {
 			if size += len(name) + len(value); !httpguts.ValidHeaderFieldName(name) {
-				return streambed.Listener{}, fmt.Errorf("%w: a callback's header has a name that HTTP does not allow", streambed.ErrInvalid)
+				return protocol.Listener{}, fmt.Errorf("%w: a callback's header has a name that HTTP does not allow", streambed.ErrInvalid)
 			} else if !httpguts.ValidHeaderFieldValue(value) || !utf8.ValidString(value) {
-				return streambed.Listener{}, fmt.Errorf("%w: the callback's header %.40q has a value that HTTP does not allow, or that is not UTF-8", streambed.ErrInvalid, name)
+				return protocol.Listener{}, fmt.Errorf("%w: the callback's header %.40q has a value that HTTP does not allow, or that is not UTF-8", streambed.ErrInvalid, name)
 			}
 			header.Add(name, value)
 		}
 	}
 	if size > MaxCallbackBytes {
-		return streambed.Listener{}, &streambed.LimitError{What: "callback bytes", Size: size, Limit: MaxCallbackBytes}
+		return protocol.Listener{}, &streambed.LimitError{What: "callback bytes", Size: size, Limit: MaxCallbackBytes}
 	}
 	u, err := parseURL(c.URL)
 	if err != nil {
-		return streambed.Listener{}, err
+		return protocol.Listener{}, err
 	}
 	if !utf8.ValidString(c.URL) {
-		return streambed.Listener{}, fmt.Errorf("%w: a callback's URL is not UTF-8; percent-encode it", streambed.ErrInvalid)
+		return protocol.Listener{}, fmt.Errorf("%w: a callback's URL is not UTF-8; percent-encode it", streambed.ErrInvalid)
 	}
 	state, to := callback{URL: public(u), Made: rand.Text()}, destination{URL: c.URL, Header: header}
 	if c.Encode != nil {
 		shown, shownErr := c.Encode(state.URL)
 		secret, secretErr := c.Encode(string(encode(to)))
 		if err := cmp.Or(shownErr, secretErr); err != nil {
-			return streambed.Listener{}, fmt.Errorf("streambed: encoding a callback: %w", err)
+			return protocol.Listener{}, fmt.Errorf("streambed: encoding a callback: %w", err)
 		}
 		state, to = callback{EncodedURL: &shown, Made: state.Made}, destination{Encoded: &secret}
 	}
 	id := sha256.Sum256([]byte(cmp.Or(c.RequestID, rand.Text())))
-	return streambed.Listener{
+	return protocol.Listener{
 		ID: fmt.Sprintf("%s%x", callbackPrefix, id[:12]), Callback: true,
 		Data: encode(state), Secret: encode(to),
 	}, nil

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // queued waits until the open group holds n writes.
@@ -41,7 +42,7 @@ func TestNothingShowsBeforeItsSync(t *testing.T) {
 	disk := &walDisk{FS: vfs.NewMem()}
 	r := newRig(t, disk)
 	r.ok(r.put("p", 1, 0, "old"))
-	r.ok(r.commit(streambed.Task{ID: "t", Run: "r"}, streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.RunReader{{Start: streambed.End()}}}}))
+	r.ok(r.commit(streambed.Task{ID: "t", Run: "r"}, protocol.Effects{Watch: &protocol.Watch{Readers: []protocol.RunReader{{Start: streambed.End()}}}}))
 	info, records := r.info(), r.all()
 	waiting, release := disk.hold(nil)
 	defer release()

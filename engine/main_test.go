@@ -10,6 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/storetest"
 )
 
@@ -89,7 +90,7 @@ func (r *rig) put(producer string, attempt, sequence int64, list ...string) erro
 	return err
 }
 
-func (r *rig) commit(task streambed.Task, effects streambed.Effects) error {
+func (r *rig) commit(task streambed.Task, effects protocol.Effects) error {
 	if err := r.Stage(r.ctx, r.stream, task, effects); err != nil {
 		return err
 	}

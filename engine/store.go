@@ -17,6 +17,7 @@ import (
 	"github.com/streambed/streambed/index"
 	"github.com/streambed/streambed/internal/core"
 	"github.com/streambed/streambed/internal/move"
+	"github.com/streambed/streambed/protocol"
 )
 
 // closeTimeout bounds Close on a disk that has stopped answering; failedCloseTimeout, once the store has failed.
@@ -64,7 +65,7 @@ type methods = core.Methods
 // backend is the store as package core uses it, with methods that are not for users.
 type backend struct{ *Store }
 
-var _ streambed.Store = (*Store)(nil)
+var _ protocol.Store = (*Store)(nil)
 
 // Open opens the store in dir, making it if need be. It reads no stream until one is used.
 func Open(dir string, options Options) (*Store, error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/protocol"
 )
 
 // settle does all the background work, as if the streams had gone cold.
@@ -89,7 +90,7 @@ func TestReclaimFreesAllButPins(t *testing.T) {
 		return r.records(streambed.ReadRequest{Start: streambed.At(from), Pinned: true, Limit: 1})
 	}
 	r.attempts(1, 4)
-	r.ok(r.commit(streambed.Task{ID: "t", Run: "r"}, streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.RunReader{{Start: streambed.End()}}}}))
+	r.ok(r.commit(streambed.Task{ID: "t", Run: "r"}, protocol.Effects{Watch: &protocol.Watch{Readers: []protocol.RunReader{{Start: streambed.End()}}}}))
 	r.attempts(4, 6)
 	wake, err := r.NextWake(r.ctx, streambed.WakeRequest{Stream: r.stream, Run: "r"})
 	r.ok(err)
@@ -114,8 +115,8 @@ func TestReclaimFreesAllButPins(t *testing.T) {
 	require.Equal(t, shown[:5], replayed, "with the notice at the edge")
 
 	// A reset run stands where the old one did, and is woken though what follows is gone.
-	r.ok(r.commit(streambed.Task{ID: "u", Run: "reset"}, streambed.Effects{
-		Watch: &streambed.Watch{Readers: []streambed.RunReader{{Placed: true}}, Acked: 1, Seen: wake.At, Floor: 3},
+	r.ok(r.commit(streambed.Task{ID: "u", Run: "reset"}, protocol.Effects{
+		Watch: &protocol.Watch{Readers: []protocol.RunReader{{Placed: true}}, Acked: 1, Seen: wake.At, Floor: 3},
 	}))
 	wake, err = r.NextWake(r.ctx, streambed.WakeRequest{Stream: r.stream, Run: "reset"})
 	r.ok(err)

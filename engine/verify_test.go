@@ -15,6 +15,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
 	"github.com/streambed/streambed/internal/core"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/segment"
 )
 
@@ -73,7 +74,7 @@ func TestVerifyFindsEachKindOfDamage(t *testing.T) {
 			r := newRig(t, vfs.NewMem())
 			sound := r.create("sound")
 			r.attempts(1, 6)
-			r.ok(r.Stage(r.ctx, r.stream, streambed.Task{ID: "t", Run: "r"}, streambed.Effects{Entries: bodies("a")}))
+			r.ok(r.Stage(r.ctx, r.stream, streambed.Task{ID: "t", Run: "r"}, protocol.Effects{Entries: bodies("a")}))
 			require.Empty(t, r.verify())
 			c.damage(r)
 			require.Equal(t, c.want, r.verify())

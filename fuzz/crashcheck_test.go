@@ -10,6 +10,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/protocol"
 )
 
 // crashReopen checks a disk against the ledger, which it brings up to date. Between reading and writing it calls shown.
@@ -115,7 +116,7 @@ func (l crashLoad) checkStream(ctx context.Context, stream int, info streambed.I
 	pending, err := l.store.Pending(ctx, streambed.StreamID{})
 	if err != nil {
 		return err
-	} else if slices.Contains(pending, streambed.Pending{Stream: info.ID, Staged: true}) != (len(info.Stages) > 0) {
+	} else if slices.Contains(pending, protocol.Pending{Stream: info.ID, Staged: true}) != (len(info.Stages) > 0) {
 		return fmt.Errorf("it has %d stages, but the pending streams are %v", len(info.Stages), pending)
 	}
 	if err := l.checkRecords(ctx, stream, info, next); err != nil {

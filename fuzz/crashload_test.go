@@ -10,6 +10,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A crashLoad is a store's users. Each method takes one step from where the ledger stands, and records it once acknowledged.
@@ -61,7 +62,7 @@ func (l crashLoad) task(ctx context.Context, stream int) error {
 		return err
 	}
 	l.update(func(f *crashFacts) { f.Streams[stream].Staged = n + 1 })
-	var receipt streambed.Receipt
+	var receipt protocol.Receipt
 	var err error
 	if crashDropped(n) {
 		err = l.store.Drop(ctx, s.ID, task)

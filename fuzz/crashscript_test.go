@@ -10,6 +10,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/protocol"
 )
 
 // What each writer writes at each step is fixed, so a store can be checked, and
@@ -76,8 +77,8 @@ func crashPromoted(n int64) int64   { return n - n/crashDropEvery }
 func crashNth(promoted int64) int64 { return promoted + promoted/(crashDropEvery-1) }
 
 // crashTask also truncates, so that a task has an effect besides its records.
-func crashTask(stream int, n int64) (streambed.Task, streambed.Effects) {
-	effects := streambed.Effects{Truncate: n}
+func crashTask(stream int, n int64) (streambed.Task, protocol.Effects) {
+	effects := protocol.Effects{Truncate: n}
 	for i := range int64(crashTaskRecords) {
 		entry := crashEntry(stream, "", 1, crashPromoted(n)*crashTaskRecords+i)
 		if crashDropped(n) {

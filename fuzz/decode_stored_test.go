@@ -13,6 +13,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/protocol"
 )
 
 var (
@@ -41,10 +42,10 @@ func decodeFixture(f *testing.F) map[string][]byte {
 		s = index.Create(tx, decodeStream, decodeName, streambed.CreateOptions{Policy: streambed.Policy{MaxBytes: 40, MaxAge: time.Hour}})
 		return nil
 	})
-	effects := streambed.Effects{
+	effects := protocol.Effects{
 		Entries: []streambed.Entry{{Body: []byte("own")}},
-		Watch:   &streambed.Watch{Readers: []streambed.RunReader{{Topics: []string{"t"}, Start: streambed.Last(1), Published: 1}}},
-		Carry:   []streambed.Carried{{Topic: "u", At: streambed.Cursor{Stream: decodeStream}}},
+		Watch:   &protocol.Watch{Readers: []protocol.RunReader{{Topics: []string{"t"}, Start: streambed.Last(1), Published: 1}}},
+		Carry:   []protocol.Carried{{Topic: "u", At: streambed.Cursor{Stream: decodeStream}}},
 	}
 	for i, run := range []string{"a", "b", "c"} {
 		do(func(tx *index.Tx) error { return decodeAppend(s, tx, int64(i+1), 0) })
@@ -53,7 +54,7 @@ func decodeFixture(f *testing.F) map[string][]byte {
 			do(func(tx *index.Tx) error { return decodeError(s.Promote(tx, decodeTask(run))) })
 			do(func(tx *index.Tx) error { return decodeError(s.IssueWake(tx, streambed.WakeRequest{Run: run})) })
 		}
-		effects.Replaces = &streambed.Replacement{Run: run, Reset: true, Kept: decodeTask("a")}
+		effects.Replaces = &protocol.Replacement{Run: run, Reset: true, Kept: decodeTask("a")}
 	}
 	for sequence := range int64(9) {
 		do(func(tx *index.Tx) error { return decodeAppend(s, tx, 3, 1+sequence) })
@@ -116,7 +117,7 @@ func decodeTyped(err error) bool {
 		new(*streambed.ConflictError), new(*streambed.StaleAttemptError), new(*streambed.SequenceError),
 	}, func(target any) bool { return errors.As(err, target) }) || slices.ContainsFunc([]error{
 		streambed.ErrNotFound, streambed.ErrStreamClosed, streambed.ErrForeignCursor,
-		streambed.ErrNoStage, streambed.ErrEarlierStage, streambed.ErrNotWatching,
+		protocol.ErrNoStage, protocol.ErrEarlierStage, protocol.ErrNotWatching,
 	}, func(target error) bool { return errors.Is(err, target) })
 }
 
@@ -149,7 +150,7 @@ func decodeEverything(v *decodeView) []error {
 		},
 		func(tx *index.Tx) error { return decodeError(s.Promote(tx, decodeTask("a"))) },
 		func(tx *index.Tx) error { return decodeError(s.Promote(tx, decodeTask("c"))) },
-		func(tx *index.Tx) error { return s.Review(tx, streambed.Review{Forget: []string{"a"}}) },
+		func(tx *index.Tx) error { return s.Review(tx, protocol.Review{Forget: []string{"a"}}) },
 		func(tx *index.Tx) error { return s.Close(tx, streambed.Completed) },
 		func(tx *index.Tx) error {
 			plan, err := s.Head.PlanTidy(v, decodeNow)

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 const diskBytes, diskFloor = 8 << 20, 2 << 20
@@ -88,7 +89,7 @@ func TestDiskFullRefusesOnlyNewRecords(t *testing.T) {
 	r, disk := newDiskSmallRig(t)
 	ctx, tasks := t.Context(), r.another("tasks")
 	task := func(id string) streambed.Task { return streambed.Task{ID: id, Run: "run", Started: int64(id[0])} }
-	effects := streambed.Effects{Entries: diskEntries(0)}
+	effects := protocol.Effects{Entries: diskEntries(0)}
 	require.NoError(t, r.Stage(ctx, tasks.stream, task("a"), effects))
 	require.NoError(t, r.Stage(ctx, tasks.stream, task("b"), effects))
 	require.NoError(t, r.put(0))
@@ -101,7 +102,7 @@ func TestDiskFullRefusesOnlyNewRecords(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, r.Stage(ctx, tasks.stream, task("a"), effects), "a late repeat")
 	require.NoError(t, r.Drop(ctx, tasks.stream, task("b")))
-	require.NoError(t, r.Stage(ctx, tasks.stream, task("d"), streambed.Effects{Truncate: 1}), "no records")
+	require.NoError(t, r.Stage(ctx, tasks.stream, task("d"), protocol.Effects{Truncate: 1}), "no records")
 	r.requireWhole(0)
 
 	disk.others.Store(0)

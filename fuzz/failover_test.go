@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/segment"
 )
 
@@ -47,11 +48,11 @@ func TestAMergePlannedOnOneThatIsTakenBack(t *testing.T) {
 	merge(other, early, lost, lost)
 	merge(s, s.Head, lost, durable)
 
-	var ranges []streambed.Range
+	var ranges []protocol.Range
 	for _, value := range durable.values {
 		if seg, err := segment.Open(decodeStream, value); err == nil {
-			ranges = append(ranges, streambed.Range{From: seg.First, To: seg.End})
+			ranges = append(ranges, protocol.Range{From: seg.First, To: seg.End})
 		}
 	}
-	require.Equal(t, []streambed.Range{{From: 0, To: 20}}, ranges)
+	require.Equal(t, []protocol.Range{{From: 0, To: 20}}, ranges)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A modelChain is the part of a model that follows a workflow's tasks and runs.
@@ -18,21 +19,21 @@ type modelChain struct {
 	replaced int64
 	carried  map[string]streambed.Cursor
 	// reader is the live run's, if it has one, and place is where that starts.
-	reader *streambed.RunReader
-	place  streambed.Place
+	reader *protocol.RunReader
+	place  protocol.Place
 }
 
 type modelStage struct {
 	task    streambed.Task
-	effects streambed.Effects
+	effects protocol.Effects
 }
 
 type modelRun struct {
-	streambed.Run
+	protocol.Run
 	// origin is where its History's records begin, and carried what it began with.
 	origin   int64
 	carried  map[string]streambed.Cursor
-	receipts map[string]streambed.Receipt
+	receipts map[string]protocol.Receipt
 	// shown is all that it must be able to replay.
 	shown []modelShown
 }
@@ -46,7 +47,7 @@ func (m *model) staged(task streambed.Task) int {
 	return slices.IndexFunc(m.stages, func(s modelStage) bool { return s.task.ID == task.ID })
 }
 
-func (m *model) receipt(task streambed.Task) (receipt streambed.Receipt, ok bool) {
+func (m *model) receipt(task streambed.Task) (receipt protocol.Receipt, ok bool) {
 	if run := m.runs[task.Run]; run != nil {
 		receipt, ok = run.receipts[task.ID]
 	}
@@ -63,20 +64,20 @@ func (m *model) drop(task streambed.Task) {
 	m.stages = slices.DeleteFunc(m.stages, func(s modelStage) bool { return s.task.ID == task.ID })
 }
 
-func (m *model) promote(task streambed.Task) (streambed.Receipt, error) {
+func (m *model) promote(task streambed.Task) (protocol.Receipt, error) {
 	if at := m.staged(task); at > 0 {
-		return streambed.Receipt{}, streambed.ErrEarlierStage
+		return protocol.Receipt{}, protocol.ErrEarlierStage
 	} else if receipt, done := m.receipt(task); done {
 		return receipt, nil
 	} else if at < 0 {
-		return receipt, streambed.ErrNoStage
+		return receipt, protocol.ErrNoStage
 	}
 	effects := m.stages[0].effects
 	m.drop(task)
 	if m.live == nil || m.live.ID != task.Run {
 		m.beginRun(task.Run, effects.Replaces)
 	}
-	receipt := streambed.Receipt{From: m.end, To: m.end + int64(len(effects.Entries))}
+	receipt := protocol.Receipt{From: m.end, To: m.end + int64(len(effects.Entries))}
 	m.live.receipts[task.ID] = receipt
 	for _, stopped := range effects.Carry {
 		carried := map[string]streambed.Cursor{}
@@ -92,7 +93,7 @@ func (m *model) promote(task streambed.Task) (streambed.Receipt, error) {
 			if start.Origin == streambed.FromCarried {
 				start = streambed.After(m.carried[reader.Topics[0]])
 			}
-			m.reader, m.place = &reader, streambed.Place{Reader: reader.ID, From: m.resolve(start, reader.Topics), Base: m.base, End: m.end}
+			m.reader, m.place = &reader, protocol.Place{Reader: reader.ID, From: m.resolve(start, reader.Topics), Base: m.base, End: m.end}
 		}
 	}
 	m.add("", m.replaced+1, effects.Entries)
@@ -121,14 +122,14 @@ func (m *model) enterRun(id string) *modelRun {
 	m.endRun()
 	if m.runs[id] == nil {
 		m.runs[id] = &modelRun{
-			Run: streambed.Run{ID: id, From: m.nextFrom}, origin: m.nextFrom, carried: m.carried, receipts: map[string]streambed.Receipt{},
+			Run: protocol.Run{ID: id, From: m.nextFrom}, origin: m.nextFrom, carried: m.carried, receipts: map[string]protocol.Receipt{},
 		}
 	}
 	m.live = m.runs[id]
 	return m.live
 }
 
-func (m *model) beginRun(id string, replaces *streambed.Replacement) {
+func (m *model) beginRun(id string, replaces *protocol.Replacement) {
 	if replaces == nil {
 		m.enterRun(id)
 		return
@@ -156,7 +157,7 @@ func (m *model) beginRun(id string, replaces *streambed.Replacement) {
 
 func (m *model) reconcile(outcome streambed.Outcome) error {
 	if len(m.stages) > 0 {
-		return streambed.ErrEarlierStage
+		return protocol.ErrEarlierStage
 	}
 	if m.closed = outcome; outcome != "" {
 		m.endRun()

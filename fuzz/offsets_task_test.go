@@ -9,28 +9,29 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
-func (x *offsetsTrial) effects() streambed.Effects {
-	effects := streambed.Effects{Replaces: x.replaces}
+func (x *offsetsTrial) effects() protocol.Effects {
+	effects := protocol.Effects{Replaces: x.replaces}
 	if !x.oneIn(3) {
 		effects.Entries = x.batch()
 	}
 	switch x.number(16) {
 	case 1, 2, 3, 4, 5, 6:
-		reader := streambed.RunReader{ID: len(x.tasks), Start: x.start(), Topics: x.topics(), Published: x.number(len(effects.Entries) + 1), Announce: true}
+		reader := protocol.RunReader{ID: len(x.tasks), Start: x.start(), Topics: x.topics(), Published: x.number(len(effects.Entries) + 1), Announce: true}
 		if len(reader.Topics) == 1 && x.oneIn(2) {
 			reader.Start = streambed.Start{Origin: streambed.FromCarried}
 		}
-		effects.Watch = &streambed.Watch{Readers: []streambed.RunReader{reader}, Acked: x.acked.Number, Seen: x.acked.At, Floor: x.acked.At.Offset}
+		effects.Watch = &protocol.Watch{Readers: []protocol.RunReader{reader}, Acked: x.acked.Number, Seen: x.acked.At, Floor: x.acked.At.Offset}
 	case 7:
-		effects.Watch = new(streambed.Watch)
+		effects.Watch = new(protocol.Watch)
 	case 8, 9:
 		effects.Truncate = x.offset()
 	case 10:
 		effects.Policy = new(x.policy())
 	case 11, 12:
-		effects.EndsRun, effects.Carry = true, []streambed.Carried{{Topic: offsetsPick(x, "a", "c"), At: x.cursor()}}
+		effects.EndsRun, effects.Carry = true, []protocol.Carried{{Topic: offsetsPick(x, "a", "c"), At: x.cursor()}}
 	case 13:
 		effects.Close = offsetsPick(x, "", "", "", streambed.Completed)
 	}
@@ -89,10 +90,10 @@ func (x *offsetsTrial) nextRun() {
 	x.replaces = nil
 	switch x.number(3) {
 	case 1:
-		x.replaces = &streambed.Replacement{Run: fmt.Sprint(x.run)}
+		x.replaces = &protocol.Replacement{Run: fmt.Sprint(x.run)}
 	case 2:
 		back := x.number(min(x.run+1, 3))
-		x.replaces = &streambed.Replacement{Run: fmt.Sprint(x.run - back), Reset: true, Continued: back > 0}
+		x.replaces = &protocol.Replacement{Run: fmt.Sprint(x.run - back), Reset: true, Continued: back > 0}
 		if kept := len(x.tasks) - 1 - x.number(6); kept >= 0 {
 			x.replaces.Kept = streambed.Task{ID: x.tasks[kept].task.ID, Started: x.tasks[kept].task.Started}
 		}
@@ -104,7 +105,7 @@ func (x *offsetsTrial) wake() {
 	m, run := x.m, fmt.Sprint(x.run)
 	wake, err := x.NextWake(x.ctx, streambed.WakeRequest{Stream: m.id, Run: run, Now: true})
 	if m.reader == nil || m.live.ID != run {
-		x.fails(streambed.ErrNotWatching, err)
+		x.fails(protocol.ErrNotWatching, err)
 		return
 	}
 	x.ok(err)
@@ -158,9 +159,9 @@ func (x *offsetsTrial) forget() {
 	// A run's History goes long after its last task.
 	if id != fmt.Sprint(x.run) && len(x.m.stages) == 0 {
 		x.m.forget(id)
-		x.ok(x.Review(x.ctx, x.m.id, streambed.Review{Forget: []string{id}}))
+		x.ok(x.Review(x.ctx, x.m.id, protocol.Review{Forget: []string{id}}))
 	}
-	var want []streambed.Run
+	var want []protocol.Run
 	for _, id := range slices.Sorted(maps.Keys(x.m.runs)) {
 		if run := x.m.runs[id]; run != x.m.live {
 			want = append(want, run.Run)

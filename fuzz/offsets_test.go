@@ -17,6 +17,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/protocol"
 )
 
 const (
@@ -117,7 +118,7 @@ type offsetsStream struct {
 
 	// run numbers the run that new tasks belong to. replaces and acked are its own.
 	run      int
-	replaces *streambed.Replacement
+	replaces *protocol.Replacement
 	acked    streambed.Wake
 	tasks    []modelStage
 }

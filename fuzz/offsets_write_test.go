@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // request is the next append of some producer, without its entries.
@@ -168,7 +169,7 @@ func TestOffsetsOfAForgottenProducerAreNotItsRepeats(t *testing.T) {
 		x.send(req)
 	}
 	x.m.forget("gone")
-	x.ok(x.Review(x.ctx, x.m.id, streambed.Review{Forget: []string{"gone"}}))
+	x.ok(x.Review(x.ctx, x.m.id, protocol.Review{Forget: []string{"gone"}}))
 	req.Sequence, req.Entries = 0, x.batch()
 	x.send(req)
 	x.reconcile()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // Close closes the stream, unless it is closed.
@@ -18,7 +19,7 @@ func (s *Stream) Close(tx *Tx, outcome streambed.Outcome) error {
 	return s.Reconcile(tx, s.Head.Generation, cmp.Or(s.Head.Closed, outcome))
 }
 
-// Reconcile implements [streambed.OwnerStore.Reconcile].
+// Reconcile implements [protocol.OwnerStore.Reconcile].
 func (s *Stream) Reconcile(tx *Tx, generation int64, outcome streambed.Outcome) error {
 	head := s.Head
 	if err := cmp.Or(outcome.Validate(), head.settled()); err != nil {
@@ -28,7 +29,7 @@ func (s *Stream) Reconcile(tx *Tx, generation int64, outcome streambed.Outcome) 
 	case outcome == head.Closed:
 		return nil
 	case generation != head.Generation:
-		return fmt.Errorf("%w: %s is at generation %d, not %d", streambed.ErrMoved, head.Name, head.Generation, generation)
+		return head.atGeneration(generation)
 	case outcome == "":
 		head.reopen(tx)
 	default:
@@ -53,7 +54,14 @@ func (h *Head) reopen(tx *Tx) {
 
 func (h *Head) settled() error {
 	if len(h.Stages) > 0 {
-		return fmt.Errorf("%w: settle task %s of %s first", streambed.ErrEarlierStage, h.Stages[0].ID, h.Name)
+		return fmt.Errorf("%w: settle task %s of %s first", protocol.ErrEarlierStage, h.Stages[0].ID, h.Name)
+	}
+	return nil
+}
+
+func (h *Head) atGeneration(generation int64) error {
+	if generation != h.Generation {
+		return fmt.Errorf("%w: %s is at generation %d, not %d", protocol.ErrMoved, h.Name, h.Generation, generation)
 	}
 	return nil
 }

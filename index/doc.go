@@ -1,5 +1,5 @@
 // Package index holds the rules of a stream: offsets, dedupe, fencing, stages,
-// wakes, truncation and pins, and the keys under which they are kept. Every
+// looks, truncation and pins, and the keys under which they are kept. Every
 // store uses it, so that each rule is written once. Programs do not, and its API
 // may change in any release.
 //

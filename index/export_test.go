@@ -3,19 +3,21 @@ package index
 import (
 	"reflect"
 
-	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // StoredTypes are the values that are kept as JSON, by the name of their key's constant.
 var StoredTypes = map[string]reflect.Type{
 	"spacePending": reflect.TypeFor[pendingMark](),
+	"tagCarried":   reflect.TypeFor[cursors](),
+	"tagTopic":     reflect.TypeFor[reclaimedTopic](),
 	"tagRun":       reflect.TypeFor[run](),
 	"tagHead":      reflect.TypeFor[Head](),
-	"tagListener":  reflect.TypeFor[streambed.Listener](),
+	"tagListener":  reflect.TypeFor[protocol.Listener](),
 	"tagNotice":    reflect.TypeFor[notice](),
 	"tagPin":       reflect.TypeFor[pin](),
 	"tagProducer":  reflect.TypeFor[producer](),
 	"tagReceipt":   reflect.TypeFor[receipt](),
 	"tagStage":     reflect.TypeFor[stagedEffects](),
-	"tagListened":  reflect.TypeFor[streambed.Subscriptions](),
+	"tagListened":  reflect.TypeFor[protocol.Subscriptions](),
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/segment"
 )
 
@@ -62,17 +63,21 @@ type Owned struct {
 
 	Stages []streambed.Task `json:"stages,omitempty"`
 	Watch  *watch           `json:"watch,omitempty"`
+	// Held is the offset from which a look keeps all records until the next promotion, if one does.
+	Held *int64 `json:"held,omitempty"`
+	// TopicsFrom is the offset from which reclaim has noted each topic's last record. It is nil until a stream that a run has read is reclaimed.
+	TopicsFrom *int64 `json:"topicsFrom,omitempty"`
 
-	// Live is the run that has promoted a task and not ended. RunFrom is where the last one to end did.
+	// Live is the run that has begun and not ended. RunFrom is where the last one to end did.
 	Live    *run  `json:"live,omitempty"`
 	RunFrom int64 `json:"runFrom,omitempty"`
-	// Carried is, by topic, where the next run's reader resumes.
-	Carried map[string]streambed.Cursor `json:"carried,omitempty"`
+	// The handover is where the next run's readers resume.
+	handover
 	// Replaced counts the retries and resets, and Published the workflow's own records since the last.
 	Replaced  int64 `json:"replaced,omitempty"`
 	Published int64 `json:"published,omitempty"`
 	// Imported is the import that the stream began with, if any.
-	Imported streambed.Range `json:"imported,omitzero"`
+	Imported protocol.Range `json:"imported,omitzero"`
 }
 
 // Latest returns the cursor after everything in the stream.

@@ -4,12 +4,13 @@ import (
 	"fmt"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // admitImport refuses an import that could not keep its offsets. It must do so at
 // the stage, since a promotion cannot refuse what Temporal has accepted.
-func (h *Head) admitImport(view View, run string, offsets streambed.Range) error {
-	if offsets == (streambed.Range{}) || offsets == h.Imported {
+func (h *Head) admitImport(view View, run string, offsets protocol.Range) error {
+	if offsets == (protocol.Range{}) || offsets == h.Imported {
 		return nil
 	}
 	for _, task := range h.Stages {
@@ -30,17 +31,17 @@ func (h *Head) admitImport(view View, run string, offsets streambed.Range) error
 	return nil
 }
 
-func (h *Head) stagedImport(view View, task string) (streambed.Range, error) {
+func (h *Head) stagedImport(view View, task string) (protocol.Range, error) {
 	effects, err := get[stagedEffects](view, h.ID, stageKey(h.ID, task, 0))
 	if effects == nil {
-		return streambed.Range{}, err
+		return protocol.Range{}, err
 	}
 	return effects.Import, nil
 }
 
 // beginImport moves an empty stream to where the import starts.
-func (h *Head) beginImport(tx *Tx, offsets streambed.Range) {
-	if offsets == (streambed.Range{}) || h.End > 0 {
+func (h *Head) beginImport(tx *Tx, offsets protocol.Range) {
+	if offsets == (protocol.Range{}) || h.End > 0 {
 		return
 	}
 	at := offsets.From
@@ -60,10 +61,10 @@ func (h *Head) awaitsImport(view View) error {
 		if err != nil {
 			return err
 		}
-		awaited = staged != streambed.Range{}
+		awaited = staged != protocol.Range{}
 	}
 	if awaited {
-		return fmt.Errorf("%w: %s is importing its earlier records; append after that", streambed.ErrEarlierStage, h.Name)
+		return fmt.Errorf("%w: %s is importing its earlier records; append after that", protocol.ErrEarlierStage, h.Name)
 	}
 	return nil
 }

@@ -43,7 +43,7 @@ func (s *Stream) listProducers(view View) (listed []streambed.InspectedProducer,
 func (h *Head) listPins(view View) (pins []streambed.Pin, err error) {
 	w := h.Watch
 	if w != nil {
-		pins = append(pins, streambed.Pin{Run: w.Run, From: w.Floor, To: max(w.Floor, w.Seen.Offset, w.Last.At.Offset), Live: true})
+		pins = append(pins, streambed.Pin{Run: w.Run, From: w.Floor, To: max(w.Floor, w.shown()), Live: true})
 	}
 	err = scanNamed(view, h.ID, tagPin, func(run string, p *pin) bool {
 		// A watch takes over its run's earlier pin. One that showed nothing left a pin that ends before it starts.

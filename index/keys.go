@@ -23,10 +23,12 @@ const (
 
 // The byte after the id in a stream's own keys.
 const (
+	tagCarried  = 'a'
 	tagRun      = 'c'
 	tagHead     = 'h'
 	tagListener = 'l'
 	tagNotice   = 'n'
+	tagTopic    = 'o'
 	tagPin      = 'k'
 	tagProducer = 'p'
 	tagReceipt  = 'r'
@@ -67,6 +69,14 @@ func producerKey(id streambed.StreamID, producer string) []byte {
 func pinKey(id streambed.StreamID, run string) []byte { return append(streamKey(id, tagPin), run...) }
 
 func runKey(id streambed.StreamID, run string) []byte { return append(streamKey(id, tagRun), run...) }
+
+func carriedKey(id streambed.StreamID, run string) []byte {
+	return append(streamKey(id, tagCarried), run...)
+}
+
+func topicKey(id streambed.StreamID, topic string) []byte {
+	return append(streamKey(id, tagTopic), topic...)
+}
 
 func listenerKey(id streambed.StreamID, listener string) []byte {
 	return append(streamKey(id, tagListener), listener...)

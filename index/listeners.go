@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // An Audience is the part of a [Head] that counts the stream's listeners, each of which has a key of its own.
@@ -16,19 +17,19 @@ type Audience struct {
 }
 
 // SetListener applies a request that has passed its Validate.
-func (s *Stream) SetListener(tx *Tx, req *streambed.ListenerRequest) (streambed.Listener, error) {
+func (s *Stream) SetListener(tx *Tx, req *protocol.ListenerRequest) (protocol.Listener, error) {
 	head, next, key := s.Head, req.Listener, listenerKey(s.Head.ID, req.Listener.ID)
-	old, err := get[streambed.Listener](tx.View, head.ID, key)
+	old, err := get[protocol.Listener](tx.View, head.ID, key)
 	switch {
 	case err != nil || (old == nil && (req.Remove || next.Revision != 0)):
-		return streambed.Listener{}, err
+		return protocol.Listener{}, err
 	case req.Remove:
 		tx.delete(key)
 		head.countListener(tx, old, -1)
 		s.save(tx, head)
-		return streambed.Listener{}, nil
-	case old == nil && head.Listeners >= streambed.MaxListeners:
-		return streambed.Listener{}, &streambed.LimitError{What: "listeners", Size: head.Listeners + 1, Limit: streambed.MaxListeners}
+		return protocol.Listener{}, nil
+	case old == nil && head.Listeners >= protocol.MaxListeners:
+		return protocol.Listener{}, &streambed.LimitError{What: "listeners", Size: head.Listeners + 1, Limit: protocol.MaxListeners}
 	case old == nil:
 		head.countListener(tx, &next, 1)
 	case old.Revision != next.Revision:
@@ -44,7 +45,7 @@ func (s *Stream) SetListener(tx *Tx, req *streambed.ListenerRequest) (streambed.
 	return next, nil
 }
 
-func (h *Head) countListener(tx *Tx, l *streambed.Listener, by int) {
+func (h *Head) countListener(tx *Tx, l *protocol.Listener, by int) {
 	if h.Listeners += by; l.Callback {
 		h.Callbacks += by
 		h.Enrolled++
@@ -63,12 +64,12 @@ func (h *Head) countListener(tx *Tx, l *streambed.Listener, by int) {
 }
 
 // Answers reports whether a request for the listeners need not wait.
-func (a *Audience) Answers(req *streambed.ListenersRequest) bool { return req.After != a.Enrolled+1 }
+func (a *Audience) Answers(req *protocol.ListenersRequest) bool { return req.After != a.Enrolled+1 }
 
-// ListListeners implements [streambed.ChannelStore.Listeners], once the request need not wait.
-func (h *Head) ListListeners(view View) (streambed.Listeners, error) {
-	listed := streambed.Listeners{Revision: h.Enrolled + 1, All: slices.Grow([]streambed.Listener(nil), h.Listeners)}
-	err := scanNamed(view, h.ID, tagListener, func(id string, l *streambed.Listener) bool {
+// ListListeners implements [protocol.ChannelStore.Listeners], once the request need not wait.
+func (h *Head) ListListeners(view View) (protocol.Listeners, error) {
+	listed := protocol.Listeners{Revision: h.Enrolled + 1, All: slices.Grow([]protocol.Listener(nil), h.Listeners)}
+	err := scanNamed(view, h.ID, tagListener, func(id string, l *protocol.Listener) bool {
 		l.ID, l.Secret = id, nil
 		listed.All = append(listed.All, *l)
 		return true

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // maxListed bounds one call that lists streams.
@@ -54,7 +55,7 @@ func (s *Stream) list(tx *Tx, space byte, was, at int64) bool {
 }
 
 // Pending lists streams above after that have a stage, a watcher, a subscription or a callback.
-func Pending(view View, after streambed.StreamID) (pending []streambed.Pending, err error) {
+func Pending(view View, after streambed.StreamID) (pending []protocol.Pending, err error) {
 	err = view.Scan(justAfter(idKey(spacePending, after)), []byte{spacePending + 1}, Ascending, func(key, data []byte) (bool, error) {
 		id, err := parseID(key[1:])
 		if err != nil {
@@ -62,7 +63,7 @@ func Pending(view View, after streambed.StreamID) (pending []streambed.Pending, 
 		}
 		mark, err := parse[pendingMark](id, data)
 		if err == nil {
-			pending = append(pending, streambed.Pending{Stream: id, Staged: mark.Staged, Watched: mark.Watched, Subscribed: mark.Subscribed, Callbacks: mark.Callbacks})
+			pending = append(pending, protocol.Pending{Stream: id, Staged: mark.Staged, Watched: mark.Watched, Subscribed: mark.Subscribed, Callbacks: mark.Callbacks})
 		}
 		return len(pending) < maxListed, err
 	})

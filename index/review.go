@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 func (h *Head) reviewNow(tx *Tx) {
@@ -14,8 +15,8 @@ func (h *Head) reviewNow(tx *Tx) {
 	}
 }
 
-// Review implements [streambed.OwnerStore.Review].
-func (s *Stream) Review(tx *Tx, review streambed.Review) error {
+// Review implements [protocol.OwnerStore.Review].
+func (s *Stream) Review(tx *Tx, review protocol.Review) error {
 	head := s.Head
 	if head.ReviewAt == 0 {
 		return nil
@@ -26,34 +27,50 @@ func (s *Stream) Review(tx *Tx, review streambed.Review) error {
 	if head.Cluster == "" {
 		head.Cluster = review.Cluster
 	}
-	needed, err := head.neededRuns(tx.View, len(review.Forget) > 0)
-	if err != nil {
-		return err
-	}
-	for _, run := range review.Forget {
-		if !needed[run] {
-			s.forget(tx, run)
-			head.Sweep++
+	if len(review.Forget) > 0 {
+		if err := s.forgetRuns(tx, &head, review.Forget); err != nil {
+			return err
 		}
 	}
 	s.save(tx, head)
 	return nil
 }
 
-// neededRuns returns the live run, and those whose receipts another reset could ask for.
-func (h *Head) neededRuns(view View, wanted bool) (map[string]bool, error) {
-	needed := map[string]bool{}
-	if h.Live != nil {
-		needed[h.Live.ID], needed[h.Live.ResetFrom] = true, true
-	}
-	if !wanted {
-		return needed, nil
-	}
-	prefix := streamKey(h.ID, tagRun)
-	return needed, scan(view, h.ID, prefix, prefixEnd(prefix), func(r *run) bool {
-		needed[r.ResetFrom] = true
+// forgetRuns forgets ended runs, but for those whose receipts another reset could ask for.
+func (s *Stream) forgetRuns(tx *Tx, head *Head, ids []string) error {
+	// needed are the runs that stay, and beganWith has the handover of each.
+	needed, beganWith := map[string]bool{}, map[string]string{}
+	visit := func(r *run) bool {
+		needed[r.ResetFrom], beganWith[r.ID] = true, r.CarriedBy
 		return true
-	})
+	}
+	prefix := streamKey(head.ID, tagRun)
+	if err := scan(tx.View, head.ID, prefix, prefixEnd(prefix), visit); err != nil {
+		return err
+	}
+	if head.Live != nil {
+		visit(head.Live)
+		needed[head.Live.ID] = true
+	}
+	// A run's cursors go with it or, if something still names them then, with the last run that does.
+	unnamed := map[string]bool{}
+	for _, id := range ids {
+		if !needed[id] {
+			s.forget(tx, id)
+			head.Sweep++
+			unnamed[id], unnamed[beganWith[id]] = true, true
+			delete(beganWith, id)
+		}
+	}
+	delete(unnamed, "")
+	delete(unnamed, head.CarriedBy)
+	for _, id := range beganWith {
+		delete(unnamed, id)
+	}
+	for _, id := range slices.Sorted(maps.Keys(unnamed)) {
+		tx.delete(carriedKey(head.ID, id))
+	}
+	return nil
 }
 
 func (s *Stream) forget(tx *Tx, run string) {

@@ -1,42 +1,65 @@
 package index
 
 import (
-	"maps"
-	"slices"
+	"cmp"
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A run is one workflow run's part of the stream. It is kept in the head while it is live, and then under its own key.
 type run struct {
-	streambed.Run
+	protocol.Run
 	// Origin is where the records of its History begin: its own From, or that of the run that it was reset from.
 	Origin int64 `json:"origin,omitempty"`
-	// Carried is what it began with, for a run that replaces it to begin with too.
-	Carried map[string]streambed.Cursor `json:"carried,omitempty"`
+	// The handover is what it began with, for a run that replaces it to begin with too.
+	handover
+}
+
+// BeginRun implements [protocol.OwnerStore.BeginRun], for a replacement that has passed its Validate.
+func (s *Stream) BeginRun(tx *Tx, generation int64, run string, replaces *protocol.Replacement) error {
+	head := s.Head
+	if head.Live != nil && head.Live.ID == run {
+		return nil
+	}
+	if err := cmp.Or(head.settled(), head.atGeneration(generation)); err != nil {
+		return err
+	}
+	if err := head.beginRun(tx, run, replaces); err != nil {
+		return err
+	}
+	// A closed stream has no live run.
+	if head.Closed != "" {
+		head.endRun(tx)
+	}
+	s.save(tx, head)
+	return nil
 }
 
 // beginRun ends the live run, if any, and makes another live.
-func (h *Head) beginRun(tx *Tx, id string, replaces *streambed.Replacement) error {
+func (h *Head) beginRun(tx *Tx, id string, replaces *protocol.Replacement) error {
 	// A run that a close ended goes on if its workflow does.
 	next, err := get[run](tx.View, h.ID, runKey(h.ID, id))
 	if err != nil {
 		return err
 	}
+	// A run replaces another only when it first begins. A second notice would supersede its own records.
 	var old *run
-	if replaces != nil {
+	if replaces != nil && next == nil {
 		if old, err = h.replaced(tx, replaces); err != nil {
 			return err
 		}
 	}
 	h.endRun(tx)
 	h.Generation++
+	h.Restated++
 	if next == nil {
-		next = &run{Run: streambed.Run{ID: id, From: h.RunFrom}, Origin: h.RunFrom, Carried: h.Carried}
+		next = &run{Run: protocol.Run{ID: id, From: h.RunFrom}, Origin: h.RunFrom, handover: h.handover}
 	}
 	next.To, next.Ended = 0, time.Time{}
-	if h.Live = next; old == nil {
+	h.Live = next
+	if old == nil {
 		return nil
 	}
 	from := old.Origin
@@ -50,7 +73,7 @@ func (h *Head) beginRun(tx *Tx, id string, replaces *streambed.Replacement) erro
 			from = kept.To
 		}
 	}
-	next.Carried, h.Carried = old.Carried, old.Carried
+	next.handover, h.handover = old.handover, old.handover
 	h.Replaced, h.Published = h.Replaced+1, 0
 	h.addNotice(tx, notice{Attempt: h.Replaced + 1, From: from})
 	if h.Closed != "" {
@@ -60,7 +83,7 @@ func (h *Head) beginRun(tx *Tx, id string, replaces *streambed.Replacement) erro
 }
 
 // replaced returns the run that is being replaced. One that promoted no task has no record yet.
-func (h *Head) replaced(tx *Tx, replaces *streambed.Replacement) (*run, error) {
+func (h *Head) replaced(tx *Tx, replaces *protocol.Replacement) (*run, error) {
 	if h.Live != nil && h.Live.ID == replaces.Run {
 		return h.Live, nil
 	}
@@ -70,10 +93,10 @@ func (h *Head) replaced(tx *Tx, replaces *streambed.Replacement) (*run, error) {
 		return old, err
 	case replaces.Continued:
 		// A run's last task is staged if there is a stream, so this one came before the stream did.
-		return &run{Run: streambed.Run{ID: replaces.Run}}, nil
+		return &run{Run: protocol.Run{ID: replaces.Run}}, nil
 	}
 	h.endRun(tx)
-	h.Live = &run{Run: streambed.Run{ID: replaces.Run, From: h.RunFrom}, Origin: h.RunFrom, Carried: h.Carried}
+	h.Live = &run{Run: protocol.Run{ID: replaces.Run, From: h.RunFrom}, Origin: h.RunFrom, handover: h.handover}
 	return h.Live, nil
 }
 
@@ -103,66 +126,11 @@ func (h *Head) endRun(tx *Tx) {
 	ended.To, ended.Ended = h.End, tx.Now.UTC().Round(0)
 	put(tx, runKey(h.ID, ended.ID), &ended)
 	h.Live, h.RunFrom = nil, h.End
+	h.Restated++
 }
 
-// carry records where a closing run's readers stopped. It reads the stream as
-// stored, since the view lacks any notice that this same task has added to h.
-func (h *Head) carry(tx *Tx, stored *Snapshot, effects *streambed.Effects) error {
-	if len(effects.Carry) == 0 {
-		return nil
-	}
-	carried := maps.Clone(h.Carried)
-	if carried == nil {
-		carried = map[string]streambed.Cursor{}
-	}
-	for _, stopped := range effects.Carry {
-		at := stopped.At
-		if w := h.Watch; at.IsZero() && w != nil {
-			if i := slices.IndexFunc(w.Readers, func(r watchedReader) bool { return r.ID == stopped.Reader && r.Place != nil }); i >= 0 {
-				at = w.Readers[i].Place.From
-			}
-		}
-		if at.IsZero() {
-			continue
-		}
-		at, err := stored.passOthers(tx.View, at, stopped.Topic)
-		if err != nil {
-			return err
-		}
-		if at == h.Latest() && len(effects.Entries) > 0 &&
-			!slices.ContainsFunc(effects.Entries, func(e streambed.Entry) bool { return e.Topic == stopped.Topic }) {
-			at = h.at(h.End + int64(len(effects.Entries)))
-		}
-		carried[stopped.Topic] = at
-	}
-	h.Carried = carried
-	return nil
-}
-
-// passOthers moves a cursor up to the next record of its topic. Other topics wake no
-// reader, so it can be far behind, and their truncation must not count as overtaking it.
-func (s *Snapshot) passOthers(view View, at streambed.Cursor, topic string) (streambed.Cursor, error) {
-	reader := NewReader(&streambed.ReadRequest{Start: streambed.After(at), Topics: []string{topic}, Limit: 1, Pinned: true})
-	for {
-		page, err := reader.Next(view, s)
-		switch {
-		case isRefusedRead(err):
-			return at, nil // The next run's reader will be told.
-		case err != nil:
-			return at, err
-		case len(page.Records) > 0 && page.Records[0].Offset > at.Offset:
-			return s.at(page.Records[0].Offset), nil
-		case len(page.Records) > 0:
-			return at, nil
-		case !page.More:
-			return page.Next, nil
-		}
-		at = page.Next
-	}
-}
-
-// Runs implements [streambed.OwnerStore.Runs].
-func (h *Head) Runs(view View, from string, limit int) (runs []streambed.Run, err error) {
+// Runs implements [protocol.OwnerStore.Runs].
+func (h *Head) Runs(view View, from string, limit int) (runs []protocol.Run, err error) {
 	if limit < 1 {
 		return nil, nil
 	}

@@ -91,7 +91,7 @@ func within(records []streambed.Record, from, to int64) []streambed.Record {
 	return records[min(max(from-first, 0), count):min(max(to-first, 0), count)]
 }
 
-// Digests implements [streambed.TaskStore.Digests].
+// Digests implements [protocol.TaskStore.Digests].
 func (h *Head) Digests(view View, offset int64) (digests []uint64, err error) {
 	if err := streambed.At(offset).Validate(); err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package index
 
 import (
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // AppendGrows reports whether [Stream.Append] could add records. A store that is
@@ -21,7 +22,7 @@ func (s *Stream) WriteGrows(view View, req *streambed.WriteRequest) (bool, error
 }
 
 // StageGrows is [Stream.AppendGrows] for [Stream.Stage].
-func (s *Stream) StageGrows(view View, task *streambed.Task, effects *streambed.Effects) (bool, error) {
+func (s *Stream) StageGrows(view View, task *streambed.Task, effects *protocol.Effects) (bool, error) {
 	if len(effects.Entries) == 0 || s.Head.staged(task.ID) >= 0 {
 		return false, nil
 	}

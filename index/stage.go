@@ -5,11 +5,14 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/segment"
 )
 
 type stagedEffects struct {
-	streambed.Effects
+	protocol.Effects
+	// Replaces is only in a stage of format 1, where a run began with its first promotion.
+	Replaces *protocol.Replacement `json:"replaces,omitempty"`
 	// Parts counts the segments that hold the entries.
 	Parts int `json:"parts,omitempty"`
 }
@@ -18,7 +21,7 @@ type stagedEffects struct {
 // most. It is what stops a late copy of a Stage call from publishing twice.
 type receipt struct {
 	Task string `json:"task"`
-	streambed.Receipt
+	protocol.Receipt
 }
 
 func (h *Head) staged(task string) int {
@@ -34,8 +37,8 @@ func (h *Head) receipt(view View, task *streambed.Task) (*receipt, error) {
 	return r, nil
 }
 
-// Stage stages a task that has passed its Validate.
-func (s *Stream) Stage(tx *Tx, task streambed.Task, effects streambed.Effects) error {
+// Stage stages a task whose effects have passed their Validate.
+func (s *Stream) Stage(tx *Tx, task streambed.Task, effects protocol.Effects) error {
 	head := s.Head
 	if err := effects.Close.Validate(); err != nil {
 		return err
@@ -47,12 +50,6 @@ func (s *Stream) Stage(tx *Tx, task streambed.Task, effects streambed.Effects) e
 		return err
 	}
 	staged := stagedEffects{Effects: effects}
-	if effects.Replaces != nil {
-		// Only these find a receipt, and a caller's time might not marshal.
-		replaces := *effects.Replaces
-		replaces.Kept = streambed.Task{ID: replaces.Kept.ID, Started: replaces.Kept.Started}
-		staged.Replaces = &replaces
-	}
 	for rest := number(nil, effects.Entries, streambed.Record{Time: tx.Now}); len(rest) > 0; {
 		n := segment.Fit(rest)
 		staged.Parts++
@@ -67,39 +64,39 @@ func (s *Stream) Stage(tx *Tx, task streambed.Task, effects streambed.Effects) e
 }
 
 // Promote applies a staged task.
-func (s *Stream) Promote(tx *Tx, task streambed.Task) (streambed.Receipt, error) {
+func (s *Stream) Promote(tx *Tx, task streambed.Task) (protocol.Receipt, error) {
 	head := s.Head
 	switch at := head.staged(task.ID); {
 	case at > 0:
-		return streambed.Receipt{}, fmt.Errorf("%w: task %s waits for task %s", streambed.ErrEarlierStage, task.ID, head.Stages[0].ID)
+		return protocol.Receipt{}, fmt.Errorf("%w: task %s waits for task %s", protocol.ErrEarlierStage, task.ID, head.Stages[0].ID)
 	case at < 0:
 		done, err := head.receipt(tx.View, &task)
 		if done != nil {
 			return done.Receipt, nil
 		}
 		if err == nil {
-			err = fmt.Errorf("%w: %s", streambed.ErrNoStage, task.ID)
+			err = fmt.Errorf("%w: %s", protocol.ErrNoStage, task.ID)
 		}
-		return streambed.Receipt{}, err
+		return protocol.Receipt{}, err
 	}
 	task = head.Stages[0]
 	effects, err := head.unstage(tx, 0)
 	if err != nil {
-		return streambed.Receipt{}, err
+		return protocol.Receipt{}, err
 	}
 	if effects.Entries, err = head.stagedEntries(tx.View, task.ID, effects.Parts); err != nil {
-		return streambed.Receipt{}, err
+		return protocol.Receipt{}, err
 	}
-	if effects.Watch != nil && slices.ContainsFunc(effects.Watch.Readers, func(r streambed.RunReader) bool {
+	if effects.Watch != nil && slices.ContainsFunc(effects.Watch.Readers, func(r protocol.RunReader) bool {
 		return r.Published < 0 || r.Published > len(effects.Entries)
 	}) {
-		return streambed.Receipt{}, head.corrupt(0, 0, fmt.Errorf("the stage of task %s: %w", task.ID, errImpossible))
+		return protocol.Receipt{}, head.corrupt(0, 0, fmt.Errorf("the stage of task %s: %w", task.ID, errImpossible))
 	}
 
 	head.beginImport(tx, effects.Import)
-	done := receipt{Task: task.ID, Receipt: streambed.Receipt{From: head.End}}
-	if err := head.apply(tx, task.Run, &effects.Effects); err != nil {
-		return streambed.Receipt{}, err
+	done := receipt{Task: task.ID, Receipt: protocol.Receipt{From: head.End}}
+	if err := head.apply(tx, task.Run, effects); err != nil {
+		return protocol.Receipt{}, err
 	}
 	done.To = head.End
 	put(tx, receiptKey(head.ID, task.Run, task.Started), &done)
@@ -108,15 +105,15 @@ func (s *Stream) Promote(tx *Tx, task streambed.Task) (streambed.Receipt, error)
 }
 
 // apply makes a task's effects. All that reads comes before the records are added, since the view cannot see them.
-func (h *Head) apply(tx *Tx, run string, effects *streambed.Effects) error {
-	stored := Snapshot{Head: *h}
+func (h *Head) apply(tx *Tx, run string, effects *stagedEffects) error {
 	if h.Live == nil || h.Live.ID != run {
 		if err := h.beginRun(tx, run, effects.Replaces); err != nil {
 			return err
 		}
 	}
 	// Before the watch is replaced, which forgets readers that have closed.
-	if err := h.carry(tx, &stored, effects); err != nil {
+	carried, err := h.carry(tx, run, effects.Carry)
+	if err != nil {
 		return err
 	}
 	if effects.Watch != nil {
@@ -124,6 +121,8 @@ func (h *Head) apply(tx *Tx, run string, effects *streambed.Effects) error {
 			return err
 		}
 	}
+	h.handover = carried
+	h.releaseHold()
 	if effects.Listening != nil {
 		h.setListening(run, *effects.Listening)
 	}

@@ -1,9 +1,10 @@
 package index
 
 import (
+	"fmt"
 	"slices"
 
-	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A Subscriber is the part of a [Head] that follows the channels which the stream's workflow has open.
@@ -11,16 +12,16 @@ import (
 // It is apart from the watch, which would pin the stream's records for a run that reads none.
 type Subscriber struct {
 	// Subscribed is the live run's statement and outbox, from its first statement until it ends.
-	Subscribed *streambed.Subscriptions `json:"subscribed,omitempty"`
-	// Restated counts the changes to that.
+	Subscribed *protocol.Subscriptions `json:"subscribed,omitempty"`
+	// Restated counts the changes to that, to the watch and to the live run.
 	Restated int64 `json:"restated,omitempty"`
 	// Taken is, by linked channel, the counter up to which the next run need not be told.
 	Taken map[string]int64 `json:"taken,omitempty"`
 }
 
 // setListening applies the live run's statement.
-func (h *Head) setListening(run string, stated streambed.Listening) {
-	next := streambed.Subscriptions{Run: run, Listening: stated}
+func (h *Head) setListening(run string, stated protocol.Listening) {
+	next := protocol.Subscriptions{Run: run, Listening: stated}
 	if old := h.Subscribed; old != nil && old.Outbox.Number > stated.Acked {
 		next.Outbox = old.Outbox
 	}
@@ -45,7 +46,7 @@ func (h *Head) endListening(tx *Tx) {
 		return
 	}
 	ended := *h.Subscribed
-	ended.Ended, ended.Outbox = true, streambed.ChannelBatch{}
+	ended.Ended, ended.Outbox = true, protocol.ChannelBatch{}
 	put(tx, subscriptionsKey(h.ID, ended.Run), &ended)
 	h.Subscribed = nil
 	h.Restated++
@@ -53,35 +54,43 @@ func (h *Head) endListening(tx *Tx) {
 
 func (h *Head) isListening(run string) bool { return h.Subscribed != nil && h.Subscribed.Run == run }
 
-// Subscriptions implements [streambed.ChannelStore.Subscriptions]. It reports false if the request must wait.
-func (h *Head) Subscriptions(view View, req *streambed.SubscriptionsRequest) (subs streambed.Subscriptions, answered bool, err error) {
-	if req.After == h.Restated+1 {
-		return subs, false, nil
+// listening returns the live run's statement and outbox, or nil. A run with a watch has an empty statement until it makes one.
+func (h *Head) listening() *protocol.Subscriptions {
+	if h.Subscribed == nil && h.Watch != nil {
+		return &protocol.Subscriptions{Run: h.Watch.Run, Listening: protocol.Listening{Lineage: h.Watch.Lineage}}
 	}
+	return h.Subscribed
+}
+
+// Subscriptions implements [protocol.ChannelStore.Subscriptions].
+func (h *Head) Subscriptions(view View, req *protocol.SubscriptionsRequest) (subs protocol.Subscriptions, err error) {
 	found := h.Subscribed
 	if req.Run != "" && !h.isListening(req.Run) {
-		found, err = get[streambed.Subscriptions](view, h.ID, subscriptionsKey(h.ID, req.Run))
+		found, err = get[protocol.Subscriptions](view, h.ID, subscriptionsKey(h.ID, req.Run))
 	}
 	if found != nil {
 		subs = *found
 		subs.Listening.Channels, subs.Outbox.Data = slices.Clone(subs.Listening.Channels), slices.Clone(subs.Outbox.Data)
 	}
-	subs.Revision = h.Restated + 1
-	return subs, true, err
+	return subs, err
 }
 
-// Schedule implements [streambed.ChannelStore.Schedule], for a batch that has passed its Validate.
-func (s *Stream) Schedule(tx *Tx, run string, batch streambed.ChannelBatch) (streambed.ChannelBatch, error) {
+// Schedule implements [protocol.ChannelStore.Schedule], for a batch that has passed its Validate.
+func (s *Stream) Schedule(tx *Tx, run string, batch protocol.ChannelBatch) (protocol.ChannelBatch, error) {
 	head := s.Head
-	if !head.isListening(run) {
-		return streambed.ChannelBatch{}, notWatching(run)
+	if err := head.settled(); err != nil {
+		return protocol.ChannelBatch{}, err
 	}
-	next := *head.Subscribed
+	current := head.listening()
+	if current == nil || current.Run != run {
+		return protocol.ChannelBatch{}, fmt.Errorf("%w: %s", protocol.ErrNotWatching, run)
+	}
+	next := *current
 	if next.Outbox.Number == 0 && batch.Number == next.Listening.Acked+1 {
-		next.Outbox = streambed.ChannelBatch{Number: batch.Number, Data: slices.Clone(batch.Data)}
+		next.Outbox = protocol.ChannelBatch{Number: batch.Number, Data: slices.Clone(batch.Data)}
 		head.Subscribed = &next
 		head.Restated++
 		s.save(tx, head)
 	}
-	return streambed.ChannelBatch{Number: next.Outbox.Number, Data: slices.Clone(next.Outbox.Data)}, nil
+	return protocol.ChannelBatch{Number: next.Outbox.Number, Data: slices.Clone(next.Outbox.Data)}, nil
 }

@@ -78,14 +78,21 @@ func (h *Head) PlanTidy(view View, now time.Time) (plan *Plan, err error) {
 	return plan, err
 }
 
+// voidPlans keeps the plans made so far from being applied. A hold needs this because, by
+// the time a plan is applied, the hold may have become a pin that the plan knows nothing of.
+func (h *Head) voidPlans() {
+	h.Sweep++
+	h.Swept++
+}
+
 // Tidy applies a plan, unless what it rested on has changed.
 func (s *Stream) Tidy(tx *Tx, plan *Plan) {
 	head, from, to := s.Head, &plan.from, &plan.to
-	if head.Merged != from.Merged || head.Swept != from.Swept || head.Policy != from.Policy ||
-		(head.Watch != nil && head.Watch.Floor < from.reclaimable()) {
+	if head.Merged != from.Merged || head.Swept != from.Swept || head.Policy != from.Policy || head.reclaimable() < from.reclaimable() {
 		return
 	}
 	head.Merged, head.MergedBytes, head.Swept = to.Merged, to.MergedBytes, to.Swept
+	head.TopicsFrom = to.TopicsFrom
 	head.Loose -= from.Loose - to.Loose
 	head.truncate(to.Base)
 	head.BaseBytes, head.Oldest, head.TidyAt = to.BaseBytes, to.Oldest, 0

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A View reads ordered keys. It shows at least every write of the [Head] that it is used with.
@@ -62,7 +63,7 @@ func (tx *Tx) deleteRange(lo, hi []byte) {
 
 // stored lists the types kept as JSON. None has a field that can fail to marshal.
 type stored interface {
-	Head | producer | notice | pin | receipt | stagedEffects | pendingMark | run | streambed.Listener | streambed.Subscriptions
+	Head | producer | notice | pin | receipt | stagedEffects | pendingMark | run | cursors | reclaimedTopic | protocol.Listener | protocol.Subscriptions
 }
 
 func put[T stored](tx *Tx, key []byte, value *T) {

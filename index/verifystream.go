@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/segment"
 )
 
@@ -19,7 +20,8 @@ func (v *verifier) stream(h *Head) error {
 		v.records(h),
 		values[producer](v.view, h.ID, tagProducer), values[notice](v.view, h.ID, tagNotice), values[pin](v.view, h.ID, tagPin),
 		values[receipt](v.view, h.ID, tagReceipt), values[run](v.view, h.ID, tagRun),
-		values[streambed.Listener](v.view, h.ID, tagListener), values[streambed.Subscriptions](v.view, h.ID, tagListened),
+		values[cursors](v.view, h.ID, tagCarried), values[reclaimedTopic](v.view, h.ID, tagTopic),
+		values[protocol.Listener](v.view, h.ID, tagListener), values[protocol.Subscriptions](v.view, h.ID, tagListened),
 	}
 	for at, task := range h.Stages {
 		trial := *h
@@ -28,6 +30,9 @@ func (v *verifier) stream(h *Head) error {
 			_, err = h.stagedEntries(v.view, task.ID, effects.Parts)
 		}
 		errs = append(errs, err)
+	}
+	if h.CarriedBy != "" {
+		errs = append(errs, v.expect(carriedKey(h.ID, h.CarriedBy), nil, "the record of where its readers resume"))
 	}
 	if h.marks().pending != (pendingMark{}) {
 		errs = append(errs, v.expect(idKey(spacePending, h.ID), nil, "its entry in the list of unfinished tasks"))

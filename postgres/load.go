@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"errors"
-	"reflect"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
@@ -42,10 +41,6 @@ func (b *callBatch) fetch(x *session, lock bool) (row streamRow, state *index.St
 	}
 	st.hint = view.nextHint
 	shown := st.Version()
-	// An [index.Waker] that is shown another watch scans again all that its readers have passed over.
-	if shown != nil && reflect.DeepEqual(shown.Watch, state.Head.Watch) {
-		state.Head.Watch = shown.Watch
-	}
 	if shown != nil && st.Followed() && state.Head.End-shown.End <= streambed.MaxPageRecords {
 		// Followers that meet an error here meet it again themselves.
 		page, err := index.NewReader(&streambed.ReadRequest{Start: streambed.After(shown.Latest())}).Next(view, &index.Snapshot{Head: state.Head})

@@ -22,6 +22,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
 	"github.com/streambed/streambed/internal/pgserver"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/storetest"
 )
 
@@ -39,7 +40,7 @@ func (p *pair) Append(ctx context.Context, req streambed.AppendRequest) (streamb
 	return p.Store.Append(ctx, req)
 }
 
-func (p *pair) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (streambed.Receipt, error) {
+func (p *pair) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (protocol.Receipt, error) {
 	return p.other.Promote(ctx, id, task)
 }
 

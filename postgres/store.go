@@ -11,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/core"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A Store is one process's use of the streams in a schema. It has every method of [streambed.Store], which documents them.
@@ -37,7 +38,7 @@ type Store struct {
 
 type methods = core.Methods
 
-var _ streambed.Store = (*Store)(nil)
+var _ protocol.Store = (*Store)(nil)
 
 // Open connects to a database, and makes or upgrades the store in it if need be. Many
 // processes may do so at once. It fails if the server is down; later calls wait for it.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // Create implements [streambed.Store].
@@ -65,61 +66,61 @@ func (c *Client) Delete(ctx context.Context, id streambed.StreamID) error {
 	return done(call[none](ctx, c, c.rpc.Delete, streamRequest{id}))
 }
 
-// Stage implements [streambed.TaskStore].
-func (c *Client) Stage(ctx context.Context, id streambed.StreamID, task streambed.Task, effects streambed.Effects) error {
+// Stage implements [protocol.TaskStore].
+func (c *Client) Stage(ctx context.Context, id streambed.StreamID, task streambed.Task, effects protocol.Effects) error {
 	if err := task.Validate(&effects); err != nil {
 		return err
 	}
 	return done(call[none](ctx, c, c.rpc.Stage, stageRequest{id, task, effects}))
 }
 
-// Promote implements [streambed.TaskStore].
-func (c *Client) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (streambed.Receipt, error) {
-	return call[streambed.Receipt](ctx, c, c.rpc.Promote, taskRequest{id, task})
+// Promote implements [protocol.TaskStore].
+func (c *Client) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (protocol.Receipt, error) {
+	return call[protocol.Receipt](ctx, c, c.rpc.Promote, taskRequest{id, task})
 }
 
-// Drop implements [streambed.TaskStore].
+// Drop implements [protocol.TaskStore].
 func (c *Client) Drop(ctx context.Context, id streambed.StreamID, task streambed.Task) error {
 	return done(call[none](ctx, c, c.rpc.Drop, taskRequest{id, task}))
 }
 
-// Pending implements [streambed.TaskStore].
-func (c *Client) Pending(ctx context.Context, after streambed.StreamID) ([]streambed.Pending, error) {
-	return items(call[list[streambed.Pending]](ctx, c, c.rpc.Pending, streamRequest{after}))
+// Pending implements [protocol.TaskStore].
+func (c *Client) Pending(ctx context.Context, after streambed.StreamID) ([]protocol.Pending, error) {
+	return items(call[list[protocol.Pending]](ctx, c, c.rpc.Pending, streamRequest{after}))
 }
 
-// NextWake implements [streambed.TaskStore].
+// NextWake implements [protocol.TaskStore].
 func (c *Client) NextWake(ctx context.Context, req streambed.WakeRequest) (streambed.Wake, error) {
 	return call[streambed.Wake](ctx, c, c.rpc.NextWake, req)
 }
 
-// EndWatch implements [streambed.TaskStore].
+// EndWatch implements [protocol.TaskStore].
 func (c *Client) EndWatch(ctx context.Context, id streambed.StreamID, run string) error {
 	return done(call[none](ctx, c, c.rpc.EndWatch, endWatchRequest{id, run}))
 }
 
-// Digests implements [streambed.TaskStore].
+// Digests implements [protocol.TaskStore].
 func (c *Client) Digests(ctx context.Context, id streambed.StreamID, offset int64) ([]uint64, error) {
 	return items(call[list[uint64]](ctx, c, c.rpc.Digests, offsetRequest{id, offset}))
 }
 
-// Reconcile implements [streambed.OwnerStore].
+// Reconcile implements [protocol.OwnerStore].
 func (c *Client) Reconcile(ctx context.Context, id streambed.StreamID, generation int64, outcome streambed.Outcome) error {
 	return done(call[none](ctx, c, c.rpc.Reconcile, reconcileRequest{id, generation, outcome}))
 }
 
-// Runs implements [streambed.OwnerStore].
-func (c *Client) Runs(ctx context.Context, id streambed.StreamID, from string, limit int) ([]streambed.Run, error) {
-	return items(call[list[streambed.Run]](ctx, c, c.rpc.Runs, runsRequest{id, from, limit}))
+// Runs implements [protocol.OwnerStore].
+func (c *Client) Runs(ctx context.Context, id streambed.StreamID, from string, limit int) ([]protocol.Run, error) {
+	return items(call[list[protocol.Run]](ctx, c, c.rpc.Runs, runsRequest{id, from, limit}))
 }
 
-// DueForReview implements [streambed.OwnerStore].
+// DueForReview implements [protocol.OwnerStore].
 func (c *Client) DueForReview(ctx context.Context, now time.Time) ([]streambed.StreamID, error) {
 	return items(call[list[streambed.StreamID]](ctx, c, c.rpc.DueForReview, dueRequest{now}))
 }
 
-// Review implements [streambed.OwnerStore].
-func (c *Client) Review(ctx context.Context, id streambed.StreamID, review streambed.Review) error {
+// Review implements [protocol.OwnerStore].
+func (c *Client) Review(ctx context.Context, id streambed.StreamID, review protocol.Review) error {
 	return done(call[none](ctx, c, c.rpc.Review, reviewRequest{id, review}))
 }
 

@@ -6,39 +6,40 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/remote/internal/wire"
 )
 
 type scheduleRequest struct {
 	Stream streambed.StreamID
 	Run    string
-	Batch  streambed.ChannelBatch
+	Batch  protocol.ChannelBatch
 }
 
-// SetListener implements [streambed.ChannelStore].
-func (c *Client) SetListener(ctx context.Context, req streambed.ListenerRequest) (streambed.Listener, error) {
+// SetListener implements [protocol.ChannelStore].
+func (c *Client) SetListener(ctx context.Context, req protocol.ListenerRequest) (protocol.Listener, error) {
 	if err := req.Validate(); err != nil {
-		return streambed.Listener{}, err
+		return protocol.Listener{}, err
 	}
-	return call[streambed.Listener](ctx, c, c.rpc.SetListener, req)
+	return call[protocol.Listener](ctx, c, c.rpc.SetListener, req)
 }
 
-// Listeners implements [streambed.ChannelStore].
-func (c *Client) Listeners(ctx context.Context, req streambed.ListenersRequest) (streambed.Listeners, error) {
-	return call[streambed.Listeners](ctx, c, c.rpc.Listeners, req)
+// Listeners implements [protocol.ChannelStore].
+func (c *Client) Listeners(ctx context.Context, req protocol.ListenersRequest) (protocol.Listeners, error) {
+	return call[protocol.Listeners](ctx, c, c.rpc.Listeners, req)
 }
 
-// Subscriptions implements [streambed.ChannelStore].
-func (c *Client) Subscriptions(ctx context.Context, req streambed.SubscriptionsRequest) (streambed.Subscriptions, error) {
-	return call[streambed.Subscriptions](ctx, c, c.rpc.Subscriptions, req)
+// Subscriptions implements [protocol.ChannelStore].
+func (c *Client) Subscriptions(ctx context.Context, req protocol.SubscriptionsRequest) (protocol.Subscriptions, error) {
+	return call[protocol.Subscriptions](ctx, c, c.rpc.Subscriptions, req)
 }
 
-// Schedule implements [streambed.ChannelStore].
-func (c *Client) Schedule(ctx context.Context, id streambed.StreamID, run string, batch streambed.ChannelBatch) (streambed.ChannelBatch, error) {
+// Schedule implements [protocol.ChannelStore].
+func (c *Client) Schedule(ctx context.Context, id streambed.StreamID, run string, batch protocol.ChannelBatch) (protocol.ChannelBatch, error) {
 	if err := batch.Validate(); err != nil {
-		return streambed.ChannelBatch{}, err
+		return protocol.ChannelBatch{}, err
 	}
-	return call[streambed.ChannelBatch](ctx, c, c.rpc.Schedule, scheduleRequest{id, run, batch})
+	return call[protocol.ChannelBatch](ctx, c, c.rpc.Schedule, scheduleRequest{id, run, batch})
 }
 
 // await is answer for a call that may wait for ever.
@@ -53,7 +54,7 @@ func await[Out proto.Message, Request, Answer any](ctx context.Context, s servic
 }
 
 func (s service) SetListener(ctx context.Context, in *wire.ListenerRequest) (*wire.Listener, error) {
-	return answer[*wire.Listener](in, func(r streambed.ListenerRequest) (streambed.Listener, error) { return s.store.SetListener(ctx, r) })
+	return answer[*wire.Listener](in, func(r protocol.ListenerRequest) (protocol.Listener, error) { return s.store.SetListener(ctx, r) })
 }
 
 func (s service) Listeners(ctx context.Context, in *wire.ListenersRequest) (*wire.ListenerList, error) {
@@ -65,7 +66,7 @@ func (s service) Subscriptions(ctx context.Context, in *wire.SubscriptionsReques
 }
 
 func (s service) Schedule(ctx context.Context, in *wire.ScheduleRequest) (*wire.Batch, error) {
-	return answer[*wire.Batch](in, func(r scheduleRequest) (streambed.ChannelBatch, error) {
+	return answer[*wire.Batch](in, func(r scheduleRequest) (protocol.ChannelBatch, error) {
 		return s.store.Schedule(ctx, r.Stream, r.Run, r.Batch)
 	})
 }

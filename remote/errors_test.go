@@ -13,13 +13,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 var sentinels = map[string]error{
 	"ErrInvalid": streambed.ErrInvalid, "ErrNotFound": streambed.ErrNotFound, "ErrStreamClosed": streambed.ErrStreamClosed,
 	"ErrPolicyDiffers": streambed.ErrPolicyDiffers, "ErrExists": streambed.ErrExists, "ErrForeignCursor": streambed.ErrForeignCursor,
-	"ErrNoStage": streambed.ErrNoStage, "ErrEarlierStage": streambed.ErrEarlierStage, "ErrMoved": streambed.ErrMoved,
-	"ErrNotWatching": streambed.ErrNotWatching, "Canceled": context.Canceled, "DeadlineExceeded": context.DeadlineExceeded,
+	"ErrNoStage": protocol.ErrNoStage, "ErrEarlierStage": protocol.ErrEarlierStage, "ErrMoved": protocol.ErrMoved,
+	"ErrNotWatching": protocol.ErrNotWatching, "Canceled": context.Canceled, "DeadlineExceeded": context.DeadlineExceeded,
 }
 
 func typedErrors() []error {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A filler gives every field a value of its own that is not zero.
@@ -70,7 +71,7 @@ func (f *filler) makeValid(v reflect.Value) {
 		p[0] = byte(f.count)
 	case *streambed.Outcome:
 		*p = streambed.Canceled
-	case *streambed.RunReader:
+	case *protocol.RunReader:
 		p.Published = 1
 	case *streambed.Record:
 		p.Time = time.UnixMilli(p.Time.UnixMilli())
@@ -138,17 +139,17 @@ func (e *echo) Read(_ ctx, r streambed.ReadRequest) (streambed.Page, error) {
 func (e *echo) Write(_ ctx, r streambed.WriteRequest) (streambed.WriteResult, error) {
 	return reply[streambed.WriteResult](e, r)
 }
-func (e *echo) Promote(_ ctx, s id, t streambed.Task) (streambed.Receipt, error) {
-	return reply[streambed.Receipt](e, s, t)
+func (e *echo) Promote(_ ctx, s id, t streambed.Task) (protocol.Receipt, error) {
+	return reply[protocol.Receipt](e, s, t)
 }
-func (e *echo) Pending(_ ctx, s id) ([]streambed.Pending, error) {
-	return reply[[]streambed.Pending](e, s)
+func (e *echo) Pending(_ ctx, s id) ([]protocol.Pending, error) {
+	return reply[[]protocol.Pending](e, s)
 }
 func (e *echo) NextWake(_ ctx, r streambed.WakeRequest) (streambed.Wake, error) {
 	return reply[streambed.Wake](e, r)
 }
-func (e *echo) Runs(_ ctx, s id, from string, n int) ([]streambed.Run, error) {
-	return reply[[]streambed.Run](e, s, from, n)
+func (e *echo) Runs(_ ctx, s id, from string, n int) ([]protocol.Run, error) {
+	return reply[[]protocol.Run](e, s, from, n)
 }
 func (e *echo) Digests(_ ctx, s id, n int64) ([]uint64, error)     { return reply[[]uint64](e, s, n) }
 func (e *echo) DueForReview(_ ctx, now time.Time) ([]id, error)    { return reply[[]id](e, now) }
@@ -158,22 +159,22 @@ func (e *echo) CloseStream(_ ctx, s id, o streambed.Outcome) error { return e.no
 func (e *echo) Delete(_ ctx, s id) error                           { return e.note(s) }
 func (e *echo) Drop(_ ctx, s id, t streambed.Task) error           { return e.note(s, t) }
 func (e *echo) EndWatch(_ ctx, s id, run string) error             { return e.note(s, run) }
-func (e *echo) Review(_ ctx, s id, r streambed.Review) error       { return e.note(s, r) }
-func (e *echo) Stage(_ ctx, s id, t streambed.Task, f streambed.Effects) error {
+func (e *echo) Review(_ ctx, s id, r protocol.Review) error        { return e.note(s, r) }
+func (e *echo) Stage(_ ctx, s id, t streambed.Task, f protocol.Effects) error {
 	return e.note(s, t, f)
 }
 func (e *echo) Reconcile(_ ctx, s id, g int64, o streambed.Outcome) error { return e.note(s, g, o) }
-func (e *echo) SetListener(_ ctx, r streambed.ListenerRequest) (streambed.Listener, error) {
-	return reply[streambed.Listener](e, r)
+func (e *echo) SetListener(_ ctx, r protocol.ListenerRequest) (protocol.Listener, error) {
+	return reply[protocol.Listener](e, r)
 }
-func (e *echo) Listeners(_ ctx, r streambed.ListenersRequest) (streambed.Listeners, error) {
-	return reply[streambed.Listeners](e, r)
+func (e *echo) Listeners(_ ctx, r protocol.ListenersRequest) (protocol.Listeners, error) {
+	return reply[protocol.Listeners](e, r)
 }
-func (e *echo) Subscriptions(_ ctx, r streambed.SubscriptionsRequest) (streambed.Subscriptions, error) {
-	return reply[streambed.Subscriptions](e, r)
+func (e *echo) Subscriptions(_ ctx, r protocol.SubscriptionsRequest) (protocol.Subscriptions, error) {
+	return reply[protocol.Subscriptions](e, r)
 }
-func (e *echo) Schedule(_ ctx, s id, run string, b streambed.ChannelBatch) (streambed.ChannelBatch, error) {
-	return reply[streambed.ChannelBatch](e, s, run, b)
+func (e *echo) Schedule(_ ctx, s id, run string, b protocol.ChannelBatch) (protocol.ChannelBatch, error) {
+	return reply[protocol.ChannelBatch](e, s, run, b)
 }
 
 // arguments returns a context and the rest of a method's arguments, filled.

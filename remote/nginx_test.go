@@ -29,6 +29,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/remote"
 	"github.com/streambed/streambed/storetest"
 )
@@ -113,7 +114,7 @@ func TestNginxThousandsOfCallsWait(t *testing.T) {
 	}
 	following.Wait()
 	task := streambed.Task{ID: "t", Run: "r"}
-	require.NoError(t, client.Stage(ctx, stream, task, streambed.Effects{Entries: []streambed.Entry{{}}}))
+	require.NoError(t, client.Stage(ctx, stream, task, protocol.Effects{Entries: []streambed.Entry{{}}}))
 	require.NoError(t, second(client.Promote(ctx, stream, task)))
 	require.NoError(t, calls.Wait())
 }
@@ -128,7 +129,7 @@ func TestNginxLargestRequests(t *testing.T) {
 	put(t, client, stream, largest...)
 	require.NoError(t, second(client.Write(ctx, streambed.WriteRequest{Stream: stream, Entries: largest})))
 	task := streambed.Task{ID: "t", Run: "r"}
-	require.NoError(t, client.Stage(ctx, stream, task, streambed.Effects{Entries: largest}))
+	require.NoError(t, client.Stage(ctx, stream, task, protocol.Effects{Entries: largest}))
 	require.NoError(t, second(client.Promote(ctx, stream, task)))
 
 	require.EqualValues(t, 3*len(largest), endOf(t, store, stream))

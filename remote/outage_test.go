@@ -13,6 +13,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/remote"
 )
 
@@ -199,7 +200,7 @@ func TestTruncatingWhatAFilterPassedDoesNotFailItsFollower(t *testing.T) {
 
 func watch(t *testing.T, store streambed.Store, stream streambed.StreamID) streambed.WakeRequest {
 	task := streambed.Task{ID: "t", Run: "r"}
-	require.NoError(t, store.Stage(t.Context(), stream, task, streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.RunReader{{}}}}))
+	require.NoError(t, store.Stage(t.Context(), stream, task, protocol.Effects{Watch: &protocol.Watch{Readers: []protocol.RunReader{{}}}}))
 	_, err := store.Promote(t.Context(), stream, task)
 	require.NoError(t, err)
 	return streambed.WakeRequest{Stream: stream, Run: "r"}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // The headers of store.proto.
@@ -58,7 +59,7 @@ type (
 	stageRequest struct {
 		Stream  streambed.StreamID
 		Task    streambed.Task
-		Effects streambed.Effects
+		Effects protocol.Effects
 	}
 	taskRequest struct {
 		Stream streambed.StreamID
@@ -80,6 +81,6 @@ type (
 	}
 	reviewRequest struct {
 		Stream streambed.StreamID
-		Review streambed.Review
+		Review protocol.Review
 	}
 )

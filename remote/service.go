@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/remote/internal/wire"
 )
 
@@ -98,7 +99,7 @@ func (s service) Stage(ctx context.Context, in *wire.StageRequest) (*empty, erro
 }
 
 func (s service) Promote(ctx context.Context, in *wire.TaskRequest) (*wire.Receipt, error) {
-	return answer[*wire.Receipt](in, func(r taskRequest) (streambed.Receipt, error) { return s.store.Promote(ctx, r.Stream, r.Task) })
+	return answer[*wire.Receipt](in, func(r taskRequest) (protocol.Receipt, error) { return s.store.Promote(ctx, r.Stream, r.Task) })
 }
 
 func (s service) Drop(ctx context.Context, in *wire.TaskRequest) (*empty, error) {
@@ -106,7 +107,7 @@ func (s service) Drop(ctx context.Context, in *wire.TaskRequest) (*empty, error)
 }
 
 func (s service) Pending(ctx context.Context, in *wire.StreamRequest) (*wire.PendingList, error) {
-	return answer[*wire.PendingList](in, func(r streamRequest) (list[streambed.Pending], error) { return listed(s.store.Pending(ctx, r.Stream)) })
+	return answer[*wire.PendingList](in, func(r streamRequest) (list[protocol.Pending], error) { return listed(s.store.Pending(ctx, r.Stream)) })
 }
 
 func (s service) NextWake(ctx context.Context, in *wire.WakeRequest) (*wire.Wake, error) {
@@ -126,7 +127,7 @@ func (s service) Reconcile(ctx context.Context, in *wire.ReconcileRequest) (*emp
 }
 
 func (s service) Runs(ctx context.Context, in *wire.RunsRequest) (*wire.RunList, error) {
-	return answer[*wire.RunList](in, func(r runsRequest) (list[streambed.Run], error) {
+	return answer[*wire.RunList](in, func(r runsRequest) (list[protocol.Run], error) {
 		return listed(s.store.Runs(ctx, r.Stream, r.From, r.Limit))
 	})
 }

@@ -6,18 +6,19 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // carrying ends a run whose reader of topic x stopped at a cursor.
-func carrying(effects streambed.Effects, at streambed.Cursor) streambed.Effects {
-	effects.EndsRun, effects.Carry = true, []streambed.Carried{{Topic: "x", At: at}}
+func carrying(effects protocol.Effects, at streambed.Cursor) protocol.Effects {
+	effects.EndsRun, effects.Carry = true, []protocol.Carried{{Topic: "x", At: at}}
 	return effects
 }
 
 // resumed returns where a reader of topic starts if run opens it from what was carried.
-func (f *fixture) resumed(run, topic string, effects streambed.Effects) streambed.Cursor {
+func (f *fixture) resumed(run, topic string, effects protocol.Effects) streambed.Cursor {
 	f.t.Helper()
-	effects.Watch = watching(streambed.RunReader{Topics: []string{topic}, Start: streambed.Start{Origin: streambed.FromCarried}, Announce: true})
+	effects.Watch = watching(protocol.RunReader{Topics: []string{topic}, Start: streambed.Start{Origin: streambed.FromCarried}, Announce: true})
 	f.commit(task(run, 1), effects)
 	wake, err := f.NextWake(f.ctx, streambed.WakeRequest{Stream: f.id, Run: run})
 	f.ok(err)
@@ -45,7 +46,7 @@ var carryChecks = []check{
 	}},
 	{"KeepsThePlaceOfAReaderThatWasNeverWoken", func(t *testing.T, f *fixture) {
 		f.put("p", 1, 0, "x:a")
-		f.watch(1, streambed.RunReader{Topics: []string{"x"}, Start: streambed.End()})
+		f.watch(1, protocol.RunReader{Topics: []string{"x"}, Start: streambed.End()})
 		f.put("p", 1, 1, "x:b")
 		f.commit(task("r", 2), carrying(publish(""), streambed.Cursor{}))
 		require.Equal(t, f.at(1), f.resumed("s", "x", publish("")))

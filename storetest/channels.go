@@ -10,25 +10,26 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
-func (f *fixture) setListener(l streambed.Listener) streambed.Listener {
+func (f *fixture) setListener(l protocol.Listener) protocol.Listener {
 	f.t.Helper()
-	l, err := f.SetListener(f.ctx, streambed.ListenerRequest{Stream: f.id, Listener: l})
+	l, err := f.SetListener(f.ctx, protocol.ListenerRequest{Stream: f.id, Listener: l})
 	f.ok(err)
 	return l
 }
 
 func (f *fixture) removeListener(id string) {
 	f.t.Helper()
-	gone, err := f.SetListener(f.ctx, streambed.ListenerRequest{Stream: f.id, Listener: streambed.Listener{ID: id}, Remove: true})
+	gone, err := f.SetListener(f.ctx, protocol.ListenerRequest{Stream: f.id, Listener: protocol.Listener{ID: id}, Remove: true})
 	f.ok(err)
 	require.Zero(f.t, gone)
 }
 
-func (f *fixture) listeners(after int64) streambed.Listeners {
+func (f *fixture) listeners(after int64) protocol.Listeners {
 	f.t.Helper()
-	listeners, err := f.Listeners(f.ctx, streambed.ListenersRequest{Stream: f.id, After: after})
+	listeners, err := f.Listeners(f.ctx, protocol.ListenersRequest{Stream: f.id, After: after})
 	f.ok(err)
 	return listeners
 }
@@ -69,53 +70,53 @@ var channelChecks = []check{
 
 var listenerChecks = []check{
 	{"ChangeOnlyFromTheirRevision", func(t *testing.T, f *fixture) {
-		first := f.setListener(streambed.Listener{ID: "b", Callback: true, Data: []byte("1"), Secret: []byte("s")})
+		first := f.setListener(protocol.Listener{ID: "b", Callback: true, Data: []byte("1"), Secret: []byte("s")})
 		require.Positive(t, first.Revision)
-		require.Equal(t, first, f.setListener(streambed.Listener{ID: "b", Data: []byte("again")}))
-		next := f.setListener(streambed.Listener{ID: "b", Revision: first.Revision, Data: []byte("2")})
-		require.Equal(t, streambed.Listener{ID: "b", Revision: next.Revision, Callback: true, Data: []byte("2"), Secret: []byte("s")}, next)
+		require.Equal(t, first, f.setListener(protocol.Listener{ID: "b", Data: []byte("again")}))
+		next := f.setListener(protocol.Listener{ID: "b", Revision: first.Revision, Data: []byte("2")})
+		require.Equal(t, protocol.Listener{ID: "b", Revision: next.Revision, Callback: true, Data: []byte("2"), Secret: []byte("s")}, next)
 		require.Equal(t, next, f.setListener(first))
-		other := f.setListener(streambed.Listener{ID: "a"})
+		other := f.setListener(protocol.Listener{ID: "a"})
 		next.Secret = nil
 		f.andReopened(func() {
-			require.Equal(t, []streambed.Listener{other, next}, f.listeners(0).All)
+			require.Equal(t, []protocol.Listener{other, next}, f.listeners(0).All)
 			require.Equal(t, 2, f.info().Listeners)
-			require.Equal(t, []streambed.Pending{{Stream: f.id, Callbacks: true}}, f.pending(streambed.StreamID{}))
+			require.Equal(t, []protocol.Pending{{Stream: f.id, Callbacks: true}}, f.pending(streambed.StreamID{}))
 		})
 		f.removeListener("b")
 		f.removeListener("b")
 		require.Zero(t, f.setListener(next), "a change does not bring back a listener")
 		require.Equal(t, 1, f.info().Listeners)
 		require.Empty(t, f.pending(streambed.StreamID{}))
-		require.Greater(t, f.setListener(streambed.Listener{ID: "b"}).Revision, other.Revision)
+		require.Greater(t, f.setListener(protocol.Listener{ID: "b"}).Revision, other.Revision)
 	}},
 	{"AreBounded", func(t *testing.T, f *fixture) {
-		add := func(l streambed.Listener) error {
-			return second(f.SetListener(f.ctx, streambed.ListenerRequest{Stream: f.id, Listener: l}))
+		add := func(l protocol.Listener) error {
+			return second(f.SetListener(f.ctx, protocol.ListenerRequest{Stream: f.id, Listener: l}))
 		}
-		require.ErrorIs(t, add(streambed.Listener{}), streambed.ErrInvalid)
-		require.ErrorAs(t, add(streambed.Listener{ID: "big", Data: make([]byte, streambed.MaxListenerBytes+1)}), new(*streambed.LimitError))
+		require.ErrorIs(t, add(protocol.Listener{}), streambed.ErrInvalid)
+		require.ErrorAs(t, add(protocol.Listener{ID: "big", Data: make([]byte, protocol.MaxListenerBytes+1)}), new(*streambed.LimitError))
 		var adding errgroup.Group
 		adding.SetLimit(8)
-		for i := range streambed.MaxListeners {
-			adding.Go(func() error { return add(streambed.Listener{ID: fmt.Sprint(i)}) })
+		for i := range protocol.MaxListeners {
+			adding.Go(func() error { return add(protocol.Listener{ID: fmt.Sprint(i)}) })
 		}
 		f.ok(adding.Wait())
-		require.Equal(t, streambed.MaxListeners, as[*streambed.LimitError](t, add(streambed.Listener{ID: "more"})).Limit)
-		f.ok(add(streambed.Listener{ID: "0"}))
-		require.Len(t, f.listeners(0).All, streambed.MaxListeners)
+		require.Equal(t, protocol.MaxListeners, as[*streambed.LimitError](t, add(protocol.Listener{ID: "more"})).Limit)
+		f.ok(add(protocol.Listener{ID: "0"}))
+		require.Len(t, f.listeners(0).All, protocol.MaxListeners)
 	}},
 	{"AWaitEndsWithACallback", func(_ *testing.T, f *fixture) {
-		for _, change := range []func(){func() { f.setListener(streambed.Listener{ID: "c", Callback: true}) }, func() { f.removeListener("c") }} {
-			req := streambed.ListenersRequest{Stream: f.id, After: f.listeners(0).Revision}
-			f.setListener(streambed.Listener{ID: "run"})
+		for _, change := range []func(){func() { f.setListener(protocol.Listener{ID: "c", Callback: true}) }, func() { f.removeListener("c") }} {
+			req := protocol.ListenersRequest{Stream: f.id, After: f.listeners(0).Revision}
+			f.setListener(protocol.Listener{ID: "run"})
 			f.requireWaits(func(ctx context.Context) error { return second(f.Listeners(ctx, req)) }, change)
 		}
 	}},
 	{"KeepAnIdleStreamAndHaveItReviewed", func(t *testing.T, f *fixture) {
 		idle := streambed.Expiry{Idle: time.Second}
 		kept := f.useExpiry("kept", idle).ID
-		f.setListener(streambed.Listener{ID: "a"})
+		f.setListener(protocol.Listener{ID: "a"})
 		require.Equal(t, []streambed.StreamID{kept}, f.due(time.Second))
 		awaitDeletion := func() {
 			var last error

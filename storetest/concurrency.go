@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // together runs n calls at once.
@@ -90,7 +91,7 @@ var concurrencyChecks = []check{
 		require.EqualValues(t, 3*tasks, f.info().End)
 	}},
 	{"RacingSendersGetOneWake", func(t *testing.T, f *fixture) {
-		f.watch(1, streambed.RunReader{})
+		f.watch(1, protocol.RunReader{})
 		defer f.soon(func() error { return f.refusal("p", 1, 0, "a") })()
 		numbers := make([]int64, 8)
 		f.together(len(numbers), func(i int) error {

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 func requireGap(t *testing.T, page streambed.Page, from, to int64) {
@@ -67,9 +68,9 @@ var gapChecks = []check{
 	}},
 	{"ARunHearsOfTheBaseThatItAwaits", func(t *testing.T, f *fixture) {
 		f.put("p", 1, 0, "a b c")
-		f.watch(1, streambed.RunReader{Start: streambed.End(), Announce: true})
+		f.watch(1, protocol.RunReader{Start: streambed.End(), Announce: true})
 		first := f.wake(streambed.WakeRequest{})
-		require.Equal(t, []streambed.Place{{From: f.at(3), End: 3}}, first.Places, "announced with nothing to read")
+		require.Equal(t, []protocol.Place{{From: f.at(3), End: 3}}, first.Places, "announced with nothing to read")
 		awaiting := acking(first)
 		awaiting.Watch.Floor, awaiting.Watch.WakeAtBase = 3, 2
 		f.commit(task("r", 2), awaiting)

@@ -6,17 +6,18 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
-func importing(from, to int64, effects streambed.Effects) streambed.Effects {
-	effects.Import = streambed.Range{From: from, To: to}
+func importing(from, to int64, effects protocol.Effects) protocol.Effects {
+	effects.Import = protocol.Range{From: from, To: to}
 	return effects
 }
 
 var importChecks = []check{
 	{"StartsTheStreamAtItsFirstOffset", func(t *testing.T, f *fixture) {
 		f.commit(task("r", 1), publish(""))
-		require.Equal(t, streambed.Receipt{From: 70, To: 72}, f.commit(task("r", 2), importing(70, 72, publish("a b"))))
+		require.Equal(t, protocol.Receipt{From: 70, To: 72}, f.commit(task("r", 2), importing(70, 72, publish("a b"))))
 		require.Equal(t, f.at(73), f.put("p", 1, 0, "c"))
 		f.andReopened(func() {
 			info := f.info()
@@ -28,14 +29,14 @@ var importChecks = []check{
 	}},
 	{"MayHaveNoRecords", func(t *testing.T, f *fixture) {
 		effects := importing(5, 5, publish(""))
-		effects.Watch = watching(streambed.RunReader{Announce: true})
+		effects.Watch = watching(protocol.RunReader{Announce: true})
 		f.commit(task("r", 1), effects)
 		require.Equal(t, f.at(5), f.wake(streambed.WakeRequest{}).Places[0].From)
 		f.reopen()
 		require.Equal(t, f.at(6), f.put("p", 1, 0, "a"))
 	}},
 	{"HoldsAppendsOffUntilItIsWhole", func(t *testing.T, f *fixture) {
-		held := func() { require.ErrorIs(t, f.refusal("p", 1, 0, "x"), streambed.ErrEarlierStage) }
+		held := func() { require.ErrorIs(t, f.refusal("p", 1, 0, "x"), protocol.ErrEarlierStage) }
 		f.stage(task("r", 1), importing(0, 3, publish("a b")))
 		f.andReopened(held)
 		f.promote(task("r", 1))
@@ -59,10 +60,10 @@ var importChecks = []check{
 		}
 		require.ErrorIs(t, refusal(-1, 0), streambed.ErrInvalid)
 		require.ErrorIs(t, refusal(3, 2), streambed.ErrInvalid)
-		f.watch(1, streambed.RunReader{})
+		f.watch(1, protocol.RunReader{})
 		require.ErrorContains(t, refusal(7, 8), "has begun to read")
 		f.stage(task("r", 2), publish("x"))
-		require.ErrorIs(t, refusal(7, 8), streambed.ErrEarlierStage)
+		require.ErrorIs(t, refusal(7, 8), protocol.ErrEarlierStage)
 		f.promote(task("r", 2))
 		require.ErrorIs(t, refusal(7, 8), streambed.ErrInvalid)
 		require.ErrorContains(t, refusal(0, 1), "already has records")
@@ -70,7 +71,7 @@ var importChecks = []check{
 	}},
 	{"ByARetriedRunFollowsANotice", func(t *testing.T, f *fixture) {
 		f.commit(task("a", 1), importing(7, 8, publish("a")))
-		require.Equal(t, streambed.Receipt{From: 8, To: 9}, f.commit(task("b", 1), importing(7, 8, retrying("a", "a"))))
+		require.Equal(t, protocol.Receipt{From: 8, To: 9}, f.commit(task("b", 1), importing(7, 8, retrying("a", "a"))))
 		require.Equal(t, "a !2 a", f.all())
 		require.Equal(t, []int64{7}, f.replacedFrom())
 	}},

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 func (f *fixture) inspect() streambed.Inspection {
@@ -54,7 +55,7 @@ var inspectChecks = []check{
 		// It does not compress, and fills a segment by itself.
 		body := make([]byte, streambed.MaxPageBytes)
 		_, _ = rand.Read(body)
-		f.watch(1, streambed.RunReader{})
+		f.watch(1, protocol.RunReader{})
 		f.ok(second(f.try("p", 1, 0, streambed.Entry{Topic: "old", Body: body}, streambed.Entry{Topic: "new", Body: body})))
 		f.ok(f.Truncate(f.ctx, f.id, 1))
 		f.andReopened(func() {
@@ -70,7 +71,7 @@ var inspectChecks = []check{
 			f.andReopened(func() { require.Equal(t, want, f.inspect().Pins) })
 		}
 		f.put("p", 1, 0, "a")
-		f.watch(1, streambed.RunReader{Start: streambed.End()})
+		f.watch(1, protocol.RunReader{Start: streambed.End()})
 		pins(streambed.Pin{Run: "r", From: 1, To: 1, Live: true})
 		f.put("p", 1, 1, "b c")
 		f.wake(now)
@@ -78,9 +79,9 @@ var inspectChecks = []check{
 		pins(streambed.Pin{Run: "r", From: 1, To: 3, Live: true})
 		f.ok(f.EndWatch(f.ctx, f.id, "r"))
 		pins(streambed.Pin{Run: "r", From: 1, To: 3})
-		f.watch(2, streambed.RunReader{ID: 1, Start: streambed.End()})
+		f.watch(2, protocol.RunReader{ID: 1, Start: streambed.End()})
 		pins(streambed.Pin{Run: "r", From: 1, To: 3, Live: true})
-		f.commit(task("s", 1), streambed.Effects{Watch: watching(streambed.RunReader{Start: streambed.At(2)})})
+		f.commit(task("s", 1), protocol.Effects{Watch: watching(protocol.RunReader{Start: streambed.At(2)})})
 		pins(streambed.Pin{Run: "s", From: 2, To: 2, Live: true}, streambed.Pin{Run: "r", From: 1, To: 3})
 		// It was shown nothing, so it needs nothing.
 		f.ok(f.EndWatch(f.ctx, f.id, "s"))

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // streamCalls makes every call that takes a stream's id, Delete aside, and returns their errors.
@@ -21,7 +22,7 @@ func (f *fixture) streamCalls() map[string]error {
 		"Follow":           f.followError(read),
 		"Truncate":         f.Truncate(ctx, id, 0),
 		"CloseStream":      f.CloseStream(ctx, id, streambed.Completed),
-		"Stage":            f.Stage(ctx, id, task("r", 1), streambed.Effects{}),
+		"Stage":            f.Stage(ctx, id, task("r", 1), protocol.Effects{}),
 		"Promote":          second(f.Promote(ctx, id, task("r", 1))),
 		"Drop":             f.Drop(ctx, id, task("r", 1)),
 		"NextWake":         second(f.NextWake(ctx, streambed.WakeRequest{Stream: id, Run: "r"})),
@@ -29,7 +30,7 @@ func (f *fixture) streamCalls() map[string]error {
 		"Digests":          second(f.Digests(ctx, id, 0)),
 		"Reconcile":        f.Reconcile(ctx, id, 0, streambed.Completed),
 		"Runs":             second(f.Runs(ctx, id, "", 1)),
-		"Review":           f.Review(ctx, id, streambed.Review{}),
+		"Review":           f.Review(ctx, id, protocol.Review{}),
 	}
 }
 

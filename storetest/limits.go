@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 func sized(bodyBytes int) streambed.Entry {
@@ -28,14 +29,14 @@ func batchLimit(name string, limit int, batch func(n int) []streambed.Entry) che
 	return check{name, func(t *testing.T, f *fixture) {
 		over := batch(limit + 1)
 		requireOneOver(t, second(f.try("p", 1, 0, over...)), limit)
-		requireOneOver(t, f.Stage(f.ctx, f.id, task("r", 1), streambed.Effects{Entries: over}), limit)
+		requireOneOver(t, f.Stage(f.ctx, f.id, task("r", 1), protocol.Effects{Entries: over}), limit)
 		require.Zero(t, f.info().End)
 		require.Empty(t, f.info().Stages)
 		require.Zero(t, f.producer("p"))
 
 		most := batch(limit)
 		f.ok(second(f.try("p", 1, 0, most...)))
-		f.commit(task("r", 1), streambed.Effects{Entries: most})
+		f.commit(task("r", 1), protocol.Effects{Entries: most})
 		count := int64(len(most))
 		require.Equal(t, 2*count, f.info().End)
 		for _, end := range []int64{count, 2 * count} {
@@ -107,8 +108,8 @@ var limitChecks = []check{
 			req := streambed.ReadRequest{Stream: f.id, Topics: []string{topic}}
 			return []error{
 				second(f.Read(f.ctx, req)),
-				f.Stage(f.ctx, f.id, task("r", 1), streambed.Effects{Watch: watching(streambed.RunReader{Topics: req.Topics})}),
-				f.Stage(f.ctx, f.id, task("r", 2), streambed.Effects{Carry: []streambed.Carried{{Topic: topic}}}),
+				f.Stage(f.ctx, f.id, task("r", 1), protocol.Effects{Watch: watching(protocol.RunReader{Topics: req.Topics})}),
+				f.Stage(f.ctx, f.id, task("r", 2), protocol.Effects{Carry: []protocol.Carried{{Topic: topic}}}),
 			}
 		}
 		most := strings.Repeat("t", streambed.MaxNameBytes)

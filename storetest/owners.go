@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // due lists the streams that are due for review within some time, allowing for a store's own clock.
@@ -21,7 +22,7 @@ func (f *fixture) due(within time.Duration) []streambed.StreamID {
 // review puts the next one off.
 func (f *fixture) review(wait time.Duration, forget ...string) {
 	f.t.Helper()
-	f.ok(f.Review(f.ctx, f.id, streambed.Review{Generation: f.info().Generation, Next: time.Now().Add(wait), Forget: forget}))
+	f.ok(f.Review(f.ctx, f.id, protocol.Review{Generation: f.info().Generation, Next: time.Now().Add(wait), Forget: forget}))
 }
 
 func (f *fixture) pinned(from streambed.Cursor) (streambed.Page, error) {
@@ -59,13 +60,13 @@ var ownerChecks = []check{
 			func() { f.ok(f.Reconcile(f.ctx, f.id, seen, "")) },
 		} {
 			move()
-			require.ErrorIs(t, f.Reconcile(f.ctx, f.id, seen, streambed.Terminated), streambed.ErrMoved)
+			require.ErrorIs(t, f.Reconcile(f.ctx, f.id, seen, streambed.Terminated), protocol.ErrMoved)
 			seen = f.info().Generation
 		}
 		f.put("p", 1, 0, "b")
 		require.ErrorIs(t, f.Reconcile(f.ctx, f.id, seen, "over"), streambed.ErrInvalid)
 		f.stage(task("r", 2), publish("c"))
-		require.ErrorIs(t, f.Reconcile(f.ctx, f.id, seen, streambed.TimedOut), streambed.ErrEarlierStage)
+		require.ErrorIs(t, f.Reconcile(f.ctx, f.id, seen, streambed.TimedOut), protocol.ErrEarlierStage)
 		f.ok(f.Drop(f.ctx, f.id, task("r", 2)))
 		f.andReopened(func() {
 			f.ok(f.Reconcile(f.ctx, f.id, seen, streambed.TimedOut))
@@ -86,7 +87,7 @@ var ownerChecks = []check{
 		} {
 			f.review(time.Hour)
 			require.Empty(t, f.due(0))
-			stale := streambed.Review{Generation: f.info().Generation, Next: time.Now().Add(time.Hour)}
+			stale := protocol.Review{Generation: f.info().Generation, Next: time.Now().Add(time.Hour)}
 			change()
 			f.ok(f.Review(f.ctx, f.id, stale))
 			require.Equal(t, []streambed.StreamID{f.id}, f.due(0))
@@ -107,8 +108,8 @@ var ownerChecks = []check{
 		f.create(workflow("b", ""))
 		require.Equal(t, "adopted", f.use(workflow("b", "r"), streambed.CreateOptions{Cluster: "adopted"}).Cluster)
 		f.use(workflow("c", "r"), streambed.CreateOptions{})
-		f.ok(f.Review(f.ctx, f.id, streambed.Review{Cluster: "reviewed"}))
-		f.ok(f.Review(f.ctx, f.id, streambed.Review{Cluster: "other"}))
+		f.ok(f.Review(f.ctx, f.id, protocol.Review{Cluster: "reviewed"}))
+		f.ok(f.Review(f.ctx, f.id, protocol.Review{Cluster: "other"}))
 		f.andReopened(func() {
 			require.Equal(t, "reviewed", f.use(workflow("c", "r"), streambed.CreateOptions{Cluster: "other"}).Cluster)
 		})
@@ -124,7 +125,7 @@ var ownerChecks = []check{
 			require.Equal(t, "ab[2,4)", f.runs())
 			require.Equal(t, "w p w p w p", f.all())
 			require.Zero(t, f.producer("a/1"))
-			require.ErrorIs(t, second(f.Promote(f.ctx, f.id, task("a", 1))), streambed.ErrNoStage)
+			require.ErrorIs(t, second(f.Promote(f.ctx, f.id, task("a", 1))), protocol.ErrNoStage)
 			for _, run := range []string{"ab", "live"} {
 				require.NotZero(t, f.producer(run+"/1"))
 				require.NotZero(t, f.promote(task(run, 1)))
@@ -147,10 +148,10 @@ var ownerChecks = []check{
 		f.use(workflow("w", "q"), streambed.CreateOptions{})
 		f.commit(task("q", 1), publish("a"))
 		retry := retrying("q", "")
-		retry.Watch = watching(streambed.RunReader{})
+		retry.Watch = watching(protocol.RunReader{})
 		f.commit(task("r", 1), retry)
 		shown := f.wake(now).At
-		f.commit(task("r", 2), streambed.Effects{Entries: entries("b"), EndsRun: true})
+		f.commit(task("r", 2), protocol.Effects{Entries: entries("b"), EndsRun: true})
 		f.ok(f.Truncate(f.ctx, f.id, 2))
 		f.awaitReclaim(shown)
 		// The last thing shown is a notice, which outlives the record after it.

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 func (f *fixture) digest(offset int64) uint64 {
@@ -19,7 +20,7 @@ func (f *fixture) digest(offset int64) uint64 {
 var pinChecks = []check{
 	{"ARunReplaysBelowTheBase", func(t *testing.T, f *fixture) {
 		f.put("p", 1, 0, "a")
-		f.watch(1, streambed.RunReader{Start: streambed.End()})
+		f.watch(1, protocol.RunReader{Start: streambed.End()})
 		f.put("p", 2, 0, "b c")
 		wake := f.wake(now)
 		f.put("p", 2, 2, "d")

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // eventually waits for something that a store does in the background.
@@ -50,7 +51,7 @@ var policyChecks = []check{
 	{"HaveNoNegativeLimit", func(t *testing.T, f *fixture) {
 		for _, policy := range []streambed.Policy{{MaxRecords: -1}, {MaxBytes: -1}, {MaxAge: -1}} {
 			require.ErrorIs(t, second(f.Create(f.ctx, streambed.Name{ID: "a"}, streambed.CreateOptions{Policy: policy})), streambed.ErrInvalid)
-			require.ErrorIs(t, f.Stage(f.ctx, f.id, task("r", 1), streambed.Effects{Policy: &policy}), streambed.ErrInvalid)
+			require.ErrorIs(t, f.Stage(f.ctx, f.id, task("r", 1), protocol.Effects{Policy: &policy}), streambed.ErrInvalid)
 		}
 		require.Len(t, f.list(streambed.ListRequest{}), 1)
 	}},
@@ -87,7 +88,7 @@ var policyChecks = []check{
 	{"CommitWithATask", func(t *testing.T, f *fixture) {
 		f.put("p", 1, 0, "a b c")
 		policy := streambed.Policy{MaxRecords: 2}
-		f.stage(task("r", 1), streambed.Effects{Policy: &policy})
+		f.stage(task("r", 1), protocol.Effects{Policy: &policy})
 		f.andReopened(func() { require.Equal(t, "a b c", f.all()) })
 		f.promote(task("r", 1))
 		require.Equal(t, "b c", f.all())
@@ -96,7 +97,7 @@ var policyChecks = []check{
 			require.Equal(t, "c d", f.all())
 			require.Equal(t, policy, f.info().Policy)
 		})
-		f.commit(task("r", 3), streambed.Effects{Entries: entries("e"), Policy: new(streambed.Policy)})
+		f.commit(task("r", 3), protocol.Effects{Entries: entries("e"), Policy: new(streambed.Policy)})
 		require.Equal(t, "c d e", f.all())
 	}},
 	{"ComeWithAdoption", func(t *testing.T, f *fixture) {
@@ -108,12 +109,12 @@ var policyChecks = []check{
 	}},
 	{"ATaskTruncatesAfterItsRecords", func(t *testing.T, f *fixture) {
 		f.put("p", 1, 0, "a")
-		f.stage(task("r", 1), streambed.Effects{Entries: entries("b c"), Truncate: 2})
+		f.stage(task("r", 1), protocol.Effects{Entries: entries("b c"), Truncate: 2})
 		require.Equal(t, "a", f.all())
 		f.promote(task("r", 1))
-		f.commit(task("r", 2), streambed.Effects{Truncate: 1})
+		f.commit(task("r", 2), protocol.Effects{Truncate: 1})
 		f.andReopened(func() { require.Equal(t, "c", f.all()) })
-		f.commit(task("r", 3), streambed.Effects{Truncate: 99})
+		f.commit(task("r", 3), protocol.Effects{Truncate: 99})
 		require.EqualValues(t, 3, f.info().Base)
 	}},
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // runs describes the ended runs, each as its id and offsets, and after "<" the run that it was reset from.
@@ -33,13 +34,13 @@ func (f *fixture) replacedFrom() (offsets []int64) {
 	return offsets
 }
 
-func retrying(run, words string) streambed.Effects {
-	return streambed.Effects{Entries: entries(words), Replaces: &streambed.Replacement{Run: run}}
+func retrying(run, words string) protocol.Effects {
+	return protocol.Effects{Entries: entries(words), Replaces: &protocol.Replacement{Run: run}}
 }
 
-func resetting(run string, kept streambed.Task, words string) streambed.Effects {
+func resetting(run string, kept streambed.Task, words string) protocol.Effects {
 	kept.Run = ""
-	return streambed.Effects{Entries: entries(words), Replaces: &streambed.Replacement{Run: run, Reset: true, Kept: kept}}
+	return protocol.Effects{Entries: entries(words), Replaces: &protocol.Replacement{Run: run, Reset: true, Kept: kept}}
 }
 
 var runChecks = []check{
@@ -47,7 +48,7 @@ var runChecks = []check{
 		f.put("p", 1, 0, "early")
 		f.commit(task("a", 1), publish("a"))
 		require.Equal(t, []any{"a", int64(0), ""}, []any{f.info().Run, f.info().RunFrom, f.runs()})
-		f.commit(task("a", 2), streambed.Effects{Entries: entries("b"), EndsRun: true})
+		f.commit(task("a", 2), protocol.Effects{Entries: entries("b"), EndsRun: true})
 		f.put("p", 1, 1, "between")
 		require.Equal(t, []any{"", int64(3)}, []any{f.info().Run, f.info().RunFrom})
 		f.commit(task("b", 1), publish("c"))
@@ -72,7 +73,7 @@ var runChecks = []check{
 		f.andReopened(func() { require.Equal(t, []int64{1, 3}, f.replacedFrom()) })
 	}},
 	{"ARetryReplacesAllOfOne", func(t *testing.T, f *fixture) {
-		f.commit(task("a", 1), streambed.Effects{Entries: entries("a"), EndsRun: true})
+		f.commit(task("a", 1), protocol.Effects{Entries: entries("a"), EndsRun: true})
 		f.commit(task("b", 1), publish("b"))
 		f.commit(task("c", 1), retrying("b", "c"))
 		f.commit(task("c", 1), retrying("b", "c"))
@@ -88,7 +89,7 @@ var runChecks = []check{
 	{"AResetReplacesWhatFollowsTheKeptTask", func(t *testing.T, f *fixture) {
 		f.commit(task("a", 1), publish("a"))
 		f.commit(task("a", 2), publish("b"))
-		f.commit(task("a", 3), streambed.Effects{Entries: entries("c"), Close: streambed.Completed})
+		f.commit(task("a", 3), protocol.Effects{Entries: entries("c"), Close: streambed.Completed})
 		f.commit(task("b", 3), resetting("a", task("a", 2), "d"))
 		require.Empty(t, f.info().Closed)
 		require.Zero(t, f.info().ClosedAt)

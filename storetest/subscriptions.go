@@ -7,27 +7,28 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
-func listening(acked int64, channels ...streambed.Subscription) streambed.Effects {
-	return streambed.Effects{Listening: &streambed.Listening{Acked: acked, Channels: channels}}
+func listening(acked int64, channels ...streambed.Subscription) protocol.Effects {
+	return protocol.Effects{Listening: &protocol.Listening{Acked: acked, Channels: channels}}
 }
 
-func (f *fixture) subscriptions(run string) streambed.Subscriptions {
+func (f *fixture) subscriptions(run string) protocol.Subscriptions {
 	f.t.Helper()
-	subs, err := f.Subscriptions(f.ctx, streambed.SubscriptionsRequest{Stream: f.id, Run: run})
+	subs, err := f.Subscriptions(f.ctx, protocol.SubscriptionsRequest{Stream: f.id, Run: run})
 	f.ok(err)
 	return subs
 }
 
 func (f *fixture) schedule(number int64, data string) string {
 	f.t.Helper()
-	outbox, err := f.Schedule(f.ctx, f.id, "r", streambed.ChannelBatch{Number: number, Data: []byte(data)})
+	outbox, err := f.Schedule(f.ctx, f.id, "r", protocol.ChannelBatch{Number: number, Data: []byte(data)})
 	f.ok(err)
 	return string(outbox.Data)
 }
 
-var news = streambed.Subscription{Channel: "news", Number: 1, Event: 4}
+var news = protocol.Subscription{Channel: "news", Number: 1, Event: 4}
 
 var subscriptionChecks = []check{
 	{"CommitWithTheTask", func(t *testing.T, f *fixture) {
@@ -35,32 +36,32 @@ var subscriptionChecks = []check{
 		none := f.subscriptions("")
 		require.Empty(t, none.Run)
 		f.requireWaits(func(ctx context.Context) error {
-			return second(f.Subscriptions(ctx, streambed.SubscriptionsRequest{Stream: f.id, After: none.Revision}))
+			return second(f.Subscriptions(ctx, protocol.SubscriptionsRequest{Stream: f.id, After: none.Revision}))
 		}, func() { f.promote(task("r", 3)) })
 		f.andReopened(func() {
-			require.Equal(t, []streambed.Subscription{news}, f.subscriptions("").Listening.Channels)
+			require.Equal(t, []protocol.Subscription{news}, f.subscriptions("").Listening.Channels)
 			require.Equal(t, f.subscriptions(""), f.subscriptions("r"))
-			require.Equal(t, []streambed.Pending{{Stream: f.id, Subscribed: true}}, f.pending(streambed.StreamID{}))
+			require.Equal(t, []protocol.Pending{{Stream: f.id, Subscribed: true}}, f.pending(streambed.StreamID{}))
 		})
 		inspection, err := f.Inspect(f.ctx, streambed.InspectRequest{Stream: f.id})
 		f.ok(err)
 		require.Empty(t, inspection.Pins)
 		f.commit(task("r", 6), listening(0))
 		require.Empty(t, f.pending(streambed.StreamID{}))
-		require.ErrorAs(t, f.Stage(f.ctx, f.id, task("r", 9), listening(0, make([]streambed.Subscription, 65)...)), new(*streambed.LimitError))
-		require.ErrorIs(t, f.Stage(f.ctx, f.id, task("r", 9), listening(0, streambed.Subscription{})), streambed.ErrInvalid)
+		require.ErrorAs(t, f.Stage(f.ctx, f.id, task("r", 9), listening(0, make([]protocol.Subscription, 65)...)), new(*streambed.LimitError))
+		require.ErrorIs(t, f.Stage(f.ctx, f.id, task("r", 9), listening(0, protocol.Subscription{})), streambed.ErrInvalid)
 	}},
 	{"TheOutboxHoldsOneBatch", func(t *testing.T, f *fixture) {
-		require.ErrorIs(t, second(f.Schedule(f.ctx, f.id, "r", streambed.ChannelBatch{Number: 1})), streambed.ErrNotWatching)
+		require.ErrorIs(t, second(f.Schedule(f.ctx, f.id, "r", protocol.ChannelBatch{Number: 1})), protocol.ErrNotWatching)
 		f.commit(task("r", 3), listening(0, news))
-		require.ErrorIs(t, second(f.Schedule(f.ctx, f.id, "r", streambed.ChannelBatch{})), streambed.ErrInvalid)
+		require.ErrorIs(t, second(f.Schedule(f.ctx, f.id, "r", protocol.ChannelBatch{})), streambed.ErrInvalid)
 		require.Empty(t, f.schedule(2, "early"))
 		require.Equal(t, "a", f.schedule(1, "a"))
 		f.commit(task("r", 6), listening(0, news))
 		f.andReopened(func() {
 			require.Equal(t, "a", f.schedule(1, "rival"))
 			require.Equal(t, "a", f.schedule(2, "early"))
-			require.Equal(t, streambed.ChannelBatch{Number: 1, Data: []byte("a")}, f.subscriptions("").Outbox)
+			require.Equal(t, protocol.ChannelBatch{Number: 1, Data: []byte("a")}, f.subscriptions("").Outbox)
 		})
 		f.commit(task("r", 9), listening(1, news))
 		require.Empty(t, f.schedule(1, "late"))
@@ -72,8 +73,8 @@ var subscriptionChecks = []check{
 			run string
 			end func()
 		}{
-			{"a", func() { f.commit(task("a", 6), streambed.Effects{EndsRun: true}) }},
-			{"b", func() { f.commit(task("retry", 3), streambed.Effects{}) }},
+			{"a", func() { f.commit(task("a", 6), protocol.Effects{EndsRun: true}) }},
+			{"b", func() { f.commit(task("retry", 3), protocol.Effects{}) }},
 			{"c", func() { f.ok(f.EndWatch(f.ctx, f.id, "c")) }},
 			{"d", func() { f.ok(f.CloseStream(f.ctx, f.id, streambed.Terminated)) }},
 		} {
@@ -85,7 +86,7 @@ var subscriptionChecks = []check{
 			require.Empty(t, f.pending(streambed.StreamID{}))
 			ended := f.subscriptions(c.run)
 			require.True(t, ended.Ended)
-			require.Equal(t, []streambed.Subscription{news}, ended.Listening.Channels)
+			require.Equal(t, []protocol.Subscription{news}, ended.Listening.Channels)
 		}
 		f.review(0, "a")
 		f.andReopened(func() {
@@ -93,8 +94,8 @@ var subscriptionChecks = []check{
 		})
 	}},
 	{"WhatALinkedChannelGaveIsHandedOn", func(t *testing.T, f *fixture) {
-		linked := streambed.Subscription{Channel: "news", Linked: true, Number: 1}
-		accepted := func(run string, replaces *streambed.Replacement) (counters []int64) {
+		linked := protocol.Subscription{Channel: "news", Linked: true, Number: 1}
+		accepted := func(run string, replaces *protocol.Replacement) (counters []int64) {
 			effects := listening(0, linked, news)
 			effects.Replaces = replaces
 			f.commit(task(run, 3), effects)
@@ -103,12 +104,12 @@ var subscriptionChecks = []check{
 			}
 			return counters
 		}
-		last := listening(2, streambed.Subscription{Channel: "news", Linked: true, Number: 1, Accepted: 7, Taken: 5})
+		last := listening(2, protocol.Subscription{Channel: "news", Linked: true, Number: 1, Accepted: 7, Taken: 5})
 		last.Listening.HandsOn, last.EndsRun = true, true
 		f.commit(task("first", 3), last)
 		f.reopen()
 		require.Equal(t, []int64{5, 0}, accepted("next", nil))
-		require.Equal(t, []int64{5, 0}, accepted("retry", &streambed.Replacement{Run: "next"}))
-		require.Equal(t, []int64{0, 0}, accepted("reset", &streambed.Replacement{Run: "first", Reset: true}))
+		require.Equal(t, []int64{5, 0}, accepted("retry", &protocol.Replacement{Run: "next"}))
+		require.Equal(t, []int64{0, 0}, accepted("reset", &protocol.Replacement{Run: "first", Reset: true}))
 	}},
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 type writeRequest = streambed.WriteRequest
@@ -115,7 +116,7 @@ var writeChecks = []check{
 		f.write(numbered(1, 0), "a")
 		last := writeRequest{Producer: "p", Attempt: 2, Close: streambed.Completed}
 		f.stage(task("r", 1), publish("b"))
-		require.ErrorIs(t, second(f.tryWrite(last, "")), streambed.ErrEarlierStage)
+		require.ErrorIs(t, second(f.tryWrite(last, "")), protocol.ErrEarlierStage)
 		f.promote(task("r", 1))
 		require.False(t, f.write(last, "").Repeat)
 		f.andReopened(func() { require.True(t, f.write(last, "").Repeat) })

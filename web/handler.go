@@ -12,13 +12,14 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A Handler serves a store. To mount it below the root, use [http.StripPrefix].
 //
 // Its server is left to check the Host header, and to bound connections and the time for headers.
 type Handler struct {
-	store     streambed.Store
+	store     protocol.Store
 	authorize Authorizer
 	options   Options
 	routes    http.Handler
@@ -40,8 +41,9 @@ type Handler struct {
 // New returns a handler on a store, which the caller closes after the handler.
 // Every request for a stream is put to authorize first.
 func New(store streambed.Store, authorize Authorizer, options Options) (*Handler, error) {
-	if store == nil {
-		return nil, fmt.Errorf("%w: a handler needs a store", streambed.ErrInvalid)
+	whole, err := protocol.Of(store)
+	if err != nil {
+		return nil, err
 	}
 	if authorize == nil {
 		return nil, fmt.Errorf("%w: authorize is nil; give a function that says who may do what to which stream", streambed.ErrInvalid)
@@ -54,7 +56,7 @@ func New(store streambed.Store, authorize Authorizer, options Options) (*Handler
 		encodeFailures: rate.Sometimes{Interval: time.Second}, decodeFailures: rate.Sometimes{Interval: time.Second},
 		heartbeat: 15 * time.Second, stall: 30 * time.Second, linger: 2 * time.Second, patience: 20 * time.Second,
 	}
-	h.store = patientStore{store, h}
+	h.store = patientStore{whole, h}
 	mux := http.NewServeMux()
 	h.route(mux, "PUT /v1/stream/", streambed.OwnerNone, Create, (*call).create)
 	h.route(mux, "POST /v1/stream/", streambed.OwnerNone, Append, (*call).append)
@@ -66,7 +68,6 @@ func New(store streambed.Store, authorize Authorizer, options Options) (*Handler
 	if options.Console {
 		h.routeConsole(mux)
 	}
-	var err error
 	if h.routes, err = h.guardBrowsers(h.explainPaths(mux)); err != nil {
 		return nil, err
 	}

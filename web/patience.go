@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 var errAway error = &problem{
@@ -28,7 +29,7 @@ func patiently[T any](ctx context.Context, h *Handler, call func(context.Context
 
 // A patientStore bounds each call that a request waits for. A feed's Follow has no bound.
 type patientStore struct {
-	streambed.Store
+	protocol.Store
 	h *Handler
 }
 
@@ -54,8 +55,8 @@ func (s patientStore) List(ctx context.Context, req streambed.ListRequest) ([]st
 	return patiently(ctx, s.h, func(ctx context.Context) ([]streambed.Info, error) { return s.Store.List(ctx, req) })
 }
 
-func (s patientStore) Runs(ctx context.Context, id streambed.StreamID, from string, limit int) ([]streambed.Run, error) {
-	return patiently(ctx, s.h, func(ctx context.Context) ([]streambed.Run, error) { return s.Store.Runs(ctx, id, from, limit) })
+func (s patientStore) Runs(ctx context.Context, id streambed.StreamID, from string, limit int) ([]protocol.Run, error) {
+	return patiently(ctx, s.h, func(ctx context.Context) ([]protocol.Run, error) { return s.Store.Runs(ctx, id, from, limit) })
 }
 
 func (s patientStore) Read(ctx context.Context, req streambed.ReadRequest) (streambed.Page, error) {

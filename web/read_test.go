@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 func encoded(encoding, body string) streambed.Entry {
@@ -83,7 +84,7 @@ func TestTheStoreAloneFindsOwnedStreams(t *testing.T) {
 	}
 	old := add(workflow("w/1", "z"), "old")
 	for _, task := range []streambed.Task{{ID: "1", Run: "z", Started: 3}, {ID: "2", Run: "second", Started: 3}} {
-		r.ok(r.store.Stage(r.ctx, old, task, streambed.Effects{EndsRun: true}))
+		r.ok(r.store.Stage(r.ctx, old, task, protocol.Effects{EndsRun: true}))
 		_, err := r.store.Promote(r.ctx, old, task)
 		r.ok(err)
 	}

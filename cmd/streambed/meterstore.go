@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A meteredStore measures the writes that carry records, from either transport.
@@ -27,12 +28,12 @@ func (s meteredStore) Write(ctx context.Context, req streambed.WriteRequest) (_ 
 	return s.homeStore.Write(ctx, req)
 }
 
-func (s meteredStore) Stage(ctx context.Context, id streambed.StreamID, task streambed.Task, effects streambed.Effects) (err error) {
+func (s meteredStore) Stage(ctx context.Context, id streambed.StreamID, task streambed.Task, effects protocol.Effects) (err error) {
 	defer s.meter.wrote(s.meter.stages, time.Now(), effects.Entries, &err)
 	return s.homeStore.Stage(ctx, id, task, effects)
 }
 
-func (s meteredStore) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (_ streambed.Receipt, err error) {
+func (s meteredStore) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (_ protocol.Receipt, err error) {
 	defer s.meter.wrote(s.meter.promotions, time.Now(), nil, &err)
 	return s.homeStore.Promote(ctx, id, task)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine"
 	"github.com/streambed/streambed/internal/recordjson"
+	"github.com/streambed/streambed/protocol"
 )
 
 // hostile would retitle a terminal, clear it and reverse its text.
@@ -51,13 +52,13 @@ func (s *seeder) put(producer string, attempt int64, entries ...streambed.Entry)
 	require.NoError(s.t, err)
 }
 
-func (s *seeder) stage(run string, started int64, effects streambed.Effects) streambed.Task {
+func (s *seeder) stage(run string, started int64, effects protocol.Effects) streambed.Task {
 	task := streambed.Task{ID: run + "-task", Run: run, Started: started, Token: []byte("task-token")}
 	require.NoError(s.t, s.Stage(s.t.Context(), s.id, task, effects))
 	return task
 }
 
-func (s *seeder) commit(run string, effects streambed.Effects) {
+func (s *seeder) commit(run string, effects protocol.Effects) {
 	_, err := s.Promote(s.t.Context(), s.id, s.stage(run, 3, effects))
 	require.NoError(s.t, err)
 }
@@ -77,24 +78,24 @@ func encoded(encoding, body string) streambed.Entry {
 
 // seed makes the streams that the scripts find.
 func seed(s *seeder) {
-	reading := &streambed.Watch{Readers: []streambed.RunReader{{}}}
+	reading := &protocol.Watch{Readers: []protocol.RunReader{{}}}
 	// The older chain's run id sorts after the newer's.
 	s.create(workflowName("default", "chat", "z1"))
-	s.commit("z1", streambed.Effects{Entries: values("status", `"old"`), Watch: reading})
+	s.commit("z1", protocol.Effects{Entries: values("status", `"old"`), Watch: reading})
 	s.wake("z1")
-	s.commit("z2", streambed.Effects{Close: streambed.Completed})
+	s.commit("z2", protocol.Effects{Close: streambed.Completed})
 
 	s.create(workflowName("default", "chat", "a1"))
-	s.commit("a1", streambed.Effects{Entries: values("status", `"new"`), EndsRun: true})
-	s.commit("a2", streambed.Effects{Watch: reading})
+	s.commit("a1", protocol.Effects{Entries: values("status", `"new"`), EndsRun: true})
+	s.commit("a2", protocol.Effects{Watch: reading})
 	s.put("a2/say", 1, values("tokens", `"draft"`)...)
 	s.wake("a2")
 	s.put("a2/say", 2, append(values("tokens", `"Hel"`, `"lo"`), streambed.Entry{Topic: "tokens", Kind: streambed.Finish})...)
 
 	s.create(workflowName("default", "chat-stuck", "s1"))
-	s.stage("s1", 7, streambed.Effects{Entries: values("status", `"unsettled"`)})
+	s.stage("s1", 7, protocol.Effects{Entries: values("status", `"unsettled"`)})
 	s.create(workflowName("billing", "invoice", "i1"))
-	s.commit("i1", streambed.Effects{Entries: values("status", `"paid"`), Close: streambed.Failed})
+	s.commit("i1", protocol.Effects{Entries: values("status", `"paid"`), Close: streambed.Failed})
 	s.create(streambed.Name{Owner: streambed.OwnerWorkflowActivity, Namespace: "default", ID: "chat", Activity: "fetch", Run: "a2"})
 	s.put("p", 1, values("", `"of the workflow's activity"`)...)
 	s.create(streambed.Name{Owner: streambed.OwnerActivity, Namespace: "default", ID: "fetch", Run: "f1"})

@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/remote"
 )
 
@@ -258,6 +258,6 @@ func TestAPinMadeWhileAskingIsKept(t *testing.T) {
 	defer func() { require.NoError(t, store.Close()) }()
 	worker := &seeder{Store: store, t: t}
 	worker.create(workflowName("default", "late", "run"))
-	worker.commit("run", streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.RunReader{{}}}})
+	worker.commit("run", protocol.Effects{Watch: &protocol.Watch{Readers: []protocol.RunReader{{}}}})
 	require.Contains(t, rm.answer("y").screen(exitRefused), "run run has pinned")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A terminal is a process on a pseudo-terminal, with all that it shows in stdout.
@@ -88,10 +89,10 @@ func TestRecordsAndNamesStayText(t *testing.T) {
 	require.NoError(t, err)
 	sh := inDir(t, newStore(t, func(s *seeder) {
 		s.create(workflowName("default", hostile, hostile))
-		s.commit(hostile, streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.RunReader{{}}}})
+		s.commit(hostile, protocol.Effects{Watch: &protocol.Watch{Readers: []protocol.RunReader{{}}}})
 		s.put(hostile, 1, values("t\u202e", string(quoted))...)
 		s.put(hostile, 2, streambed.Entry{Body: []byte(hostile)}, encoded("json/plain", hostile), encoded(hostile, ""), streambed.Entry{Body: []byte("\x9b2J")})
-		s.stage(hostile+"2", 3, streambed.Effects{})
+		s.stage(hostile+"2", 3, protocol.Effects{})
 	}))
 	for code, commands := range map[exitCode][]string{
 		exitDone:     {"ls", "ls --json", "describe -w", "describe --json -w", "tail -w", "tail --json -w"},

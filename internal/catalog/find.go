@@ -9,6 +9,7 @@ import (
 	"iter"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // Find returns the stream whose chain has the name's run or, with no run, the newest of that
@@ -16,7 +17,7 @@ import (
 //
 // The stream may be one that [IsDamaged]. If a damaged one leaves the choice in doubt that is
 // a [*streambed.CorruptError], since passing over it could give an older stream in its place.
-func Find(ctx context.Context, store streambed.Store, name streambed.Name) (found streambed.Info, among int, err error) {
+func Find(ctx context.Context, store protocol.Store, name streambed.Name) (found streambed.Info, among int, err error) {
 	if name.Owner == streambed.OwnerNone || name.Run != "" {
 		if found, err = lookup(ctx, store, name); err == nil {
 			return found, 1, nil
@@ -52,7 +53,7 @@ func Find(ctx context.Context, store streambed.Store, name streambed.Name) (foun
 	return found, among, nil
 }
 
-func lookup(ctx context.Context, store streambed.Store, name streambed.Name) (streambed.Info, error) {
+func lookup(ctx context.Context, store protocol.Store, name streambed.Name) (streambed.Info, error) {
 	info, err := store.Lookup(ctx, name)
 	if damage, ok := errors.AsType[*streambed.CorruptError](err); ok && damage.Stream != (streambed.StreamID{}) {
 		return streambed.Info{ID: damage.Stream, Name: name}, nil
@@ -61,7 +62,7 @@ func lookup(ctx context.Context, store streambed.Store, name streambed.Name) (st
 }
 
 // namesakes yields the streams that have this name with any run, or none.
-func namesakes(ctx context.Context, store streambed.Store, name streambed.Name) iter.Seq2[streambed.Info, error] {
+func namesakes(ctx context.Context, store protocol.Store, name streambed.Name) iter.Seq2[streambed.Info, error] {
 	name.Run = ""
 	return func(yield func(streambed.Info, error) bool) {
 		if info, err := lookup(ctx, store, name); !errors.Is(err, streambed.ErrNotFound) && !yield(info, err) {
@@ -75,7 +76,7 @@ func namesakes(ctx context.Context, store streambed.Store, name streambed.Name) 
 	}
 }
 
-func hasRun(ctx context.Context, store streambed.Store, info *streambed.Info, run string) (bool, error) {
+func hasRun(ctx context.Context, store protocol.Store, info *streambed.Info, run string) (bool, error) {
 	if info.Run == run || info.Name.Owner != streambed.OwnerWorkflow {
 		return info.Run == run, nil
 	}

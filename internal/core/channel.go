@@ -5,10 +5,11 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/protocol"
 )
 
-// SetListener implements [streambed.ChannelStore].
-func (m Methods) SetListener(ctx context.Context, req streambed.ListenerRequest) (listener streambed.Listener, err error) {
+// SetListener implements [protocol.ChannelStore].
+func (m Methods) SetListener(ctx context.Context, req protocol.ListenerRequest) (listener protocol.Listener, err error) {
 	if err := req.Validate(); err != nil {
 		return listener, err
 	}
@@ -19,8 +20,8 @@ func (m Methods) SetListener(ctx context.Context, req streambed.ListenerRequest)
 	return durable(listener, err)
 }
 
-// Listeners implements [streambed.ChannelStore].
-func (m Methods) Listeners(ctx context.Context, req streambed.ListenersRequest) (listeners streambed.Listeners, err error) {
+// Listeners implements [protocol.ChannelStore].
+func (m Methods) Listeners(ctx context.Context, req protocol.ListenersRequest) (listeners protocol.Listeners, err error) {
 	if answered := false; req.After != 0 {
 		err = m.backend.Watch(ctx, req.Stream, func(_ index.View, snapshot *index.Snapshot) error {
 			answered = snapshot.Answers(&req)
@@ -37,18 +38,15 @@ func (m Methods) Listeners(ctx context.Context, req streambed.ListenersRequest) 
 	return durable(listeners, err)
 }
 
-// Subscriptions implements [streambed.ChannelStore].
-func (m Methods) Subscriptions(ctx context.Context, req streambed.SubscriptionsRequest) (subs streambed.Subscriptions, err error) {
-	answered := false
-	err = m.backend.Watch(ctx, req.Stream, func(v index.View, snapshot *index.Snapshot) (err error) {
-		subs, answered, err = snapshot.Subscriptions(v, &req)
-		return err
-	}, func() (goOn, again bool) { return !answered, false })
-	return durable(subs, err)
+// Subscriptions implements [protocol.ChannelStore].
+func (m Methods) Subscriptions(ctx context.Context, req protocol.SubscriptionsRequest) (protocol.Subscriptions, error) {
+	return ask(ctx, m, req.Stream, func(v index.View, snapshot *index.Snapshot) (protocol.Subscriptions, error) {
+		return snapshot.Subscriptions(v, &req)
+	})
 }
 
-// Schedule implements [streambed.ChannelStore].
-func (m Methods) Schedule(ctx context.Context, id streambed.StreamID, run string, batch streambed.ChannelBatch) (outbox streambed.ChannelBatch, err error) {
+// Schedule implements [protocol.ChannelStore].
+func (m Methods) Schedule(ctx context.Context, id streambed.StreamID, run string, batch protocol.ChannelBatch) (outbox protocol.ChannelBatch, err error) {
 	if err := batch.Validate(); err != nil {
 		return outbox, err
 	}

@@ -1,7 +1,7 @@
 // Package core is the part of a store that does not depend on where the bytes are.
 //
 // Package index has the rules. A [Backend] runs a rule on a stream and makes the
-// result durable. [Methods] joins the two into the methods of [streambed.Store], so
+// result durable. [Methods] joins the two into the methods of [protocol.Store], so
 // that a new method is written here, once. A [Watermark] is what a stream's readers
 // share, and a [Tidier] is the background pass.
 package core
@@ -46,7 +46,7 @@ type Backend interface {
 	Room(now time.Time, entries []streambed.Entry) error
 }
 
-// Methods is all of [streambed.Store] but ID and Close. A store embeds it.
+// Methods is all of [protocol.Store] but ID and Close. A store embeds it.
 type Methods struct{ backend Backend }
 
 // NewMethods returns the methods of a store on backend.

@@ -6,15 +6,24 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/protocol"
 )
 
-// Reconcile implements [streambed.OwnerStore].
+// Reconcile implements [protocol.OwnerStore].
 func (m Methods) Reconcile(ctx context.Context, id streambed.StreamID, generation int64, outcome streambed.Outcome) error {
 	return m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.Reconcile(tx, generation, outcome) })
 }
 
-// Runs implements [streambed.OwnerStore].
-func (m Methods) Runs(ctx context.Context, id streambed.StreamID, from string, limit int) (runs []streambed.Run, err error) {
+// BeginRun implements [protocol.OwnerStore].
+func (m Methods) BeginRun(ctx context.Context, id streambed.StreamID, generation int64, run string, replaces *protocol.Replacement) error {
+	if err := replaces.Validate(run); err != nil {
+		return err
+	}
+	return m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.BeginRun(tx, generation, run, replaces) })
+}
+
+// Runs implements [protocol.OwnerStore].
+func (m Methods) Runs(ctx context.Context, id streambed.StreamID, from string, limit int) (runs []protocol.Run, err error) {
 	err = m.backend.Read(ctx, id, func(v index.View, snapshot *index.Snapshot) (err error) {
 		runs, err = snapshot.Runs(v, from, limit)
 		return err
@@ -22,12 +31,12 @@ func (m Methods) Runs(ctx context.Context, id streambed.StreamID, from string, l
 	return runs, err
 }
 
-// DueForReview implements [streambed.OwnerStore].
+// DueForReview implements [protocol.OwnerStore].
 func (m Methods) DueForReview(ctx context.Context, now time.Time) ([]streambed.StreamID, error) {
 	return List(ctx, m.backend, func(v index.View) ([]streambed.StreamID, error) { return index.Reviews(v, now) })
 }
 
-// Review implements [streambed.OwnerStore].
-func (m Methods) Review(ctx context.Context, id streambed.StreamID, review streambed.Review) error {
+// Review implements [protocol.OwnerStore].
+func (m Methods) Review(ctx context.Context, id streambed.StreamID, review protocol.Review) error {
 	return m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.Review(tx, review) })
 }

@@ -6,11 +6,12 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/protocol"
 )
 
-// Stage implements [streambed.TaskStore].
-func (m Methods) Stage(ctx context.Context, id streambed.StreamID, task streambed.Task, effects streambed.Effects) error {
-	if err := task.Validate(&effects); err != nil {
+// Stage implements [protocol.TaskStore].
+func (m Methods) Stage(ctx context.Context, id streambed.StreamID, task streambed.Task, effects protocol.Effects) error {
+	if err := effects.Validate(&task); err != nil {
 		return err
 	}
 	return m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error {
@@ -23,55 +24,50 @@ func (m Methods) Stage(ctx context.Context, id streambed.StreamID, task streambe
 	})
 }
 
-// Promote implements [streambed.TaskStore].
-func (m Methods) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (streambed.Receipt, error) {
-	return decide(ctx, m, id, func(st *index.Stream, tx *index.Tx) (streambed.Receipt, error) { return st.Promote(tx, task) })
+// Promote implements [protocol.TaskStore].
+func (m Methods) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (protocol.Receipt, error) {
+	return decide(ctx, m, id, func(st *index.Stream, tx *index.Tx) (protocol.Receipt, error) { return st.Promote(tx, task) })
 }
 
-// Drop implements [streambed.TaskStore].
+// Drop implements [protocol.TaskStore].
 func (m Methods) Drop(ctx context.Context, id streambed.StreamID, task streambed.Task) error {
 	return m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.Drop(tx, task) })
 }
 
-// Pending implements [streambed.TaskStore].
-func (m Methods) Pending(ctx context.Context, after streambed.StreamID) ([]streambed.Pending, error) {
-	return List(ctx, m.backend, func(v index.View) ([]streambed.Pending, error) { return index.Pending(v, after) })
+// Pending implements [protocol.TaskStore].
+func (m Methods) Pending(ctx context.Context, after streambed.StreamID) ([]protocol.Pending, error) {
+	return List(ctx, m.backend, func(v index.View) ([]protocol.Pending, error) { return index.Pending(v, after) })
 }
 
-// NextWake implements [streambed.TaskStore].
-func (m Methods) NextWake(ctx context.Context, req streambed.WakeRequest) (streambed.Wake, error) {
-	waker := index.NewWaker(req)
-	for {
-		var wake *streambed.Wake
-		var due bool
-		err := m.backend.Watch(ctx, req.Stream, func(v index.View, snapshot *index.Snapshot) (err error) {
-			wake, due, err = waker.Poll(v, snapshot)
-			return err
-		}, func() (goOn, again bool) { return wake == nil && !due, false })
-		if err == nil && due {
-			err = m.backend.Write(ctx, req.Stream, func(st *index.Stream, tx *index.Tx) (err error) {
-				wake, err = st.IssueWake(tx, req)
-				return err
-			})
-		}
-		if err != nil {
-			return streambed.Wake{}, err
-		}
-		if wake != nil {
-			return *wake, nil
-		}
+// Look implements [protocol.TaskStore].
+func (m Methods) Look(ctx context.Context, req protocol.LookRequest) (view protocol.View, err error) {
+	if err := req.Validate(); err != nil {
+		return view, err
 	}
-}
-
-// EndWatch implements [streambed.TaskStore].
-func (m Methods) EndWatch(ctx context.Context, id streambed.StreamID, run string) error {
-	return m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error {
-		st.EndWatch(tx, run)
-		return nil
+	safe := false
+	err = m.backend.Read(ctx, req.Stream, func(v index.View, snapshot *index.Snapshot) (err error) {
+		view, safe, err = snapshot.Look(v, &req)
+		return err
 	})
+	if err != nil || safe {
+		return durable(view, err)
+	}
+	return decide(ctx, m, req.Stream, func(st *index.Stream, tx *index.Tx) (protocol.View, error) { return st.Look(tx, &req) })
 }
 
-// Digests implements [streambed.TaskStore].
+// AwaitRun implements [protocol.TaskStore].
+func (m Methods) AwaitRun(ctx context.Context, req protocol.RunRequest) (status protocol.RunStatus, err error) {
+	var monitor index.Monitor
+	err = m.backend.Watch(ctx, req.Stream, func(v index.View, snapshot *index.Snapshot) (err error) {
+		status, err = monitor.Status(v, snapshot)
+		return err
+	}, func() (goOn, again bool) {
+		return status.Revision == req.Revision && status.Behind == req.Behind, false
+	})
+	return durable(status, err)
+}
+
+// Digests implements [protocol.TaskStore].
 func (m Methods) Digests(ctx context.Context, id streambed.StreamID, offset int64) (digests []uint64, err error) {
 	err = m.backend.Read(ctx, id, func(v index.View, snapshot *index.Snapshot) (err error) {
 		digests, err = snapshot.Digests(v, offset)

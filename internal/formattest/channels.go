@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/channel"
+	"github.com/streambed/streambed/protocol"
 )
 
 var (
@@ -25,10 +26,10 @@ func (s sample) notify(a channel.Address, counter int64) {
 	}}))
 }
 
-func (s sample) register(a channel.Address) streambed.ListenerRequest {
+func (s sample) register(a channel.Address) protocol.ListenerRequest {
 	id, log, err := s.hub.Register(s.ctx, a, hook)
 	s.ok(nil, err)
-	req := streambed.ListenerRequest{Stream: log, Listener: streambed.Listener{ID: id, Revision: -1}}
+	req := protocol.ListenerRequest{Stream: log, Listener: protocol.Listener{ID: id, Revision: -1}}
 	// With a revision that is not its own, this only reads.
 	req.Listener, err = s.SetListener(s.ctx, req)
 	s.ok(nil, err)
@@ -44,18 +45,18 @@ func (s sample) fillChannels() {
 	s.notify(approvals, 5)
 	s.notify(channel.On(&owner, "b", "unopened"), 1)
 	s.notify(news, 7)
-	s.commit(id, task("a", 3), streambed.Effects{EndsRun: true, Listening: &streambed.Listening{
-		Channels: []streambed.Subscription{{Channel: "approvals", Linked: true, Number: 1, Event: 4, Accepted: 3, Taken: 3}}, Acked: 1, Lineage: "a", HandsOn: true,
+	s.commit(id, task("a", 3), protocol.Effects{EndsRun: true, Listening: &protocol.Listening{
+		Channels: []protocol.Subscription{{Channel: "approvals", Linked: true, Number: 1, Event: 4, Accepted: 3, Taken: 3}}, Acked: 1, Lineage: "a", HandsOn: true,
 	}})
-	s.commit(id, task("b", 3), streambed.Effects{Listening: &streambed.Listening{
-		Channels: []streambed.Subscription{{Channel: "approvals", Linked: true, Number: 1, Event: 4}, {Channel: "news", Number: 2, Event: 8, Accepted: 6}},
+	s.commit(id, task("b", 3), protocol.Effects{Listening: &protocol.Listening{
+		Channels: []protocol.Subscription{{Channel: "approvals", Linked: true, Number: 1, Event: 4}, {Channel: "news", Number: 2, Event: 8, Accepted: 6}},
 		Acked:    2, Lineage: "b", Load: 12,
 	}})
 	batch, err := s.hub.Due(s.ctx, &owner)
 	s.ok(nil, err)
 	data, err := json.Marshal(batch)
 	s.ok(nil, err)
-	s.ok(s.Schedule(s.ctx, id, "b", streambed.ChannelBatch{Number: batch.Number, Data: data}))
+	s.ok(s.Schedule(s.ctx, id, "b", protocol.ChannelBatch{Number: batch.Number, Data: data}))
 
 	// This is the progress that a post leaves in flight, after others have failed.
 	req := s.register(news)
@@ -72,10 +73,10 @@ func (s sample) useChannels() {
 
 	s.notify(news, 6)
 	s.notify(news, 10)
-	s.commit(owner.ID, task("c", 3), streambed.Effects{Listening: &streambed.Listening{
-		Channels: []streambed.Subscription{{Channel: "approvals", Linked: true, Number: 1}},
+	s.commit(owner.ID, task("c", 3), protocol.Effects{Listening: &protocol.Listening{
+		Channels: []protocol.Subscription{{Channel: "approvals", Linked: true, Number: 1}},
 	}})
-	subs, err := s.Subscriptions(s.ctx, streambed.SubscriptionsRequest{Stream: owner.ID})
+	subs, err := s.Subscriptions(s.ctx, protocol.SubscriptionsRequest{Stream: owner.ID})
 	s.ok(nil, err)
 	require.EqualValues(t, 3, subs.Listening.Channels[0].Taken, "as the first run handed on")
 	s.ok(nil, s.hub.Audit(s.ctx, new(s.lookup(news.Log()))))

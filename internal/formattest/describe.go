@@ -11,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/channel"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A description names each field, so that one added to a type later does not change the text.
@@ -89,7 +90,7 @@ func (d *description) runs(i *streambed.Info) {
 }
 
 func (d *description) subscriptions(i *streambed.Info, run string) {
-	subs, err := d.Subscriptions(d.ctx, streambed.SubscriptionsRequest{Stream: i.ID, Run: run})
+	subs, err := d.Subscriptions(d.ctx, protocol.SubscriptionsRequest{Stream: i.ID, Run: run})
 	if d.ok(nil, err); subs.Run == "" {
 		return
 	}

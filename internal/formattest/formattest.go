@@ -13,6 +13,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/channel"
+	"github.com/streambed/streambed/protocol"
 )
 
 // Asked says that this run of the tests is to write the sample of the current version.
@@ -98,13 +99,13 @@ func (s sample) put(id streambed.StreamID, attempt, sequence int64, entries ...s
 	return cursor.Offset
 }
 
-func (s sample) promote(id streambed.StreamID, task streambed.Task) streambed.Receipt {
+func (s sample) promote(id streambed.StreamID, task streambed.Task) protocol.Receipt {
 	receipt, err := s.Promote(s.ctx, id, task)
 	s.ok(nil, err)
 	return receipt
 }
 
-func (s sample) commit(id streambed.StreamID, task streambed.Task, effects streambed.Effects) {
+func (s sample) commit(id streambed.StreamID, task streambed.Task, effects protocol.Effects) {
 	s.ok(nil, s.Stage(s.ctx, id, task, effects))
 	s.promote(id, task)
 }

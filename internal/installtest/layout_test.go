@@ -11,7 +11,7 @@ import (
 // layers has the library's packages as docs/design.md orders them, lowest first.
 var layers = [][]string{
 	{""},
-	{"/segment"},
+	{"/segment", "/protocol"},
 	{"/index"},
 	{"/engine", "/postgres"},
 	{"/channel", "/access"},

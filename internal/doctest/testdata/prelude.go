@@ -23,6 +23,8 @@ import (
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
+
+	"github.com/streambed/streambed"
 )
 
 // ctx is each of these in turn.

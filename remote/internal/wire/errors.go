@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // sentinels are the errors that travel by name. The code is for tools that know only gRPC.
@@ -25,10 +26,10 @@ var sentinels = []struct {
 	{"ErrPolicyDiffers", streambed.ErrPolicyDiffers, codes.AlreadyExists},
 	{"ErrExists", streambed.ErrExists, codes.AlreadyExists},
 	{"ErrForeignCursor", streambed.ErrForeignCursor, codes.InvalidArgument},
-	{"ErrNoStage", streambed.ErrNoStage, codes.FailedPrecondition},
-	{"ErrEarlierStage", streambed.ErrEarlierStage, codes.FailedPrecondition},
-	{"ErrMoved", streambed.ErrMoved, codes.Aborted},
-	{"ErrNotWatching", streambed.ErrNotWatching, codes.FailedPrecondition},
+	{"ErrNoStage", protocol.ErrNoStage, codes.FailedPrecondition},
+	{"ErrEarlierStage", protocol.ErrEarlierStage, codes.FailedPrecondition},
+	{"ErrMoved", protocol.ErrMoved, codes.Aborted},
+	{"ErrNotWatching", protocol.ErrNotWatching, codes.FailedPrecondition},
 	{"ErrUnsupported", errors.ErrUnsupported, codes.Unimplemented},
 	{"Canceled", context.Canceled, codes.Canceled},
 	{"DeadlineExceeded", context.DeadlineExceeded, codes.DeadlineExceeded},

@@ -1,12 +1,14 @@
-package streambed
+package protocol
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+
+	"github.com/streambed/streambed"
 )
 
-// Limits on notification channels. Input past one is refused with a [*LimitError].
+// Limits on notification channels. Input past one is refused with a [*streambed.LimitError].
 const (
 	// MaxListeners bounds the listeners of one channel.
 	MaxListeners = 1000
@@ -19,7 +21,7 @@ const (
 // A ChannelStore is the part of a [Store] that keeps who listens to notification
 // channels, and what each run is being told. Package channel drives it.
 //
-// A channel's notifications are a bounded stream whose [Name] has a Channel.
+// A channel's notifications are a bounded stream whose [streambed.Name] has a Channel.
 type ChannelStore interface {
 	// SetListener adds, changes or removes one of a stream's listeners, and returns it as
 	// it then stands, with its Secret; the zero Listener if there is none. It changes
@@ -35,8 +37,12 @@ type ChannelStore interface {
 	Subscriptions(ctx context.Context, req SubscriptionsRequest) (Subscriptions, error)
 	// Schedule puts a batch in the outbox of the run that is listening, if that is empty
 	// and the batch's number follows the run's Acked. It returns what the outbox then
-	// holds, or [ErrNotWatching] if the run has ended.
-	Schedule(ctx context.Context, stream StreamID, run string, batch ChannelBatch) (ChannelBatch, error)
+	// holds, or [ErrNotWatching] if the run has ended. A run with a watch counts as listening,
+	// to no channels if it has stated none.
+	//
+	// While the stream has a stage the error is [ErrEarlierStage], so a task that
+	// is staged can read the outbox and know that no other batch is coming.
+	Schedule(ctx context.Context, stream streambed.StreamID, run string, batch ChannelBatch) (ChannelBatch, error)
 }
 
 // A Listener is what a channel keeps of one who listens to it.
@@ -53,22 +59,22 @@ type Listener struct {
 
 // A ListenerRequest is one change to a stream's listeners.
 type ListenerRequest struct {
-	Stream   StreamID
+	Stream   streambed.StreamID
 	Listener Listener
 	Remove   bool
 }
 
-// Validate returns an error matching [ErrInvalid], or a [*LimitError], if no stream would take the request.
+// Validate returns an error matching [streambed.ErrInvalid], or a [*streambed.LimitError], if no stream would take the request.
 func (r *ListenerRequest) Validate() error {
 	if size := len(r.Listener.Data) + len(r.Listener.Secret); size > MaxListenerBytes {
-		return &LimitError{What: "listener bytes", Size: size, Limit: MaxListenerBytes}
+		return &streambed.LimitError{What: "listener bytes", Size: size, Limit: MaxListenerBytes}
 	}
-	return ValidateName("listener id", r.Listener.ID)
+	return streambed.ValidateName("listener id", r.Listener.ID)
 }
 
 // A ListenersRequest asks for a stream's listeners.
 type ListenersRequest struct {
-	Stream StreamID
+	Stream streambed.StreamID
 	// After, if not 0, waits until the [Listeners.Revision] is another.
 	After int64
 }
@@ -112,11 +118,11 @@ func (l *Listening) validate() error {
 		return nil
 	}
 	if n := len(l.Channels); n > 2*MaxSubscriptions {
-		return &LimitError{What: "channels of a run", Size: n, Limit: 2 * MaxSubscriptions}
+		return &streambed.LimitError{What: "channels of a run", Size: n, Limit: 2 * MaxSubscriptions}
 	}
 	for _, s := range l.Channels {
 		if s.Channel == "" {
-			return fmt.Errorf("%w: a subscription names no channel", ErrInvalid)
+			return fmt.Errorf("%w: a subscription names no channel", streambed.ErrInvalid)
 		}
 		if err := validateID("channel name", s.Channel); err != nil {
 			return err
@@ -127,17 +133,13 @@ func (l *Listening) validate() error {
 
 // A SubscriptionsRequest asks what one run listens to.
 type SubscriptionsRequest struct {
-	Stream StreamID
+	Stream streambed.StreamID
 	// Run is, if empty, the one that is listening now.
 	Run string
-	// After, if not 0, waits until the [Subscriptions.Revision] is another.
-	After int64
 }
 
 // Subscriptions are what a run last stated. They outlast it, until it is forgotten: see [Review].
 type Subscriptions struct {
-	// Revision is above 0, and changes with the statement, the outbox and the run that is listening.
-	Revision int64 `json:"-"`
 	// Run is empty if there is no such run, or it stated nothing.
 	Run       string    `json:"run"`
 	Ended     bool      `json:"ended,omitempty"`
@@ -153,13 +155,13 @@ type ChannelBatch struct {
 	Data   []byte `json:"data"`
 }
 
-// Validate returns an error matching [ErrInvalid], or a [*LimitError], if no run can be sent the batch.
+// Validate returns an error matching [streambed.ErrInvalid], or a [*streambed.LimitError], if no run can be sent the batch.
 func (b *ChannelBatch) Validate() (err error) {
-	if len(b.Data) > MaxRecordBytes {
-		err = &LimitError{What: "batch bytes", Size: len(b.Data), Limit: MaxRecordBytes}
+	if len(b.Data) > streambed.MaxRecordBytes {
+		err = &streambed.LimitError{What: "batch bytes", Size: len(b.Data), Limit: streambed.MaxRecordBytes}
 	}
 	if b.Number < 1 {
-		err = cmp.Or(err, fmt.Errorf("%w: batch %d; batches count from 1", ErrInvalid, b.Number))
+		err = cmp.Or(err, fmt.Errorf("%w: batch %d; batches count from 1", streambed.ErrInvalid, b.Number))
 	}
 	return err
 }

@@ -1,28 +1,35 @@
-package streambed
+package protocol
 
 import (
 	"context"
 	"time"
+
+	"github.com/streambed/streambed"
 )
 
 // An OwnerStore is the part of a [Store] that keeps an owned stream in step with
-// what Temporal says of its owner. Package provider drives it.
+// what Temporal says of its owner.
 type OwnerStore interface {
 	// Reconcile closes a stream with its owner's outcome, or reopens it if that is empty.
 	//
 	// The caller describes the stream, then asks Temporal, then passes the
 	// Generation that it saw. If that has moved the answer may be stale, and the
 	// error is [ErrMoved]. With a stage unsettled it is [ErrEarlierStage].
-	Reconcile(ctx context.Context, stream StreamID, generation int64, outcome Outcome) error
+	Reconcile(ctx context.Context, stream streambed.StreamID, generation int64, outcome streambed.Outcome) error
+	// BeginRun makes a run the live one, as its first promotion would, and ends the one before.
+	// If the run retries or resets another, replaces says so; it takes effect at most once for a run.
+	//
+	// It does nothing if the run is live already. Otherwise it refuses as Reconcile does.
+	BeginRun(ctx context.Context, stream streambed.StreamID, generation int64, run string, replaces *Replacement) error
 	// Runs returns up to limit, and at most 1,000, of the runs that have ended and
 	// are not forgotten, in order of id, starting at from.
-	Runs(ctx context.Context, stream StreamID, from string, limit int) ([]Run, error)
+	Runs(ctx context.Context, stream streambed.StreamID, from string, limit int) ([]Run, error)
 	// DueForReview returns some of the owned streams that are due by now, the
 	// earliest first. A stream falls due when it is created, adopted, closed or
 	// reopened, and otherwise when its last Review said.
-	DueForReview(ctx context.Context, now time.Time) ([]StreamID, error)
-	// Review records what a look at a stream's owner found.
-	Review(ctx context.Context, stream StreamID, review Review) error
+	DueForReview(ctx context.Context, now time.Time) ([]streambed.StreamID, error)
+	// Review records what a check of a stream's owner found.
+	Review(ctx context.Context, stream streambed.StreamID, review Review) error
 }
 
 // A Run is the part of a stream that was written during one workflow run.
@@ -36,12 +43,12 @@ type Run struct {
 	ResetFrom string `json:"resetFrom,omitempty"`
 }
 
-// A Review is the result of a look at a stream's owner.
+// A Review is the result of a check of a stream's owner.
 type Review struct {
 	// Generation is the one that was reviewed. If it has moved, Next is not used and the stream stays due.
 	Generation int64
 	Next       time.Time
-	// Cluster is recorded if the stream has none. See [CreateOptions].
+	// Cluster is recorded if the stream has none. See [streambed.CreateOptions].
 	Cluster string
 	// Forget lists ended runs whose History is gone. Their pins and receipts go, as
 	// does the state of producers whose id is the run's followed by a slash. A run

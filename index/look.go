@@ -1,0 +1,89 @@
+package index
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/segment"
+)
+
+// Look answers a request that has passed its Validate, without writing. If the
+// view is not safe, as from reclaim, it must not be used: [Stream.Look] gives one that is.
+func (h *Head) Look(keys View, req *protocol.LookRequest) (view protocol.View, safe bool, err error) {
+	view, floor, err := h.look(keys, req)
+	// A reclaim that is newer than this head can make a resumed reader seem overtaken.
+	overtaken := slices.ContainsFunc(view.Places, func(p protocol.Place) bool { return p.From.Offset < p.Base })
+	return view, h.keeps(req.Run, floor) && !overtaken, err
+}
+
+// Look answers a request that has passed its Validate, and holds what the view lets the run read.
+func (s *Stream) Look(tx *Tx, req *protocol.LookRequest) (protocol.View, error) {
+	head := s.Head
+	view, floor, err := head.look(tx.View, req)
+	if err != nil || head.keeps(req.Run, floor) {
+		return view, err
+	}
+	if floor < head.reclaimable() {
+		head.voidPlans()
+	}
+	head.Held = &floor
+	s.save(tx, head)
+	return view, nil
+}
+
+// look returns the view, and the lowest offset that it lets the run read.
+func (h *Head) look(keys View, req *protocol.LookRequest) (view protocol.View, floor int64, err error) {
+	if err := h.settled(); err != nil {
+		return view, 0, err
+	}
+	view, floor = protocol.View{At: h.Latest(), Base: h.Base, Digest: h.Digest}, h.End
+	placer := h.newPlacer(keys, req.Run)
+	for _, reader := range req.Readers {
+		if reader.Deferred && placer.stored[reader.ID] == nil {
+			continue
+		}
+		place, err := placer.place(&reader, nil)
+		if err != nil {
+			return view, 0, err
+		}
+		view.Places = append(view.Places, place)
+		if from, reads := place.Floor(h.ID, reader.Start.Skip); reads {
+			floor = min(floor, from)
+		}
+	}
+	if req.Reading {
+		floor = min(floor, req.Seen.Offset)
+		view.Lost, err = h.lost(keys, req.Seen.Offset)
+	}
+	return view, floor, err
+}
+
+// keeps reports whether all from floor on is safe from reclaim until the run's next promotion.
+// Another run's watch does not count, since it can end before that.
+func (h *Head) keeps(run string, floor int64) bool {
+	return (h.isWatching(run) && h.Watch.Floor <= floor) || (h.Held != nil && *h.Held <= floor)
+}
+
+// releaseHold is part of every promotion, whose watch pins what its task has read.
+func (h *Head) releaseHold() {
+	before := h.reclaimable()
+	h.Held = nil
+	if h.reclaimable() > before {
+		h.Sweep++
+	}
+}
+
+// lost returns the range from the first reclaimed record at or after an offset up to
+// the base. Only a reset run has readers that stand before such a record.
+func (h *Head) lost(keys View, from int64) (protocol.Range, error) {
+	if from >= h.Base {
+		return protocol.Range{}, nil
+	}
+	err := h.cover(keys, from, Ascending, func(seg *segment.Segment) (bool, error) { return seg.End < h.Base, nil })
+	if hole, ok := errors.AsType[*streambed.TruncatedError](err); ok {
+		return protocol.Range{From: hole.Offset, To: h.Base}, nil
+	}
+	return protocol.Range{}, err
+}
