@@ -68,7 +68,7 @@ func (c *Client) Delete(ctx context.Context, id streambed.StreamID) error {
 
 // Stage implements [protocol.TaskStore].
 func (c *Client) Stage(ctx context.Context, id streambed.StreamID, task streambed.Task, effects protocol.Effects) error {
-	if err := task.Validate(&effects); err != nil {
+	if err := effects.Validate(&task); err != nil {
 		return err
 	}
 	return done(call[none](ctx, c, c.rpc.Stage, stageRequest{id, task, effects}))
@@ -89,14 +89,14 @@ func (c *Client) Pending(ctx context.Context, after streambed.StreamID) ([]proto
 	return items(call[list[protocol.Pending]](ctx, c, c.rpc.Pending, streamRequest{after}))
 }
 
-// NextWake implements [protocol.TaskStore].
-func (c *Client) NextWake(ctx context.Context, req streambed.WakeRequest) (streambed.Wake, error) {
-	return call[streambed.Wake](ctx, c, c.rpc.NextWake, req)
+// Look implements [protocol.TaskStore].
+func (c *Client) Look(ctx context.Context, req protocol.LookRequest) (protocol.View, error) {
+	return call[protocol.View](ctx, c, c.rpc.Look, req)
 }
 
-// EndWatch implements [protocol.TaskStore].
-func (c *Client) EndWatch(ctx context.Context, id streambed.StreamID, run string) error {
-	return done(call[none](ctx, c, c.rpc.EndWatch, endWatchRequest{id, run}))
+// AwaitRun implements [protocol.TaskStore].
+func (c *Client) AwaitRun(ctx context.Context, req protocol.RunRequest) (protocol.RunStatus, error) {
+	return call[protocol.RunStatus](ctx, c, c.rpc.AwaitRun, req)
 }
 
 // Digests implements [protocol.TaskStore].
@@ -107,6 +107,11 @@ func (c *Client) Digests(ctx context.Context, id streambed.StreamID, offset int6
 // Reconcile implements [protocol.OwnerStore].
 func (c *Client) Reconcile(ctx context.Context, id streambed.StreamID, generation int64, outcome streambed.Outcome) error {
 	return done(call[none](ctx, c, c.rpc.Reconcile, reconcileRequest{id, generation, outcome}))
+}
+
+// BeginRun implements [protocol.OwnerStore].
+func (c *Client) BeginRun(ctx context.Context, id streambed.StreamID, generation int64, run string, replaces *protocol.Replacement) error {
+	return done(call[none](ctx, c, c.rpc.BeginRun, beginRunRequest{id, generation, run, replaces}))
 }
 
 // Runs implements [protocol.OwnerStore].

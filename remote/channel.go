@@ -62,7 +62,9 @@ func (s service) Listeners(ctx context.Context, in *wire.ListenersRequest) (*wir
 }
 
 func (s service) Subscriptions(ctx context.Context, in *wire.SubscriptionsRequest) (*wire.RunSubscriptions, error) {
-	return await[*wire.RunSubscriptions](ctx, s, in, s.store.Subscriptions)
+	return answer[*wire.RunSubscriptions](in, func(r protocol.SubscriptionsRequest) (protocol.Subscriptions, error) {
+		return s.store.Subscriptions(ctx, r)
+	})
 }
 
 func (s service) Schedule(ctx context.Context, in *wire.ScheduleRequest) (*wire.Batch, error) {

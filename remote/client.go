@@ -15,14 +15,17 @@ import (
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/access"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/remote/internal/wire"
 )
 
@@ -74,7 +77,7 @@ type Client struct {
 	pipe *pipe
 }
 
-var _ streambed.Store = (*Client)(nil)
+var _ protocol.Store = (*Client)(nil)
 
 // Dial connects to the store served at "host:port". It fails at once if the
 // server cannot be reached; after that, calls wait through an outage.
@@ -118,6 +121,11 @@ func (c *Client) connect(ctx context.Context, options *Options) error {
 	c.headers.store = found.GetStore()
 	if err == nil && detector.isProxy(header) {
 		err = c.useTunnel(ctx, target)
+	}
+	// Any token may call Identify, but a server of version 1 takes a method that it does not know for a write.
+	if code := status.Code(err); code == codes.Unimplemented || code == codes.PermissionDenied {
+		err = fmt.Errorf("streambed: %w: the server does not speak version 2 of the streambed protocol; if it is a streambed server, upgrade it: %s",
+			errors.ErrUnsupported, status.Convert(err).Message())
 	}
 	if err != nil {
 		var again bool

@@ -80,7 +80,7 @@ func (f *filler) makeValid(v reflect.Value) {
 
 // An echo is a store that notes the arguments of a call, and answers with every field set.
 type echo struct {
-	streambed.Store
+	protocol.Store
 	calls chan exchange
 }
 
@@ -145,8 +145,14 @@ func (e *echo) Promote(_ ctx, s id, t streambed.Task) (protocol.Receipt, error) 
 func (e *echo) Pending(_ ctx, s id) ([]protocol.Pending, error) {
 	return reply[[]protocol.Pending](e, s)
 }
-func (e *echo) NextWake(_ ctx, r streambed.WakeRequest) (streambed.Wake, error) {
-	return reply[streambed.Wake](e, r)
+func (e *echo) Look(_ ctx, r protocol.LookRequest) (protocol.View, error) {
+	return reply[protocol.View](e, r)
+}
+func (e *echo) AwaitRun(_ ctx, r protocol.RunRequest) (protocol.RunStatus, error) {
+	return reply[protocol.RunStatus](e, r)
+}
+func (e *echo) BeginRun(_ ctx, s id, g int64, run string, r *protocol.Replacement) error {
+	return e.note(s, g, run, r)
 }
 func (e *echo) Runs(_ ctx, s id, from string, n int) ([]protocol.Run, error) {
 	return reply[[]protocol.Run](e, s, from, n)
@@ -158,7 +164,6 @@ func (e *echo) Truncate(_ ctx, s id, n int64) error                { return e.no
 func (e *echo) CloseStream(_ ctx, s id, o streambed.Outcome) error { return e.note(s, o) }
 func (e *echo) Delete(_ ctx, s id) error                           { return e.note(s) }
 func (e *echo) Drop(_ ctx, s id, t streambed.Task) error           { return e.note(s, t) }
-func (e *echo) EndWatch(_ ctx, s id, run string) error             { return e.note(s, run) }
 func (e *echo) Review(_ ctx, s id, r protocol.Review) error        { return e.note(s, r) }
 func (e *echo) Stage(_ ctx, s id, t streambed.Task, f protocol.Effects) error {
 	return e.note(s, t, f)
@@ -197,7 +202,7 @@ func TestEveryFieldOfEveryCallCrossesTheWire(t *testing.T) {
 	t.Parallel()
 	store := &echo{calls: make(chan exchange, 1)}
 	client := dial(t, serve(t, store))
-	for method := range reflect.TypeFor[streambed.Store]().Methods() {
+	for method := range reflect.TypeFor[protocol.Store]().Methods() {
 		if method.Type.NumIn() == 0 {
 			continue
 		}

@@ -46,6 +46,9 @@ func (s *Server) admit(ctx context.Context, call *tap.Info) (context.Context, er
 	switch allowed := level >= levelFor(call.FullMethodName); {
 	case !allowed && level == access.None:
 		refusal = status.New(codes.Unauthenticated, "the server needs a token, and the client has none that it knows")
+	case strings.HasPrefix(call.FullMethodName, version1Methods):
+		// A client of version 1 does not try again after this code, and reports the message as it is.
+		refusal = status.New(codes.InvalidArgument, "this server speaks version 2 of the streambed protocol, and the client version 1; upgrade the client")
 	case !allowed:
 		refusal = status.New(codes.PermissionDenied, "the token may only read")
 	case level > access.None && expected != "" && expected != string(s.store.ID()):

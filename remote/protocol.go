@@ -14,6 +14,9 @@ const (
 	clientHeader = "streambed-client"
 )
 
+// version1Methods starts the name of every method of the protocol's first version.
+const version1Methods = "/streambed.v1.Store/"
+
 const (
 	// maxRequestBytes has room for a batch's bodies, its metadata, and as much again for its topics.
 	maxRequestBytes = 3 * streambed.MaxBatchBytes
@@ -65,9 +68,11 @@ type (
 		Stream streambed.StreamID
 		Task   streambed.Task
 	}
-	endWatchRequest struct {
-		Stream streambed.StreamID
-		Run    string
+	beginRunRequest struct {
+		Stream     streambed.StreamID
+		Generation int64
+		Run        string
+		Replaces   *protocol.Replacement
 	}
 	reconcileRequest struct {
 		Stream     streambed.StreamID

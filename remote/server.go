@@ -20,6 +20,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/access"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/remote/internal/wire"
 )
 
@@ -50,13 +51,13 @@ type ServerOptions struct {
 	StreamInterceptors []grpc.StreamServerInterceptor
 	StatsHandler       stats.Handler
 	// Refused, if set, is told of each call that those do not see: one refused for its
-	// token, or meant for another store. The call's connection waits for it.
+	// token or its version, or meant for another store. The call's connection waits for it.
 	Refused func(codes.Code)
 }
 
 // A Server serves one store.
 type Server struct {
-	store    streambed.Store
+	store    protocol.Store
 	options  ServerOptions
 	listener net.Listener
 	tunnels  *tunnelListener
@@ -81,6 +82,10 @@ type Server struct {
 // it listens on loopback; [access.Config.Listen] says what any other address needs.
 // The context bounds only the start. The caller closes the store after the server.
 func Serve(ctx context.Context, store streambed.Store, address string, options ServerOptions) (*Server, error) {
+	whole, err := protocol.Of(store)
+	if err != nil {
+		return nil, err
+	}
 	if options.MaxWaiting < 0 || options.MaxWaiting > math.MaxInt32-spareStreams {
 		return nil, fmt.Errorf("%w: MaxWaiting is %d", streambed.ErrInvalid, options.MaxWaiting)
 	}
@@ -90,7 +95,7 @@ func Serve(ctx context.Context, store streambed.Store, address string, options S
 		return nil, err
 	}
 	s := &Server{
-		store: store, options: options, listener: listener, warnings: rate.Sometimes{Interval: 10 * time.Second},
+		store: whole, options: options, listener: listener, warnings: rate.Sometimes{Interval: 10 * time.Second},
 		stopped: make(chan struct{}), backup: make(chan struct{}, 1), intakes: map[string]*intake{},
 	}
 	s.serving, s.stop = context.WithCancel(context.Background())

@@ -110,12 +110,16 @@ func (s service) Pending(ctx context.Context, in *wire.StreamRequest) (*wire.Pen
 	return answer[*wire.PendingList](in, func(r streamRequest) (list[protocol.Pending], error) { return listed(s.store.Pending(ctx, r.Stream)) })
 }
 
-func (s service) NextWake(ctx context.Context, in *wire.WakeRequest) (*wire.Wake, error) {
-	return await[*wire.Wake](ctx, s, in, s.store.NextWake)
+func (s service) Look(ctx context.Context, in *wire.LookRequest) (*wire.View, error) {
+	return answer[*wire.View](in, func(r protocol.LookRequest) (protocol.View, error) { return s.store.Look(ctx, r) })
 }
 
-func (s service) EndWatch(ctx context.Context, in *wire.EndWatchRequest) (*empty, error) {
-	return perform(in, func(r endWatchRequest) error { return s.store.EndWatch(ctx, r.Stream, r.Run) })
+func (s service) AwaitRun(ctx context.Context, in *wire.RunRequest) (*wire.RunStatus, error) {
+	// A task asks for the status as it stands, and must not be refused for the calls that wait.
+	if in.GetRevision() == 0 {
+		return answer[*wire.RunStatus](in, func(r protocol.RunRequest) (protocol.RunStatus, error) { return s.store.AwaitRun(ctx, r) })
+	}
+	return await[*wire.RunStatus](ctx, s, in, s.store.AwaitRun)
 }
 
 func (s service) Digests(ctx context.Context, in *wire.OffsetRequest) (*wire.DigestList, error) {
@@ -124,6 +128,10 @@ func (s service) Digests(ctx context.Context, in *wire.OffsetRequest) (*wire.Dig
 
 func (s service) Reconcile(ctx context.Context, in *wire.ReconcileRequest) (*empty, error) {
 	return perform(in, func(r reconcileRequest) error { return s.store.Reconcile(ctx, r.Stream, r.Generation, r.Outcome) })
+}
+
+func (s service) BeginRun(ctx context.Context, in *wire.BeginRunRequest) (*empty, error) {
+	return perform(in, func(r beginRunRequest) error { return s.store.BeginRun(ctx, r.Stream, r.Generation, r.Run, r.Replaces) })
 }
 
 func (s service) Runs(ctx context.Context, in *wire.RunsRequest) (*wire.RunList, error) {
