@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // The headers of store.proto.
@@ -12,6 +13,9 @@ const (
 	storeHeader  = "streambed-store"
 	clientHeader = "streambed-client"
 )
+
+// version1Methods starts the name of every method of the protocol's first version.
+const version1Methods = "/streambed.v1.Store/"
 
 const (
 	// maxRequestBytes has room for a batch's bodies, its metadata, and as much again for its topics.
@@ -58,15 +62,17 @@ type (
 	stageRequest struct {
 		Stream  streambed.StreamID
 		Task    streambed.Task
-		Effects streambed.Effects
+		Effects protocol.Effects
 	}
 	taskRequest struct {
 		Stream streambed.StreamID
 		Task   streambed.Task
 	}
-	endWatchRequest struct {
-		Stream streambed.StreamID
-		Run    string
+	beginRunRequest struct {
+		Stream     streambed.StreamID
+		Generation int64
+		Run        string
+		Replaces   *protocol.Replacement
 	}
 	reconcileRequest struct {
 		Stream     streambed.StreamID
@@ -80,6 +86,6 @@ type (
 	}
 	reviewRequest struct {
 		Stream streambed.StreamID
-		Review streambed.Review
+		Review protocol.Review
 	}
 )

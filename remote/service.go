@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/remote/internal/wire"
 )
 
@@ -98,7 +99,7 @@ func (s service) Stage(ctx context.Context, in *wire.StageRequest) (*empty, erro
 }
 
 func (s service) Promote(ctx context.Context, in *wire.TaskRequest) (*wire.Receipt, error) {
-	return answer[*wire.Receipt](in, func(r taskRequest) (streambed.Receipt, error) { return s.store.Promote(ctx, r.Stream, r.Task) })
+	return answer[*wire.Receipt](in, func(r taskRequest) (protocol.Receipt, error) { return s.store.Promote(ctx, r.Stream, r.Task) })
 }
 
 func (s service) Drop(ctx context.Context, in *wire.TaskRequest) (*empty, error) {
@@ -106,15 +107,19 @@ func (s service) Drop(ctx context.Context, in *wire.TaskRequest) (*empty, error)
 }
 
 func (s service) Pending(ctx context.Context, in *wire.StreamRequest) (*wire.PendingList, error) {
-	return answer[*wire.PendingList](in, func(r streamRequest) (list[streambed.Pending], error) { return listed(s.store.Pending(ctx, r.Stream)) })
+	return answer[*wire.PendingList](in, func(r streamRequest) (list[protocol.Pending], error) { return listed(s.store.Pending(ctx, r.Stream)) })
 }
 
-func (s service) NextWake(ctx context.Context, in *wire.WakeRequest) (*wire.Wake, error) {
-	return await[*wire.Wake](ctx, s, in, s.store.NextWake)
+func (s service) Look(ctx context.Context, in *wire.LookRequest) (*wire.View, error) {
+	return answer[*wire.View](in, func(r protocol.LookRequest) (protocol.View, error) { return s.store.Look(ctx, r) })
 }
 
-func (s service) EndWatch(ctx context.Context, in *wire.EndWatchRequest) (*empty, error) {
-	return perform(in, func(r endWatchRequest) error { return s.store.EndWatch(ctx, r.Stream, r.Run) })
+func (s service) AwaitRun(ctx context.Context, in *wire.RunRequest) (*wire.RunStatus, error) {
+	// A task asks for the status as it stands, and must not be refused for the calls that wait.
+	if in.GetRevision() == 0 {
+		return answer[*wire.RunStatus](in, func(r protocol.RunRequest) (protocol.RunStatus, error) { return s.store.AwaitRun(ctx, r) })
+	}
+	return await[*wire.RunStatus](ctx, s, in, s.store.AwaitRun)
 }
 
 func (s service) Digests(ctx context.Context, in *wire.OffsetRequest) (*wire.DigestList, error) {
@@ -125,8 +130,12 @@ func (s service) Reconcile(ctx context.Context, in *wire.ReconcileRequest) (*emp
 	return perform(in, func(r reconcileRequest) error { return s.store.Reconcile(ctx, r.Stream, r.Generation, r.Outcome) })
 }
 
+func (s service) BeginRun(ctx context.Context, in *wire.BeginRunRequest) (*empty, error) {
+	return perform(in, func(r beginRunRequest) error { return s.store.BeginRun(ctx, r.Stream, r.Generation, r.Run, r.Replaces) })
+}
+
 func (s service) Runs(ctx context.Context, in *wire.RunsRequest) (*wire.RunList, error) {
-	return answer[*wire.RunList](in, func(r runsRequest) (list[streambed.Run], error) {
+	return answer[*wire.RunList](in, func(r runsRequest) (list[protocol.Run], error) {
 		return listed(s.store.Runs(ctx, r.Stream, r.From, r.Limit))
 	})
 }
