@@ -1,0 +1,167 @@
+package commit
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	historypb "go.temporal.io/api/history/v1"
+	protocolpb "go.temporal.io/api/protocol/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"google.golang.org/grpc"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/provider/internal/delivery"
+	"github.com/streambed/streambed/provider/internal/lifecycle"
+	"github.com/streambed/streambed/provider/internal/process"
+	"github.com/streambed/streambed/provider/internal/sdkhooks"
+	"github.com/streambed/streambed/provider/internal/temporal"
+)
+
+// taskLife bounds how long a task is kept for an answer that the SDK may never send.
+const taskLife = 10 * time.Minute
+
+// A Committer commits the tasks of one provider's workers.
+type Committer struct {
+	*process.Process
+	Owners   *lifecycle.Reconciler
+	Delivery *delivery.Deliverer
+	settling *process.Jobs
+
+	mu sync.Mutex
+	// tasks are those in this process's workers, by token. Histories are those of their runs, and of replayers.
+	tasks     map[string]*task
+	histories map[string]*history
+	// staged has, by stage id, a channel that is closed when this process is done with its commit.
+	staged map[string]chan struct{}
+}
+
+// New returns a committer. Set its Owners and Delivery, which need it, before use.
+func New(p *process.Process) *Committer {
+	c := &Committer{Process: p, tasks: map[string]*task{}, histories: map[string]*history{}, staged: map[string]chan struct{}{}}
+	c.settling = process.NewJobs(p, "settling a task", func(id streambed.StreamID, _ <-chan struct{}) error { return c.settleStream(id) })
+	return c
+}
+
+// A task is one attempt at a Workflow Task, or a query, from its arrival until the SDK has answered it.
+type task struct {
+	token   []byte
+	run     string
+	started int64
+	attempt int32
+	// first says that no task of the run has completed.
+	first bool
+	// speculative says that the task brought updates, so the server may not have written it down.
+	speculative bool
+	// rejections answer the wakes that it brought.
+	rejections []*protocolpb.Message
+	history    *history
+	expiry     *time.Timer
+
+	// commit is set once the task's code has run.
+	commit *commit
+}
+
+// Intercept sees every call on a client's connection. It is inside the SDK's retries.
+func (c *Committer) Intercept(ctx context.Context, conn *grpc.ClientConn, req, reply any, invoke func(req any) error) (err error) {
+	switch req := req.(type) {
+	case *sdkhooks.Completion:
+		if resp, ok := reply.(*sdkhooks.Completed); ok && !req.GetIntermediatePage() {
+			return c.complete(ctx, c.Clients.Server(conn, req.GetNamespace()), req, func(req *sdkhooks.Completion) (*sdkhooks.Completed, error) {
+				err := invoke(req)
+				if err == nil {
+					c.arrive(sdkhooks.TaskIn(resp))
+				}
+				return resp, err
+			})
+		}
+	case *workflowservice.RespondWorkflowTaskFailedRequest:
+		c.release(req.GetTaskToken())
+	case *workflowservice.RespondQueryTaskCompletedRequest:
+		c.release(req.GetTaskToken())
+	}
+	if err := invoke(req); err != nil {
+		return err
+	}
+	c.arrive(sdkhooks.TaskIn(reply))
+	if get, ok := req.(*workflowservice.GetWorkflowExecutionHistoryRequest); ok {
+		c.notePage(get.GetExecution().GetRunId(), reply)
+	}
+	return nil
+}
+
+func (c *Committer) arrive(in *sdkhooks.WorkflowTask) {
+	if in == nil {
+		return
+	}
+	t := &task{
+		token: in.GetTaskToken(), run: in.GetWorkflowExecution().GetRunId(), started: in.GetStartedEventId(), attempt: in.GetAttempt(),
+		first: in.GetPreviousStartedEventId() == 0, speculative: len(in.GetMessages()) > 0,
+	}
+	if in.GetQuery() == nil {
+		t.rejections = sdkhooks.TakeUpdate(in, temporal.WakeUpdate)
+		sdkhooks.AddCommitQuery(in)
+	}
+	c.mu.Lock()
+	t.history = c.holdHistory(t.run)
+	t.expiry = time.AfterFunc(taskLife, func() { c.forget(t) })
+	c.tasks[string(t.token)] = t
+	c.mu.Unlock()
+	t.history.note(in.GetHistory().GetEvents())
+}
+
+func (c *Committer) task(token []byte) *task {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.tasks[string(token)]
+}
+
+func (c *Committer) release(token []byte) {
+	if t := c.task(token); t != nil {
+		c.forget(t)
+	}
+}
+
+func (c *Committer) forget(t *task) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if t.expiry == nil {
+		return
+	}
+	t.expiry.Stop()
+	t.expiry = nil
+	if c.tasks[string(t.token)] == t {
+		delete(c.tasks, string(t.token))
+	}
+	c.dropHistory(t.run)
+}
+
+// notePage takes a page of History, if the SDK may have fetched it for a replay.
+func (c *Committer) notePage(run string, reply any) {
+	page, _ := reply.(*workflowservice.GetWorkflowExecutionHistoryResponse)
+	if h := c.history(run); h != nil {
+		// The SDK reports a page that does not decode.
+		events, _ := sdkhooks.EventsOf(page)
+		h.note(events)
+	}
+}
+
+// Replay runs a replayer on a History, whose stamps the run can then find.
+func (c *Committer) Replay(recorded *historypb.History, replay func(*historypb.History) error) error {
+	for _, event := range recorded.GetEvents() {
+		if err := temporal.CheckReadable(event); err != nil {
+			return err
+		}
+	}
+	marked, key := sdkhooks.MarkReplay(recorded)
+	c.mu.Lock()
+	h := c.holdHistory(key)
+	c.mu.Unlock()
+	defer func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.dropHistory(key)
+	}()
+	h.note(recorded.GetEvents())
+	return replay(marked)
+}

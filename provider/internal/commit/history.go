@@ -1,0 +1,81 @@
+package commit
+
+import (
+	"sync"
+	"sync/atomic"
+
+	historypb "go.temporal.io/api/history/v1"
+
+	"github.com/streambed/streambed/provider/internal/temporal"
+)
+
+// A history is what the provider has seen of one run's events while the run has a task in this process.
+type history struct {
+	// holders counts those tasks. The committer's mu guards it.
+	holders int
+	// used says that the run's code has used its stream.
+	used atomic.Bool
+
+	mu    sync.Mutex
+	chain temporal.Chain
+	// identities are those of the completed tasks, by the id of the event that started each.
+	identities map[int64]string
+	// unreadable is set if one of the provider's signals has reached this process encoded.
+	unreadable error
+}
+
+// holdHistory and dropHistory are called with mu held.
+func (c *Committer) holdHistory(key string) *history {
+	h := c.histories[key]
+	if h == nil {
+		h = &history{identities: map[int64]string{}}
+		c.histories[key] = h
+	}
+	h.holders++
+	return h
+}
+
+func (c *Committer) dropHistory(key string) {
+	h := c.histories[key]
+	h.holders--
+	if h.holders == 0 {
+		delete(c.histories, key)
+	}
+}
+
+func (c *Committer) history(key string) *history {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.histories[key]
+}
+
+func (h *history) note(events []*historypb.HistoryEvent) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, event := range events {
+		// A task's own events can come before the first page.
+		if h.chain.Store == "" || event.GetWorkflowExecutionStartedEventAttributes() != nil {
+			h.chain.Learn(event)
+		}
+		if completed := event.GetWorkflowTaskCompletedEventAttributes(); completed != nil {
+			h.identities[completed.GetStartedEventId()] = completed.GetIdentity()
+		} else if h.unreadable == nil {
+			h.unreadable = temporal.CheckReadable(event)
+		}
+	}
+}
+
+// stamp returns that of the task which started at an event, if its completion has been seen.
+func (h *history) stamp(started int64) (_ temporal.Stamp, seen bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	identity, seen := h.identities[started]
+	return temporal.StampOf(identity), seen
+}
+
+// facts returns the chain as far as the events tell it, and an error if some event could not be read.
+func (h *history) facts() (temporal.Chain, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.chain, h.unreadable
+}

@@ -1,0 +1,158 @@
+package commit
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider/internal/fault"
+	"github.com/streambed/streambed/provider/internal/process"
+	"github.com/streambed/streambed/provider/internal/runstate"
+	"github.com/streambed/streambed/provider/internal/sdkhooks"
+	"github.com/streambed/streambed/provider/internal/temporal"
+)
+
+// stageIDLength gives 60 random bits, to tell apart the attempts at one task.
+const stageIDLength = 12
+
+// A host is the [runstate.Host] of one workflow instance, in a worker or a replayer.
+// The SDK holds the instance's lock while its code runs and while its completion is sent, so a host needs none.
+type host struct {
+	committer *Committer
+	client    *temporal.Client
+	info      *workflow.Info
+	// key finds the run's history. It is the run id, but in a replayer.
+	key string
+
+	// chain is what the instance's tasks have shown so far, and stream is zero until one has used it.
+	chain  temporal.Chain
+	stream streambed.StreamID
+	// lastCommit, if any, is closed when this process is done with the instance's last stage.
+	lastCommit <-chan struct{}
+	// committed says that the instance has ended a task, and followsOn that the provider asked for the present one.
+	committed, followsOn bool
+	// usedTask is the last task that has used the stream.
+	usedTask int64
+}
+
+// NewHost returns the host of a run whose workflow function is about to start.
+func (c *Committer) NewHost(ctx workflow.Context, run *runstate.Run) runstate.Host {
+	info := workflow.GetInfo(ctx)
+	return &host{committer: c, client: run.Client(), info: info, key: cmp.Or(sdkhooks.TakeReplayKey(ctx), info.WorkflowExecution.RunID)}
+}
+
+func (h *host) Name() streambed.Name {
+	return process.WorkflowStream(h.info.Namespace, h.info.WorkflowExecution.ID, h.info.FirstRunID)
+}
+
+func (h *host) run() temporal.Run {
+	return temporal.Run{Workflow: h.info.WorkflowExecution.ID, ID: h.info.WorkflowExecution.RunID}
+}
+
+func (h *host) Task() int64 { return sdkhooks.TaskID(h.info) }
+
+func (h *host) Returned(error) {}
+
+func (h *host) Stamp() (temporal.Stamp, error) {
+	if events := h.committer.history(h.key); events != nil {
+		// A replayer can be given a History that ends before its last task did.
+		if stamp, seen := events.stamp(h.Task()); seen || h.key != h.run().ID {
+			return stamp, nil
+		}
+	}
+	return temporal.Stamp{}, fmt.Errorf("%w: the provider did not see the completion of the task that is being replayed, which began at event %d; use a supported SDK version",
+		fault.ErrReplayMismatch, h.Task())
+}
+
+func (h *host) Changed() error {
+	if h.usedTask == h.Task() {
+		return nil
+	}
+	if events := h.committer.history(h.key); events != nil {
+		events.used.Store(true)
+		h.usedTask = h.Task()
+	}
+	return nil
+}
+
+func (h *host) Look(ctx context.Context, req protocol.LookRequest) (protocol.View, error) {
+	c := h.committer
+	s, err := c.Clients.ServerOf(h.client)
+	if err == nil {
+		err = cmp.Or(h.Changed(), h.enter(ctx, s))
+	}
+	if err == nil && h.lastCommit != nil {
+		err = flow.Pause(ctx, ownCommitWait, h.lastCommit)
+	}
+	req.Stream, req.Run = h.stream, h.run().ID
+	for err == nil {
+		var view protocol.View
+		if view, err = c.Store.Look(ctx, req); !errors.Is(err, protocol.ErrEarlierStage) {
+			return view, err
+		}
+		err = c.Settle(ctx, s, h.stream)
+	}
+	return protocol.View{}, err
+}
+
+func (h *host) Commit(token []byte, result runstate.Result) {
+	h.usedTask = 0
+	if t := h.committer.task(token); t != nil {
+		stage := streambed.Task{ID: rand.Text()[:stageIDLength], Run: t.run, Started: t.started, Token: token}
+		t.commit = &commit{Committer: h.committer, host: h, task: t, stage: stage, result: result, firstOfInstance: !h.committed}
+	}
+	h.committed = true
+}
+
+// findStore returns the store that the chain's History names. For a chain that names none yet, it is empty.
+func (h *host) findStore(ctx context.Context, s temporal.Server) (_ streambed.StoreID, err error) {
+	if events := h.committer.history(h.key); events != nil && h.chain.Store == "" {
+		seen, _ := events.facts()
+		// The task that built the instance had the whole History. Later ones have only what is new.
+		if seen.First != "" {
+			h.chain = seen
+		}
+		h.chain.Store = seen.Store
+	}
+	switch {
+	case h.chain.Store != "":
+	case h.chain.First != "":
+		h.chain, err = s.Inherit(ctx, h.run(), h.chain)
+	default:
+		h.chain, err = s.Chain(ctx, h.run())
+	}
+	return h.chain.Store, err
+}
+
+// enter makes the stream ready for this run, the first time that the instance uses it.
+func (h *host) enter(ctx context.Context, s temporal.Server) error {
+	if h.stream != (streambed.StreamID{}) {
+		return nil
+	}
+	store, err := h.findStore(ctx, s)
+	if err == nil {
+		err = h.committer.CheckStore(ctx, store, h.info.WorkflowExecution.ID)
+	}
+	if err != nil {
+		return err
+	}
+	continues := h.info.ContinuedExecutionRunID
+	if h.replaces() {
+		continues = ""
+	}
+	stream, err := h.committer.Owners.Enter(ctx, s, h.Name(), h.run().ID, continues)
+	if err == nil {
+		h.stream = stream
+	}
+	return err
+}
+
+// replaces reports whether the run is a retry or a reset.
+func (h *host) replaces() bool { return h.info.Attempt > 1 || h.info.OriginalRunID != h.run().ID }

@@ -1,0 +1,144 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.temporal.io/api/serviceerror"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/provider/internal/process"
+	"github.com/streambed/streambed/provider/internal/temporal"
+)
+
+const (
+	// fenceAfter is how long a stage may be undecided before its worker is taken
+	// for dead. Being wrong is safe, and costs that task a retry.
+	fenceAfter = 2 * time.Second
+	// ownCommitWait is how long a commit under way in this process gets before History is asked.
+	ownCommitWait = 250 * time.Millisecond
+)
+
+// Settle promotes or drops the stages that a stream has now, in order.
+func (c *Committer) Settle(ctx context.Context, s temporal.Server, id streambed.StreamID) error {
+	return c.settleBefore(ctx, s, id, "")
+}
+
+// SettleLater settles a stream's stages in the background.
+func (c *Committer) SettleLater(id streambed.StreamID) { c.settling.Ensure(id) }
+
+func (c *Committer) settleStream(id streambed.StreamID) error {
+	stream, err := c.Store.Describe(c.Context, id)
+	if err != nil || len(stream.Stages) == 0 {
+		return err
+	}
+	s, err := c.Clients.ServerIn(stream.Name.Namespace)
+	if err != nil {
+		return err
+	}
+	err = c.Settle(c.Context, s, id)
+	if errors.As(err, new(*serviceerror.NamespaceNotFound)) {
+		return fmt.Errorf("is the client connected to the cluster that this store served? %w", err)
+	}
+	return err
+}
+
+// settleBefore stops at the stage with this id, if there is one.
+func (c *Committer) settleBefore(ctx context.Context, s temporal.Server, id streambed.StreamID, before string) error {
+	stream, err := c.Store.Describe(ctx, id)
+	if err != nil {
+		return err
+	}
+	for _, stage := range stream.Stages {
+		if stage.ID == before {
+			break
+		}
+		if err := c.settleStage(ctx, s, &stream, stage); err != nil {
+			return fmt.Errorf("streambed: settling a task of %s: %w", stream.Name, err)
+		}
+	}
+	return nil
+}
+
+// ownCommit returns a channel that is closed when this process is done with a stage, or nil if it has no commit of it under way.
+func (c *Committer) ownCommit(stage streambed.Task) <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.staged[stage.ID]
+}
+
+func (c *Committer) settleStage(ctx context.Context, s temporal.Server, stream *streambed.Info, stage streambed.Task) error {
+	delays := flow.BackOff(25*time.Millisecond, fenceAfter/4)
+	for {
+		own := c.ownCommit(stage)
+		if own != nil {
+			if err := flow.Pause(ctx, ownCommitWait, own); err != nil {
+				return err
+			}
+		}
+		now, err := c.Store.Describe(ctx, stream.ID)
+		if err != nil || !slices.ContainsFunc(now.Stages, func(t streambed.Task) bool { return t.ID == stage.ID }) {
+			return err
+		}
+		fence := c.ownCommit(stage) == nil && time.Since(stage.Staged).Abs() >= fenceAfter
+		fate, err := c.findFate(ctx, s, temporal.Run{Workflow: stream.Name.ID, ID: stage.Run}, stage, fence)
+		if err != nil {
+			return err
+		}
+		if fate != undecided {
+			return c.applyFate(ctx, s, stream, stage, fate)
+		}
+		if own == nil {
+			if err := flow.Pause(ctx, delays.NextBackOff(), nil); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (c *Committer) applyFate(ctx context.Context, s temporal.Server, stream *streambed.Info, stage streambed.Task, fate fate) (err error) {
+	outcome := "promoted"
+	if fate == refused {
+		outcome, err = "dropped", c.Store.Drop(ctx, stream.ID, stage)
+	} else {
+		_, err = c.Store.Promote(ctx, stream.ID, stage)
+	}
+	if err != nil {
+		return err
+	}
+	// The stage's own worker may be dead, so this process takes the turn.
+	c.Delivery.Committed(stream.ID)
+	process.Count(s.Metrics(), process.StagesSettled, "outcome", outcome)
+	c.Logger().Info("streambed: settled a staged task from History", "WorkflowID", stream.Name.ID, "RunID", stage.Run, "Outcome", outcome)
+	return nil
+}
+
+// findFate finds a stage's fate. With fence, it makes one for a stage that has none.
+func (c *Committer) findFate(ctx context.Context, s temporal.Server, run temporal.Run, stage streambed.Task, fence bool) (fate, error) {
+	found, err := fateOf(stage, s.HistoryBackward(ctx, run))
+	if temporal.IsNotFound(err) {
+		err = nil
+	}
+	if found != undecided || !fence || err != nil {
+		return found, err
+	}
+	// Only NotFound proves the token dead: a server can be set to ignore the failure and answer success.
+	// Another cluster answers that it lacks the token's namespace, and so decides nothing.
+	cause := errors.New("streambed: the worker stopped before the server took this task's completion")
+	if err := s.FailTask(ctx, stage.Token, "streambed", cause); !temporal.IsNotFound(err) {
+		return undecided, err
+	}
+	switch found, err = fateOf(stage, s.HistoryBackward(ctx, run)); {
+	case temporal.IsNotFound(err):
+		c.Logger().Error("streambed: dropping a staged task whose History was deleted before its fate was read",
+			"WorkflowID", run.Workflow, "RunID", run.ID, "StartedEventID", stage.Started)
+		return refused, nil
+	case found == undecided && err == nil:
+		return refused, nil
+	}
+	return found, err
+}

@@ -1,0 +1,77 @@
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/provider/internal/temporal"
+)
+
+// A step is one change that brings a stream nearer to its owner.
+type step int
+
+const (
+	inStep step = iota
+	// adopt gives a stream to the owner that it awaited.
+	adopt
+	// beginRuns records the runs that began with no task to tell the store.
+	beginRuns
+	// setOutcome closes the stream, or reopens it.
+	setOutcome
+	// distrust changes nothing: the owner is missing from a cluster that is not known to be its own.
+	distrust
+)
+
+// facts are all that nextStep needs.
+type facts struct {
+	stream *streambed.Info
+	owner  *Status
+	// newRun says that the store has no record of the owner's newest run.
+	newRun bool
+	// cluster is the id of the namespace that was asked.
+	cluster string
+}
+
+func nextStep(f facts) step {
+	switch {
+	case f.stream.Name.Run == "":
+		return adopt
+	case f.newRun:
+		return beginRuns
+	case f.owner.Outcome == f.stream.Closed, f.owner.reused && f.stream.Closed != "":
+		return inStep
+	case f.owner.gone && (f.stream.Cluster == "" || f.stream.Cluster != f.cluster):
+		return distrust
+	}
+	return setOutcome
+}
+
+const (
+	// An open stream is reviewed four times in its namespace's retention, so that its
+	// owner is seen to close before it is gone, and within these bounds.
+	soonestReview = time.Second
+	latestReview  = time.Hour
+	// retryReview is the wait after a review that could not reach the stream's cluster.
+	retryReview = 10 * time.Minute
+)
+
+// planReview returns when a stream's next review is due, and whether this one must ask about its owner.
+func planReview(stream *streambed.Info, namespace temporal.Namespace, now time.Time) (next time.Time, ask bool) {
+	if namespace.ID == "" || (stream.Cluster != "" && stream.Cluster != namespace.ID) {
+		return now.Add(retryReview), false
+	}
+	every := min(max(namespace.Retention/4, soonestReview), latestReview)
+	expires := stream.ClosedAt.Add(namespace.Retention)
+	switch {
+	case stream.Closed == "" && now.Sub(stream.Created) < every:
+		return now.Add(every), false
+	case stream.Closed != "" && stream.Cluster != "" && now.Before(expires):
+		return expires, false
+	}
+	return now.Add(every), true
+}
+
+// isExpired reports whether a stream may be deleted, once its own cluster has said that all its History is gone.
+func isExpired(stream *streambed.Info, retention time.Duration, now time.Time) bool {
+	return stream.Closed != "" && !now.Before(stream.ClosedAt.Add(retention))
+}

@@ -1,0 +1,13 @@
+// Package lifecycle keeps each owned stream in step with its owner: a chain of workflow
+// runs, or an activity. It gives a stream to the owner that it awaited, begins the chain's
+// runs in it, closes it, reopens it, and deletes it once the owner's History is gone.
+//
+// [Reconciler.Reconcile] does all of that but the deleting. It compares the store with what
+// Temporal says, and nextStep decides what to change. It can be called at any time, by any
+// process, so the rest of the package only finds reasons to call it:
+//
+//   - a handle is opened (open.go);
+//   - a worker has seen a run or an activity end (hint.go);
+//   - a long poll returns, or the list of closed workflows names the owner (watch.go, closed.go);
+//   - the stream's review falls due (review.go), which also applies retention.
+package lifecycle

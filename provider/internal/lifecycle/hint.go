@@ -1,0 +1,125 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.temporal.io/api/workflowservice/v1"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/provider/internal/temporal"
+)
+
+const (
+	// maxHints bounds what queues up while the store is away. A stream whose hint is dropped is left to its watch or its review.
+	maxHints    = 10_000
+	hintWorkers = 8
+	// hintPatience is how long a hint that keeps failing holds a worker.
+	hintPatience = time.Minute
+	// closingGrace is how long a provider that is closing gives its hints.
+	closingGrace = time.Second
+	// maxRunningActivities bounds those that are remembered, since a result may never be sent.
+	maxRunningActivities = 64 << 10
+)
+
+// A hint says that an owner has changed, and may have a stream.
+type hint struct {
+	server temporal.Server
+	name   streambed.Name
+}
+
+// Changed has the stream of an owner that has begun or ended, if it has one, reconciled soon. It never waits.
+func (r *Reconciler) Changed(s temporal.Server, name streambed.Name) {
+	r.unhandled.Add(1)
+	select {
+	case r.hints <- hint{s, name}:
+	default:
+		r.unhandled.Add(-1)
+	}
+}
+
+// Drain gives the hints a moment, so that a worker which stops right after a workflow still closes its stream.
+func (r *Reconciler) Drain() {
+	for deadline := time.Now().Add(closingGrace); r.unhandled.Load() > 0 && time.Now().Before(deadline); {
+		if flow.Pause(r.Context, time.Millisecond, nil) != nil {
+			return
+		}
+	}
+}
+
+func (r *Reconciler) hintLoop() {
+	for {
+		select {
+		case h := <-r.hints:
+			ctx, cancel := context.WithTimeout(r.Context, hintPatience)
+			_ = r.Retry(ctx, "reconciling a stream", streambed.StreamID{}, func() error { return r.follow(ctx, h) })
+			cancel()
+			r.unhandled.Add(-1)
+		case <-r.Context.Done():
+			return
+		}
+	}
+}
+
+func (r *Reconciler) follow(ctx context.Context, h hint) error {
+	s := h.server.With(temporal.Background)
+	stream, err := r.Store.Lookup(ctx, h.name)
+	if errors.Is(err, streambed.ErrNotFound) {
+		awaiting := h.name
+		awaiting.Run = ""
+		stream, err = r.Store.Lookup(ctx, awaiting)
+		// Its watch may be waiting for its turn to ask whether the owner has started.
+		defer r.interrupt(h.name)
+	}
+	if err == nil {
+		_, err = r.Reconcile(ctx, s, &stream)
+	}
+	if temporal.IsNotFound(err) {
+		return errors.Join(streambed.ErrNotFound, err)
+	}
+	// History lacks an activity's result while a Workflow Task is running. A watch goes on asking.
+	if stream.Closed == "" && h.name.Owner == streambed.OwnerWorkflowActivity {
+		r.interrupt(h.name)
+	}
+	return err
+}
+
+// OpenedByActivity implements [Owners].
+func (r *Reconciler) OpenedByActivity(token []byte, name streambed.Name) {
+	if len(token) > 0 {
+		r.activities.Add(string(token), name)
+	}
+}
+
+// SendActivityResult sends any request. If that is the result of an activity that has its own stream, the stream
+// is then reconciled. A standalone activity's result is stamped, since it has no History to name its store.
+func (r *Reconciler) SendActivityResult(req any, server func(namespace string) temporal.Server, send func() error) error {
+	var token []byte
+	var identity *string
+	switch req := req.(type) {
+	case *workflowservice.RespondActivityTaskCompletedRequest:
+		token, identity = req.GetTaskToken(), &req.Identity
+	case *workflowservice.RespondActivityTaskFailedRequest:
+		token, identity = req.GetTaskToken(), &req.Identity
+	case *workflowservice.RespondActivityTaskCanceledRequest:
+		token, identity = req.GetTaskToken(), &req.Identity
+	default:
+		return send()
+	}
+	name, owns := r.activities.Get(string(token))
+	if !owns {
+		return send()
+	}
+	// A retry sends the same request, with the stamp still on it.
+	if store := r.Store.ID(); name.Owner == streambed.OwnerActivity && store != "" && temporal.StampOf(*identity).Store == "" {
+		*identity = temporal.Stamp{Store: store}.Onto(*identity)
+	}
+	err := send()
+	if err == nil {
+		r.activities.Remove(string(token))
+		r.Changed(server(name.Namespace), name)
+	}
+	return err
+}

@@ -1,0 +1,148 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider/internal/process"
+	"github.com/streambed/streambed/provider/internal/temporal"
+)
+
+// Options are what a [Reconciler] needs of the packages above it.
+type Options struct {
+	// Settle promotes or drops the stages that a stream has.
+	Settle func(context.Context, temporal.Server, streambed.StreamID) error
+	// Audit removes a channel's listeners that have gone.
+	Audit func(context.Context, *streambed.Info) error
+	// KeepStreams turns off deletion.
+	KeepStreams bool
+}
+
+// A Reconciler keeps streams in step with their owners.
+type Reconciler struct {
+	*process.Process
+	options Options
+
+	hints chan hint
+	// unhandled counts the hints that are queued or being followed.
+	unhandled atomic.Int64
+	// activities has, by task token, the stream of each running activity that has opened its own.
+	activities *lru.Cache[string, streambed.Name]
+
+	mu sync.Mutex
+	// watches are by stream, and watched by owner's id.
+	watches map[streambed.StreamID]*watch
+	watched map[ownerID]map[*watch]bool
+}
+
+// New returns a reconciler, whose background work begins at [Reconciler.Start].
+func New(p *process.Process, options Options) *Reconciler {
+	r := &Reconciler{
+		Process: p, options: options, hints: make(chan hint, maxHints),
+		watches: map[streambed.StreamID]*watch{}, watched: map[ownerID]map[*watch]bool{},
+	}
+	r.activities, _ = lru.New[string, streambed.Name](maxRunningActivities) // It fails only on a size below 1.
+	return r
+}
+
+// Start begins the background work, once there is a client.
+func (r *Reconciler) Start() {
+	r.Go(r.reviewLoop)
+	r.Go(r.listClosedLoop)
+	for range hintWorkers {
+		r.Go(r.hintLoop)
+	}
+}
+
+// Reconcile brings a stream into step with its owner, and updates stream, which was described before the call.
+//
+// Each change is made only if the stream's generation is still the one from before
+// Temporal was asked. So an answer that has been overtaken changes nothing.
+func (r *Reconciler) Reconcile(ctx context.Context, s temporal.Server, stream *streambed.Info) (Status, error) {
+	for {
+		owner, err := statusOf(ctx, s, stream.Name, stream.Run)
+		if err == nil {
+			err = r.CheckStore(ctx, owner.Store, stream.Name.ID)
+		}
+		if err != nil {
+			return owner, err
+		}
+		err = r.catchUp(ctx, s, stream, &owner)
+		if errors.Is(err, protocol.ErrEarlierStage) {
+			err = r.options.Settle(ctx, s, stream.ID)
+		} else if !errors.Is(err, protocol.ErrMoved) {
+			return owner, err
+		}
+		if err != nil && !errors.Is(err, protocol.ErrMoved) {
+			return owner, err
+		}
+		if err := r.describe(ctx, stream); err != nil {
+			return owner, err
+		}
+	}
+}
+
+// catchUp applies one answer of Temporal's. It returns [protocol.ErrMoved] if Temporal must be asked again.
+func (r *Reconciler) catchUp(ctx context.Context, s temporal.Server, stream *streambed.Info, owner *Status) (err error) {
+	f := facts{stream: stream, owner: owner}
+	if f.newRun, err = r.isNewRun(ctx, stream, owner.Run); err != nil {
+		return err
+	}
+	if owner.gone {
+		f.cluster = s.DescribeNamespace(ctx).ID
+	}
+	for {
+		switch nextStep(f) {
+		case inStep:
+			return nil
+		case distrust:
+			return fmt.Errorf("%w: this cluster has another workflow under the id of %s, and no sign of that one", streambed.ErrNotFound, stream.Name)
+		case adopt:
+			return r.adopt(ctx, s, stream.ID, owner.Name)
+		case setOutcome:
+			if err := r.Store.Reconcile(ctx, stream.ID, stream.Generation, owner.Outcome); err != nil {
+				return err
+			}
+			return r.describe(ctx, stream)
+		case beginRuns:
+			if err := r.beginRuns(ctx, s, stream, owner.Run); err != nil {
+				return err
+			}
+			f.newRun = false
+		}
+	}
+}
+
+func (r *Reconciler) describe(ctx context.Context, stream *streambed.Info) error {
+	now, err := r.Store.Describe(ctx, stream.ID)
+	if err == nil {
+		*stream = now
+	}
+	return err
+}
+
+// adopt returns [protocol.ErrMoved] when it succeeds, since the stream then has a new generation.
+func (r *Reconciler) adopt(ctx context.Context, s temporal.Server, awaiting streambed.StreamID, name streambed.Name) error {
+	if _, err := r.create(ctx, s, name); err != nil {
+		return err
+	}
+	switch info, err := r.Store.Describe(ctx, awaiting); {
+	case err != nil:
+		return err
+	case info.Name.Run == "":
+		return fmt.Errorf("%w: %s started with another stream than the one that awaited it", streambed.ErrNotFound, name)
+	}
+	return protocol.ErrMoved
+}
+
+// create returns the stream of an owner that has just been seen in this cluster.
+func (r *Reconciler) create(ctx context.Context, s temporal.Server, name streambed.Name) (streambed.Info, error) {
+	return r.Store.Create(ctx, name, streambed.CreateOptions{Cluster: s.DescribeNamespace(ctx).ID})
+}

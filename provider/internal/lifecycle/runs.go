@@ -1,0 +1,128 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider/internal/temporal"
+)
+
+// A task that uses no stream tells the store nothing, so the store can be runs behind its
+// chain. Whoever is about to use the stream in a later run first records the runs between,
+// from their Histories. That puts the notice of a retry or a reset before the new run's records.
+
+// maxMissedRuns bounds how far back that looks.
+const maxMissedRuns = 64
+
+// Enter returns a chain's stream, ready for a task of one of its runs. If that run
+// plainly continues another, with no retry or reset, then continues is that other.
+func (r *Reconciler) Enter(ctx context.Context, s temporal.Server, name streambed.Name, run, continues string) (streambed.StreamID, error) {
+	stream, err := r.Store.Lookup(ctx, name)
+	if errors.Is(err, streambed.ErrNotFound) {
+		stream, err = r.create(ctx, s, name)
+		defer r.interrupt(name)
+	}
+	if err != nil {
+		return stream.ID, err
+	}
+	behind, err := r.isNewRun(ctx, &stream, run)
+	if behind && continues != "" {
+		// The task's own promotion begins its run, if the store has the one before.
+		var known bool
+		known, err = r.hasRun(ctx, &stream, continues)
+		behind = !known
+	}
+	if behind && err == nil {
+		_, err = r.Reconcile(ctx, s, &stream)
+	}
+	return stream.ID, err
+}
+
+// isNewRun reports whether a run of the stream's chain has yet to be begun. The first needs no beginning.
+func (r *Reconciler) isNewRun(ctx context.Context, stream *streambed.Info, run string) (bool, error) {
+	if name := stream.Name; name.Owner != streambed.OwnerWorkflow || name.Channel != "" || name.Run == "" || run == "" || run == name.Run {
+		return false, nil
+	}
+	known, err := r.hasRun(ctx, stream, run)
+	return !known && err == nil, err
+}
+
+func (r *Reconciler) hasRun(ctx context.Context, stream *streambed.Info, run string) (bool, error) {
+	if stream.Run == run || slices.ContainsFunc(stream.Stages, func(t streambed.Task) bool { return t.Run == run }) {
+		return true, nil
+	}
+	ended, err := r.endedRun(ctx, stream.ID, run)
+	return ended != nil, err
+}
+
+// endedRun returns the store's record of a run that has ended, or nil.
+func (r *Reconciler) endedRun(ctx context.Context, stream streambed.StreamID, run string) (*protocol.Run, error) {
+	runs, err := r.Store.Runs(ctx, stream, run, 1)
+	if len(runs) == 0 || runs[0].ID != run {
+		return nil, err
+	}
+	return &runs[0], nil
+}
+
+// A missedRun is one that the store has no record of.
+type missedRun struct {
+	id       string
+	replaces *protocol.Replacement
+}
+
+// beginRuns begins the runs that the store has missed, up to the newest, and updates stream.
+func (r *Reconciler) beginRuns(ctx context.Context, s temporal.Server, stream *streambed.Info, newest string) error {
+	missed, err := r.missedRuns(ctx, s, stream, newest)
+	if err != nil {
+		return err
+	}
+	for _, run := range slices.Backward(missed) {
+		if err := r.Store.BeginRun(ctx, stream.ID, stream.Generation, run.id, run.replaces); err != nil {
+			return err
+		}
+		if err := r.describe(ctx, stream); err != nil {
+			return err
+		}
+		if stream.Run != run.id {
+			return protocol.ErrMoved
+		}
+	}
+	return nil
+}
+
+// missedRuns returns them newest first.
+func (r *Reconciler) missedRuns(ctx context.Context, s temporal.Server, stream *streambed.Info, newest string) (missed []missedRun, _ error) {
+	if unused, err := r.isUnused(ctx, stream); unused || err != nil {
+		return []missedRun{{id: newest}}, err
+	}
+	for run := newest; len(missed) < maxMissedRuns; {
+		origin, err := s.OriginOf(ctx, temporal.Run{Workflow: stream.Name.ID, ID: run})
+		if temporal.IsNotFound(err) && run != newest {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		missed = append(missed, missedRun{run, origin.Replaces})
+		// What came before a reset's base may be older than runs that the store has.
+		if origin.Previous == "" || (origin.Replaces != nil && origin.Replaces.Reset) {
+			break
+		}
+		if known, err := r.hasRun(ctx, stream, origin.Previous); known || err != nil {
+			return missed, err
+		}
+		run = origin.Previous
+	}
+	return missed, nil
+}
+
+// isUnused reports whether a stream has no record and no run, so that earlier runs have left nothing to replace.
+func (r *Reconciler) isUnused(ctx context.Context, stream *streambed.Info) (bool, error) {
+	if stream.End > 0 || stream.Run != "" || len(stream.Stages) > 0 {
+		return false, nil
+	}
+	runs, err := r.Store.Runs(ctx, stream.ID, "", 1)
+	return len(runs) == 0, err
+}

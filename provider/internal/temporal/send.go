@@ -1,0 +1,106 @@
+package temporal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	commonpb "go.temporal.io/api/common/v1"
+	enumspb "go.temporal.io/api/enums/v1"
+	failurepb "go.temporal.io/api/failure/v1"
+	"go.temporal.io/api/serviceerror"
+	updatepb "go.temporal.io/api/update/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/converter"
+	"google.golang.org/grpc/codes"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
+)
+
+const (
+	// WakeUpdate is the id and the name of every wake, so a run has at most one in flight, whoever sends it.
+	WakeUpdate = "streambed.wake"
+	// wakeTimeout keeps runs that have no worker from holding the budget's slots. The server keeps the update after it.
+	wakeTimeout = 2 * time.Second
+)
+
+// ErrTakesNoUpdate says that a run cannot be woken by an update, though a signal may reach it.
+var ErrTakesNoUpdate = errors.New("the run takes no update")
+
+// Wake causes a Workflow Task, by an update that the worker's provider rejects. So it leaves
+// no event of its own, cannot fail a task that closes the run, and is not copied by a reset.
+// It returns when the task has completed, or has kept it waiting for a while.
+func (s Server) Wake(ctx context.Context, run Run) error {
+	release, err := acquire(ctx, s.clients.Budget.wakes)
+	if err != nil {
+		return err
+	}
+	defer release()
+	_, err = callOnce(ctx, s, wakeTimeout, s.service.UpdateWorkflowExecution, &workflowservice.UpdateWorkflowExecutionRequest{
+		Namespace: s.Namespace, WorkflowExecution: run.execution(),
+		WaitPolicy: &updatepb.WaitPolicy{LifecycleStage: enumspb.UPDATE_WORKFLOW_EXECUTION_LIFECYCLE_STAGE_ACCEPTED},
+		Request:    &updatepb.Request{Meta: &updatepb.Meta{UpdateId: WakeUpdate, Identity: "streambed"}, Input: &updatepb.Input{Name: WakeUpdate}},
+	})
+	return wakeError(err)
+}
+
+// wakeError sorts the server's answers to a wake.
+func wakeError(err error) error {
+	// A task that keeps failing is retried anyway, and looks at the stream when it succeeds.
+	if errors.As(err, new(*serviceerror.WorkflowNotReady)) {
+		return nil
+	}
+	if exhausted, ok := errors.AsType[*serviceerror.ResourceExhausted](err); ok {
+		switch exhausted.Cause {
+		case enumspb.RESOURCE_EXHAUSTED_CAUSE_CONCURRENT_LIMIT:
+			return fmt.Errorf("%w: %w", ErrTakesNoUpdate, err)
+		case enumspb.RESOURCE_EXHAUSTED_CAUSE_BUSY_WORKFLOW:
+			return nil // It is closing.
+		}
+	}
+	switch serviceerror.ToStatus(err).Code() {
+	case codes.DeadlineExceeded:
+		return nil
+	case codes.FailedPrecondition, codes.PermissionDenied, codes.Unimplemented:
+		return fmt.Errorf("%w: %w", ErrTakesNoUpdate, err)
+	}
+	return err
+}
+
+// SendBatch signals a batch of notifications to a run, which takes it once however often it is sent.
+func (s Server) SendBatch(ctx context.Context, run Run, store streambed.StoreID, batch protocol.ChannelBatch) error {
+	payload := &commonpb.Payload{Metadata: map[string][]byte{converter.MetadataEncoding: []byte(converter.MetadataEncodingJSON)}, Data: batch.Data}
+	requestID := fmt.Sprintf("sbn-%s-%d", run.ID, batch.Number)
+	return s.signal(ctx, run, store, BatchSignal, requestID, &commonpb.Payloads{Payloads: []*commonpb.Payload{payload}})
+}
+
+// signal sends one of the provider's signals. The server takes one for each request id.
+func (s Server) signal(ctx context.Context, run Run, store streambed.StoreID, name, requestID string, input *commonpb.Payloads) error {
+	_, err := call(ctx, s, callTimeout, s.service.SignalWorkflowExecution, &workflowservice.SignalWorkflowExecutionRequest{
+		Namespace: s.Namespace, WorkflowExecution: run.execution(), SignalName: name, Input: input,
+		RequestId: requestID, Identity: Stamp{Store: store}.Onto("streambed"),
+	})
+	return err
+}
+
+// ErrSignalPending fails a task that would close its run ahead of one of the provider's signals.
+var ErrSignalPending = errors.New("streambed: a notification arrived while the run was closing, so the task runs again")
+
+// FailTask fails a Workflow Task, which the server then retries.
+func (s Server) FailTask(ctx context.Context, token []byte, identity string, cause error) error {
+	kind := enumspb.WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE
+	if errors.Is(cause, ErrSignalPending) {
+		// That is what the server itself would record, and what monitoring knows to be harmless.
+		kind = enumspb.WORKFLOW_TASK_FAILED_CAUSE_UNHANDLED_COMMAND
+	}
+	_, err := call(ctx, s, callTimeout, s.service.RespondWorkflowTaskFailed, &workflowservice.RespondWorkflowTaskFailedRequest{
+		Namespace: s.Namespace, TaskToken: token, Identity: identity, Cause: kind,
+		Failure: &failurepb.Failure{
+			Message: cause.Error(), Source: "streambed",
+			FailureInfo: &failurepb.Failure_ApplicationFailureInfo{ApplicationFailureInfo: &failurepb.ApplicationFailureInfo{Type: "Streambed"}},
+		},
+	})
+	return err
+}

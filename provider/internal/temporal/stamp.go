@@ -1,0 +1,100 @@
+package temporal
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/streambed/streambed"
+)
+
+// These are in recorded Histories. docs/format.md has the whole of a stamp's text.
+const (
+	stampMark = " sb1:"
+	// versionMark comes before the store's id. A worker that knows only version 1 takes it for
+	// part of the id, and so stops with ErrWrongStore. Another stampMark would be invisible to it.
+	versionMark = "v2."
+	lookField   = "r"
+)
+
+const (
+	// maxIdentityBytes is the server's default limit.
+	maxIdentityBytes = 1000
+	// maxLookBytes bounds the looks of one stamp, and leaves room for the worker's own identity.
+	maxLookBytes = 600
+)
+
+// A Stamp is a suffix on the identity of a task's completion. It adds no event
+// and is no command, so a publish can be added to a running workflow's code.
+type Stamp struct {
+	// Store keeps the chain's stream. Every task repeats it, so that a worker
+	// can tell from any part of History that it has another store.
+	Store streambed.StoreID
+	// Task is the id of the task's stage, if it has one.
+	Task string
+	// Version is that of a stamp that was read, or 0 if there was none. In a task of version 1, only signals moved the run's position.
+	Version int
+	// fields has the looks, still encoded, and whatever a later release adds.
+	fields string
+}
+
+// WithLooks returns the stamp with the looks of its task.
+func (s Stamp) WithLooks(looks []Look) Stamp {
+	s.fields = encodeLooks(looks)
+	return s
+}
+
+func encodeLooks(looks []Look) string {
+	fields := make([]string, len(looks))
+	for i := range looks {
+		fields[i] = lookField + looks[i].encode()
+	}
+	return strings.Join(fields, ":")
+}
+
+// Fits reports whether one stamp has room for these looks.
+func Fits(looks []Look) bool { return len(encodeLooks(looks)) <= maxLookBytes }
+
+// Looks returns what the stamp's task saw of its stream, in order.
+func (s Stamp) Looks() (looks []Look, _ error) {
+	if s.Version > 2 {
+		return nil, fmt.Errorf("%w: History has a stamp of version %d, and this release reads 2; upgrade streambed", streambed.ErrInvalid, s.Version)
+	}
+	for field := range strings.SplitSeq(s.fields, ":") {
+		text, isLook := strings.CutPrefix(field, lookField)
+		if !isLook || s.Version < 2 {
+			continue
+		}
+		look, err := decodeLook(text)
+		if err != nil {
+			return nil, fmt.Errorf("%w: the position %.80q in a task's identity is damaged: %w", streambed.ErrInvalid, text, err)
+		}
+		looks = append(looks, look)
+	}
+	return looks, nil
+}
+
+// Onto returns an identity with the stamp. One that would then be too long for the server loses its own end.
+func (s Stamp) Onto(identity string) string {
+	suffix := strings.TrimRight(stampMark+versionMark+string(s.Store)+":"+s.Task+":"+s.fields, ":")
+	if room := maxIdentityBytes - len(suffix); len(identity) > room {
+		identity = strings.ToValidUTF8(identity[:room], "")
+	}
+	return identity + suffix
+}
+
+// StampOf returns the zero Stamp for an identity without one.
+func StampOf(identity string) Stamp {
+	at := strings.LastIndex(identity, stampMark)
+	if at < 0 {
+		return Stamp{}
+	}
+	store, rest, _ := strings.Cut(identity[at+len(stampMark):], ":")
+	s := Stamp{Store: streambed.StoreID(store), Version: 1}
+	s.Task, s.fields, _ = strings.Cut(rest, ":")
+	// A store's id has no dot.
+	if version, id, found := strings.Cut(store, "."); found {
+		s.Store = streambed.StoreID(id)
+		_, _ = fmt.Sscanf(version, "v%d", &s.Version)
+	}
+	return s
+}
