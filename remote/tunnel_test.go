@@ -5,8 +5,10 @@ import (
 	"crypto/rand"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
@@ -63,4 +65,37 @@ func TestEachCallInATunnelNeedsItsOwnAccess(t *testing.T) {
 	require.ErrorIs(t, reader.Delete(t.Context(), stream), remote.ErrDenied)
 	require.ErrorIs(t, second(reader.Append(t.Context(), request(stream, 1, 0, "a"))), remote.ErrDenied)
 	require.EqualValues(t, 2, opened.Load())
+}
+
+// A heldWrite reports each Write, and makes it once released is closed.
+type heldWrite struct {
+	streambed.Store
+	arrived, released chan struct{}
+}
+
+func (h heldWrite) Write(ctx context.Context, req streambed.WriteRequest) (streambed.WriteResult, error) {
+	h.arrived <- struct{}{}
+	<-h.released
+	return h.Store.Write(ctx, req)
+}
+
+func TestACallInATunnelFinishesWhenTheServerStops(t *testing.T) {
+	t.Parallel()
+	store, ctx := heldWrite{open(t, t.TempDir()), make(chan struct{}), make(chan struct{})}, testContext(t)
+	server, log := serveWith(t, store, remote.ServerOptions{UnaryInterceptors: []grpc.UnaryServerInterceptor{nameSoftware}}), new(logBuffer)
+	client := dialWith(t, server.Addr().String(), remote.Options{Logger: log.logger()})
+	stream := create(t, client)
+	var calls errgroup.Group
+	calls.Go(func() error {
+		return second(client.Write(ctx, streambed.WriteRequest{Stream: stream, Entries: []streambed.Entry{{}}}))
+	})
+	<-store.arrived
+	calls.Go(server.Close)
+	require.Eventually(t, func() bool {
+		brief, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
+		defer cancel()
+		return client.Touch(brief, stream) != nil && log.has("unavailable")
+	}, patience, time.Millisecond, "the server has begun to stop")
+	close(store.released)
+	require.NoError(t, calls.Wait())
 }
