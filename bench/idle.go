@@ -104,11 +104,11 @@ func countCalls(calls *atomic.Int64) func(*client.Options) {
 
 // A countedStore counts the calls with which a provider could poll.
 type countedStore struct {
-	streambed.Store
+	protocol.Store
 	calls *atomic.Int64
 }
 
-func (s countedStore) counted() streambed.Store {
+func (s countedStore) counted() protocol.Store {
 	s.calls.Add(1)
 	return s.Store
 }
@@ -125,8 +125,8 @@ func (s countedStore) Follow(ctx context.Context, req streambed.ReadRequest) ite
 	return s.counted().Follow(ctx, req)
 }
 
-func (s countedStore) NextWake(ctx context.Context, req streambed.WakeRequest) (streambed.Wake, error) {
-	return s.counted().NextWake(ctx, req)
+func (s countedStore) AwaitRun(ctx context.Context, req protocol.RunRequest) (protocol.RunStatus, error) {
+	return s.counted().AwaitRun(ctx, req)
 }
 
 func (s countedStore) Pending(ctx context.Context, after streambed.StreamID) ([]protocol.Pending, error) {

@@ -11,11 +11,12 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/channel"
 	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A deletingStore deletes a stream just after it has been described.
 type deletingStore struct {
-	streambed.Store
+	protocol.Store
 	doomed streambed.StreamID
 }
 

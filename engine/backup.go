@@ -25,12 +25,12 @@ const (
 // acknowledged before. On the store's own filesystem it is made of hard links.
 func (s *Store) Backup(ctx context.Context, dir string) error {
 	err := s.longRunning(ctx, func(ctx context.Context) error {
-		return createCopy(s.disk, dir, func(path string) error {
+		return createCopy(s.disk, dir, func(path string) (int, error) {
 			if err := s.flush(ctx); err != nil {
-				return err
+				return 0, err
 			}
 			if err := s.checkpoint(path); err != nil {
-				return err
+				return 0, err
 			}
 			// The logs were copied while being written, so they may be torn or ahead of
 			// their sync. The tables hold only whole batches that are durable.
@@ -43,7 +43,7 @@ func (s *Store) Backup(ctx context.Context, dir string) error {
 			if err == nil {
 				err = markComplete(s.disk, path)
 			}
-			return cmp.Or(err, context.Cause(ctx), context.Cause(s.healthy))
+			return int(s.format.Load()), cmp.Or(err, context.Cause(ctx), context.Cause(s.healthy))
 		})
 	})
 	if err != nil {
@@ -66,7 +66,7 @@ func (s *Store) checkpoint(path string) (err error) {
 }
 
 // Restore copies a backup, or a store that is not open, to dir, which must be
-// empty or absent. The store there has the same [Store.ID]. Of the options it uses FS.
+// empty or absent. The store there has the same [Store.ID] and format. Of the options it uses FS.
 func Restore(ctx context.Context, backup, dir string, options Options) error {
 	if err := restore(ctx, options.disk(), backup, dir); err != nil {
 		return fmt.Errorf("restoring %s to %s: %w", backup, dir, err)
@@ -75,9 +75,11 @@ func Restore(ctx context.Context, backup, dir string, options Options) error {
 }
 
 func restore(ctx context.Context, disk vfs.FS, backup, dir string) (err error) {
-	if formatted, err := checkFormat(disk, backup); err != nil {
+	version, err := checkFormat(disk, backup)
+	if err != nil {
 		return err
-	} else if !formatted {
+	}
+	if version == 0 {
 		return fmt.Errorf("%w: it has no %s file, so it is not a finished backup", ErrFormat, formatFile)
 	}
 	source := disk.PathJoin(backup, pebbleDir)
@@ -95,19 +97,20 @@ func restore(ctx context.Context, disk vfs.FS, backup, dir string) (err error) {
 	if err != nil {
 		return err
 	}
-	return createCopy(disk, dir, func(path string) error {
+	return createCopy(disk, dir, func(path string) (int, error) {
 		err := disk.MkdirAll(path, privateDir)
 		for _, name := range names {
 			if err = cmp.Or(err, ctx.Err()); err == nil && name != lockFile {
 				err = vfs.Copy(disk, disk.PathJoin(source, name), disk.PathJoin(path, name))
 			}
 		}
-		return err
+		return version, err
 	})
 }
 
-// createCopy makes an empty dir a store, with Pebble's files from write. The format file comes last and marks it complete.
-func createCopy(disk vfs.FS, dir string, write func(path string) error) error {
+// createCopy makes an empty dir a store, with Pebble's files from write, which returns their format.
+// The format file comes last and marks it complete.
+func createCopy(disk vfs.FS, dir string, write func(path string) (version int, _ error)) error {
 	if dir == "" {
 		return fmt.Errorf("%w: name a directory for the copy", streambed.ErrInvalid)
 	}
@@ -117,13 +120,17 @@ func createCopy(disk vfs.FS, dir string, write func(path string) error) error {
 		return err
 	}
 	partial, whole := disk.PathJoin(dir, partialDir), disk.PathJoin(dir, pebbleDir)
+	var version int
 	for _, step := range []func() error{
 		func() error { return makeDir(disk, dir) },
-		func() error { return write(partial) },
+		func() (err error) {
+			version, err = write(partial)
+			return err
+		},
 		func() error { return syncDir(disk, partial) },
 		func() error { return disk.Rename(partial, whole) },
 		func() error { return syncDir(disk, dir) },
-		func() error { return writeFormat(disk, dir) },
+		func() error { return writeFormat(disk, dir, version) },
 	} {
 		if err := step(); err != nil {
 			for _, name := range []string{formatFile, formatFile + newSuffix, pebbleDir, partialDir} {

@@ -169,6 +169,9 @@ func (c *committer) sync(batch *pebble.Batch) error {
 	if err := cmp.Or(context.Cause(c.store.healthy), c.store.stall()); err != nil {
 		return err
 	}
+	if err := c.store.upgrade(); err != nil {
+		return err
+	}
 	// Not Apply, which hands a failed sync to the logger and then returns nil.
 	if err := c.store.db.ApplyNoSyncWait(batch, pebble.Sync); err != nil || c.store.healthy.Err() != nil {
 		return err

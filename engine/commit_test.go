@@ -44,6 +44,8 @@ func TestNothingShowsBeforeItsSync(t *testing.T) {
 	r.ok(r.put("p", 1, 0, "old"))
 	r.ok(r.commit(streambed.Task{ID: "t", Run: "r"}, protocol.Effects{Watch: &protocol.Watch{Readers: []protocol.RunReader{{Start: streambed.End()}}}}))
 	info, records := r.info(), r.all()
+	status, err := r.AwaitRun(r.ctx, protocol.RunRequest{Stream: r.stream})
+	r.ok(err)
 	waiting, release := disk.hold(nil)
 	defer release()
 	acknowledged := make(chan error, 1)
@@ -55,9 +57,10 @@ func TestNothingShowsBeforeItsSync(t *testing.T) {
 		"a refusal":        func(r *rig) error { return r.put("p", 1, 1, "stale") },
 		"DescribeProducer": func(r *rig) error { return second(r.DescribeProducer(r.ctx, r.stream, "p")) },
 		"Truncate":         func(r *rig) error { return r.Truncate(r.ctx, r.stream, 1) },
-		"NextWake": func(r *rig) error {
-			return second(r.NextWake(r.ctx, streambed.WakeRequest{Stream: r.stream, Run: "r"}))
+		"AwaitRun": func(r *rig) error {
+			return second(r.AwaitRun(r.ctx, protocol.RunRequest{Stream: r.stream, Revision: status.Revision}))
 		},
+		"a look that holds": func(r *rig) error { return second(r.Look(r.ctx, protocol.LookRequest{Stream: r.stream, Run: "other"})) },
 		"Follow": func(r *rig) error {
 			for page, err := range r.Follow(r.ctx, streambed.ReadRequest{Stream: r.stream, Start: streambed.At(1)}) {
 				if err != nil || len(page.Records) > 0 {
@@ -69,6 +72,7 @@ func TestNothingShowsBeforeItsSync(t *testing.T) {
 	} {
 		r.requireWaits(what, call)
 	}
+	require.Equal(t, info.Latest, r.look(protocol.LookRequest{Run: "r"}).At, "a look that the watch covers waits for no sync")
 	require.Equal(t, info, r.info())
 	require.Equal(t, records, r.all())
 	require.ErrorAs(t, second(r.Digests(r.ctx, r.stream, 2)), new(*streambed.BeyondEndError))

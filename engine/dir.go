@@ -23,7 +23,7 @@ var (
 )
 
 const (
-	formatVersion = 1
+	formatVersion = 2
 	formatFile    = "STREAMBED"
 	formatText    = "streambed format %d\n"
 	pebbleDir     = "pebble"
@@ -31,25 +31,39 @@ const (
 	privateDir    = 0o700
 )
 
-// prepareDir checks dir's format, making the directory if need be, and locks it. It returns Pebble's directory.
-func prepareDir(disk vfs.FS, dir string) (string, *pebble.Lock, error) {
-	formatted, err := checkFormat(disk, dir)
+// prepareDir checks the directory's format, making it if need be, and locks it.
+func (s *Store) prepareDir() error {
+	version, err := checkFormat(s.disk, s.dir)
 	if err != nil {
-		return "", nil, err
+		return err
 	}
-	path := disk.PathJoin(dir, pebbleDir)
-	if _, err := disk.Stat(path); err != nil || !formatted {
-		if err := makeDir(disk, path); err != nil {
-			return "", nil, err
+	s.format.Store(int64(version))
+	path := s.disk.PathJoin(s.dir, pebbleDir)
+	if _, err := s.disk.Stat(path); err != nil || version == 0 {
+		if err := makeDir(s.disk, path); err != nil {
+			return err
 		}
 	}
-	path, lock, err := lockDir(disk, path)
-	if err == nil && !formatted {
-		if err := writeFormat(disk, dir); err != nil {
-			return "", nil, errors.Join(err, lock.Close())
+	s.path, s.lock, err = lockDir(s.disk, path)
+	if err == nil && version == 0 {
+		if err := s.upgrade(); err != nil {
+			return errors.Join(err, s.lock.Close())
 		}
 	}
-	return path, lock, err
+	return err
+}
+
+// upgrade marks the directory with this release's format, which keeps older releases out. It
+// must come before any write. No value needs to change, since each format reads those before it.
+func (s *Store) upgrade() error {
+	if s.format.Load() == formatVersion {
+		return nil
+	}
+	if err := writeFormat(s.disk, s.dir, formatVersion); err != nil {
+		return err
+	}
+	s.format.Store(formatVersion)
+	return nil
 }
 
 // lockDir locks Pebble's directory and returns its canonical path.
@@ -72,35 +86,35 @@ func lockDir(disk vfs.FS, path string) (_ string, _ *pebble.Lock, err error) {
 	return path, lock, nil
 }
 
-func checkFormat(disk vfs.FS, dir string) (formatted bool, err error) {
+// checkFormat returns the version of a directory's format, or 0 if it has none.
+func checkFormat(disk vfs.FS, dir string) (version int, _ error) {
 	file, err := disk.Open(disk.PathJoin(dir, formatFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
+		return 0, nil
 	} else if err != nil {
-		return false, err
+		return 0, err
 	}
 	text, err := io.ReadAll(io.LimitReader(file, 64))
 	if err = errors.Join(err, file.Close()); err != nil {
-		return false, err
+		return 0, err
 	}
-	var version int
-	if _, err := fmt.Sscanf(string(text), formatText, &version); err != nil {
-		return false, fmt.Errorf("%w: its %s file says %q", ErrFormat, formatFile, text)
+	if _, err := fmt.Sscanf(string(text), formatText, &version); err != nil || version < 1 {
+		return 0, fmt.Errorf("%w: its %s file says %q", ErrFormat, formatFile, text)
 	}
-	if version != formatVersion {
-		return false, fmt.Errorf("%w: the directory has format %d and this release reads %d; upgrade streambed", ErrFormat, version, formatVersion)
+	if version > formatVersion {
+		return 0, fmt.Errorf("%w: the directory has format %d and this release reads %d; upgrade streambed", ErrFormat, version, formatVersion)
 	}
-	return true, nil
+	return version, nil
 }
 
 // writeFormat renames the file into place, so that a power cut leaves it whole or absent.
-func writeFormat(disk vfs.FS, dir string) error {
+func writeFormat(disk vfs.FS, dir string, version int) error {
 	path := disk.PathJoin(dir, formatFile)
 	file, err := disk.Create(path+newSuffix, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(file, formatText, formatVersion)
+	_, err = fmt.Fprintf(file, formatText, version)
 	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}

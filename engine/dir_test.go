@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -65,7 +66,7 @@ func tree(t *testing.T, dir string) map[string][3]any {
 }
 
 func TestAnUnknownFormatIsRefusedUntouched(t *testing.T) {
-	for _, text := range []string{"streambed format 2\n", "something else", ""} {
+	for _, text := range []string{fmt.Sprintf(formatText, formatVersion+1), "streambed format 0\n", "something else", ""} {
 		used, bare := t.TempDir(), t.TempDir()
 		require.NoError(t, openDir(t, used).Close())
 		for _, dir := range []string{used, bare} {

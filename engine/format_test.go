@@ -7,8 +7,10 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/formattest"
 	"github.com/streambed/streambed/internal/move"
 )
@@ -32,7 +34,7 @@ func copySample(t *testing.T, version int) string {
 
 // writeSample leaves some of the sample in a compressed table, and the rest in the log alone.
 func writeSample(t *testing.T, dir string) {
-	require.NoDirExists(t, dir, "a sample is never written again")
+	formattest.Remove(t, formatVersion, dir)
 	s := openSample(t, dir)
 	formattest.Write(t, s, dir+".txt", func() {
 		require.NoError(t, s.db.Compact(t.Context(), []byte{0}, []byte{0xff}, false))
@@ -52,9 +54,41 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 	}
 	for version := 1; version <= formatVersion; version++ {
 		t.Run(fmt.Sprint(version), func(t *testing.T) {
-			formattest.Check(t, openSample(t, copySample(t, version)), samplePath(version)+".txt")
+			formattest.Check(t, func() formattest.Store { return openSample(t, copySample(t, version)) }, version, samplePath(version)+".txt")
 		})
 	}
+}
+
+func formatOf(t *testing.T, dir string) int {
+	version, err := checkFormat(vfs.Default, dir)
+	require.NoError(t, err)
+	return version
+}
+
+func TestOpeningKeepsOlderReleasesOut(t *testing.T) {
+	dir := copySample(t, 1)
+	openSample(t, dir)
+	require.Equal(t, formatVersion, formatOf(t, dir))
+}
+
+func TestAnOlderFormatIsReadAndCopiedAsItIs(t *testing.T) {
+	ctx, options, restored, backup := t.Context(), sampleOptions, t.TempDir(), t.TempDir()
+	require.NoError(t, Restore(ctx, copySample(t, 1), restored, options))
+	options.DeferUpgrade = true
+	s, err := Open(restored, options)
+	require.NoError(t, err)
+	defer func() { require.NoError(t, s.Close()) }()
+	found, err := s.Verify(ctx)
+	require.NoError(t, err)
+	require.Empty(t, found)
+	info, err := s.Lookup(ctx, streambed.Name{ID: "document"})
+	require.NoError(t, err)
+	require.NoError(t, second(s.Inspect(ctx, streambed.InspectRequest{Stream: info.ID})))
+	require.NoError(t, s.Backup(ctx, backup))
+	require.Equal(t, []int{1, 1}, []int{formatOf(t, restored), formatOf(t, backup)})
+
+	require.NoError(t, s.Truncate(ctx, info.ID, 1))
+	require.Equal(t, formatVersion, formatOf(t, restored), "a write upgrades it")
 }
 
 // No sample can hold these, since a store that has one does not open.

@@ -10,10 +10,7 @@ import (
 )
 
 // rawKeys is a stopped store's keys and values.
-type rawKeys struct {
-	store *Store
-	dir   string
-}
+type rawKeys struct{ store *Store }
 
 // OpenKeys is for 'streambed migrate', and other programs have no need of it. It opens
 // dir as [Open] does, but runs no background work, and admits a store that is being moved.
@@ -22,7 +19,7 @@ func OpenKeys(dir string, options Options) (move.Keys, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &rawKeys{s, dir}, nil
+	return &rawKeys{s}, nil
 }
 
 // View runs f on the keys.
@@ -57,7 +54,7 @@ func (k *rawKeys) apply(ctx context.Context, writes []index.Write) error {
 	})
 }
 
-func (k *rawKeys) String() string { return k.dir }
+func (k *rawKeys) String() string { return k.store.dir }
 
 // Close releases the directory.
 func (k *rawKeys) Close() error { return k.store.Close() }

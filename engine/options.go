@@ -29,6 +29,9 @@ type Options struct {
 	// MinFreeBytes is the free disk space below which new records are refused with a
 	// [*streambed.NoSpaceError]. The default is 256 MiB. A negative value refuses none.
 	MinFreeBytes int64
+	// DeferUpgrade leaves a directory of an older format as it is until the first write, and runs
+	// no background work in it. So the release that made it can still open it after it has been read.
+	DeferUpgrade bool
 	// FS replaces the filesystem, for tests: vfs.NewMem() needs no disk.
 	FS vfs.FS
 }

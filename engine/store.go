@@ -30,6 +30,10 @@ const (
 type Store struct {
 	methods
 
+	// dir is the store's directory, and format the version that its format file has.
+	dir    string
+	format atomic.Int64
+
 	id   streambed.StoreID
 	db   *pebble.DB
 	lock *pebble.Lock
@@ -67,10 +71,15 @@ type backend struct{ *Store }
 
 var _ protocol.Store = (*Store)(nil)
 
-// Open opens the store in dir, making it if need be. It reads no stream until one is used.
+// Open opens the store in dir, making it or upgrading its format if need be. It reads no stream until one is used.
 func Open(dir string, options Options) (*Store, error) {
-	s, err := open(dir, options, (*Store).identify)
-	if err == nil {
+	s, err := open(dir, options, func(s *Store) error {
+		if err := s.identify(); err != nil || options.DeferUpgrade {
+			return err
+		}
+		return s.upgrade()
+	})
+	if err == nil && s.format.Load() == formatVersion {
 		s.background.Go(func() { s.tidier.Loop(s.serving) })
 	}
 	return s, err
@@ -85,7 +94,7 @@ func open(dir string, options Options, ready func(*Store) error) (*Store, error)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{log: cmp.Or(options.Logger, slog.Default()), disk: options.disk(), budget: budget}
+	s := &Store{dir: dir, log: cmp.Or(options.Logger, slog.Default()), disk: options.disk(), budget: budget}
 	s.space = space{disk: s.disk, floor: cmp.Or(options.MinFreeBytes, defaultMinFreeBytes), freed: map[streambed.StreamID]index.Span{}}
 	s.splitter = tableSplitter{periodBytes: budget.memTable, busy: map[streambed.StreamID]int64{}}
 	s.notClosed, s.markClosed = context.WithCancelCause(context.Background())
@@ -97,7 +106,7 @@ func open(dir string, options Options, ready func(*Store) error) (*Store, error)
 	for i := range s.names {
 		s.names[i] = newLock()
 	}
-	if err := s.open(dir, ready); err != nil {
+	if err := s.open(ready); err != nil {
 		return nil, fmt.Errorf("opening %s: %w", dir, err)
 	}
 	s.opened.Store(true)
@@ -105,12 +114,12 @@ func open(dir string, options Options, ready func(*Store) error) (*Store, error)
 	return s, nil
 }
 
-func (s *Store) open(dir string, ready func(*Store) error) (err error) {
-	if s.path, s.lock, err = prepareDir(s.disk, dir); err != nil {
+func (s *Store) open(ready func(*Store) error) error {
+	if err := s.prepareDir(); err != nil {
 		return err
 	}
 	s.space.dir, s.cache = s.path, pebble.NewCache(s.budget.cache)
-	err = s.guard(func() (err error) {
+	err := s.guard(func() (err error) {
 		if err := checkLogs(s.disk, s.path, true); err != nil {
 			return err
 		}

@@ -92,8 +92,8 @@ func TestReclaimFreesAllButPins(t *testing.T) {
 	r.attempts(1, 4)
 	r.ok(r.commit(streambed.Task{ID: "t", Run: "r"}, protocol.Effects{Watch: &protocol.Watch{Readers: []protocol.RunReader{{Start: streambed.End()}}}}))
 	r.attempts(4, 6)
-	wake, err := r.NextWake(r.ctx, streambed.WakeRequest{Stream: r.stream, Run: "r"})
-	r.ok(err)
+	seen := r.look(protocol.LookRequest{Run: "r"}).At
+	r.ok(r.commit(streambed.Task{ID: "u", Run: "r", Started: 1}, protocol.Effects{Watch: &protocol.Watch{Readers: []protocol.RunReader{{Placed: true}}, Seen: seen, Floor: 3}}))
 	r.attempts(6, 11)
 	shown, err := pinned(3)
 	r.ok(err)
@@ -104,23 +104,18 @@ func TestReclaimFreesAllButPins(t *testing.T) {
 	require.Equal(t, 7, segments, "a live watch pins all from its floor on")
 	require.ErrorAs(t, second(pinned(2)), new(*streambed.TruncatedError))
 
-	r.ok(r.EndWatch(r.ctx, r.stream, "r"))
+	r.ok(r.commit(streambed.Task{ID: "v", Run: "r", Started: 2}, protocol.Effects{EndsRun: true}))
 	r.settle()
 	r.reopen()
 	segments, _ = r.stored("s")
 	notices, _ := r.stored("n")
 	require.Equal(t, []int{3, 4}, []int{segments, notices})
 	replayed, err := pinned(3)
-	require.Equal(t, &streambed.TruncatedError{Offset: wake.At.Offset, Base: 9}, err)
+	require.Equal(t, &streambed.TruncatedError{Offset: seen.Offset, Base: 9}, err)
 	require.Equal(t, shown[:5], replayed, "with the notice at the edge")
 
-	// A reset run stands where the old one did, and is woken though what follows is gone.
-	r.ok(r.commit(streambed.Task{ID: "u", Run: "reset"}, protocol.Effects{
-		Watch: &protocol.Watch{Readers: []protocol.RunReader{{Placed: true}}, Acked: 1, Seen: wake.At, Floor: 3},
-	}))
-	wake, err = r.NextWake(r.ctx, streambed.WakeRequest{Stream: r.stream, Run: "reset"})
-	r.ok(err)
-	require.Equal(t, []int64{2, 9}, []int64{wake.Number, wake.Base})
+	lost := r.look(protocol.LookRequest{Run: "reset", Seen: seen, Reading: true}).Lost
+	require.Equal(t, protocol.Range{From: 5, To: 9}, lost)
 
 	r.ok(r.Delete(r.ctx, r.stream))
 	keys, _ := r.stored("")

@@ -33,6 +33,12 @@ func decodeAppend(s *index.Stream, tx *index.Tx, attempt, sequence int64) error 
 	return err
 }
 
+// decodeLook is the look of a run that has no watch, so it takes a hold.
+func decodeLook(s *index.Stream, tx *index.Tx) error {
+	resumed := protocol.RunReader{Topics: []string{"u"}, Start: streambed.Start{Origin: streambed.FromCarried}}
+	return decodeError(s.Look(tx, &protocol.LookRequest{Run: "other", Reading: true, Readers: []protocol.RunReader{resumed}}))
+}
+
 // decodeFixture returns a stream with every kind of key, work of each kind due, and appends past its checkpoint.
 func decodeFixture(f *testing.F) map[string][]byte {
 	v := &decodeView{t: f, values: map[string][]byte{}}
@@ -49,12 +55,16 @@ func decodeFixture(f *testing.F) map[string][]byte {
 	}
 	for i, run := range []string{"a", "b", "c"} {
 		do(func(tx *index.Tx) error { return decodeAppend(s, tx, int64(i+1), 0) })
+		if run == "b" {
+			do(func(tx *index.Tx) error {
+				return s.BeginRun(tx, s.Head.Generation, run, &protocol.Replacement{Run: "a", Reset: true, Kept: decodeTask("a")})
+			})
+		}
 		do(func(tx *index.Tx) error { return s.Stage(tx, decodeTask(run), effects) })
 		if run != "c" {
 			do(func(tx *index.Tx) error { return decodeError(s.Promote(tx, decodeTask(run))) })
-			do(func(tx *index.Tx) error { return decodeError(s.IssueWake(tx, streambed.WakeRequest{Run: run})) })
+			do(func(tx *index.Tx) error { return decodeLook(s, tx) })
 		}
-		effects.Replaces = &protocol.Replacement{Run: run, Reset: true, Kept: decodeTask("a")}
 	}
 	for sequence := range int64(9) {
 		do(func(tx *index.Tx) error { return decodeAppend(s, tx, 3, 1+sequence) })
@@ -140,16 +150,17 @@ func decodeEverything(v *decodeView) []error {
 			errs, more = append(errs, err), page.More
 		}
 	}
-	_, _, err = index.NewWaker(streambed.WakeRequest{Run: "b", Now: true}).Poll(v, snapshot)
+	_, err = new(index.Monitor).Status(v, snapshot)
 	errs = append(errs, err, decodeError(s.Head.Digests(v, 3)), decodeError(s.Head.Runs(v, "", 9)))
 	for _, op := range []func(*index.Tx) error{
 		func(tx *index.Tx) error { return decodeAppend(s, tx, 3, 1) },
 		func(tx *index.Tx) error { return decodeAppend(s, tx, 4, 0) },
-		func(tx *index.Tx) error {
-			return decodeError(s.IssueWake(tx, streambed.WakeRequest{Run: "b", Now: true}))
-		},
 		func(tx *index.Tx) error { return decodeError(s.Promote(tx, decodeTask("a"))) },
 		func(tx *index.Tx) error { return decodeError(s.Promote(tx, decodeTask("c"))) },
+		func(tx *index.Tx) error { return decodeLook(s, tx) },
+		func(tx *index.Tx) error {
+			return s.BeginRun(tx, s.Head.Generation, "d", &protocol.Replacement{Run: "b", Reset: true, Kept: decodeTask("a")})
+		},
 		func(tx *index.Tx) error { return s.Review(tx, protocol.Review{Forget: []string{"a"}}) },
 		func(tx *index.Tx) error { return s.Close(tx, streambed.Completed) },
 		func(tx *index.Tx) error {

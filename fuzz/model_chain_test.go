@@ -20,12 +20,18 @@ type modelChain struct {
 	carried  map[string]streambed.Cursor
 	// reader is the live run's, if it has one, and place is where that starts.
 	reader *protocol.RunReader
-	place  protocol.Place
+	place  modelPlace
+	// held is what the last look showed, until a promotion or the end of a run.
+	held *modelShown
+	// unreadBelow is the base as it was when the stream had last not been read by any run.
+	unreadBelow int64
 }
 
 type modelStage struct {
 	task    streambed.Task
 	effects protocol.Effects
+	// shown is what the task saw, if it looked.
+	shown *modelShown
 }
 
 type modelRun struct {
@@ -35,12 +41,13 @@ type modelRun struct {
 	carried  map[string]streambed.Cursor
 	receipts map[string]protocol.Receipt
 	// shown is all that it must be able to replay.
-	shown []modelShown
+	shown   []*modelShown
+	watched bool
 }
 
 type modelShown struct {
 	from streambed.Cursor
-	wake streambed.Wake
+	view protocol.View
 }
 
 func (m *model) staged(task streambed.Task) int {
@@ -72,29 +79,30 @@ func (m *model) promote(task streambed.Task) (protocol.Receipt, error) {
 	} else if at < 0 {
 		return receipt, protocol.ErrNoStage
 	}
-	effects := m.stages[0].effects
+	effects, shown := m.stages[0].effects, m.stages[0].shown
+	m.held = nil
+	m.noteUnread()
 	m.drop(task)
 	if m.live == nil || m.live.ID != task.Run {
-		m.beginRun(task.Run, effects.Replaces)
+		m.beginRun(task.Run, nil)
 	}
 	receipt := protocol.Receipt{From: m.end, To: m.end + int64(len(effects.Entries))}
 	m.live.receipts[task.ID] = receipt
+	if shown != nil {
+		m.live.shown = append(m.live.shown, shown)
+	}
+	if effects.Watch != nil {
+		m.reader, m.live.watched = nil, true
+		for _, reader := range effects.Watch.Readers {
+			m.add("", m.replaced+1, effects.Entries[:reader.Published])
+			effects.Entries = effects.Entries[reader.Published:]
+			m.reader, m.place = &reader, m.placeReader(&reader, receipt.From)
+		}
+	}
 	for _, stopped := range effects.Carry {
 		carried := map[string]streambed.Cursor{}
 		maps.Copy(carried, m.carried)
 		carried[stopped.Topic], m.carried = stopped.At, carried
-	}
-	if effects.Watch != nil {
-		m.reader = nil
-		for _, reader := range effects.Watch.Readers {
-			m.add("", m.replaced+1, effects.Entries[:reader.Published])
-			effects.Entries = effects.Entries[reader.Published:]
-			start := reader.Start
-			if start.Origin == streambed.FromCarried {
-				start = streambed.After(m.carried[reader.Topics[0]])
-			}
-			m.reader, m.place = &reader, protocol.Place{Reader: reader.ID, From: m.resolve(start, reader.Topics), Base: m.base, End: m.end}
-		}
 	}
 	m.add("", m.replaced+1, effects.Entries)
 	if effects.Policy != nil {
@@ -115,7 +123,7 @@ func (m *model) endRun() {
 	if m.live != nil {
 		m.live.To, m.nextFrom = m.end, m.end
 	}
-	m.live, m.reader = nil, nil
+	m.live, m.reader, m.held = nil, nil, nil
 }
 
 func (m *model) enterRun(id string) *modelRun {
@@ -130,7 +138,8 @@ func (m *model) enterRun(id string) *modelRun {
 }
 
 func (m *model) beginRun(id string, replaces *protocol.Replacement) {
-	if replaces == nil {
+	m.noteUnread()
+	if replaces == nil || m.runs[id] != nil {
 		m.enterRun(id)
 		return
 	}

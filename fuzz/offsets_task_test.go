@@ -1,6 +1,7 @@
 package fuzz
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,18 +13,15 @@ import (
 	"github.com/streambed/streambed/protocol"
 )
 
-func (x *offsetsTrial) effects() protocol.Effects {
-	effects := protocol.Effects{Replaces: x.replaces}
+func (x *offsetsTrial) effects() (effects protocol.Effects) {
 	if !x.oneIn(3) {
 		effects.Entries = x.batch()
 	}
 	switch x.number(16) {
 	case 1, 2, 3, 4, 5, 6:
-		reader := protocol.RunReader{ID: len(x.tasks), Start: x.start(), Topics: x.topics(), Published: x.number(len(effects.Entries) + 1), Announce: true}
-		if len(reader.Topics) == 1 && x.oneIn(2) {
-			reader.Start = streambed.Start{Origin: streambed.FromCarried}
-		}
-		effects.Watch = &protocol.Watch{Readers: []protocol.RunReader{reader}, Acked: x.acked.Number, Seen: x.acked.At, Floor: x.acked.At.Offset}
+		reader := x.reader(len(x.tasks))
+		reader.Published, reader.Announce, reader.Idle = x.number(len(effects.Entries)+1), x.oneIn(4), x.oneIn(4)
+		effects.Watch = &protocol.Watch{Readers: []protocol.RunReader{reader}, Seen: x.seen, Floor: x.seen.Offset}
 	case 7:
 		effects.Watch = new(protocol.Watch)
 	case 8, 9:
@@ -40,7 +38,12 @@ func (x *offsetsTrial) effects() protocol.Effects {
 
 func (x *offsetsTrial) stage() {
 	n := len(x.tasks)
-	s := modelStage{streambed.Task{ID: fmt.Sprint("task ", n), Run: fmt.Sprint(x.run), Started: int64(n)}, x.effects()}
+	s := modelStage{streambed.Task{ID: fmt.Sprint("task ", n), Run: fmt.Sprint(x.run), Started: int64(n)}, x.effects(), x.m.held}
+	// A task that has looked says what it saw, even if it has no reader left.
+	if s.shown != nil {
+		s.effects.Watch = cmp.Or(s.effects.Watch, new(protocol.Watch))
+		s.effects.Watch.Seen, s.effects.Watch.Floor = s.shown.view.At, s.shown.from.Offset
+	}
 	err := x.Stage(x.ctx, x.m.id, s.task, s.effects)
 	if w := s.effects.Watch; w != nil && len(w.Readers) > 0 && offsetsNegative(w.Readers[0].Start) {
 		x.fails(streambed.ErrInvalid, err)
@@ -48,7 +51,7 @@ func (x *offsetsTrial) stage() {
 	}
 	x.ok(err)
 	x.m.stage(s)
-	x.tasks, x.replaces = append(x.tasks, s), nil
+	x.tasks = append(x.tasks, s)
 }
 
 func (x *offsetsTrial) promote(task streambed.Task) {
@@ -63,7 +66,7 @@ func (x *offsetsTrial) commit() {
 		x.promote(x.m.stages[0].task)
 	}
 	if x.oneIn(2) {
-		x.wake()
+		x.look()
 	}
 }
 
@@ -87,70 +90,41 @@ func (x *offsetsTrial) settle() {
 
 // nextRun continues as new, retries the run, or resets it or an earlier one.
 func (x *offsetsTrial) nextRun() {
-	x.replaces = nil
+	var replaces *protocol.Replacement
 	switch x.number(3) {
 	case 1:
-		x.replaces = &protocol.Replacement{Run: fmt.Sprint(x.run)}
+		replaces = &protocol.Replacement{Run: fmt.Sprint(x.run)}
 	case 2:
 		back := x.number(min(x.run+1, 3))
-		x.replaces = &protocol.Replacement{Run: fmt.Sprint(x.run - back), Reset: true, Continued: back > 0}
+		replaces = &protocol.Replacement{Run: fmt.Sprint(x.run - back), Reset: true, Continued: back > 0}
 		if kept := len(x.tasks) - 1 - x.number(6); kept >= 0 {
-			x.replaces.Kept = streambed.Task{ID: x.tasks[kept].task.ID, Started: x.tasks[kept].task.Started}
+			replaces.Kept = streambed.Task{ID: x.tasks[kept].task.ID, Started: x.tasks[kept].task.Started}
 		}
 	}
-	x.run, x.acked = x.run+1, streambed.Wake{}
+	x.run, x.seen, x.m.held = x.run+1, streambed.Cursor{}, nil
+	if replaces != nil {
+		x.begin(replaces)
+	}
 }
 
-func (x *offsetsTrial) wake() {
+// begin makes the run live, once the stages are out of the way.
+func (x *offsetsTrial) begin(replaces *protocol.Replacement) {
 	m, run := x.m, fmt.Sprint(x.run)
-	wake, err := x.NextWake(x.ctx, streambed.WakeRequest{Stream: m.id, Run: run, Now: true})
-	if m.reader == nil || m.live.ID != run {
-		x.fails(protocol.ErrNotWatching, err)
-		return
-	}
-	x.ok(err)
-	require.Empty(x.t, m.between(wake.At, m.latest(), m.reader.Topics), "a wake shows all there is")
-	require.True(x.t, wake.Number > x.acked.Number || wake.At == x.acked.At, "a number is not used twice")
-	require.Len(x.t, wake.Places, 1)
-	place := wake.Places[0]
-	if m.reader.Start.Origin == streambed.FromCarried && place.From.Compare(m.place.From) > 0 {
-		require.Empty(x.t, m.between(m.place.From, place.From, m.reader.Topics), "only other topics are passed over")
-		m.place.From = place.From
-	}
-	require.Equal(x.t, m.place, place)
-	x.sameDigest(wake.At.Offset, wake.Digest)
-	if floor, reads := place.Floor(m.id, m.reader.Start.Skip); reads {
-		m.live.shown = append(m.live.shown, modelShown{m.at(floor), wake})
-	}
-	x.acked = wake
-}
-
-func (x *offsetsTrial) endWatch() {
-	run := fmt.Sprint(x.run)
-	if x.ok(x.EndWatch(x.ctx, x.m.id, run)); x.m.live != nil && x.m.live.ID == run {
-		x.m.reader = nil
-	}
-}
-
-// replay reads what each run was last shown, however much has been truncated and reclaimed since.
-func (x *offsetsTrial) replay() {
-	for _, id := range slices.Sorted(maps.Keys(x.m.runs)) {
-		all := x.m.runs[id].shown
-		for _, shown := range all[max(len(all)-3, 0):] {
-			to := shown.wake.At
-			for from := shown.from; from.Compare(to) < 0; {
-				page, err := x.Read(x.ctx, streambed.ReadRequest{Stream: x.m.id, Start: streambed.After(from), Pinned: true})
-				require.NoError(x.t, err, "run %s was shown up to %d", id, to.Offset)
-				require.NotEmpty(x.t, page.Records)
-				x.compareRecords(from, nil, page)
-				from = page.Next
+	for m.live == nil || m.live.ID != run {
+		info, err := x.Describe(x.ctx, m.id)
+		x.ok(err)
+		err = x.BeginRun(x.ctx, m.id, info.Generation, run, replaces)
+		if len(m.stages) == 0 {
+			x.ok(err)
+			m.beginRun(run, replaces)
+			if m.closed != "" {
+				m.endRun()
 			}
-			if to.Offset > shown.from.Offset {
-				digests, err := x.Digests(x.ctx, x.m.id, to.Offset)
-				x.ok(err)
-				require.Equal(x.t, shown.wake.Digest, digests[0])
-			}
+			return
 		}
+		x.fails(protocol.ErrEarlierStage, err)
+		x.promote(m.stages[0].task)
+		x.compareInfo()
 	}
 }
 

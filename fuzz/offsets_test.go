@@ -17,7 +17,6 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine"
-	"github.com/streambed/streambed/protocol"
 )
 
 const (
@@ -116,11 +115,10 @@ type offsetsStream struct {
 	digests  map[int64]uint64
 	follower *offsetsFollower
 
-	// run numbers the run that new tasks belong to. replaces and acked are its own.
-	run      int
-	replaces *protocol.Replacement
-	acked    streambed.Wake
-	tasks    []modelStage
+	// run numbers the run that new tasks belong to. seen is its position.
+	run   int
+	seen  streambed.Cursor
+	tasks []modelStage
 }
 
 // operations lists each as often as it should be chosen.
@@ -128,7 +126,7 @@ func (x *offsetsTrial) operations() []func() {
 	return []func(){
 		x.append, x.append, x.append, x.append, x.burst, x.retry, x.retry, x.appendAnyhow,
 		x.read, x.read, x.read, x.readPinned, x.follow, x.digest,
-		x.commit, x.commit, x.commit, x.stage, x.settle, x.settle, x.nextRun, x.wake, x.wake, x.replay,
+		x.commit, x.commit, x.commit, x.stage, x.settle, x.settle, x.nextRun, x.look, x.look, x.look, x.replay,
 		x.truncate, x.truncate, x.tidy, x.tidy, x.reconcile, x.forget, x.rare,
 	}
 }
@@ -148,7 +146,7 @@ func (x *offsetsTrial) rare() {
 			x.open(x.disk)
 		}
 	default:
-		x.endWatch()
+		x.begin(nil)
 	}
 }
 

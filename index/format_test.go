@@ -58,12 +58,32 @@ func TestTheSamplesHaveTheWholeFormat(t *testing.T) {
 			require.NoError(t, json.Unmarshal(value, parsed.Interface()))
 			again, err := json.Marshal(parsed.Interface())
 			require.NoError(t, err)
-			require.JSONEq(t, string(value), string(again))
+			require.JSONEq(t, withoutRetired(t, value), string(again))
 			found.count(t, parsed)
 		}
 	})
 	maps.DeleteFunc(found, func(_ string, present bool) bool { return present })
 	require.Empty(t, slices.Sorted(maps.Keys(found)), "no sample has these; see docs/format.md")
+}
+
+// retired are the fields of format 1 that mean nothing any more, by their paths.
+var retired = []string{
+	"wakes", "watch.acked", "watch.lost", "watch.last.n", "watch.last.base", "watch.last.digest", "watch.last.places", "watch.last.lineage", "watch.last.lost",
+}
+
+func withoutRetired(t *testing.T, value []byte) string {
+	var fields map[string]any
+	require.NoError(t, json.Unmarshal(value, &fields))
+	for _, path := range retired {
+		names, object := strings.Split(path, "."), fields
+		for _, name := range names[:len(names)-1] {
+			object, _ = object[name].(map[string]any)
+		}
+		delete(object, names[len(names)-1])
+	}
+	kept, err := json.Marshal(fields)
+	require.NoError(t, err)
+	return string(kept)
 }
 
 // count enters every field below a value, as present if it is not zero.

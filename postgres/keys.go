@@ -31,14 +31,14 @@ func OpenKeys(ctx context.Context, url string, options Options) (_ move.Keys, er
 	if err != nil {
 		return nil, err
 	}
-	k, err := d.openKeys(ctx, !options.MustExist)
+	k, err := d.openKeys(ctx, options)
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", d, err)
 	}
 	return k, nil
 }
 
-func (d *database) openKeys(ctx context.Context, create bool) (*rawKeys, error) {
+func (d *database) openKeys(ctx context.Context, options Options) (*rawKeys, error) {
 	if err := d.requireSessions(ctx); err != nil {
 		return nil, err
 	}
@@ -47,14 +47,14 @@ func (d *database) openKeys(ctx context.Context, create bool) (*rawKeys, error) 
 		return nil, err
 	}
 	k := &rawKeys{x}
-	if err := k.lockExclusive(ctx, create); err != nil {
+	if err := k.lockExclusive(ctx, options); err != nil {
 		x.disconnect()
 		return nil, err
 	}
 	return k, nil
 }
 
-func (k *rawKeys) lockExclusive(ctx context.Context, create bool) error {
+func (k *rawKeys) lockExclusive(ctx context.Context, options Options) error {
 	x := k.x
 	// A store that has just closed may not have lost its lock yet.
 	x.queue("select set_config('lock_timeout', '2s', true)")
@@ -67,7 +67,7 @@ func (k *rawKeys) lockExclusive(ctx context.Context, create bool) error {
 	}
 	// The other side's work goes on between statements, and the last one reads every key.
 	x.timeout = 24 * time.Hour
-	if err := x.upgrade(ctx, create); err != nil {
+	if err := x.upgrade(ctx, options); err != nil {
 		return err
 	}
 	return k.commit(ctx)

@@ -25,7 +25,7 @@ const (
 
 // Errors of [Open] and [New], to match with [errors.Is].
 var (
-	// ErrFormat says that the schema is of a newer release. It was not touched.
+	// ErrFormat says that the schema is of a newer release, or of an older one and [Options.NoUpgrade] is set. It was not touched.
 	ErrFormat = errors.New("streambed: unknown schema")
 	// ErrNoStore says that the schema holds no store, and [Options.MustExist] is set.
 	ErrNoStore = errors.New("streambed: the schema holds no store")
@@ -44,6 +44,8 @@ type Options struct {
 	DirectURL string
 	// MustExist refuses to make a store, so that a mistyped database is an error.
 	MustExist bool
+	// NoUpgrade refuses a schema of an older version, since to upgrade it stops the processes that have it open.
+	NoUpgrade bool
 	// Logger gets reports of outages and of failures in the background. The default is [slog.Default].
 	Logger *slog.Logger
 	// TailBytes is the memory for the recent records that followers share. The default is 64 MiB.

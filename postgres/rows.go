@@ -108,7 +108,7 @@ func (c *columns) addDelete(n int, p rowKey, least, past, lo, hi []byte) {
 func (x *session) apply(writes []index.Write) {
 	var c columns
 	c.add(1, writes)
-	x.queue("select @.apply($1, "+applyArguments+")", c.after([]bool{true})...)
+	x.queue("select @.apply_v2($1, "+applyArguments+")", c.after([]bool{true})...)
 }
 
 // swap queues changes, each on condition that its stream is as it was and not locked. The flush sets won.
@@ -119,5 +119,5 @@ func (x *session) swap(won *[]bool, changes ...*change) {
 		ids, olds, news = append(ids, change.id[:]), append(olds, []byte(change.from)), append(news, []byte(change.to))
 		c.add(i+1, change.writes)
 	}
-	x.queue("select @.apply(@.swap($1, $15, $16), "+applyArguments+")", c.after(ids, olds, news)...).into(won)
+	x.queue("select @.apply_v2(@.swap($1, $15, $16), "+applyArguments+")", c.after(ids, olds, news)...).into(won)
 }

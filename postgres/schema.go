@@ -18,8 +18,11 @@ import (
 //go:embed schema1.sql
 var schema1 string
 
+//go:embed schema2.sql
+var schema2 string
+
 // migrations take the schema from each version to the next. One that is released is never changed.
-var migrations = []string{schema1}
+var migrations = []string{schema1, schema2}
 
 // planned keeps a function on its indexes. A plan made while a table was small would otherwise read all of it for ever.
 const planned = `set search_path from current set plan_cache_mode = force_generic_plan set jit = off
@@ -53,16 +56,20 @@ func (x *session) schemaVersion(ctx context.Context) (version int, _ error) {
 }
 
 // upgrade begins a transaction, in which it brings the schema to the newest version.
-func (x *session) upgrade(ctx context.Context, create bool) error {
+func (x *session) upgrade(ctx context.Context, options Options) error {
 	var exists bool
 	x.queue(readCommitted)
 	x.queue("select pg_advisory_xact_lock($1)", x.lock(lockSchema))
 	x.queue("select exists (select from pg_namespace where nspname = $1)", x.schema).into(&exists)
 	version, err := x.schemaVersion(ctx)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if version == 0 && !create {
+	case version == 0 && options.MustExist:
 		return ErrNoStore
+	case version > 0 && version < len(migrations) && options.NoUpgrade:
+		return fmt.Errorf("%w: it has version %d and this release needs %d; start a worker or a server of this release to upgrade it, which stops those of the older one",
+			ErrFormat, version, len(migrations))
 	}
 	for ; version < len(migrations); version++ {
 		// Creating it takes a privilege that a user who was given the schema may lack.
@@ -80,8 +87,8 @@ func (x *session) upgrade(ctx context.Context, create bool) error {
 }
 
 // prepare makes or upgrades the store, and returns its identity.
-func (x *session) prepare(ctx context.Context, create bool) (streambed.StoreID, error) {
-	if err := x.upgrade(ctx, create); err != nil {
+func (x *session) prepare(ctx context.Context, options Options) (streambed.StoreID, error) {
+	if err := x.upgrade(ctx, options); err != nil {
 		return "", err
 	}
 	var free, syncs bool

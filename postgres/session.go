@@ -108,7 +108,7 @@ func (x *session) begin(how string) {
 func (x *session) enter() {
 	sent := time.Now()
 	// A process that stops with a stream locked loses it before others' round trips time out.
-	x.queue("select * from @.enter($1)", x.timeout.Milliseconds()*3/4).QueryRow(func(row pgx.Row) error {
+	x.queue("select * from @.enter_v2($1)", x.timeout.Milliseconds()*3/4).QueryRow(func(row pgx.Row) error {
 		var clock time.Time
 		err := row.Scan(&clock, &x.replicated, &x.finished)
 		if err == nil {

@@ -28,8 +28,8 @@ import (
 
 // A pair is two stores that share nothing but the database. Each finishes what the other began.
 type pair struct {
-	streambed.Store
-	other   streambed.Store
+	protocol.Store
+	other   protocol.Store
 	appends atomic.Int32
 }
 
@@ -52,8 +52,12 @@ func (p *pair) Follow(ctx context.Context, req streambed.ReadRequest) iter.Seq2[
 	return p.other.Follow(ctx, req)
 }
 
-func (p *pair) NextWake(ctx context.Context, req streambed.WakeRequest) (streambed.Wake, error) {
-	return p.other.NextWake(ctx, req)
+func (p *pair) Look(ctx context.Context, req protocol.LookRequest) (protocol.View, error) {
+	return p.other.Look(ctx, req)
+}
+
+func (p *pair) AwaitRun(ctx context.Context, req protocol.RunRequest) (protocol.RunStatus, error) {
+	return p.other.AwaitRun(ctx, req)
 }
 
 func (p *pair) Close() error { return errors.Join(p.Store.Close(), p.other.Close()) }

@@ -101,7 +101,7 @@ func (s *Store) attach(ctx context.Context, options Options) (*session, error) {
 		return nil, err
 	}
 	err := s.with(ctx, func(x *session) (err error) {
-		s.id, err = x.prepare(ctx, !options.MustExist)
+		s.id, err = x.prepare(ctx, options)
 		return err
 	})
 	if err != nil {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/access"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/remote"
 )
 
@@ -67,7 +68,7 @@ func TestAReadOnlyTokenChangesNothing(t *testing.T) {
 	require.Len(t, pull(t, reader, streambed.ReadRequest{Stream: stream})().Records, 1)
 
 	reads := []string{"Lookup", "Describe", "DescribeProducer", "Inspect", "List", "Read", "Digests", "Runs", "Listeners", "Subscriptions", "Touch"}
-	for method := range reflect.TypeFor[streambed.Store]().Methods() {
+	for method := range reflect.TypeFor[protocol.Store]().Methods() {
 		if method.Type.NumIn() == 0 || method.Name == "Follow" {
 			continue
 		}

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/remote"
 	"github.com/streambed/streambed/remote/internal/wire"
 )
@@ -52,15 +53,17 @@ func TestAStalledFollowerHoldsLittleAndStopsNothing(t *testing.T) {
 	}
 }
 
-// A counting store counts the calls that wait for a wake.
+// A counting store counts the calls that wait for a run.
 type counting struct {
-	streambed.Store
+	protocol.Store
 	waiting atomic.Int32
 }
 
-func (c *counting) NextWake(ctx context.Context, req streambed.WakeRequest) (streambed.Wake, error) {
-	c.waiting.Add(1)
-	return c.Store.NextWake(ctx, req)
+func (c *counting) AwaitRun(ctx context.Context, req protocol.RunRequest) (protocol.RunStatus, error) {
+	if req.Revision != 0 {
+		c.waiting.Add(1)
+	}
+	return c.Store.AwaitRun(ctx, req)
 }
 
 func TestTenThousandCallsWaitOnOneClient(t *testing.T) {
@@ -74,7 +77,7 @@ func TestTenThousandCallsWaitOnOneClient(t *testing.T) {
 	var following sync.WaitGroup
 	following.Add(each)
 	for range each {
-		calls.Go(func() error { return second(client.NextWake(ctx, req)) })
+		calls.Go(func() error { return second(client.AwaitRun(ctx, req)) })
 		calls.Go(func() error {
 			started := sync.OnceFunc(following.Done)
 			for page, err := range client.Follow(ctx, streambed.ReadRequest{Stream: stream}) {
@@ -88,7 +91,8 @@ func TestTenThousandCallsWaitOnOneClient(t *testing.T) {
 	following.Wait()
 	require.Eventually(t, func() bool { return store.waiting.Load() == each }, patience, 10*time.Millisecond)
 
-	require.ErrorAs(t, second(client.NextWake(ctx, req)), new(*streambed.LimitError))
+	require.ErrorAs(t, second(client.AwaitRun(ctx, req)), new(*streambed.LimitError))
+	require.NoError(t, second(client.AwaitRun(ctx, protocol.RunRequest{Stream: stream})), "it does not wait")
 	put(t, client, stream, streambed.Entry{})
 	require.NoError(t, calls.Wait())
 }

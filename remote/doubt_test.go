@@ -9,12 +9,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/remote"
 )
 
 // A meddling store has its first append or write made by the test.
 type meddling struct {
-	streambed.Store
+	protocol.Store
 	calls atomic.Int32
 	first func(write func())
 }
@@ -38,7 +39,7 @@ func (m *meddling) Write(ctx context.Context, req streambed.WriteRequest) (resul
 }
 
 // losingAnAnswer returns a client whose first write lands, is followed by then, and is never answered.
-func losingAnAnswer(t *testing.T, store streambed.Store, then func()) *remote.Client {
+func losingAnAnswer(t *testing.T, store protocol.Store, then func()) *remote.Client {
 	m := &meddling{Store: store}
 	p := newProxy(t, serve(t, m))
 	m.first = func(write func()) {

@@ -84,6 +84,9 @@ func TestEveryErrorOfTheStoreIsListedHere(t *testing.T) {
 	t.Parallel()
 	doc, err := exec.CommandContext(t.Context(), "go", "doc", "-all", "..").Output()
 	require.NoError(t, err)
+	more, err := exec.CommandContext(t.Context(), "go", "doc", "-all", "../protocol").Output()
+	require.NoError(t, err)
+	doc = append(doc, more...)
 	// A client waits these two out.
 	listed := []string{"ErrStoreClosed", "ErrStoreFailed"}
 	for name := range sentinels {

@@ -165,7 +165,7 @@ func TestAFollowResumesFromWhereItStarted(t *testing.T) {
 
 // A watched store says how far its followers have been sent.
 type watched struct {
-	streambed.Store
+	protocol.Store
 	passed chan int64
 }
 
@@ -198,12 +198,14 @@ func TestTruncatingWhatAFilterPassedDoesNotFailItsFollower(t *testing.T) {
 	require.EqualValues(t, 2, next().Records[0].Offset)
 }
 
-func watch(t *testing.T, store streambed.Store, stream streambed.StreamID) streambed.WakeRequest {
+func watch(t *testing.T, store protocol.Store, stream streambed.StreamID) protocol.RunRequest {
 	task := streambed.Task{ID: "t", Run: "r"}
 	require.NoError(t, store.Stage(t.Context(), stream, task, protocol.Effects{Watch: &protocol.Watch{Readers: []protocol.RunReader{{}}}}))
 	_, err := store.Promote(t.Context(), stream, task)
 	require.NoError(t, err)
-	return streambed.WakeRequest{Stream: stream, Run: "r"}
+	status, err := store.AwaitRun(t.Context(), protocol.RunRequest{Stream: stream})
+	require.NoError(t, err)
+	return protocol.RunRequest{Stream: stream, Revision: status.Revision}
 }
 
 func TestCallsWaitOutAStoreThatIsClosedOrAway(t *testing.T) {
@@ -213,9 +215,9 @@ func TestCallsWaitOutAStoreThatIsClosedOrAway(t *testing.T) {
 	stream := create(t, client)
 	req := watch(t, client, stream)
 	var calls errgroup.Group
-	var wake streambed.Wake
+	var run protocol.RunStatus
 	calls.Go(func() (err error) {
-		wake, err = client.NextWake(testContext(t), req)
+		run, err = client.AwaitRun(testContext(t), req)
 		return err
 	})
 
@@ -232,7 +234,7 @@ func TestCallsWaitOutAStoreThatIsClosedOrAway(t *testing.T) {
 	calls.Go(func() error { return second(client.Append(testContext(t), request(stream, 1, 0, "a"))) })
 	s.start()
 	require.NoError(t, calls.Wait())
-	require.Equal(t, streambed.Cursor{Stream: stream, Offset: 1}, wake.At)
+	require.True(t, run.Behind)
 }
 
 func TestCallsWaitOutAStoreThatHasFailed(t *testing.T) {

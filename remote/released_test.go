@@ -15,13 +15,16 @@ import (
 // Clients and servers of different releases meet, and both sides of a test would agree on a renumbering.
 func TestTheProtocolKeepsWhatWasReleased(t *testing.T) {
 	var lines []string
-	file := protodesc.ToFileDescriptorProto(wire.File_streambed_v1_store_proto)
+	file := protodesc.ToFileDescriptorProto(wire.File_streambed_v2_store_proto)
 	for _, m := range file.GetService()[0].GetMethod() {
 		lines = append(lines, fmt.Sprint(m.GetName(), "(", m.GetInputType(), " ", m.GetClientStreaming(), ") ", m.GetOutputType(), " ", m.GetServerStreaming()))
 	}
 	for messages := file.GetMessageType(); len(messages) > 0; messages = messages[1:] {
 		m := messages[0]
 		messages = append(messages, m.GetNestedType()...)
+		for _, r := range m.GetReservedRange() {
+			lines = append(lines, fmt.Sprint(m.GetName(), " ", r.GetStart(), " reserved"))
+		}
 		for _, f := range m.GetField() {
 			lines = append(lines, strings.TrimSpace(fmt.Sprintln(m.GetName(), f.GetNumber(), f.GetName(), f.GetLabel(), f.GetType(), f.GetTypeName())))
 		}

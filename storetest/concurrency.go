@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/protocol"
 )
 
 // together runs n calls at once.
@@ -90,16 +89,11 @@ var concurrencyChecks = []check{
 		})
 		require.EqualValues(t, 3*tasks, f.info().End)
 	}},
-	{"RacingSendersGetOneWake", func(t *testing.T, f *fixture) {
-		f.watch(1, protocol.RunReader{})
-		defer f.soon(func() error { return f.refusal("p", 1, 0, "a") })()
-		numbers := make([]int64, 8)
-		f.together(len(numbers), func(i int) error {
-			wake, err := f.NextWake(f.ctx, streambed.WakeRequest{Stream: f.id, Run: "r"})
-			numbers[i] = wake.Number
-			return err
-		})
-		require.Equal(t, []int64{1}, slices.Compact(numbers))
+	{"RacingProcessesBeginARunOnce", func(t *testing.T, f *fixture) {
+		f.commit(task("a", 1), publish("a"))
+		generation := f.info().Generation
+		f.together(8, func(int) error { return f.BeginRun(f.ctx, f.id, generation, "b", retryOf("a")) })
+		require.Equal(t, "a !2", f.all())
 	}},
 	{"CloseKeepsWhatItAcknowledged", func(t *testing.T, f *fixture) {
 		var acknowledged [4]int64

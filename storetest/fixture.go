@@ -9,13 +9,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 var fixtureName = streambed.Name{Namespace: "fixture", ID: "stream"}
 
 // A fixture is a store with one stream in it. Its helpers end the test on an error.
 type fixture struct {
-	streambed.Store
+	protocol.Store
 	t    *testing.T
 	ctx  context.Context
 	open func() streambed.Store
@@ -30,7 +31,14 @@ func (f *fixture) ok(err error) {
 func (f *fixture) reopen() {
 	f.t.Helper()
 	f.ok(f.Close())
-	f.Store = f.open()
+	f.start()
+}
+
+func (f *fixture) start() {
+	f.t.Helper()
+	store, err := protocol.Of(f.open())
+	f.ok(err)
+	f.Store = store
 }
 
 // andReopened runs f on the store as it is, and again once it has only its disk to go by.

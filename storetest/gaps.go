@@ -68,21 +68,16 @@ var gapChecks = []check{
 	}},
 	{"ARunHearsOfTheBaseThatItAwaits", func(t *testing.T, f *fixture) {
 		f.put("p", 1, 0, "a b c")
-		f.watch(1, protocol.RunReader{Start: streambed.End(), Announce: true})
-		first := f.wake(streambed.WakeRequest{})
-		require.Equal(t, []protocol.Place{{From: f.at(3), End: 3}}, first.Places, "announced with nothing to read")
-		awaiting := acking(first)
-		awaiting.Watch.Floor, awaiting.Watch.WakeAtBase = 3, 2
-		f.commit(task("r", 2), awaiting)
+		awaiting := seeing(f.look(protocol.RunReader{Start: streambed.End()}))
+		awaiting.Watch.WakeAtBase = 2
+		f.commit(task("r", 1), awaiting)
 		f.ok(f.Truncate(f.ctx, f.id, 1))
-		f.andReopened(func() { f.requireNoWake(1) })
-		join := f.soon(func() error { return f.Truncate(f.ctx, f.id, 2) })
-		next := f.wake(streambed.WakeRequest{After: 1})
-		join()
-		require.Equal(t, streambed.Wake{Number: 2, At: f.at(3), Base: 2, Digest: first.Digest}, next)
-		require.Equal(t, next, f.wake(now), "one wake is enough")
-		f.commit(task("r", 3), acking(next))
+		f.andReopened(func() { require.False(t, f.status().Behind) })
+		require.True(t, f.statusAfter(func() { f.ok(f.Truncate(f.ctx, f.id, 2)) }).Behind)
+		view := f.look()
+		require.EqualValues(t, 2, view.Base)
+		f.commit(task("r", 2), seeing(view))
 		f.ok(f.Truncate(f.ctx, f.id, 3))
-		f.requireNoWake(2)
+		require.False(t, f.status().Behind)
 	}},
 }

@@ -31,7 +31,7 @@ var importChecks = []check{
 		effects := importing(5, 5, publish(""))
 		effects.Watch = watching(protocol.RunReader{Announce: true})
 		f.commit(task("r", 1), effects)
-		require.Equal(t, f.at(5), f.wake(streambed.WakeRequest{}).Places[0].From)
+		require.Equal(t, f.at(5), f.look(promoted).Places[0].From)
 		f.reopen()
 		require.Equal(t, f.at(6), f.put("p", 1, 0, "a"))
 	}},
@@ -71,7 +71,8 @@ var importChecks = []check{
 	}},
 	{"ByARetriedRunFollowsANotice", func(t *testing.T, f *fixture) {
 		f.commit(task("a", 1), importing(7, 8, publish("a")))
-		require.Equal(t, protocol.Receipt{From: 8, To: 9}, f.commit(task("b", 1), importing(7, 8, retrying("a", "a"))))
+		f.begin("b", retryOf("a"))
+		require.Equal(t, protocol.Receipt{From: 8, To: 9}, f.commit(task("b", 1), importing(7, 8, publish("a"))))
 		require.Equal(t, "a !2 a", f.all())
 		require.Equal(t, []int64{7}, f.replacedFrom())
 	}},

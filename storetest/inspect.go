@@ -74,17 +74,17 @@ var inspectChecks = []check{
 		f.watch(1, protocol.RunReader{Start: streambed.End()})
 		pins(streambed.Pin{Run: "r", From: 1, To: 1, Live: true})
 		f.put("p", 1, 1, "b c")
-		f.wake(now)
+		f.commit(task("r", 2), seeing(f.look(promoted)))
 		f.put("p", 1, 3, "d")
 		pins(streambed.Pin{Run: "r", From: 1, To: 3, Live: true})
-		f.ok(f.EndWatch(f.ctx, f.id, "r"))
+		f.commit(task("r", 3), protocol.Effects{EndsRun: true})
 		pins(streambed.Pin{Run: "r", From: 1, To: 3})
-		f.watch(2, protocol.RunReader{ID: 1, Start: streambed.End()})
+		f.watch(4, protocol.RunReader{ID: 1, Start: streambed.End()})
 		pins(streambed.Pin{Run: "r", From: 1, To: 3, Live: true})
 		f.commit(task("s", 1), protocol.Effects{Watch: watching(protocol.RunReader{Start: streambed.At(2)})})
 		pins(streambed.Pin{Run: "s", From: 2, To: 2, Live: true}, streambed.Pin{Run: "r", From: 1, To: 3})
 		// It was shown nothing, so it needs nothing.
-		f.ok(f.EndWatch(f.ctx, f.id, "s"))
+		f.commit(task("s", 2), protocol.Effects{EndsRun: true})
 		pins(streambed.Pin{Run: "r", From: 1, To: 3})
 	}},
 	{"ListsAreBounded", func(t *testing.T, f *fixture) {

@@ -93,14 +93,14 @@ var limitChecks = []check{
 		for _, err := range []error{
 			f.Stage(f.ctx, f.id, streambed.Task{ID: most + "i", Run: "r"}, publish("a")),
 			f.Stage(f.ctx, f.id, streambed.Task{ID: "t", Run: most + "i"}, publish("a")),
-			f.Stage(f.ctx, f.id, task("r", 1), retrying(most+"i", "a")),
-			f.Stage(f.ctx, f.id, task("r", 1), resetting("q", streambed.Task{ID: most + "i"}, "a")),
+			f.tryBegin("r", retryOf(most+"i")),
+			f.tryBegin("r", resetOf("q", streambed.Task{ID: most + "i"})),
 		} {
 			requireOneOver(t, err, streambed.MaxIDBytes)
 		}
 		require.Empty(t, f.info().Stages)
 		f.commit(streambed.Task{ID: most, Run: most}, publish("a"))
-		f.commit(task("r", 1), resetting(most, streambed.Task{ID: most}, ""))
+		f.begin("r", resetOf(most, streambed.Task{ID: most}))
 		require.Equal(t, []int64{1}, f.replacedFrom())
 	}},
 	{"FilterTopicBytes", func(t *testing.T, f *fixture) {

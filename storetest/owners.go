@@ -83,7 +83,7 @@ var ownerChecks = []check{
 		for _, change := range []func(){
 			func() { f.create(workflow("w", "r")) },
 			func() { f.ok(f.CloseStream(f.ctx, f.id, streambed.Completed)) },
-			func() { f.commit(task("s", 1), retrying("r", "")) },
+			func() { f.begin("s", retryOf("r")) },
 		} {
 			f.review(time.Hour)
 			require.Empty(t, f.due(0))
@@ -135,7 +135,8 @@ var ownerChecks = []check{
 	{"KeepARunWhileAResetOfItIsKept", func(t *testing.T, f *fixture) {
 		f.use(workflow("w", "a"), streambed.CreateOptions{})
 		f.commit(task("a", 1), publish("a"))
-		f.commit(task("b", 2), resetting("a", task("a", 1), "b"))
+		f.begin("b", resetOf("a", task("a", 1)))
+		f.commit(task("b", 2), publish("b"))
 		f.review(0, "a")
 		f.commit(task("c", 1), publish("c"))
 		f.review(0, "a")
@@ -147,10 +148,10 @@ var ownerChecks = []check{
 	{"APinLastsUntilItsRunIsForgotten", func(t *testing.T, f *fixture) {
 		f.use(workflow("w", "q"), streambed.CreateOptions{})
 		f.commit(task("q", 1), publish("a"))
-		retry := retrying("q", "")
-		retry.Watch = watching(protocol.RunReader{})
-		f.commit(task("r", 1), retry)
-		shown := f.wake(now).At
+		f.begin("r", retryOf("q"))
+		view := f.look(protocol.RunReader{})
+		f.commit(task("r", 1), seeing(view))
+		shown := view.At
 		f.commit(task("r", 2), protocol.Effects{Entries: entries("b"), EndsRun: true})
 		f.ok(f.Truncate(f.ctx, f.id, 2))
 		f.awaitReclaim(shown)

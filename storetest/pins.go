@@ -22,23 +22,24 @@ var pinChecks = []check{
 		f.put("p", 1, 0, "a")
 		f.watch(1, protocol.RunReader{Start: streambed.End()})
 		f.put("p", 2, 0, "b c")
-		wake := f.wake(now)
+		view := f.look(promoted)
+		f.commit(task("r", 2), seeing(view))
 		f.put("p", 2, 2, "d")
 		f.ok(f.Truncate(f.ctx, f.id, 4))
 		replay := func() {
-			req := streambed.ReadRequest{Stream: f.id, Start: streambed.After(wake.Places[0].From), Limit: 1}
+			req := streambed.ReadRequest{Stream: f.id, Start: streambed.After(view.Places[0].From), Limit: 1}
 			require.EqualValues(t, 4, as[*streambed.TruncatedError](t, second(f.Read(f.ctx, req))).Base)
 			var records []streambed.Record
-			for req.Pinned = true; req.Start.Cursor != wake.At; {
+			for req.Pinned = true; req.Start.Cursor != view.At; {
 				page, err := f.Read(f.ctx, req)
 				f.ok(err)
 				records, req.Start = append(records, page.Records...), streambed.After(page.Next)
 			}
 			require.Equal(t, "!p2 b c", words(records))
-			require.Equal(t, wake.Digest, f.digest(wake.At.Offset))
+			require.Equal(t, view.Digest, f.digest(view.At.Offset))
 		}
 		f.andReopened(replay)
-		f.ok(f.EndWatch(f.ctx, f.id, "r"))
+		f.begin("next", nil)
 		f.andReopened(replay)
 	}},
 	{"DigestsArePermanent", func(t *testing.T, f *fixture) {

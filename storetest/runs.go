@@ -34,13 +34,20 @@ func (f *fixture) replacedFrom() (offsets []int64) {
 	return offsets
 }
 
-func retrying(run, words string) protocol.Effects {
-	return protocol.Effects{Entries: entries(words), Replaces: &protocol.Replacement{Run: run}}
+func retryOf(run string) *protocol.Replacement { return &protocol.Replacement{Run: run} }
+
+func resetOf(run string, kept streambed.Task) *protocol.Replacement {
+	kept.Run = ""
+	return &protocol.Replacement{Run: run, Reset: true, Kept: kept}
 }
 
-func resetting(run string, kept streambed.Task, words string) protocol.Effects {
-	kept.Run = ""
-	return protocol.Effects{Entries: entries(words), Replaces: &protocol.Replacement{Run: run, Reset: true, Kept: kept}}
+func (f *fixture) tryBegin(run string, replaces *protocol.Replacement) error {
+	return f.BeginRun(f.ctx, f.id, f.info().Generation, run, replaces)
+}
+
+func (f *fixture) begin(run string, replaces *protocol.Replacement) {
+	f.t.Helper()
+	f.ok(f.tryBegin(run, replaces))
 }
 
 var runChecks = []check{
@@ -75,10 +82,13 @@ var runChecks = []check{
 	{"ARetryReplacesAllOfOne", func(t *testing.T, f *fixture) {
 		f.commit(task("a", 1), protocol.Effects{Entries: entries("a"), EndsRun: true})
 		f.commit(task("b", 1), publish("b"))
-		f.commit(task("c", 1), retrying("b", "c"))
-		f.commit(task("c", 1), retrying("b", "c"))
+		f.begin("c", retryOf("b"))
+		f.commit(task("c", 1), publish("c"))
+		f.begin("c", retryOf("b"))
+		f.commit(task("c", 1), publish("c"))
 		// Run d promoted no task.
-		f.commit(task("e", 1), retrying("d", "e"))
+		f.begin("e", retryOf("d"))
+		f.commit(task("e", 1), publish("e"))
 		f.andReopened(func() {
 			require.Equal(t, "a b !2 c !3 e", f.all())
 			require.Equal(t, []int64{1, 3}, f.replacedFrom())
@@ -90,12 +100,15 @@ var runChecks = []check{
 		f.commit(task("a", 1), publish("a"))
 		f.commit(task("a", 2), publish("b"))
 		f.commit(task("a", 3), protocol.Effects{Entries: entries("c"), Close: streambed.Completed})
-		f.commit(task("b", 3), resetting("a", task("a", 2), "d"))
+		f.begin("b", resetOf("a", task("a", 2)))
+		f.commit(task("b", 3), publish("d"))
 		require.Empty(t, f.info().Closed)
 		require.Zero(t, f.info().ClosedAt)
 		// The kept task is in the part that b shares with a.
-		f.commit(task("c", 2), resetting("b", task("a", 1), "e"))
-		f.commit(task("d", 1), resetting("c", streambed.Task{}, "f"))
+		f.begin("c", resetOf("b", task("a", 1)))
+		f.commit(task("c", 2), publish("e"))
+		f.begin("d", resetOf("c", streambed.Task{}))
+		f.commit(task("d", 1), publish("f"))
 		f.andReopened(func() {
 			require.Equal(t, "a b c !2 d !3 e !4 f", f.all())
 			require.Equal(t, []int64{2, 1, 0}, f.replacedFrom())
@@ -104,8 +117,27 @@ var runChecks = []check{
 	}},
 	{"ReplaceOnlyAnotherRun", func(t *testing.T, f *fixture) {
 		for _, run := range []string{"", "a", "\xff"} {
-			require.ErrorIs(t, f.Stage(f.ctx, f.id, task("a", 1), retrying(run, "")), streambed.ErrInvalid, "%q", run)
+			require.ErrorIs(t, f.tryBegin("a", retryOf(run)), streambed.ErrInvalid, "%q", run)
 		}
+	}},
+	{"BeginWithoutATask", func(t *testing.T, f *fixture) {
+		require.ErrorIs(t, f.tryBegin("", nil), streambed.ErrInvalid)
+		stale := f.info().Generation
+		f.begin("a", nil)
+		require.ErrorIs(t, f.BeginRun(f.ctx, f.id, stale, "b", nil), protocol.ErrMoved)
+		f.stage(task("a", 1), publish("a"))
+		require.ErrorIs(t, f.tryBegin("b", retryOf("a")), protocol.ErrEarlierStage)
+		f.ok(f.BeginRun(f.ctx, f.id, stale, "a", nil))
+		f.promote(task("a", 1))
+		f.begin("b", retryOf("a"))
+		f.andReopened(func() { require.Equal(t, []string{"b", "a[0,1)", "a !2"}, []string{f.info().Run, f.runs(), f.all()}) })
+	}},
+	{"ReplaceAnotherOnlyOnce", func(t *testing.T, f *fixture) {
+		f.commit(task("a", 1), publish("a"))
+		f.begin("b", retryOf("a"))
+		f.commit(task("b", 1), protocol.Effects{Entries: entries("b"), Close: streambed.Completed})
+		f.begin("b", retryOf("a"))
+		require.Equal(t, []any{"a !2 b", streambed.Completed, ""}, []any{f.all(), f.info().Closed, f.info().Run})
 	}},
 	{"GoOnAfterAClose", func(t *testing.T, f *fixture) {
 		f.commit(task("a", 1), publish("a"))
@@ -115,7 +147,8 @@ var runChecks = []check{
 		f.ok(f.Reconcile(f.ctx, f.id, f.info().Generation, ""))
 		f.commit(task("a", 3), publish("c"))
 		require.Equal(t, []any{"a", int64(0), ""}, []any{f.info().Run, f.info().RunFrom, f.runs()})
-		f.commit(task("b", 1), retrying("a", ""))
+		f.begin("b", retryOf("a"))
+		f.commit(task("b", 1), publish(""))
 		require.Equal(t, []int64{0}, f.replacedFrom())
 	}},
 }

@@ -1,4 +1,4 @@
-// Package storetest is the conformance suite of [streambed.Store]. It uses only
+// Package storetest is the conformance suite of [protocol.Store]. It uses only
 // that interface, and asks only what its doc comments promise.
 //
 //	func TestConformance(t *testing.T) {
@@ -53,12 +53,14 @@ func Run(t *testing.T, prepare func(t *testing.T) (open func() streambed.Store))
 		{"CatchUp", catchUpChecks},
 		{"Lifecycle", lifecycleChecks},
 		{"Stages", stageChecks},
-		{"Wakes", wakeChecks},
+		{"Looks", lookChecks},
+		{"Status", statusChecks},
 		{"Pins", pinChecks},
 		{"Policies", policyChecks},
 		{"Gaps", gapChecks},
 		{"Runs", runChecks},
 		{"Carry", carryChecks},
+		{"Resume", resumeChecks},
 		{"Import", importChecks},
 		{"Owners", ownerChecks},
 		{"Inspect", inspectChecks},
@@ -73,7 +75,7 @@ func Run(t *testing.T, prepare func(t *testing.T) (open func() streambed.Store))
 					ctx, cancel := context.WithTimeout(t.Context(), patience)
 					defer cancel()
 					f := &fixture{t: t, ctx: ctx, open: prepare(t)}
-					f.Store = f.open()
+					f.start()
 					defer func() { assert.NoError(t, f.Close()) }()
 					f.id = f.create(fixtureName).ID
 					c.run(t, f)

@@ -1,7 +1,6 @@
 package storetest
 
 import (
-	"context"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -10,7 +9,7 @@ import (
 	"github.com/streambed/streambed/protocol"
 )
 
-func listening(acked int64, channels ...streambed.Subscription) protocol.Effects {
+func listening(acked int64, channels ...protocol.Subscription) protocol.Effects {
 	return protocol.Effects{Listening: &protocol.Listening{Acked: acked, Channels: channels}}
 }
 
@@ -33,11 +32,8 @@ var news = protocol.Subscription{Channel: "news", Number: 1, Event: 4}
 var subscriptionChecks = []check{
 	{"CommitWithTheTask", func(t *testing.T, f *fixture) {
 		f.stage(task("r", 3), listening(0, news))
-		none := f.subscriptions("")
-		require.Empty(t, none.Run)
-		f.requireWaits(func(ctx context.Context) error {
-			return second(f.Subscriptions(ctx, protocol.SubscriptionsRequest{Stream: f.id, After: none.Revision}))
-		}, func() { f.promote(task("r", 3)) })
+		require.Empty(t, f.subscriptions("").Run)
+		require.Equal(t, "r", f.statusAfter(func() { f.promote(task("r", 3)) }).Run)
 		f.andReopened(func() {
 			require.Equal(t, []protocol.Subscription{news}, f.subscriptions("").Listening.Channels)
 			require.Equal(t, f.subscriptions(""), f.subscriptions("r"))
@@ -67,6 +63,20 @@ var subscriptionChecks = []check{
 		require.Empty(t, f.schedule(1, "late"))
 		require.Equal(t, "b", f.schedule(2, "b"))
 	}},
+	{"ARunThatOnlyReadsHasAnOutbox", func(t *testing.T, f *fixture) {
+		f.commit(task("r", 3), protocol.Effects{Watch: &protocol.Watch{Readers: []protocol.RunReader{{}}, Lineage: "first"}})
+		require.ErrorIs(t, second(f.Schedule(f.ctx, f.id, "other", protocol.ChannelBatch{Number: 1})), protocol.ErrNotWatching)
+		require.Equal(t, "a", f.schedule(1, "a"))
+		require.Equal(t, protocol.Listening{Lineage: "first"}, f.subscriptions("").Listening)
+		f.commit(task("r", 6), listening(1))
+		require.Equal(t, "b", f.schedule(2, "b"))
+	}},
+	{"NothingIsScheduledBehindAStage", func(t *testing.T, f *fixture) {
+		f.commit(task("r", 3), listening(0, news))
+		f.stage(task("r", 6), protocol.Effects{EndsRun: true})
+		require.ErrorIs(t, second(f.Schedule(f.ctx, f.id, "r", protocol.ChannelBatch{Number: 1})), protocol.ErrEarlierStage)
+		require.Zero(t, f.status().Outbox)
+	}},
 	{"OutlastTheirRunUntilItIsForgotten", func(t *testing.T, f *fixture) {
 		f.id = f.create(streambed.Name{Owner: streambed.OwnerWorkflow, ID: "w", Run: "a"}).ID
 		for _, c := range []struct {
@@ -75,11 +85,10 @@ var subscriptionChecks = []check{
 		}{
 			{"a", func() { f.commit(task("a", 6), protocol.Effects{EndsRun: true}) }},
 			{"b", func() { f.commit(task("retry", 3), protocol.Effects{}) }},
-			{"c", func() { f.ok(f.EndWatch(f.ctx, f.id, "c")) }},
+			{"c", func() { f.begin("reset", nil) }},
 			{"d", func() { f.ok(f.CloseStream(f.ctx, f.id, streambed.Terminated)) }},
 		} {
 			f.commit(task(c.run, 3), listening(0, news))
-			f.ok(f.EndWatch(f.ctx, f.id, "other"))
 			require.False(t, f.subscriptions(c.run).Ended)
 			c.end()
 			require.Empty(t, f.subscriptions("").Run)
@@ -96,9 +105,8 @@ var subscriptionChecks = []check{
 	{"WhatALinkedChannelGaveIsHandedOn", func(t *testing.T, f *fixture) {
 		linked := protocol.Subscription{Channel: "news", Linked: true, Number: 1}
 		accepted := func(run string, replaces *protocol.Replacement) (counters []int64) {
-			effects := listening(0, linked, news)
-			effects.Replaces = replaces
-			f.commit(task(run, 3), effects)
+			f.begin(run, replaces)
+			f.commit(task(run, 3), listening(0, linked, news))
 			for _, s := range f.subscriptions(run).Listening.Channels {
 				counters = append(counters, s.Accepted)
 			}

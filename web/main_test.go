@@ -23,6 +23,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine"
 	"github.com/streambed/streambed/internal/recordjson"
+	"github.com/streambed/streambed/protocol"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -47,7 +48,7 @@ type rig struct {
 }
 
 type countingStore struct {
-	streambed.Store
+	protocol.Store
 	reads, follows, lists atomic.Int32
 }
 

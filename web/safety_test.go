@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 func TestNewRefusesAWrongSetUp(t *testing.T) {
@@ -86,7 +87,7 @@ func TestContentIsNeitherRunNorCached(t *testing.T) {
 	r.do(403, "GET /v1/stream/s", "", "Sec-Fetch-Dest: script")
 }
 
-type sickStore struct{ streambed.Store }
+type sickStore struct{ protocol.Store }
 
 func (sickStore) Write(context.Context, streambed.WriteRequest) (streambed.WriteResult, error) {
 	return streambed.WriteResult{}, errors.New("the disk /private/disk has failed")

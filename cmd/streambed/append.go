@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 type appender struct {
@@ -72,7 +73,7 @@ input and --producer: the records that are already there are not written twice.`
 	return c.onStore(cmd, a.run)
 }
 
-func (a *appender) run(ctx context.Context, store streambed.Store, args []string) error {
+func (a *appender) run(ctx context.Context, store protocol.Store, args []string) error {
 	paths := a.stream.rest(args)
 	if len(paths) == 0 {
 		paths = []string{"-"}
@@ -102,7 +103,7 @@ func (a *appender) run(ctx context.Context, store streambed.Store, args []string
 }
 
 // mayCreate refuses to make a stream whose name was more likely meant as something else.
-func (a *appender) mayCreate(ctx context.Context, store streambed.Store, paths []string) error {
+func (a *appender) mayCreate(ctx context.Context, store protocol.Store, paths []string) error {
 	name := a.stream.name()
 	if other, ok := similar(ctx, store, name); ok && other.Owner != streambed.OwnerNone {
 		return missing(ctx, store, name)

@@ -10,10 +10,11 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/recordjson"
+	"github.com/streambed/streambed/protocol"
 )
 
 // write sends the inputs, and says what was written whether or not it gets to their end.
-func (a *appender) write(ctx context.Context, store streambed.Store, info *streambed.Info, paths []string) error {
+func (a *appender) write(ctx context.Context, store protocol.Store, info *streambed.Info, paths []string) error {
 	before, err := store.DescribeProducer(ctx, info.ID, a.producer)
 	if err != nil {
 		return err

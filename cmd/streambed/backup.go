@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 type backedUpJSON struct {
@@ -29,7 +29,7 @@ command began. It shares no files with the store. Check it with 'verify --dir'.`
   streambed backup /backups/monday --dir ./streams`,
 		Args: oneArgument("the directory for the backup"),
 	}
-	return c.onStore(cmd, func(ctx context.Context, store streambed.Store, args []string) error {
+	return c.onStore(cmd, func(ctx context.Context, store protocol.Store, args []string) error {
 		m, err := maintainerOf(store)
 		if err != nil {
 			return err

@@ -6,12 +6,13 @@ import (
 	"iter"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 type infos = iter.Seq2[streambed.Info, error]
 
 // groups returns each pair of Owner and Namespace that has a stream, with one call for each.
-func groups(ctx context.Context, store streambed.Store) (found []streambed.Name, err error) {
+func groups(ctx context.Context, store protocol.Store) (found []streambed.Name, err error) {
 	for req := (streambed.ListRequest{Limit: 1}); ; {
 		page, err := store.List(ctx, req)
 		if err != nil || len(page) == 0 {
@@ -25,7 +26,7 @@ func groups(ctx context.Context, store streambed.Store) (found []streambed.Name,
 }
 
 // unsettled yields the streams that have a stage. One whose state is damaged has only its ID.
-func unsettled(ctx context.Context, store streambed.Store) infos {
+func unsettled(ctx context.Context, store protocol.Store) infos {
 	return func(yield func(streambed.Info, error) bool) {
 		for after := (streambed.StreamID{}); ; {
 			page, err := store.Pending(ctx, after)

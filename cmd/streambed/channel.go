@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/channel"
+	"github.com/streambed/streambed/protocol"
 )
 
 func channelCommand(c *console) *cobra.Command {
@@ -49,7 +50,7 @@ workflow with -w, or a standalone activity with -a.`
 		}
 		return refuseEmptyFlags(cmd)
 	})
-	return c.onStore(cmd, func(ctx context.Context, store streambed.Store, args []string) error {
+	return c.onStore(cmd, func(ctx context.Context, store protocol.Store, args []string) error {
 		address := channel.Address{Namespace: cmp.Or(s.namespace, defaultNamespace()), Name: args[0]}
 		if s.byFlags() {
 			owner, err := s.resolve(ctx, c, store)

@@ -13,6 +13,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/channel"
 	"github.com/streambed/streambed/internal/catalog"
+	"github.com/streambed/streambed/protocol"
 )
 
 type channelJSON struct {
@@ -29,7 +30,7 @@ func channelLsCommand(c *console) *cobra.Command {
 		Long:    "List the channels, in every namespace. The last column is the words that name one to the other commands.",
 		Example: "  streambed channel ls --json | jq 'select(.listeners > 100)'",
 	}
-	return c.onStore(cmd, func(ctx context.Context, store streambed.Store, _ []string) error {
+	return c.onStore(cmd, func(ctx context.Context, store protocol.Store, _ []string) error {
 		const columns = "%-10s %10v %10v  %s"
 		shown := 0
 		for log, err := range catalog.List(ctx, store, streambed.ListRequest{Channels: true}) {
@@ -132,7 +133,7 @@ func channelRunCommand(c *console) *cobra.Command {
 		}
 		return refuseEmptyFlags(cmd)
 	})
-	return c.onStore(cmd, func(ctx context.Context, store streambed.Store, _ []string) error {
+	return c.onStore(cmd, func(ctx context.Context, store protocol.Store, _ []string) error {
 		stream, err := s.resolve(ctx, c, store)
 		run := cmp.Or(s.run, stream.Run)
 		if err == nil && run == "" {

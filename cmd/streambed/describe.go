@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // maxDescribed is how much of a list describe shows to a person.
@@ -27,7 +28,7 @@ to commit or drop.`,
   streambed describe -w chat-42 --json | jq .pins`,
 	}
 	brief := cmd.Flags().Bool("brief", false, "leave out the topics and size, which take a read of the whole stream")
-	return c.onStream(cmd, func(ctx context.Context, store streambed.Store, info streambed.Info) error {
+	return c.onStream(cmd, func(ctx context.Context, store protocol.Store, info streambed.Info) error {
 		var in streambed.Inspection
 		req := streambed.InspectRequest{Stream: info.ID, Contents: !*brief}
 		err := c.withProgress(func() string { return "Reading topics and size; --brief skips this" }, func() (err error) {

@@ -10,8 +10,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/spf13/pflag"
 
-	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/protocol"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 var dirBackend = backend{
 	flag: "dir", usage: "the store's `directory`, if no process has it open",
 	prepare: func(c *console, _ *pflag.FlagSet) opener {
-		return func(_ context.Context, dir string) (streambed.Store, error) {
+		return func(_ context.Context, dir string) (protocol.Store, error) {
 			// A mistyped path must not become a new store.
 			if err := hasStore(dir); errors.Is(err, fs.ErrNotExist) {
 				return nil, exitNotFound.errorf("there is no store in %s; check the path, or make one with 'streambed init --dir %[1]s'", shellWord(dir))
@@ -82,7 +82,8 @@ type dirStore struct {
 
 func (c *console) openDir(dir string) (*dirStore, error) {
 	disk := &countingFS{FS: vfs.Default}
-	store, err := openEngine(dir, engine.Options{Logger: c.logger(), FS: disk})
+	// To read or verify an older release's store, or its backup, must not shut that release out.
+	store, err := openEngine(dir, engine.Options{Logger: c.logger(), FS: disk, DeferUpgrade: true})
 	return &dirStore{store, dir, disk}, err
 }
 
@@ -97,7 +98,7 @@ func (d *dirStore) Backup(ctx context.Context, target string) error {
 }
 
 // reclaim frees space now in a directory, where no process will stay to do it later.
-func (c *console) reclaim(ctx context.Context, store streambed.Store) error {
+func (c *console) reclaim(ctx context.Context, store protocol.Store) error {
 	dir, ok := store.(*dirStore)
 	if !ok {
 		return nil

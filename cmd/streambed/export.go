@@ -13,8 +13,8 @@ import (
 	historypb "go.temporal.io/api/history/v1"
 	"go.temporal.io/sdk/client"
 
-	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/savedtext"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
 )
 
@@ -39,7 +39,7 @@ Give the export to provider.FromExport. To save a whole stream, use 'tail --all'
 		Args: oneArgument("the History's file, or - for standard input"),
 	}
 	output := cmd.Flags().StringP("output", "o", "", "write to this new `file`, not standard output")
-	return c.onStore(cmd, func(ctx context.Context, store streambed.Store, args []string) error {
+	return c.onStore(cmd, func(ctx context.Context, store protocol.Store, args []string) error {
 		var history *historypb.History
 		err := interruptible(ctx, func() (err error) {
 			history, err = readHistory(args[0])

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A guard stands before a command that destroys records.
@@ -23,7 +24,7 @@ func addGuard(c *console, cmd *cobra.Command, forceUsage string) *guard {
 }
 
 // allow returns nil once the action is confirmed, and either harms no workflow or is forced.
-func (g *guard) allow(ctx context.Context, store streambed.Store, stream streambed.StreamID, action string, harm func(*streambed.Inspection) []string) error {
+func (g *guard) allow(ctx context.Context, store protocol.Store, stream streambed.StreamID, action string, harm func(*streambed.Inspection) []string) error {
 	check := func() (harms []string, _ error) {
 		in, err := store.Inspect(ctx, streambed.InspectRequest{Stream: stream})
 		switch {

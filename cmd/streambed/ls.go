@@ -12,6 +12,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/catalog"
+	"github.com/streambed/streambed/protocol"
 )
 
 var kinds = map[string]streambed.Owner{
@@ -52,7 +53,7 @@ The last column is the words that name the stream to the other commands.`,
 	return c.onStore(cmd, l.run)
 }
 
-func (l *lister) run(ctx context.Context, store streambed.Store, args []string) error {
+func (l *lister) run(ctx context.Context, store protocol.Store, args []string) error {
 	prefix := strings.Join(args, "")
 	sources, err := l.sources(ctx, store, prefix)
 	if err != nil {
@@ -90,7 +91,7 @@ func (l *lister) wants(name streambed.Name) bool {
 }
 
 // sources returns lists that between them have the streams wanted, and few others.
-func (l *lister) sources(ctx context.Context, store streambed.Store, prefix string) (sources []infos, err error) {
+func (l *lister) sources(ctx context.Context, store protocol.Store, prefix string) (sources []infos, err error) {
 	if l.unsettled {
 		return []infos{unsettled(ctx, store)}, nil
 	}

@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // secondsBuckets run from 100 µs, a sync on a fast disk, to 26 s.
@@ -36,7 +36,7 @@ type meter struct {
 	records, bytes                      prometheus.Counter
 }
 
-func newMeter(store streambed.Store, dir string, minFreeBytes int64) *meter {
+func newMeter(store protocol.Store, dir string, minFreeBytes int64) *meter {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), storeCollector{store, dir, minFreeBytes})
 	with := promauto.With(registry)
@@ -105,7 +105,7 @@ func (m *meter) request(transport, method string, pace pace) (ended func(code st
 }
 
 // grpcPaces has the calls that are not prompt. A client's appends are all one call.
-var grpcPaces = map[string]pace{"Follow": following, "Append": lengthy, "NextWake": lengthy, "Listeners": lengthy, "Subscriptions": lengthy, "Verify": lengthy, "Backup": lengthy, "Watch": lengthy}
+var grpcPaces = map[string]pace{"Follow": following, "Append": lengthy, "AwaitRun": lengthy, "Listeners": lengthy, "Verify": lengthy, "Backup": lengthy, "Watch": lengthy}
 
 // call measures a gRPC call. Only a method that the server has gets this far.
 func (m *meter) call(fullMethod string, handle func() error) error {

@@ -84,7 +84,7 @@ func gauge(name, help string) *prometheus.Desc { return prometheus.NewDesc(name,
 
 // A storeCollector looks at the store at each scrape. What it cannot learn it leaves out, so that it is not taken for 0.
 type storeCollector struct {
-	store        streambed.Store
+	store        protocol.Store
 	dir          string
 	minFreeBytes int64
 }

@@ -14,15 +14,16 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/postgres"
+	"github.com/streambed/streambed/protocol"
 )
 
 var postgresBackend = backend{
 	flag: "postgres", usage: "the `URL` of the store's PostgreSQL database",
 	prepare: func(c *console, flags *pflag.FlagSet) opener {
 		direct := addDirectFlag(flags)
-		return func(ctx context.Context, url string) (streambed.Store, error) {
-			// A mistyped database must not become a new store.
-			store, err := postgres.Open(ctx, url, postgres.Options{DirectURL: direct(), MustExist: true, Logger: c.logger()})
+		return func(ctx context.Context, url string) (protocol.Store, error) {
+			// A mistyped database must not become a new store, nor must a command stop an older release's workers.
+			store, err := postgres.Open(ctx, url, postgres.Options{DirectURL: direct(), MustExist: true, NoUpgrade: true, Logger: c.logger()})
 			return postgresStore{store}, explainPostgres(err)
 		}
 	},
@@ -97,7 +98,7 @@ func addHomeFlags(cmd *cobra.Command, dirUsage string) func() (dir string, db po
 
 // A homeStore is a store that serve has opened itself.
 type homeStore interface {
-	streambed.Store
+	protocol.Store
 	maintainer
 }
 

@@ -6,10 +6,11 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/catalog"
+	"github.com/streambed/streambed/protocol"
 )
 
 // resolve finds the stream. One whose state is damaged has only its ID and Name, so that it can still be removed.
-func (s *selector) resolve(ctx context.Context, c *console, store streambed.Store) (streambed.Info, error) {
+func (s *selector) resolve(ctx context.Context, c *console, store protocol.Store) (streambed.Info, error) {
 	if s.id != "" {
 		var id streambed.StreamID
 		_ = id.UnmarshalText([]byte(s.id)) // It has passed validate.
@@ -35,7 +36,7 @@ func (s *selector) resolve(ctx context.Context, c *console, store streambed.Stor
 }
 
 // missing explains that no stream has this name, and offers one of another kind or namespace that has its id.
-func missing(ctx context.Context, store streambed.Store, name streambed.Name) error {
+func missing(ctx context.Context, store protocol.Store, name streambed.Name) error {
 	what := "there is no stream of " + name.String()
 	if name.Owner == streambed.OwnerNone {
 		what = "there is no standalone stream " + name.String()
@@ -47,7 +48,7 @@ func missing(ctx context.Context, store streambed.Store, name streambed.Name) er
 }
 
 // similar is for advice alone, so it takes an error for no answer.
-func similar(ctx context.Context, store streambed.Store, name streambed.Name) (streambed.Name, bool) {
+func similar(ctx context.Context, store protocol.Store, name streambed.Name) (streambed.Name, bool) {
 	others, _ := groups(ctx, store)
 	for _, prefix := range others {
 		prefix.ID = name.ID

@@ -8,6 +8,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/catalog"
+	"github.com/streambed/streambed/protocol"
 )
 
 func rmCommand(c *console) *cobra.Command {
@@ -22,7 +23,7 @@ a task is unsettled, or if the workflow or activity may still be running.`,
   streambed rm -w chat-42 -r 0198c2b1-6f0e-7a4d-9d55-3f2f0c1e8a77 --yes`,
 	}
 	g := addGuard(c, cmd, "delete even what a workflow needs, which can then not replay")
-	return c.onStream(cmd, func(ctx context.Context, store streambed.Store, info streambed.Info) error {
+	return c.onStream(cmd, func(ctx context.Context, store protocol.Store, info streambed.Info) error {
 		what := subject(info.Name)
 		if !catalog.IsDamaged(&info) {
 			what += " with its " + count(info.End-info.Base, "record")

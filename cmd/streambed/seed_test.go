@@ -17,7 +17,7 @@ const hostile = "\x1b]0;x\a\u009b2J\u202e\r\n'$(id)\x7f"
 
 // A seeder writes to a store what only workers can.
 type seeder struct {
-	streambed.Store
+	protocol.Store
 	t  *testing.T
 	id streambed.StreamID
 }
@@ -63,8 +63,12 @@ func (s *seeder) commit(run string, effects protocol.Effects) {
 	require.NoError(s.t, err)
 }
 
-func (s *seeder) wake(run string) {
-	_, err := s.NextWake(s.t.Context(), streambed.WakeRequest{Stream: s.id, Run: run, Now: true})
+// see commits a task in which a run's reader has seen all there is.
+func (s *seeder) see(run string) {
+	view, err := s.Look(s.t.Context(), protocol.LookRequest{Stream: s.id, Run: run})
+	require.NoError(s.t, err)
+	watch := &protocol.Watch{Readers: []protocol.RunReader{{Placed: true}}, Seen: view.At, Floor: view.At.Offset}
+	_, err = s.Promote(s.t.Context(), s.id, s.stage(run, 5, protocol.Effects{Watch: watch}))
 	require.NoError(s.t, err)
 }
 
@@ -82,14 +86,14 @@ func seed(s *seeder) {
 	// The older chain's run id sorts after the newer's.
 	s.create(workflowName("default", "chat", "z1"))
 	s.commit("z1", protocol.Effects{Entries: values("status", `"old"`), Watch: reading})
-	s.wake("z1")
+	s.see("z1")
 	s.commit("z2", protocol.Effects{Close: streambed.Completed})
 
 	s.create(workflowName("default", "chat", "a1"))
 	s.commit("a1", protocol.Effects{Entries: values("status", `"new"`), EndsRun: true})
 	s.commit("a2", protocol.Effects{Watch: reading})
 	s.put("a2/say", 1, values("tokens", `"draft"`)...)
-	s.wake("a2")
+	s.see("a2")
 	s.put("a2/say", 2, append(values("tokens", `"Hel"`, `"lo"`), streambed.Entry{Topic: "tokens", Kind: streambed.Finish})...)
 
 	s.create(workflowName("default", "chat-stuck", "s1"))

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 const namingHelp = `
@@ -23,9 +24,9 @@ type selector struct {
 }
 
 // onStream is onStore for a command on one stream, which must exist.
-func (c *console) onStream(cmd *cobra.Command, f func(context.Context, streambed.Store, streambed.Info) error) *cobra.Command {
+func (c *console) onStream(cmd *cobra.Command, f func(context.Context, protocol.Store, streambed.Info) error) *cobra.Command {
 	s := addSelector(cmd, false)
-	return c.onStore(cmd, func(ctx context.Context, store streambed.Store, _ []string) error {
+	return c.onStore(cmd, func(ctx context.Context, store protocol.Store, _ []string) error {
 		info, err := s.resolve(ctx, c, store)
 		if err != nil {
 			return err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/access"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/web"
 )
 
@@ -100,7 +101,7 @@ func (s *service) answerHealth(w http.ResponseWriter, r *http.Request) {
 }
 
 // probe asks for an empty list, which a store gives only once the writes under way are synced.
-func probe(ctx context.Context, store streambed.Store) error {
+func probe(ctx context.Context, store protocol.Store) error {
 	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
 	_, err := store.Pending(ctx, streambed.StreamID(bytes.Repeat([]byte{0xff}, len(streambed.StreamID{}))))

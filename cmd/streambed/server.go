@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/remote"
 )
 
@@ -42,7 +43,7 @@ type dialer struct {
 	tls, plaintext       bool
 }
 
-func (d *dialer) dial(ctx context.Context, address string) (streambed.Store, error) {
+func (d *dialer) dial(ctx context.Context, address string) (protocol.Store, error) {
 	if strings.Contains(address, "://") {
 		return nil, exitUsage.errorf("--server is the host:port that serve was given as --grpc, not a URL")
 	}

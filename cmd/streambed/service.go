@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
-	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/access"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/remote"
 	"github.com/streambed/streambed/web"
 )
@@ -33,7 +33,7 @@ const (
 type service struct {
 	*serveFlags
 	log   *slog.Logger
-	store streambed.Store
+	store protocol.Store
 	meter *meter
 	where slog.Attr
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A backend is one way to reach a store. Each has a file of its own.
@@ -20,7 +20,7 @@ type backend struct {
 	prepare func(*console, *pflag.FlagSet) opener
 }
 
-type opener func(ctx context.Context, where string) (streambed.Store, error)
+type opener func(ctx context.Context, where string) (protocol.Store, error)
 
 var backends = []backend{dirBackend, serverBackend, postgresBackend}
 
@@ -31,7 +31,7 @@ func (b *backend) addFlag(cmd *cobra.Command, usage string) {
 }
 
 // A storeFunc is a command that works on a store.
-type storeFunc func(ctx context.Context, store streambed.Store, args []string) error
+type storeFunc func(ctx context.Context, store protocol.Store, args []string) error
 
 // onStore gives cmd the flags that name a store, and makes it call f with that store open.
 func (c *console) onStore(cmd *cobra.Command, f storeFunc) *cobra.Command {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 type tailer struct {
@@ -64,7 +65,7 @@ No codec is applied, so an encrypted record shows only its size.`,
 	return cmd
 }
 
-func (t *tailer) run(ctx context.Context, store streambed.Store, info streambed.Info) error {
+func (t *tailer) run(ctx context.Context, store protocol.Store, info streambed.Info) error {
 	t.req.Stream, t.encoder.Stream = info.ID, info.ID
 	_, alone := store.(*dirStore)
 	closed, err := t.pages(ctx, store, t.follow && !alone)
@@ -85,7 +86,7 @@ func (t *tailer) run(ctx context.Context, store streambed.Store, info streambed.
 }
 
 // pages prints up to the stream's close if it waits, and else up to where the stream ended when it began.
-func (t *tailer) pages(ctx context.Context, store streambed.Store, wait bool) (streambed.Outcome, error) {
+func (t *tailer) pages(ctx context.Context, store protocol.Store, wait bool) (streambed.Outcome, error) {
 	end := int64(-1)
 	t.req.Reuse = true
 	for page, err := range store.Follow(ctx, t.req) {

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 type truncatedJSON struct {
@@ -36,7 +37,7 @@ for its replays. It refuses, unless forced, to pass a run that is still reading.
 		return nil
 	}
 	g := addGuard(c, cmd, "remove even records that a running workflow has yet to read")
-	return c.onStream(cmd, func(ctx context.Context, store streambed.Store, info streambed.Info) (err error) {
+	return c.onStream(cmd, func(ctx context.Context, store protocol.Store, info streambed.Info) (err error) {
 		if info, err = store.Describe(ctx, info.ID); err != nil {
 			return err
 		}
@@ -51,7 +52,7 @@ for its replays. It refuses, unless forced, to pass a run that is still reading.
 	})
 }
 
-func (g *guard) truncate(ctx context.Context, store streambed.Store, info *streambed.Info, upTo int64) error {
+func (g *guard) truncate(ctx context.Context, store protocol.Store, info *streambed.Info, upTo int64) error {
 	result := truncatedJSON{namedJSON{info.ID, info.Name}, upTo - info.Base, upTo, info.End}
 	if result.Truncated == 0 {
 		g.result(result, "Nothing to remove: %s has %s.", subject(info.Name), offsets(info.Base, info.End))

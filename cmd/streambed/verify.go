@@ -8,6 +8,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/catalog"
+	"github.com/streambed/streambed/protocol"
 )
 
 type verifiedJSON struct {
@@ -35,7 +36,7 @@ and digests. It exits with 5 if it finds damage.`,
   streambed verify --dir /backups/monday`,
 		Args: cobra.NoArgs,
 	}
-	return c.onStore(cmd, func(ctx context.Context, store streambed.Store, _ []string) error {
+	return c.onStore(cmd, func(ctx context.Context, store protocol.Store, _ []string) error {
 		found, err := c.verify(ctx, store)
 		if err != nil {
 			return err
@@ -54,14 +55,14 @@ type maintainer interface {
 	Backup(ctx context.Context, dir string) error
 }
 
-func maintainerOf(store streambed.Store) (maintainer, error) {
+func maintainerOf(store protocol.Store) (maintainer, error) {
 	if m, ok := store.(maintainer); ok {
 		return m, nil
 	}
 	return nil, exitUsage.errorf("this command is for a directory or its server")
 }
 
-func (c *console) verify(ctx context.Context, store streambed.Store) (found []damageJSON, _ error) {
+func (c *console) verify(ctx context.Context, store protocol.Store) (found []damageJSON, _ error) {
 	m, err := maintainerOf(store)
 	if err != nil {
 		return nil, err

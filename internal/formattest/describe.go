@@ -79,13 +79,9 @@ func (d *description) runs(i *streambed.Info) {
 		d.subscriptions(i, run.ID)
 	}
 	d.subscriptions(i, i.Run)
-	if i.Watcher == "" {
-		return
-	}
-	w := d.wake(i.ID, i.Watcher)
-	d.line("wake %d at %s base %d digest %d lineage %q lost %d %d", w.Number, w.At, w.Base, w.Digest, w.Lineage, w.Lost.From, w.Lost.To)
-	for _, p := range w.Places {
-		d.line("place of reader %d from %s offsets %d %d", p.Reader, p.From, p.Base, p.End)
+	if i.Watcher != "" && d.version > 1 {
+		s := d.status(i.ID)
+		d.line("status %d of %s lineage %q seen %s behind %t pace %d load %d", s.Revision, s.Run, s.Lineage, s.Seen, s.Behind, s.Pace, s.Load)
 	}
 }
 
@@ -95,7 +91,7 @@ func (d *description) subscriptions(i *streambed.Info, run string) {
 		return
 	}
 	l := subs.Listening
-	d.line("listening %s revision %d ended %t acked %d lineage %q load %d hands on %t", subs.Run, subs.Revision, subs.Ended, l.Acked, l.Lineage, l.Load, l.HandsOn)
+	d.line("listening %s ended %t acked %d lineage %q load %d hands on %t", subs.Run, subs.Ended, l.Acked, l.Lineage, l.Load, l.HandsOn)
 	for _, c := range l.Channels {
 		d.line("subscription %q linked %t number %d event %d accepted %d taken %d", c.Channel, c.Linked, c.Number, c.Event, c.Accepted, c.Taken)
 	}

@@ -4,9 +4,12 @@ package formattest
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"os"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -17,34 +20,54 @@ import (
 )
 
 // Asked says that this run of the tests is to write the sample of the current version.
-var Asked = flag.Bool("write-format", false, "write the sample of the current format, if it has none")
+var Asked = flag.Bool("write-format", false, "write the sample of the current format, unless that is released")
+
+// released is the newest version that a release has written. The sample of a later one can still change.
+const released = 1
 
 // A Store is one that can keep a sample.
 type Store interface {
-	streambed.Store
+	protocol.Store
 	Tidy(context.Context) error
 	Verify(context.Context) ([]*streambed.CorruptError, error)
+}
+
+// Remove clears the way for a version's sample, which is at path with its text beside it.
+func Remove(t *testing.T, version int, path string) {
+	require.Greater(t, version, released, "the sample of a released version is never written again")
+	require.NoError(t, errors.Join(os.RemoveAll(path), os.RemoveAll(path+".txt")))
 }
 
 // Write fills an empty store, and says what it then holds in a new file. It calls
 // layer between parts of the work, for a store that keeps old and new writes apart.
 func Write(t *testing.T, store Store, textPath string, layer func()) {
-	require.NoFileExists(t, textPath, "a sample is never written again")
-	s := newSample(t, store)
+	s := newSample(t, store, math.MaxInt)
 	s.fillStandalone()
 	s.fillNames()
 	layer()
 	s.fillChannels()
 	s.fillReplaced()
+	s.fillResumed()
 	s.fillChat(layer)
 	require.NoError(t, os.WriteFile(textPath, []byte(s.describe()), 0o644))
 }
 
-// Check compares a copy of a sample with its text, and then goes on using it.
-func Check(t *testing.T, store Store, textPath string) {
+// retired matches what a text of version 1 says and no store shows any more: its wakes, whose
+// places and pins are checked as the sample is used, and the revision of its subscriptions.
+var retired = regexp.MustCompile(`(?m)^(wake|place of reader) .*\n| revision \d+`)
+
+// Check compares a copy of a sample with its text, and then goes on using it. Each call of open returns a new copy.
+func Check(t *testing.T, open func() Store, version int, textPath string) {
 	want, err := os.ReadFile(textPath)
 	require.NoError(t, err)
-	s := newSample(t, store)
+	if version == 1 {
+		want = retired.ReplaceAll(want, nil)
+		// No look is answered ahead of a stage, so what stands behind this one needs a copy of its own.
+		dropped := newSample(t, open(), version)
+		dropped.dropsReset = true
+		dropped.useReplaced()
+	}
+	s := newSample(t, open(), version)
 	require.Equal(t, string(want), s.describe())
 	s.verify()
 	s.ok(nil, s.Tidy(s.ctx))
@@ -53,6 +76,9 @@ func Check(t *testing.T, store Store, textPath string) {
 	s.useChannels()
 	s.useReplaced()
 	s.useChat()
+	if version > 1 {
+		s.useResumed()
+	}
 	s.ok(nil, s.Tidy(s.ctx))
 	s.verify()
 }
@@ -63,10 +89,14 @@ type sample struct {
 	hub *channel.Hub
 	t   *testing.T
 	ctx context.Context
+	// version is that of the format in which the sample was written.
+	version int
+	// dropsReset says that a staged reset of version 1 is to be dropped, and not promoted.
+	dropsReset bool
 }
 
-func newSample(t *testing.T, store Store) sample {
-	return sample{store, channel.NewHub(store, nil), t, t.Context()}
+func newSample(t *testing.T, store Store, version int) sample {
+	return sample{store, channel.NewHub(store, nil), t, t.Context(), version, false}
 }
 
 func (s sample) ok(_ any, err error) {
@@ -110,10 +140,33 @@ func (s sample) commit(id streambed.StreamID, task streambed.Task, effects proto
 	s.promote(id, task)
 }
 
-func (s sample) wake(id streambed.StreamID, run string) streambed.Wake {
-	wake, err := s.NextWake(s.ctx, streambed.WakeRequest{Stream: id, Run: run})
+func (s sample) begin(id streambed.StreamID, run string, replaces *protocol.Replacement) {
+	info, err := s.Describe(s.ctx, id)
 	s.ok(nil, err)
-	return wake
+	s.ok(nil, s.BeginRun(s.ctx, id, info.Generation, run, replaces))
+}
+
+// starts returns, by reader, the offsets at which a look places a run's readers.
+func (s sample) starts(id streambed.StreamID, run string, readers ...protocol.RunReader) map[int]int64 {
+	view, err := s.Look(s.ctx, protocol.LookRequest{Stream: id, Run: run, Readers: readers})
+	s.ok(nil, err)
+	starts := map[int]int64{}
+	for _, place := range view.Places {
+		starts[place.Reader] = place.From.Offset
+	}
+	return starts
+}
+
+func (s sample) status(id streambed.StreamID) protocol.RunStatus {
+	status, err := s.AwaitRun(s.ctx, protocol.RunRequest{Stream: id})
+	s.ok(nil, err)
+	return status
+}
+
+func (s sample) pins(id streambed.StreamID) []streambed.Pin {
+	in, err := s.Inspect(s.ctx, streambed.InspectRequest{Stream: id})
+	s.ok(nil, err)
+	return in.Pins
 }
 
 func entry(topic, body string) streambed.Entry {
