@@ -67,7 +67,8 @@ func (p *Producer) write(ctx context.Context, entries []Entry) (Cursor, error) {
 			return Cursor{}, err
 		}
 		var again bool
-		if req.Sequence, again = s.renumber(req.Sequence, err); !again || tries == maxRenumberings {
+		req.Sequence, again = s.renumber(req.Sequence, err)
+		if !again || tries == maxRenumberings {
 			return Cursor{}, err
 		}
 	}

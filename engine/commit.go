@@ -22,9 +22,9 @@ var keepBuffer = pebble.WithMaxRetainedSizeBytes(2 * maxGroupBytes)
 
 // A group is the writes that share one sync.
 type group struct {
-	batch   *pebble.Batch
-	updates []update
-	untidy  bool
+	batch       *pebble.Batch
+	updates     []update
+	rescheduled bool
 	// done is closed once the writes are durable and visible. If the store fails first, it never is.
 	done chan struct{}
 }
@@ -107,7 +107,7 @@ func (c *committer) add(tx *index.Tx, u update) *group {
 		}
 	}
 	u.bytes = g.batch.Len() - before
-	g.updates, g.untidy = append(g.updates, u), g.untidy || tx.Untidy
+	g.updates, g.rescheduled = append(g.updates, u), g.rescheduled || tx.Rescheduled
 	return g
 }
 
@@ -159,8 +159,8 @@ func (c *committer) loop() {
 		clear(g.updates)
 		spare, g.updates, g.batch = g.updates[:0], nil, nil
 		close(g.done)
-		if g.untidy {
-			c.store.tidier.Wake()
+		if g.rescheduled {
+			c.store.compactor.Wake()
 		}
 	}
 }

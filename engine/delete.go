@@ -27,7 +27,7 @@ func (s backend) DeleteIf(ctx context.Context, id streambed.StreamID, due func(*
 	}
 	if err == nil {
 		s.space.noteFreed(id, index.StreamSpan(id))
-		s.tidier.Wake()
+		s.compactor.Wake()
 	}
 	return err
 }

@@ -36,7 +36,7 @@ func TestAPlanMadeBeforeALookFreesNothingThatItShowed(t *testing.T) {
 	r.ok(r.Truncate(r.ctx, r.stream, 1))
 	var plan *index.Plan
 	r.ok(backend{r.Store}.Read(r.ctx, r.stream, func(v index.View, snapshot *index.Snapshot) (err error) {
-		plan, err = snapshot.PlanTidy(v, time.Now())
+		plan, err = snapshot.PlanCompaction(v, time.Now())
 		return err
 	}))
 
@@ -45,7 +45,7 @@ func TestAPlanMadeBeforeALookFreesNothingThatItShowed(t *testing.T) {
 	require.Zero(t, view.Lost)
 	r.ok(r.commit(streambed.Task{ID: "t", Run: "r"}, protocol.Effects{Watch: &protocol.Watch{Seen: view.At}}))
 	r.ok(backend{r.Store}.Write(r.ctx, r.stream, func(st *index.Stream, tx *index.Tx) error {
-		st.Tidy(tx, plan)
+		st.Compact(tx, plan)
 		return nil
 	}))
 	r.settle()

@@ -90,7 +90,7 @@ func (p *space) tableRoom() func(bytes int) error {
 func (s backend) Room(now time.Time, entries []streambed.Entry) error {
 	full := s.space.take(now, entries)
 	if full != nil {
-		s.tidier.Wake()
+		s.compactor.Wake()
 	}
 	return full
 }

@@ -54,14 +54,14 @@ type Store struct {
 	closeOnce  func() error
 	background sync.WaitGroup
 
-	commits  committer
-	streams  core.Cache[*stream]
-	names    [nameLocks]lock
-	tails    core.Tails
-	splitter tableSplitter
-	space    space
-	retries  retries
-	tidier   core.Tidier
+	commits   committer
+	streams   core.Cache[*stream]
+	names     [nameLocks]lock
+	tails     core.Tails
+	splitter  tableSplitter
+	space     space
+	retries   retries
+	compactor core.Compactor
 }
 
 type methods = core.Methods
@@ -80,7 +80,7 @@ func Open(dir string, options Options) (*Store, error) {
 		return s.upgrade()
 	})
 	if err == nil && s.format.Load() == formatVersion {
-		s.background.Go(func() { s.tidier.Loop(s.serving) })
+		s.background.Go(func() { s.compactor.Loop(s.serving) })
 	}
 	return s, err
 }
@@ -102,7 +102,7 @@ func open(dir string, options Options, ready func(*Store) error) (*Store, error)
 	s.serving, s.stopServing = context.WithCancelCause(s.healthy)
 	s.methods, s.closeOnce, s.tails.Budget = core.NewMethods(backend{s}), sync.OnceValue(s.close), budget.tails
 	s.streams.New = func(id streambed.StreamID) *stream { return &stream{store: s, id: id, writer: newLock()} }
-	s.tidier = core.Tidier{Backend: backend{s}, Log: s.log, Now: time.Now, Untidy: make(chan struct{}, 1), Freed: s.space.noteFreed, AfterPass: s.compactDeleted}
+	s.compactor = core.Compactor{Backend: backend{s}, Log: s.log, Now: time.Now, Wakeups: make(chan struct{}, 1), Freed: s.space.noteFreed, AfterPass: s.compactDeleted}
 	for i := range s.names {
 		s.names[i] = newLock()
 	}

@@ -8,7 +8,7 @@ import (
 // Tidy does now the merging, reclaiming, trimming and expiring that the background pass has
 // due. Programs need not call it; it is for tests.
 func (s *Store) Tidy(ctx context.Context) error {
-	s.tidier.Settle(ctx)
+	s.compactor.Settle(ctx)
 	err := s.compactDeleted(ctx)
 	return cmp.Or(context.Cause(s.serving), ctx.Err(), err)
 }

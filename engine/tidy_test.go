@@ -18,7 +18,7 @@ import (
 // settle does all the background work, as if the streams had gone cold.
 func (r *rig) settle() {
 	r.t.Helper()
-	for passes := 0; !r.tidier.Pass(r.ctx, time.Now().Add(time.Hour)).IsZero(); passes++ {
+	for passes := 0; !r.compactor.Pass(r.ctx, time.Now().Add(time.Hour)).IsZero(); passes++ {
 		require.Less(r.t, passes, 100, "tidying never ends")
 	}
 }

@@ -109,7 +109,7 @@ func TestADamagedStreamHoldsUpNoOther(t *testing.T) {
 	for range 5 {
 		r.ok(r.Tidy(r.ctx))
 	}
-	require.Greater(t, time.Until(r.tidier.Pass(r.ctx, time.Now())), core.TidyEvery)
+	require.Greater(t, time.Until(r.compactor.Pass(r.ctx, time.Now())), core.CompactEvery)
 	segments, _ := other.stored("s")
 	require.Equal(t, 1, segments)
 	infos, err := r.List(r.ctx, streambed.ListRequest{})
@@ -118,7 +118,7 @@ func TestADamagedStreamHoldsUpNoOther(t *testing.T) {
 	require.True(t, core.IsCorrupt(second(r.Describe(r.ctx, r.stream))))
 
 	r.ok(r.Delete(r.ctx, r.stream))
-	due, err := index.Untidy(view{db: r.db}, index.Due{}, time.Now())
+	due, err := index.Compactions(view{db: r.db}, index.Due{}, time.Now())
 	r.ok(errors.Join(err, r.Close()))
 	require.Empty(t, due)
 	require.Equal(t, 1, strings.Count(log.String(), "level=ERROR"), log.String())

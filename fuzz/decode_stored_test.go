@@ -136,7 +136,7 @@ func decodeEverything(v *decodeView) []error {
 	s, err := index.Load(v, decodeStream)
 	errs := []error{
 		err, decodeError(index.Lookup(v, decodeName)), decodeError(index.List(v, streambed.ListRequest{})),
-		decodeError(index.Pending(v, streambed.StreamID{})), decodeError(index.Untidy(v, index.Due{}, decodeNow)), decodeError(index.Reviews(v, decodeNow)),
+		decodeError(index.Pending(v, streambed.StreamID{})), decodeError(index.Compactions(v, index.Due{}, decodeNow)), decodeError(index.Reviews(v, decodeNow)),
 		decodeError(index.NameOf(v, decodeStream)), decodeError(index.Verify(v)),
 	}
 	if err != nil {
@@ -164,9 +164,9 @@ func decodeEverything(v *decodeView) []error {
 		func(tx *index.Tx) error { return s.Review(tx, protocol.Review{Forget: []string{"a"}}) },
 		func(tx *index.Tx) error { return s.Close(tx, streambed.Completed) },
 		func(tx *index.Tx) error {
-			plan, err := s.Head.PlanTidy(v, decodeNow)
+			plan, err := s.Head.PlanCompaction(v, decodeNow)
 			if err == nil {
-				s.Tidy(tx, plan)
+				s.Compact(tx, plan)
 			}
 			return err
 		},

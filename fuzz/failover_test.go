@@ -30,10 +30,10 @@ func TestAMergePlannedOnOneThatIsTakenBack(t *testing.T) {
 		}
 	}
 	merge := func(s *index.Stream, head index.Head, seen index.View, into *decodeView) {
-		plan, err := head.PlanTidy(provisionalView{seen}, decodeNow.Add(time.Hour))
+		plan, err := head.PlanCompaction(provisionalView{seen}, decodeNow.Add(time.Hour))
 		require.NoError(t, err)
 		require.NoError(t, into.do(func(tx *index.Tx) error {
-			s.Tidy(tx, plan)
+			s.Compact(tx, plan)
 			return nil
 		}))
 	}

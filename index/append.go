@@ -62,7 +62,7 @@ func (s *Stream) Append(tx *Tx, req *streambed.AppendRequest) (streambed.Cursor,
 
 // checkpoint ends an append: it counts it as a use, and saves the state if that is needed or due.
 func (s *Stream) checkpoint(tx *Tx, needed bool) {
-	if s.Head.use(tx.Now) || needed || s.unsavedAppends >= checkpointAppends || s.unsavedBytes >= checkpointBytes || s.Head.tidySooner() {
+	if s.Head.use(tx.Now) || needed || s.unsavedAppends >= checkpointAppends || s.unsavedBytes >= checkpointBytes || s.Head.dueSooner() {
 		s.save(tx, s.Head)
 		// Of what that wrote, Get reads only producers, and only those that are not cached.
 		tx.Saved = s.producers == nil

@@ -105,7 +105,8 @@ func (l *backlog) fetch(view View, h Head, offset int64) {
 	l.started = max(l.started-1, 0)
 	if !l.current.has(0, offset) {
 		l.current.fetch(view, &h, offset, h.End+segment.MaxRecords, 1)
-		if l.started = 0; len(l.current.segments) == 0 {
+		l.started = 0
+		if len(l.current.segments) == 0 {
 			return
 		}
 	}

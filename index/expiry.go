@@ -41,7 +41,7 @@ func (s *Stream) Touch(tx *Tx) {
 	}
 }
 
-// Expired reports whether the stream is due to be deleted. It is listed by [Untidy] for that time.
+// Expired reports whether the stream is due to be deleted. It is listed by [Compactions] for that time.
 func (h *Head) Expired(now time.Time) bool {
 	_, due := h.expiry()
 	return due != 0 && due <= now.UnixMilli()

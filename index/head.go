@@ -48,11 +48,12 @@ type Head struct {
 	Merged      int64 `json:"merged,omitempty"`
 	MergedBytes int64 `json:"mergedBytes,omitempty"`
 	Loose       int64 `json:"loose,omitempty"`
-	// Sweep counts the events that may have freed records, and Swept those that reclaim has dealt with.
-	Sweep int64 `json:"sweep,omitempty"`
-	Swept int64 `json:"swept,omitempty"`
-	// TidyAt is when background work is due, if any is.
-	TidyAt int64 `json:"tidyAt,omitempty"`
+	// ReclaimsAsked counts the events that may have freed records, and ReclaimsDone those that reclaim has dealt with.
+	// A plan is applied only if ReclaimsDone is as it was when the plan was made.
+	ReclaimsAsked int64 `json:"sweep,omitempty"`
+	ReclaimsDone  int64 `json:"swept,omitempty"`
+	// CompactAt is when a compaction is due, if any is.
+	CompactAt int64 `json:"tidyAt,omitempty"`
 }
 
 // Owned is the part of a [Head] that follows the stream's owner.

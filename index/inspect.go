@@ -12,7 +12,8 @@ import (
 // Inspect implements [streambed.Store.Inspect], but for the contents. It reads a
 // bounded number of small values, since a store runs it in place of a write.
 func (s *Stream) Inspect(view View) (in streambed.Inspection, err error) {
-	if in.Info = s.Head.Info(); s.Head.End > 0 {
+	in.Info = s.Head.Info()
+	if s.Head.End > 0 {
 		in.Newest = time.UnixMilli(s.Head.Newest)
 	}
 	producers, err := s.listProducers(view)
@@ -63,7 +64,8 @@ func Contents(view View, info *streambed.Info) (c streambed.Contents, err error)
 		if seg.First >= h.End {
 			return false, nil
 		}
-		if c.StoredBytes += sized.last; min(seg.End, h.End) <= info.Base {
+		c.StoredBytes += sized.last
+		if min(seg.End, h.End) <= info.Base {
 			c.TruncatedBytes += sized.last
 		} else if len(topics) <= streambed.MaxInspected {
 			for _, topic := range seg.Topics() {

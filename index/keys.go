@@ -12,13 +12,13 @@ import (
 
 // The first byte of every key. These and the tags below are the format: see docs/format.md.
 const (
-	spaceIdentity = 'i'
-	spaceMove     = 'm'
-	spaceName     = 'n'
-	spacePending  = 'p'
-	spaceReview   = 'r'
-	spaceStream   = 's'
-	spaceUntidy   = 'u'
+	spaceIdentity   = 'i'
+	spaceMove       = 'm'
+	spaceName       = 'n'
+	spacePending    = 'p'
+	spaceReview     = 'r'
+	spaceStream     = 's'
+	spaceCompaction = 'u'
 )
 
 // The byte after the id in a stream's own keys.

@@ -17,11 +17,11 @@ func Holder(key []byte) (id streambed.StreamID, ok bool) {
 	switch key[0] {
 	case spaceStream, spacePending:
 		return streambed.StreamID(key[1:]), true
-	case spaceReview, spaceUntidy:
+	case spaceReview, spaceCompaction:
 		return streambed.StreamID(key[len(key)-len(id):]), true
 	}
 	return id, false
 }
 
-// UntidyKey returns the key behind an entry of [Untidy].
-func UntidyKey(due Due) []byte { return dueKey(spaceUntidy, due.At.UnixMilli(), due.ID) }
+// CompactionKey returns the key behind an entry of [Compactions].
+func CompactionKey(due Due) []byte { return dueKey(spaceCompaction, due.At.UnixMilli(), due.ID) }

@@ -46,7 +46,8 @@ func (s *Stream) SetListener(tx *Tx, req *protocol.ListenerRequest) (protocol.Li
 }
 
 func (h *Head) countListener(tx *Tx, l *protocol.Listener, by int) {
-	if h.Listeners += by; l.Callback {
+	h.Listeners += by
+	if l.Callback {
 		h.Callbacks += by
 		h.Enrolled++
 	}

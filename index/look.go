@@ -71,7 +71,7 @@ func (h *Head) releaseHold() {
 	before := h.reclaimable()
 	h.Held = nil
 	if h.reclaimable() > before {
-		h.Sweep++
+		h.ReclaimsAsked++
 	}
 }
 

@@ -14,8 +14,8 @@ const maxListed = 1000
 
 // marks enter a stream in store-wide lists, so that finding unfinished work never scans the streams.
 type marks struct {
-	pending          pendingMark
-	tidyAt, reviewAt int64
+	pending             pendingMark
+	compactAt, reviewAt int64
 }
 
 type pendingMark struct {
@@ -27,7 +27,7 @@ type pendingMark struct {
 
 func (h *Head) marks() marks {
 	subscribed := h.Subscribed != nil && len(h.Subscribed.Listening.Channels) > 0
-	return marks{pendingMark{Staged: len(h.Stages) > 0, Watched: h.Watch != nil, Subscribed: subscribed, Callbacks: h.Callbacks > 0}, h.TidyAt, h.ReviewAt}
+	return marks{pendingMark{Staged: len(h.Stages) > 0, Watched: h.Watch != nil, Subscribed: subscribed, Callbacks: h.Callbacks > 0}, h.CompactAt, h.ReviewAt}
 }
 
 func (s *Stream) mark(tx *Tx, now marks) {
@@ -38,7 +38,7 @@ func (s *Stream) mark(tx *Tx, now marks) {
 	default:
 		put(tx, key, &now.pending)
 	}
-	tx.Untidy = s.list(tx, spaceUntidy, s.marks.tidyAt, now.tidyAt)
+	tx.Rescheduled = s.list(tx, spaceCompaction, s.marks.compactAt, now.compactAt)
 	s.list(tx, spaceReview, s.marks.reviewAt, now.reviewAt)
 	s.marks = now
 }
@@ -76,9 +76,9 @@ type Due struct {
 	ID streambed.StreamID
 }
 
-// Untidy lists, from after on, the streams that have work for [Head.PlanTidy]: those due by now, then the next one.
-func Untidy(view View, after Due, now time.Time) ([]Due, error) {
-	return listDue(view, spaceUntidy, after, now)
+// Compactions lists, from after on, the streams that have work for [Head.PlanCompaction]: those due by now, then the next one.
+func Compactions(view View, after Due, now time.Time) ([]Due, error) {
+	return listDue(view, spaceCompaction, after, now)
 }
 
 // Reviews lists the first streams that are due for review by now.

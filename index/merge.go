@@ -30,7 +30,8 @@ func (h *Head) merge(tx *Tx) (more bool, err error) {
 		loose := isLoose(count, seg.BodyBytes)
 		if !loose || m.bytes+seg.PayloadBytes > segment.TargetBytes || len(m.records)+count > segment.MaxRecords || read >= maxMergeBytes {
 			m.flush()
-			if more = read >= maxMergeBytes; more {
+			more = read >= maxMergeBytes
+			if more {
 				return false, nil
 			}
 		}
@@ -83,7 +84,8 @@ func (m *merger) flush() {
 		for rest := m.records; len(rest) > 0; {
 			part := rest[:segment.Fit(rest)]
 			h.putSegment(m.tx, m.before, part, segment.Small)
-			if rest = rest[len(part):]; len(rest) > 0 {
+			rest = rest[len(part):]
+			if len(rest) > 0 {
 				m.before = m.before.Add(part)
 			}
 		}

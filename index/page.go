@@ -54,7 +54,8 @@ func (p *pager) share(records []streambed.Record, id streambed.StreamID) {
 	for passed < len(records) && p.topics.passes(&records[passed]) && p.admit(&records[passed]) {
 		passed++
 	}
-	for p.records = records[:passed:passed]; passed < len(records) && !p.full; passed++ {
+	p.records = records[:passed:passed]
+	for ; passed < len(records) && !p.full; passed++ {
 		if r := &records[passed]; p.topics.passes(r) {
 			if !p.admit(r) {
 				break
@@ -147,7 +148,8 @@ func (p *pager) takeAll(h *Head, seg *segment.Segment) error {
 	for end < len(all) && all[end].Offset < h.End && p.admit(&all[end]) {
 		end++
 	}
-	if p.records = all[:end]; end > before {
+	p.records = all[:end]
+	if end > before {
 		p.next = h.at(all[end-1].Offset + 1)
 	}
 	return nil

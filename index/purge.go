@@ -17,7 +17,7 @@ func Remains(view View, id streambed.StreamID) error {
 // Purge deletes a stream that is too damaged to load. With no head to say where
 // the stream is listed, it searches every name and list.
 func Purge(tx *Tx, id streambed.StreamID) error {
-	for _, space := range [...]byte{spaceName, spacePending, spaceReview, spaceUntidy} {
+	for _, space := range [...]byte{spaceName, spacePending, spaceReview, spaceCompaction} {
 		err := tx.View.Scan([]byte{space}, []byte{space + 1}, Ascending, func(key, value []byte) (bool, error) {
 			if bytes.Equal(value, id[:]) || (space != spaceName && bytes.HasSuffix(key, id[:])) {
 				tx.delete(bytes.Clone(key))

@@ -81,7 +81,8 @@ func (r *Reader) Next(view View, s *Snapshot) (streambed.Page, error) {
 	}
 	r.start = streambed.After(p.next)
 	page := streambed.Page{Records: slices.Clip(p.records), Next: p.next, Base: s.Base, End: s.End, More: p.next.Compare(s.Latest()) < 0}
-	if r.behind = page.More; !page.More {
+	r.behind = page.More
+	if !page.More {
 		page.Closed, r.backlog = s.Closed, nil
 	}
 	return page, nil

@@ -52,7 +52,7 @@ func (h *Head) reclaim(tx *Tx) error {
 		}
 		after = max(after, p.To)
 	}
-	h.Swept = h.Sweep
+	h.ReclaimsDone = h.ReclaimsAsked
 	if !read || len(freed) == 0 {
 		return nil
 	}

@@ -57,7 +57,7 @@ func (s *Stream) forgetRuns(tx *Tx, head *Head, ids []string) error {
 	for _, id := range ids {
 		if !needed[id] {
 			s.forget(tx, id)
-			head.Sweep++
+			head.ReclaimsAsked++
 			unnamed[id], unnamed[beganWith[id]] = true, true
 			delete(beganWith, id)
 		}

@@ -33,9 +33,9 @@ func (s *Stream) StageGrows(view View, task *streambed.Task, effects *protocol.E
 // A Span is the keys in [Lo, Hi).
 type Span struct{ Lo, Hi []byte }
 
-// Reclaims returns the keys among which the next [Head.PlanTidy] frees records, if it is due to.
+// Reclaims returns the keys among which the next [Head.PlanCompaction] frees records, if it is due to.
 func (h *Head) Reclaims() (Span, bool) {
-	return Span{segmentKey(h.ID, 0), justAfter(segmentKey(h.ID, h.Base))}, h.Sweep != h.Swept
+	return Span{segmentKey(h.ID, 0), justAfter(segmentKey(h.ID, h.Base))}, h.ReclaimsAsked != h.ReclaimsDone
 }
 
 // StreamSpan returns all of a stream's own keys.

@@ -66,8 +66,8 @@ func NotFound(id streambed.StreamID) error { return fmt.Errorf("%w: %s", streamb
 // save makes head the stream's state and checkpoints it. It is the last step of
 // an operation, which until then works on a copy so that a refusal changes nothing.
 func (s *Stream) save(tx *Tx, head Head) {
-	if head.tidySooner() {
-		head.TidyAt = head.tidyDue()
+	if head.dueSooner() {
+		head.CompactAt = head.compactionDue()
 	}
 	s.Head, tx.Saved = head, true
 	put(tx, streamKey(head.ID, tagHead), &head)
@@ -98,9 +98,10 @@ func (s *Stream) Truncate(tx *Tx, upTo int64) error {
 
 // truncate raises the base as far towards upTo as it can go.
 func (h *Head) truncate(upTo int64) {
-	if upTo = min(upTo, h.End); upTo > h.Base {
+	upTo = min(upTo, h.End)
+	if upTo > h.Base {
 		h.Base = upTo
-		h.Sweep++
+		h.ReclaimsAsked++
 	}
 }
 

@@ -41,8 +41,8 @@ type Tx struct {
 	Records []streambed.Record
 	// Saved says that a later operation may Get one of the keys written.
 	Saved bool
-	// Untidy says that the writes change when [Head.PlanTidy] is due.
-	Untidy bool
+	// Rescheduled says that the writes change when [Head.PlanCompaction] is due.
+	Rescheduled bool
 
 	// arena holds the keys and values of segments, so that an append allocates nothing.
 	arena []byte

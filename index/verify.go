@@ -25,7 +25,7 @@ func Verify(view View) ([]*streambed.CorruptError, error) {
 	if err == nil {
 		err = v.note(streambed.StreamID{}, v.unnamed())
 	}
-	for _, space := range [...]byte{spacePending, spaceReview, spaceUntidy} {
+	for _, space := range [...]byte{spacePending, spaceReview, spaceCompaction} {
 		if err == nil {
 			err = v.note(streambed.StreamID{}, view.Scan([]byte{space}, []byte{space + 1}, Ascending, v.listed))
 		}
@@ -88,7 +88,8 @@ func (v *verifier) unnamed() error {
 		if err != nil || !more {
 			return err
 		}
-		if from = StreamSpan(id).Hi; v.damaged[id] {
+		from = StreamSpan(id).Hi
+		if v.damaged[id] {
 			continue
 		}
 		head, err := v.head(id)

@@ -102,7 +102,8 @@ func (v *verifier) records(h *Head) error {
 		report(next, max(to, next+1), unreadable.Cause)
 		next, sum = to, nil
 		// Damage that this meets is the same again.
-		if err = v.view.Scan(resume, span.Hi, Ascending, visit); errors.As(err, new(*streambed.CorruptError)) {
+		err = v.view.Scan(resume, span.Hi, Ascending, visit)
+		if errors.As(err, new(*streambed.CorruptError)) {
 			return nil
 		}
 	}

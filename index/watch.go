@@ -120,6 +120,6 @@ func (h *Head) endWatch(tx *Tx) {
 	h.Watch = nil
 	h.Restated++
 	if h.Base > w.Floor {
-		h.Sweep++
+		h.ReclaimsAsked++
 	}
 }

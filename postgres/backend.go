@@ -35,7 +35,7 @@ func (s backend) Watch(ctx context.Context, id streambed.StreamID, f core.ReadFu
 }
 
 // newReader returns a function that runs f on the watermark. Only its first call asks the server whether that is behind.
-func (s *Store) newReader(st *stream, f core.ReadFunc) core.Look {
+func (s *Store) newReader(st *stream, f core.ReadFunc) core.Observe {
 	view, ask := &poolView{store: s}, true
 	return func(ctx context.Context) (<-chan struct{}, error) {
 		view.ctx = ctx
@@ -107,7 +107,7 @@ func (s *Store) Verify(ctx context.Context) (found []*streambed.CorruptError, _ 
 // Tidy does now the merging, reclaiming, trimming and expiring that the background pass has
 // due. Programs need not call it; it is for tests.
 func (s *Store) Tidy(ctx context.Context) error {
-	s.tidier.Settle(ctx)
+	s.compactor.Settle(ctx)
 	return s.ended(ctx)
 }
 
@@ -115,7 +115,7 @@ func (s *Store) Tidy(ctx context.Context) error {
 func (s *Store) leaseWork(ctx context.Context, due index.Due) (leased bool, _ error) {
 	err := s.retry(ctx, func() error {
 		return s.with(ctx, func(x *session) error {
-			x.queue("select set_config('synchronous_commit', 'off', true), @.claim($1, $2, $3)", due.ID[:], index.UntidyKey(due), s.writer.id[:]).into(nil, &leased)
+			x.queue("select set_config('synchronous_commit', 'off', true), @.claim($1, $2, $3)", due.ID[:], index.CompactionKey(due), s.writer.id[:]).into(nil, &leased)
 			return x.flush(ctx)
 		})
 	})

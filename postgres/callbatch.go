@@ -125,7 +125,7 @@ func (b *callBatch) pessimistic(x *session) error {
 			}
 			b.setWatermark(b.stream, state, row.version, tail)
 			b.announce(id, row.version)
-			b.tidier.Wake()
+			b.compactor.Wake()
 			return nil
 		} else if landed || !known {
 			return fmt.Errorf("streambed: %w, since others have written to the stream; the call may be repeated", errInDoubt)
@@ -153,7 +153,7 @@ func (b *callBatch) publish(e *execution) {
 	if len(e.writes) > 0 {
 		b.announce(e.id, e.to)
 	}
-	if e.untidy {
-		b.tidier.Wake()
+	if e.rescheduled {
+		b.compactor.Wake()
 	}
 }

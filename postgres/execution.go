@@ -18,10 +18,10 @@ type execution struct {
 	// before has the head that they began with, and state is what they left: nil if there is no stream.
 	before, state *index.Stream
 	// records are all that they added, or none.
-	records       []streambed.Record
-	partial       bool
-	saved, untidy bool
-	txs           []*index.Tx
+	records            []streambed.Record
+	partial            bool
+	saved, rescheduled bool
+	txs                []*index.Tx
 }
 
 var txs = sync.Pool{New: func() any { return new(index.Tx) }}
@@ -94,7 +94,7 @@ func (b *callBatch) runCall(e *execution, c *call, view index.View) error {
 	for _, w := range tx.Writes {
 		e.bytes, e.rangeDeletes = e.bytes+len(w.Key)+len(w.Value), e.rangeDeletes || w.End != nil
 	}
-	e.writes, e.saved, e.untidy = append(e.writes, tx.Writes...), e.saved || tx.Saved, e.untidy || tx.Untidy
+	e.writes, e.saved, e.rescheduled = append(e.writes, tx.Writes...), e.saved || tx.Saved, e.rescheduled || tx.Rescheduled
 	if len(tx.Records) > 0 && !e.partial {
 		var copied []streambed.Record
 		if b.stream.Followed() {

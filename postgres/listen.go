@@ -133,7 +133,7 @@ func (s *Store) receiveNotifications(x *session) error {
 		}
 		cancel()
 		// For the work that a process which has stopped left behind.
-		s.tidier.Wake()
+		s.compactor.Wake()
 	}
 }
 

@@ -44,7 +44,7 @@ func (s backend) Create(ctx context.Context, name streambed.Name, options stream
 			defer s.streams.Get(c.id).Release()
 			s.invalidate(c.id, c.to.newest())
 			s.announce(c.id, c.to)
-			s.tidier.Wake()
+			s.compactor.Wake()
 		}
 	}
 	return id, err

@@ -81,7 +81,7 @@ func TestStoresWriteAndTidyOneStreamAtOnce(t *testing.T) {
 	}
 	id := create(t, all[0], "s")
 	seen := follow(t, all[1], id)
-	var writers, tidiers errgroup.Group
+	var writers, compactors errgroup.Group
 	var done atomic.Bool
 	for producer := range stores * producers {
 		s := all[producer%stores]
@@ -99,9 +99,9 @@ func TestStoresWriteAndTidyOneStreamAtOnce(t *testing.T) {
 		})
 	}
 	for _, s := range all {
-		tidiers.Go(func() error {
+		compactors.Go(func() error {
 			for ; !done.Load(); time.Sleep(20 * time.Millisecond) {
-				if err := s.tidier.Backend.Read(t.Context(), id, readAll); err != nil {
+				if err := s.compactor.Backend.Read(t.Context(), id, readAll); err != nil {
 					return err
 				} else if err := s.Tidy(t.Context()); err != nil {
 					return err
@@ -112,7 +112,7 @@ func TestStoresWriteAndTidyOneStreamAtOnce(t *testing.T) {
 	}
 	err := writers.Wait()
 	done.Store(true)
-	require.NoError(t, errors.Join(err, tidiers.Wait(), all[0].Tidy(t.Context())))
+	require.NoError(t, errors.Join(err, compactors.Wait(), all[0].Tidy(t.Context())))
 
 	stored, counts := bodies(t, all[2], id), map[int]int{}
 	require.Len(t, stored, stores*producers*each)

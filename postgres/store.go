@@ -28,12 +28,12 @@ type Store struct {
 	spawning sync.RWMutex
 	workers  sync.WaitGroup
 
-	streams  core.Cache[*stream]
-	tails    core.Tails
-	followed followed
-	commits  committer
-	notifier notifier
-	tidier   core.Tidier
+	streams   core.Cache[*stream]
+	tails     core.Tails
+	followed  followed
+	commits   committer
+	notifier  notifier
+	compactor core.Compactor
 }
 
 type methods = core.Methods
@@ -75,7 +75,7 @@ func New(ctx context.Context, pool *pgxpool.Pool, options Options) (*Store, erro
 	s.methods, s.closeOnce, s.commits.store = core.NewMethods(backend{s}), sync.OnceFunc(s.close), s
 	s.streams.New = func(id streambed.StreamID) *stream { return &stream{id: id} }
 	s.tails.Budget, s.followed.streams, s.notifier.waking = cmp.Or(options.TailBytes, defaultTailBytes), map[*stream]int{}, make(chan struct{}, 1)
-	s.tidier = core.Tidier{Backend: backend{s}, Log: d.log, Now: d.now, Untidy: make(chan struct{}, 1), Claim: s.leaseWork}
+	s.compactor = core.Compactor{Backend: backend{s}, Log: d.log, Now: d.now, Wakeups: make(chan struct{}, 1), Claim: s.leaseWork}
 
 	listener, err := s.attach(ctx, options)
 	if err != nil {
@@ -84,7 +84,7 @@ func New(ctx context.Context, pool *pgxpool.Pool, options Options) (*Store, erro
 	}
 	s.workers.Go(func() { s.listenLoop(listener) })
 	s.workers.Go(s.notifyLoop)
-	s.workers.Go(func() { s.tidier.Loop(s.open) })
+	s.workers.Go(func() { s.compactor.Loop(s.open) })
 	return s, nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/remote"
 	"github.com/streambed/streambed/remote/internal/wire"
 )
@@ -69,7 +70,7 @@ func TestEachCallInATunnelNeedsItsOwnAccess(t *testing.T) {
 
 // A heldWrite reports each Write, and makes it once released is closed.
 type heldWrite struct {
-	streambed.Store
+	protocol.Store
 	arrived, released chan struct{}
 }
 

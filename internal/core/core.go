@@ -3,7 +3,7 @@
 // Package index has the rules. A [Backend] runs a rule on a stream and makes the
 // result durable. [Methods] joins the two into the methods of [protocol.Store], so
 // that a new method is written here, once. A [Watermark] is what a stream's readers
-// share, and a [Tidier] is the background pass.
+// share, and a [Compactor] is the background pass.
 package core
 
 import (

@@ -29,7 +29,8 @@ func Resolve(names index.View, name streambed.Name, options streambed.CreateOpti
 	}
 	if early := name; name.Run != "" {
 		early.Run = ""
-		if id, err = index.Lookup(names, early); !errors.Is(err, streambed.ErrNotFound) {
+		id, err = index.Lookup(names, early)
+		if !errors.Is(err, streambed.ErrNotFound) {
 			return id, func(st *index.Stream, tx *index.Tx) error {
 				st.Adopt(tx, name.Run, options)
 				return nil

@@ -59,7 +59,8 @@ func (w *Watermark) unlock() {
 func (w *Watermark) Show(tails *Tails, head *index.Head, records []streambed.Record) {
 	w.mu.Lock()
 	defer w.unlock()
-	if w.exists = head != nil; !w.exists {
+	w.exists = head != nil
+	if !w.exists {
 		w.extendTail(tails, nil)
 	} else {
 		if w.visible.Latest() != head.Latest() {
@@ -72,11 +73,11 @@ func (w *Watermark) Show(tails *Tails, head *index.Head, records []streambed.Rec
 // Followed reports whether the stream keeps a tail.
 func (w *Watermark) Followed() bool { return w.followers.Load() > 0 }
 
-// A Look runs a [ReadFunc] on the stream, and returns the Moved of the version that it saw. It fails once ctx has ended.
-type Look func(ctx context.Context) (moved <-chan struct{}, err error)
+// An Observe runs a [ReadFunc] on the stream, and returns the Moved of the version that it saw. It fails once ctx has ended.
+type Observe func(ctx context.Context) (moved <-chan struct{}, err error)
 
 // Watch is the loop of [Backend.Watch], in a store that is open until serving ends with its error.
-func (w *Watermark) Watch(ctx, serving context.Context, tails *Tails, look Look, next func() (goOn, again bool)) error {
+func (w *Watermark) Watch(ctx, serving context.Context, tails *Tails, observe Observe, next func() (goOn, again bool)) error {
 	w.followers.Add(1)
 	defer w.unfollow(tails)
 	// A crowd of followers would queue for the locks of channels that they all wait on.
@@ -84,7 +85,7 @@ func (w *Watermark) Watch(ctx, serving context.Context, tails *Tails, look Look,
 	defer cancel()
 	defer context.AfterFunc(serving, cancel)()
 	for {
-		moved, err := look(ctx)
+		moved, err := observe(ctx)
 		if err != nil {
 			return cmp.Or(context.Cause(serving), err)
 		}

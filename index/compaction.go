@@ -10,7 +10,7 @@ const (
 	// A segment is loose, and worth merging, below both of these.
 	looseBytes   = 8 << 10
 	looseRecords = 512
-	// minLoose is how many loose segments make a stream untidy.
+	// minLoose is how many loose segments make a merge due.
 	minLoose = 8
 	// coldAfter is how long a stream is quiet before its last, part-filled segment is merged.
 	coldAfter = 10 * time.Second
@@ -26,12 +26,12 @@ func isLoose(records, bodyBytes int) bool { return records < looseRecords && bod
 // atOnce is the earliest time that something can be due; 0 means never.
 const atOnce = 1
 
-// tidyDue returns when the stream will have work for [Head.PlanTidy], or have expired.
-func (h *Head) tidyDue() int64 {
+// compactionDue returns when the stream will have work for [Head.PlanCompaction], or have expired.
+func (h *Head) compactionDue() int64 {
 	_, expires := h.expiry()
 	due := sooner(h.trimDue(), expires)
 	switch full := h.Bytes-h.MergedBytes > segment.TargetBytes+looseBytes || h.End-h.Merged > segment.MaxRecords; {
-	case h.Sweep != h.Swept, h.Loose >= minLoose && (full || h.Closed != ""):
+	case h.ReclaimsAsked != h.ReclaimsDone, h.Loose >= minLoose && (full || h.Closed != ""):
 		return atOnce
 	case h.Loose >= minLoose:
 		return sooner(due, h.Newest+coldAfter.Milliseconds())
@@ -39,9 +39,9 @@ func (h *Head) tidyDue() int64 {
 	return due
 }
 
-// tidySooner reports whether the stream is listed for too late. Only tidying
+// dueSooner reports whether the stream is listed for too late. Only a compaction
 // moves that time later, so that a busy stream does not rewrite it at every append.
-func (h *Head) tidySooner() bool { return sooner(h.TidyAt, h.tidyDue()) != h.TidyAt }
+func (h *Head) dueSooner() bool { return sooner(h.CompactAt, h.compactionDue()) != h.CompactAt }
 
 func sooner(a, b int64) int64 {
 	if a == 0 || b == 0 {
@@ -50,7 +50,7 @@ func sooner(a, b int64) int64 {
 	return min(a, b)
 }
 
-// A Plan is one step of background work on a stream: reclaiming truncated records,
+// A Plan is one step in the compaction of a stream: reclaiming truncated records,
 // applying the policy and merging loose segments. It is made without holding up
 // writers, which is safe because they only add segments after those that it touches.
 type Plan struct {
@@ -60,11 +60,11 @@ type Plan struct {
 	writes   []Write
 }
 
-// PlanTidy returns the next step of work.
-func (h *Head) PlanTidy(view View, now time.Time) (plan *Plan, err error) {
+// PlanCompaction returns the next step of work.
+func (h *Head) PlanCompaction(view View, now time.Time) (plan *Plan, err error) {
 	tx := &Tx{View: view, Now: now}
 	plan = &Plan{from: *h, to: *h}
-	if h.Sweep != h.Swept {
+	if h.ReclaimsAsked != h.ReclaimsDone {
 		err = plan.to.reclaim(tx)
 	}
 	// What this hides is reclaimed by the next step, once every reader has the new base.
@@ -81,21 +81,21 @@ func (h *Head) PlanTidy(view View, now time.Time) (plan *Plan, err error) {
 // voidPlans keeps the plans made so far from being applied. A hold needs this because, by
 // the time a plan is applied, the hold may have become a pin that the plan knows nothing of.
 func (h *Head) voidPlans() {
-	h.Sweep++
-	h.Swept++
+	h.ReclaimsAsked++
+	h.ReclaimsDone++
 }
 
-// Tidy applies a plan, unless what it rested on has changed.
-func (s *Stream) Tidy(tx *Tx, plan *Plan) {
+// Compact applies a plan, unless what it rested on has changed.
+func (s *Stream) Compact(tx *Tx, plan *Plan) {
 	head, from, to := s.Head, &plan.from, &plan.to
-	if head.Merged != from.Merged || head.Swept != from.Swept || head.Policy != from.Policy || head.reclaimable() < from.reclaimable() {
+	if head.Merged != from.Merged || head.ReclaimsDone != from.ReclaimsDone || head.Policy != from.Policy || head.reclaimable() < from.reclaimable() {
 		return
 	}
-	head.Merged, head.MergedBytes, head.Swept = to.Merged, to.MergedBytes, to.Swept
+	head.Merged, head.MergedBytes, head.ReclaimsDone = to.Merged, to.MergedBytes, to.ReclaimsDone
 	head.TopicsFrom = to.TopicsFrom
 	head.Loose -= from.Loose - to.Loose
 	head.truncate(to.Base)
-	head.BaseBytes, head.Oldest, head.TidyAt = to.BaseBytes, to.Oldest, 0
+	head.BaseBytes, head.Oldest, head.CompactAt = to.BaseBytes, to.Oldest, 0
 	tx.Writes = append(tx.Writes, plan.writes...)
 	s.save(tx, head)
 }
