@@ -28,8 +28,8 @@ import (
 
 // A pair is two stores that share nothing but the database. Each finishes what the other began.
 type pair struct {
-	streambed.Store
-	other   streambed.Store
+	protocol.Store
+	other   protocol.Store
 	appends atomic.Int32
 }
 
@@ -52,8 +52,12 @@ func (p *pair) Follow(ctx context.Context, req streambed.ReadRequest) iter.Seq2[
 	return p.other.Follow(ctx, req)
 }
 
-func (p *pair) NextWake(ctx context.Context, req streambed.WakeRequest) (streambed.Wake, error) {
-	return p.other.NextWake(ctx, req)
+func (p *pair) Look(ctx context.Context, req protocol.LookRequest) (protocol.View, error) {
+	return p.other.Look(ctx, req)
+}
+
+func (p *pair) AwaitRun(ctx context.Context, req protocol.RunRequest) (protocol.RunStatus, error) {
+	return p.other.AwaitRun(ctx, req)
 }
 
 func (p *pair) Close() error { return errors.Join(p.Store.Close(), p.other.Close()) }
@@ -77,7 +81,7 @@ func TestStoresWriteAndTidyOneStreamAtOnce(t *testing.T) {
 	}
 	id := create(t, all[0], "s")
 	seen := follow(t, all[1], id)
-	var writers, tidiers errgroup.Group
+	var writers, compactors errgroup.Group
 	var done atomic.Bool
 	for producer := range stores * producers {
 		s := all[producer%stores]
@@ -95,9 +99,9 @@ func TestStoresWriteAndTidyOneStreamAtOnce(t *testing.T) {
 		})
 	}
 	for _, s := range all {
-		tidiers.Go(func() error {
+		compactors.Go(func() error {
 			for ; !done.Load(); time.Sleep(20 * time.Millisecond) {
-				if err := s.tidier.Backend.Read(t.Context(), id, readAll); err != nil {
+				if err := s.compactor.Backend.Read(t.Context(), id, readAll); err != nil {
 					return err
 				} else if err := s.Tidy(t.Context()); err != nil {
 					return err
@@ -108,7 +112,7 @@ func TestStoresWriteAndTidyOneStreamAtOnce(t *testing.T) {
 	}
 	err := writers.Wait()
 	done.Store(true)
-	require.NoError(t, errors.Join(err, tidiers.Wait(), all[0].Tidy(t.Context())))
+	require.NoError(t, errors.Join(err, compactors.Wait(), all[0].Tidy(t.Context())))
 
 	stored, counts := bodies(t, all[2], id), map[int]int{}
 	require.Len(t, stored, stores*producers*each)
