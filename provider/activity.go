@@ -11,6 +11,9 @@ import (
 	"go.temporal.io/sdk/interceptor"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/provider/internal/lifecycle"
+	"github.com/streambed/streambed/provider/internal/process"
+	"github.com/streambed/streambed/provider/internal/temporal"
 )
 
 // An attempt is one attempt of an activity, and the writers that it has opened.
@@ -24,9 +27,9 @@ type attempt struct {
 }
 
 type streamKey struct {
-	link *link
-	name streambed.Name
-	only bool
+	client *temporal.Client
+	name   streambed.Name
+	only   bool
 }
 
 type writerKey struct {
@@ -57,58 +60,23 @@ func (a *attempt) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteAc
 	return a.Next.ExecuteActivity(context.WithValue(ctx, attemptKey{}, a), in)
 }
 
-// flush makes the attempt's records durable, and known to its workflow ahead of its result.
+// flush makes the attempt's records durable ahead of its result. The task that gets the result then sees them.
 func (a *attempt) flush(ctx context.Context) (err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	info := activity.GetInfo(ctx)
-	if len(a.writers) == 0 && info.Attempt == 1 {
+	if len(a.writers) == 0 {
 		return nil
 	}
 	// A cancelled activity's records still count, until its time is up.
-	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), info.Deadline)
+	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), activity.GetInfo(ctx).Deadline)
 	defer cancel()
 	for _, w := range a.writers {
 		err = errors.Join(err, w.end(ctx))
-	}
-	// A local activity runs inside a task, which no signal can enter.
-	if info.WorkflowExecution.ID != "" && !info.IsLocalActivity && a.link.test == nil {
-		err = errors.Join(err, a.wake(ctx, &info))
 	}
 	if err != nil {
 		return fmt.Errorf("streambed: flushing the activity's records: %w", err)
 	}
 	return nil
-}
-
-// wake shows the workflow what this attempt wrote, and what earlier ones did before they died.
-func (a *attempt) wake(ctx context.Context, info *activity.Info) error {
-	own := workflowStream(info.Namespace, info.WorkflowExecution.ID, "")
-	for _, o := range a.opened {
-		if name := o.info.Name; name == workflowStream(own.Namespace, own.ID, name.Run) {
-			return o.wakeNow(ctx, o.info.ID)
-		}
-	}
-	// Most workflows have no stream, which the store can say without asking Temporal.
-	streams, err := a.link.p.store.List(ctx, streambed.ListRequest{Prefix: &own, Limit: 1})
-	if err != nil || len(streams) == 0 || streams[0].Name.ID != own.ID {
-		return err
-	}
-	s, err := a.link.server()
-	if err != nil {
-		return err
-	}
-	found, err := s.locate(ctx, &execution{WorkflowId: own.ID, RunId: info.WorkflowExecution.RunID}, false)
-	if err != nil {
-		return err
-	}
-	stream, err := s.p.store.Lookup(ctx, workflowStream(own.Namespace, own.ID, found.First))
-	if errors.Is(err, streambed.ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return s.wakeNow(ctx, stream.ID)
 }
 
 // ActivityStream returns the running activity's own stream, which its attempts
@@ -125,11 +93,11 @@ func ActivityStream(ctx context.Context) Stream {
 // stream returns the activity's own stream, or else its workflow's if it has one.
 func (a *attempt) stream(ctx context.Context, own bool) Stream {
 	info := activity.GetInfo(ctx)
-	s := Stream{p: a.link.p, link: a.link, name: workflowStream(info.Namespace, info.WorkflowExecution.ID, info.WorkflowExecution.RunID)}
-	switch s.running, s.local = true, info.IsLocalActivity; {
+	s := Stream{p: a.link.p, client: a.link.client, name: process.WorkflowStream(info.Namespace, info.WorkflowExecution.ID, info.WorkflowExecution.RunID)}
+	s.running, s.local = true, info.IsLocalActivity
+	switch {
 	case s.name.ID == "":
 		s.name.Owner, s.name.ID, s.name.Run = streambed.OwnerActivity, info.ActivityID, info.ActivityRunID
-		a.link.p.willStamp(&info)
 	case own:
 		s.name.Owner, s.name.Activity = streambed.OwnerWorkflowActivity, info.ActivityID
 		if s.local {
@@ -137,23 +105,26 @@ func (a *attempt) stream(ctx context.Context, own bool) Stream {
 			s.name.Activity = "local/" + info.ActivityID
 		}
 	}
+	if s.name.Owner != streambed.OwnerWorkflow {
+		s.p.owners.OpenedByActivity(info.TaskToken, s.name)
+	}
 	return s
 }
 
 // open opens a stream once in an attempt, for each client that it is written with.
 func (a *attempt) open(ctx context.Context, stream Stream) (*opened, error) {
-	l, err := stream.linkToWrite()
+	client, err := stream.clientFor(lifecycle.ToWrite)
 	if err != nil {
 		return nil, err
 	}
-	key := streamKey{l, stream.name, stream.only}
+	key := streamKey{client, stream.name, stream.only}
 	a.mu.Lock()
 	o := a.opened[key]
 	a.mu.Unlock()
 	if o != nil {
 		return o, nil
 	}
-	o, err = stream.open(ctx, toWrite)
+	o, err = stream.open(ctx, lifecycle.ToWrite)
 	if err == nil {
 		a.mu.Lock()
 		defer a.mu.Unlock()
@@ -163,15 +134,6 @@ func (a *attempt) open(ctx context.Context, stream Stream) (*opened, error) {
 		a.opened[key] = o
 	}
 	return o, err
-}
-
-// linkToWrite returns the client that would write to the stream, if that is safe.
-func (s Stream) linkToWrite() (*link, error) {
-	l, err := s.findLink()
-	if err == nil && s.via == nil && s.link == nil {
-		err = l.checkGuess()
-	}
-	return l, err
 }
 
 // writer returns the attempt's one writer for a stream and identity, which defaults to the activity's.
@@ -192,7 +154,7 @@ func (a *attempt) writer(ctx context.Context, o *opened, options streambed.Produ
 	}
 	// A local activity counts from 1 again each time its task is retried.
 	if options.Attempt == 0 {
-		before, err := o.p.store.DescribeProducer(ctx, o.info.ID, options.ID)
+		before, err := o.p.process.Store.DescribeProducer(ctx, o.info.ID, options.ID)
 		if err != nil {
 			return nil, err
 		}

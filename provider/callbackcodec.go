@@ -18,20 +18,20 @@ import (
 // The provider decodes them later by itself, so the converter must be that of a client which it keeps.
 // It keeps no derived client.
 func (c channelClient) callbackEncoder(ctx context.Context, f *foundChannel) (func(string) (channel.Payload, error), error) {
-	l := f.link
-	if !l.converts() || !slices.Contains(c.p.allLinks(), l) {
+	client := f.client
+	if !client.Converts() || !slices.Contains(c.p.process.Clients.All(), client) {
 		var err error
-		if l, err = c.p.linkFor(f.Namespace); err != nil {
+		if client, err = c.p.process.Clients.In(f.Namespace); err != nil {
 			return nil, err
 		}
 	}
-	if !l.converts() {
-		if f.link.converts() || (c.via == nil && l.checkGuess() != nil) {
+	if !client.Converts() {
+		if f.client.Converts() || (c.via == nil && client.CheckDefault() != nil) {
 			return nil, fmt.Errorf("%w: only a derived client has a DataConverter, so the provider could not decode the callback; give one to the client that was dialled", streambed.ErrInvalid)
 		}
 		return nil, nil
 	}
-	dc := l.codec(ctx, ownerName(f.Namespace, f.Owner)).converter
+	dc := newCodec(ctx, client, ownerName(f.Namespace, f.Owner)).converter
 	return func(text string) (channel.Payload, error) {
 		payload, err := dc.ToPayload(text)
 		return channel.Payload{Metadata: payload.GetMetadata(), Data: payload.GetData()}, err
@@ -49,13 +49,13 @@ func (w webProvider) DecodeCallback(ctx context.Context, a channel.Address, enco
 		}
 	}()
 	err = fmt.Errorf("%w: no client in namespace %q has this provider", ErrNotOnClient, a.Namespace)
-	for _, l := range w.p.allLinks() {
-		if l.namespace != a.Namespace {
+	for _, client := range w.p.process.Clients.All() {
+		if client.Namespace != a.Namespace {
 			continue
 		}
 		payload := &commonpb.Payload{Metadata: encoded.Metadata, Data: encoded.Data}
 		// A converter may change the payload that it is given.
-		if err = l.codec(ctx, ownerName(a.Namespace, a.Owner)).converter.FromPayload(proto.CloneOf(payload), &text); err == nil {
+		if err = newCodec(ctx, client, ownerName(a.Namespace, a.Owner)).converter.FromPayload(proto.CloneOf(payload), &text); err == nil {
 			return text, nil
 		}
 	}

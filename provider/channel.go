@@ -2,27 +2,20 @@ package provider
 
 import (
 	"errors"
-	"fmt"
 	"iter"
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/channel"
-	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/provider/internal/runstate"
 )
 
 // A Channel is a notification channel in workflow code. Its notifications come in
 // order of counter, and at the same points on every replay. It queues one: until that
 // is received, a newer one takes its place.
 type Channel struct {
-	ears   *ears
-	stated streambed.Subscription
-	queued *channel.Notification
-	// err is why the channel has closed.
-	err error
-	// ready holds a token for selectors while there is a notification, or a refusal, to receive.
-	ready workflow.Channel
+	run   *runstate.Run
+	state *runstate.Channel
 }
 
 // SubscribeChannel makes the run a listener of an independent channel, when this task
@@ -40,33 +33,39 @@ func LinkedChannel(ctx workflow.Context, name string) (*Channel, error) {
 	return openChannel(ctx, name, true)
 }
 
+func openChannel(ctx workflow.Context, name string, linked bool) (*Channel, error) {
+	r, err := runstate.Writable(ctx)
+	if err != nil {
+		return nil, err
+	}
+	state, err := r.OpenChannel(ctx, name, linked)
+	if err != nil {
+		return nil, err
+	}
+	if state.Handle == nil {
+		state.Handle = &Channel{r, state}
+	}
+	return state.Handle.(*Channel), nil
+}
+
 // Name returns the channel's name.
-func (c *Channel) Name() string { return c.stated.Channel }
+func (c *Channel) Name() string { return c.state.Name() }
 
 // Linked reports whether the channel is from [LinkedChannel].
-func (c *Channel) Linked() bool { return c.stated.Linked }
+func (c *Channel) Linked() bool { return c.state.Linked() }
 
 // Receive waits for the next notification. If ctx is cancelled it returns that error and
 // takes nothing. After [Channel.Unsubscribe], and what was queued, it returns [ErrUnsubscribed].
 func (c *Channel) Receive(ctx workflow.Context) (Notification, error) {
-	if workflow.IsReadOnly(ctx) {
-		return Notification{}, ErrReadOnly
-	}
-	_ = workflow.Await(ctx, func() bool { return c.queued != nil || c.err != nil }) // It fails only if ctx has ended.
-	if err := ctx.Err(); err != nil {
-		return Notification{}, err
-	}
-	return c.take(ctx)
+	n, err := c.state.Receive(ctx)
+	return c.decode(ctx, n), err
 }
 
-func (c *Channel) take(ctx workflow.Context) (Notification, error) {
-	c.ready.ReceiveAsync(nil)
-	n := c.queued
+func (c *Channel) decode(ctx workflow.Context, n *channel.Notification) Notification {
 	if n == nil {
-		return Notification{}, c.err
+		return Notification{}
 	}
-	c.queued, c.stated.Taken = nil, n.Counter
-	return notification(n, c.ears.run.codec(ctx, ownerName(n.Namespace, n.Owner))), nil
+	return notification(n, newWorkflowCodec(ctx, c.run, ownerName(n.Namespace, n.Owner)))
 }
 
 // Notifications yields what [Channel.Receive] returns. It ends after [Channel.Unsubscribe],
@@ -85,27 +84,10 @@ func (c *Channel) Notifications(ctx workflow.Context) iter.Seq2[Notification, er
 // subscription has been refused, and calls f with what [Channel.Receive] would return.
 // A notification is taken only if its case is chosen. The case stays for later calls of Select.
 func (c *Channel) AddToSelector(ctx workflow.Context, selector workflow.Selector, f func(Notification, error)) {
-	selector.AddReceive(c.ready, func(token workflow.ReceiveChannel, _ bool) {
-		token.ReceiveAsync(nil)
-		// Another coroutine may have taken the notification since the case became ready.
-		if n, err := c.take(ctx); n.Counter > 0 || flow.Ignore(err, ErrUnsubscribed) != nil {
-			f(n, err)
-		}
-	})
+	c.state.AddToSelector(selector, func(n *channel.Notification, err error) { f(c.decode(ctx, n), err) })
 }
 
 // Unsubscribe closes the channel, and ends the subscription when this task commits. What was
 // queued can still be received; what arrives later is dropped. Calling it again does nothing.
 // On a linked channel it is an error matching [streambed.ErrInvalid].
-func (c *Channel) Unsubscribe(ctx workflow.Context) error {
-	switch {
-	case c.Linked():
-		return fmt.Errorf("%w: channel %q is linked to the workflow, so there is no subscription to end", streambed.ErrInvalid, c.Name())
-	case workflow.IsReadOnly(ctx):
-		return ErrReadOnly
-	case c.err == nil:
-		c.ears.close(c, ErrUnsubscribed)
-		c.ears.run.effected()
-	}
-	return nil
-}
+func (c *Channel) Unsubscribe(ctx workflow.Context) error { return c.state.Unsubscribe(ctx) }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/channel"
+	"github.com/streambed/streambed/provider/internal/lifecycle"
+	"github.com/streambed/streambed/provider/internal/temporal"
 )
 
 type channelClient struct {
@@ -19,58 +21,47 @@ type channelClient struct {
 // A foundChannel has an owner that was just seen running, if it has one.
 type foundChannel struct {
 	channel.Address
-	link  *link
-	codec *codec
+	client *temporal.Client
+	codec  *codec
 }
 
 func (c channelClient) find(ctx context.Context, ref *ChannelRef) (f foundChannel, err error) {
-	if f.link, err = (Stream{p: c.p, via: c.via}).findLink(); err != nil {
+	if f.client, err = (Stream{p: c.p, via: c.via}).findClient(); err != nil {
 		return f, err
 	}
-	f.Namespace, f.Name = f.link.namespace, ref.Name
+	f.Namespace, f.Name = f.client.Namespace, ref.Name
 	if f.Owner, err = ref.owner(); err == nil {
 		err = f.Validate()
 	}
 	if err == nil && f.Linked() {
-		err = f.findOwner(ctx)
+		err = c.findOwner(ctx, &f)
 	}
-	f.codec = f.link.codec(ctx, ownerName(f.Namespace, f.Owner))
+	f.codec = newCodec(ctx, f.client, ownerName(f.Namespace, f.Owner))
 	return f, err
 }
 
-func (f *foundChannel) findOwner(ctx context.Context) error {
+func (c channelClient) findOwner(ctx context.Context, f *foundChannel) error {
 	name := ownerName(f.Namespace, f.Owner)
-	if h := f.link.test; h != nil {
-		name = h.rename(name)
-		if f.Owner.ID, f.Owner.Run, f.Chain = name.ID, "", name.Run; h.find(name) != nil {
-			f.Owner.Run = h.find(name).id
-		}
-		return nil
-	}
-	s, err := f.link.server()
-	if err != nil {
-		return err
-	}
-	seen, err := s.owner(name).look(ctx, name, "")
-	switch run := cmp.Or(seen.run, seen.name.Run); {
-	case isNotFound(err):
+	owner, err := c.p.owners.Status(ctx, f.client, name)
+	switch run := cmp.Or(owner.Run, owner.Name.Run); {
+	case temporal.IsNotFound(err):
 		return fmt.Errorf("%w: there is no %s to own channel %q", streambed.ErrNotFound, name, f.Name)
 	case err != nil:
 		return err
-	case seen.outcome != "":
-		return fmt.Errorf("%w: %s, the owner of channel %q, is %s", streambed.ErrNotFound, name, f.Name, seen.outcome)
+	case owner.Outcome != "":
+		return fmt.Errorf("%w: %s, the owner of channel %q, is %s", streambed.ErrNotFound, name, f.Name, owner.Outcome)
 	case cmp.Or(f.Owner.Run, run) != run:
 		return fmt.Errorf("%w: run %.80q is not the current one of %s, the owner of channel %q", streambed.ErrNotFound, f.Owner.Run, name, f.Name)
 	default:
-		f.Owner.Run, f.Chain, f.Cluster = run, seen.name.Run, s.describeNamespace(ctx).id
-		return s.p.checkHome(seen.home, name.ID)
+		f.Owner.Run, f.Chain, f.Cluster = run, owner.Name.Run, c.p.owners.Cluster(ctx, f.client)
+		return c.p.process.CheckStore(ctx, owner.Store, name.ID)
 	}
 }
 
 func (c channelClient) Notify(ctx context.Context, req NotifyRequest) (int, error) {
 	f, err := c.find(ctx, &req.Channel)
 	if err == nil && len(req.Metadata) > 0 && c.via == nil {
-		err = f.link.checkGuess()
+		err = f.client.CheckDefault()
 	}
 	if err != nil {
 		return 0, err
@@ -83,7 +74,6 @@ func (c channelClient) Notify(ctx context.Context, req NotifyRequest) (int, erro
 		}
 		n.Metadata[key] = channel.Payload{Metadata: unpack(entry.Metadata), Data: entry.Body}
 	}
-	defer f.link.test.moved(streambed.Name{})
 	return c.p.hub.Notify(ctx, f.Address, n)
 }
 
@@ -94,10 +84,10 @@ func (c channelClient) Poll(ctx context.Context, req PollRequest) (all []Notific
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(c.p.ctx, func() { cancel(context.Cause(c.p.ctx)) })()
+	defer context.AfterFunc(c.p.process.Context, func() { cancel(context.Cause(c.p.process.Context)) })()
 	found, err := c.p.hub.Poll(ctx, f.Address, channel.PollOptions{After: req.After, Wait: req.Wait, Limit: req.Limit})
 	if err != nil {
-		return nil, cmp.Or(context.Cause(c.p.ctx), err)
+		return nil, cmp.Or(context.Cause(c.p.process.Context), err)
 	}
 	for i := range found {
 		all = append(all, notification(&found[i], f.codec))
@@ -135,7 +125,7 @@ func (c channelClient) RegisterListener(ctx context.Context, req RegisterListene
 	}
 	id, log, err := c.p.hub.Register(ctx, f.Address, callback)
 	if err == nil {
-		c.p.callBack(log)
+		c.p.callbacks.Ensure(log)
 	}
 	return id, err
 }
@@ -157,7 +147,7 @@ func (c channelClient) DescribeRun(ctx context.Context, workflowID, runID string
 	for _, s := range described {
 		var pending *Notification
 		if n := s.Pending; n != nil {
-			pending = optional(n, o.link.codec(ctx, ownerName(n.Namespace, n.Owner)))
+			pending = optional(n, newCodec(ctx, o.client, ownerName(n.Namespace, n.Owner)))
 		}
 		all = append(all, ChannelSubscription{s.Channel, s.Linked, s.Event, s.Accepted, s.Scheduled, pending, s.Listeners, s.Retained, s.Notified})
 	}
@@ -167,15 +157,13 @@ func (c channelClient) DescribeRun(ctx context.Context, workflowID, runID string
 // findRun returns a workflow's stream, with every task that the server has accepted, and the id of the run.
 func (c channelClient) findRun(ctx context.Context, workflowID, runID string) (*opened, string, error) {
 	stream := c.p.Workflow(workflowID).Run(runID).Via(c.via)
-	o, err := stream.open(ctx, toLook)
+	o, err := stream.open(ctx, lifecycle.ToLook)
 	switch {
 	case err != nil || runID != "":
 		return o, runID, err
-	case o.link.test != nil && o.link.test.find(o.info.Name) != nil:
-		return o, o.link.test.find(o.info.Name).id, nil
-	case o.link.test != nil || o.info.Name.Run == "":
+	case o.info.Name.Run == "":
 		return nil, "", fmt.Errorf("%w: there is no %s", streambed.ErrNotFound, o.info.Name)
 	}
-	_, status, err := o.current(ctx, workflowID)
-	return o, status.run, err
+	owner, err := c.p.owners.Status(ctx, o.client, o.info.Name)
+	return o, owner.Run, err
 }

@@ -14,6 +14,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/provider/internal/runstate"
+	"github.com/streambed/streambed/provider/internal/temporal"
 )
 
 // A codec turns values into entries and back, for one stream.
@@ -29,8 +31,8 @@ type codec struct {
 
 // converterFor gives every writer and reader of a stream the same serialization
 // context, its owner's, so that any of them can decode what another encoded.
-func (l *link) converterFor(name streambed.Name) converter.DataConverter {
-	dc := l.converter()
+func converterFor(client *temporal.Client, name streambed.Name) converter.DataConverter {
+	dc := client.Converter()
 	if dc == nil {
 		dc = converter.GetDefaultDataConverter()
 	}
@@ -44,24 +46,24 @@ func (l *link) converterFor(name streambed.Name) converter.DataConverter {
 	}
 }
 
-func (l *link) codec(ctx context.Context, name streambed.Name) *codec {
-	dc := l.converterFor(name)
+func newCodec(ctx context.Context, client *temporal.Client, name streambed.Name) *codec {
+	dc := converterFor(client, name)
 	if aware, ok := dc.(workflow.ContextAware); ok {
 		dc = aware.WithContext(ctx)
 	}
 	return &codec{converter: dc}
 }
 
-func (r *run) codec(ctx workflow.Context, name streambed.Name) *codec {
-	dc := r.link.converterFor(name)
-	if r.link.converter() != nil {
+func newWorkflowCodec(ctx workflow.Context, r *runstate.Run, name streambed.Name) *codec {
+	dc := converterFor(r.Client(), name)
+	if r.Client().Converter() != nil {
 		// A codec may call a service, and a task can hold many records.
 		dc = workflow.DataConverterWithoutDeadlockDetection(dc)
 	}
 	if aware, ok := dc.(workflow.ContextAware); ok {
 		dc = aware.WithWorkflowContext(ctx)
 	}
-	return &codec{converter: dc, workflow: r.values(ctx)}
+	return &codec{converter: dc, workflow: &workflowValues{valuesOf(r), r, ctx}}
 }
 
 // encodeWhole refuses a value that readers would not get as it is. Its entry may share memory with value.
@@ -213,7 +215,7 @@ const maxDecodeTries = 8
 
 func (c *codec) failed(err error) error {
 	if w := c.workflow; w != nil {
-		return w.run.failOutsideQuery(w.ctx, err)
+		return w.run.FailOutsideQuery(w.ctx, err)
 	}
 	return err
 }

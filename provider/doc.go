@@ -15,7 +15,7 @@
 //
 // The SDK and the server are unmodified. A task's effects are staged in the store
 // before its completion is sent, the completion is stamped, and the stage is
-// promoted if History holds the stamp. A run learns of records through a signal
-// that holds positions, so History is the record of what it saw. docs/design.md
+// promoted if History holds the stamp. The stamp also records where the stream stood
+// when the task read it, so History is the record of what the run saw. docs/design.md
 // has both protocols.
 package provider

@@ -1,85 +1,61 @@
 package provider
 
 import (
-	"fmt"
+	"cmp"
 	"iter"
 	"slices"
+	"time"
 
 	"go.temporal.io/sdk/converter"
-	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/provider/internal/runstate"
+	"github.com/streambed/streambed/provider/internal/sdkhooks"
 )
 
 // A Log is a workflow's whole stream, by offset, as its run has been shown it. It
 // is the same at the same points on every replay, and holds no records in memory.
-type Log struct{ run *run }
+type Log struct{ state runstate.Log }
 
-// Watch returns the workflow's log, and from now on wakes the run when any topic
-// moves. The first call in a run waits one round trip to learn where the stream
-// stands, so set the workflow's handlers first. Later calls return the same Log at once.
+// Watch returns the workflow's log, and from now on wakes the run when any topic moves.
 //
-// When a run that watches gets an activity's result, its log already has all that
-// the activity appended. A local activity's records are there after [Log.Flush].
+// The log moves at the start of each task. So when the run gets an activity's result, its log already
+// has all that the activity appended. A local activity's records are there after [Log.Flush].
 func Watch(ctx workflow.Context) (*Log, error) {
-	r, err := writable(ctx)
-	if r.log.watcher != nil && r.log.watcher.Placed {
-		return &r.watched, nil
-	} else if err != nil {
+	state, err := runstate.Of(ctx).Watch(ctx)
+	if err != nil {
 		return nil, err
 	}
-	if r.log.watcher == nil {
-		r.watched, r.log.watcher = Log{r}, r.log.open(ctx, streambed.RunReader{Announce: true}, false)
-	}
-	if err := workflow.Await(ctx, func() bool { return r.log.watcher.Placed }); err != nil {
-		return nil, err
-	}
-	return &r.watched, nil
+	return &Log{state}, nil
+}
+
+// Pace is [Reader.Pace] for the log.
+func (l *Log) Pace(interval time.Duration) *Log {
+	l.state.SetPace(interval)
+	return l
 }
 
 // BaseOffset returns the oldest retained offset. It never decreases, in a run or from one to the next.
-func (l *Log) BaseOffset() int64 { return l.run.log.base }
+func (l *Log) BaseOffset() int64 {
+	base, _ := l.state.Bounds()
+	return base
+}
 
 // EndOffset returns one past the newest offset. It never decreases, and can be awaited with [workflow.Await].
-func (l *Log) EndOffset() int64 { return l.run.log.seen.Offset }
+func (l *Log) EndOffset() int64 {
+	_, end := l.state.Bounds()
+	return end.Offset
+}
 
 // Flush waits until the task has committed and the log has all that the run has
-// published, along with all that others had appended by then. It costs a wake.
-func (l *Log) Flush(ctx workflow.Context) error {
-	if workflow.IsReadOnly(ctx) {
-		return ErrReadOnly
-	}
-	return l.run.log.catchUp(ctx, false)
-}
-
-// catchUp waits for a wake made after this task has committed. It opens a reader only to be told its place.
-func (l *runLog) catchUp(ctx workflow.Context, recorded bool) error {
-	probe := l.open(ctx, streambed.RunReader{Start: streambed.End(), Announce: true}, recorded)
-	err := workflow.Await(ctx, func() bool { return probe.Placed })
-	probe.close()
-	return err
-}
+// published, along with all that others had appended by then. It costs a task.
+func (l *Log) Flush(ctx workflow.Context) error { return l.state.Flush(ctx) }
 
 // Truncate hides the records below upTo: from this run at once, and from all
 // others when the task commits. At or below the base it does nothing. Past
 // [Log.EndOffset] it is an application error of type [TruncateOutOfRange].
-func (l *Log) Truncate(ctx workflow.Context, upTo int64) error {
-	switch end := l.EndOffset(); {
-	case workflow.IsReadOnly(ctx):
-		return ErrReadOnly
-	case upTo > end:
-		return temporal.NewNonRetryableApplicationError(fmt.Sprintf("the stream's end is %d", end), TruncateOutOfRange, &streambed.BeyondEndError{Offset: upTo, End: end}, end)
-	case upTo <= l.BaseOffset():
-		return nil
-	}
-	l.run.log.base, l.run.log.changed = upTo, true
-	if !workflow.IsReplaying(ctx) {
-		l.run.outbox.truncate = upTo
-		l.run.effected()
-	}
-	return nil
-}
+func (l *Log) Truncate(ctx workflow.Context, upTo int64) error { return l.state.Truncate(ctx, upTo) }
 
 // Snapshot yields the records of some topics, or of all, from an offset up to
 // [Log.EndOffset]. It does not wait, and works in a query. Each value is decoded by its Get.
@@ -103,29 +79,22 @@ type decoded[T any] struct {
 
 // snapshot is of the log at the call, not at the start of the loop, so that it goes with an EndOffset read beside it.
 func snapshot[T any](ctx workflow.Context, l *Log, from int64, topics []string, refusal error) iter.Seq2[Record[T], error] {
-	log := &l.run.log
-	until := log.seen
-	if refusal == nil {
-		refusal = (&streambed.ReadRequest{Start: streambed.At(from), Topics: topics}).Validate()
-	}
-	if from == 0 {
-		from = log.base
-	} else if from < log.base && refusal == nil {
-		refusal = workflowError(&streambed.TruncatedError{Offset: from, Base: log.base})
-	}
+	start, until, truncated := l.state.Span(from)
+	refusal = cmp.Or(refusal, (&streambed.ReadRequest{Start: streambed.At(from), Topics: topics}).Validate(), truncated)
+	run := l.state.Run()
 	return func(yield func(Record[T], error) bool) {
 		if refusal != nil {
 			yield(Record[T]{}, refusal)
 			return
 		}
-		codec := l.run.codec(ctx, log.name)
+		codec := newWorkflowCodec(ctx, run, l.state.Name())
 		var batch []decoded[T]
-		for at := (streambed.Cursor{Stream: until.Stream, Offset: from}); at.Compare(until) < 0; {
+		for at := start; at.Compare(until) < 0; {
 			var page streambed.Page
 			var err error
 			// Decoding is outside the deadlock detector too, since a snapshot never yields.
-			unhurried(ctx, func() {
-				page, err = log.read(at, until, topics)
+			sdkhooks.WithoutDeadlockDetection(ctx, func() {
+				page, err = l.state.Read(at, until, topics)
 				batch = slices.Grow(batch[:0], len(page.Records))
 				for i := 0; err == nil && i < len(page.Records) && page.Records[i].Cursor(until.Stream).Compare(until) <= 0; i++ {
 					record, err := decodeRecord[T](codec, until.Stream, &page.Records[i])
@@ -133,7 +102,7 @@ func snapshot[T any](ctx workflow.Context, l *Log, from int64, topics []string, 
 				}
 			})
 			if err != nil {
-				yield(Record[T]{}, l.run.failOutsideQuery(ctx, err))
+				yield(Record[T]{}, run.FailOutsideQuery(ctx, err))
 				return
 			}
 			for i := range batch {

@@ -3,53 +3,16 @@ package provider
 import (
 	"context"
 	"fmt"
-	"math"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider/internal/lifecycle"
 )
 
-// runBounds are the offsets written during one run. While it is open, to is the largest there is.
+// runBounds are the offsets written during one run, up to [lifecycle.Unbounded] while it is open.
 type runBounds struct {
-	run      string
-	from, to int64
-}
-
-// endedRun returns the store's record of a run that has ended, or nil.
-func (o *opened) endedRun(ctx context.Context, run string) (*runBounds, error) {
-	runs, err := o.p.store.Runs(ctx, o.info.ID, run, 1)
-	if len(runs) == 0 || runs[0].ID != run {
-		return nil, err
-	}
-	return &runBounds{run, runs[0].From, runs[0].To}, nil
-}
-
-func (o *opened) boundRun(ctx context.Context, run string) (*runBounds, error) {
-	if ended, err := o.endedRun(ctx, run); ended != nil || err != nil {
-		return ended, err
-	}
-	next, outcome, err := o.endOf(ctx, &execution{WorkflowId: o.info.Name.ID, RunId: run}, false)
-	if err == nil && outcome != "" {
-		err = o.settle(ctx, o.info.ID, "")
-	}
-	if err != nil {
-		return nil, err
-	}
-	// Described first: if the run has no record after this, it had none then.
-	info, err := o.p.store.Describe(ctx, o.info.ID)
-	if err != nil {
-		return nil, err
-	}
-	switch ended, err := o.endedRun(ctx, run); {
-	case ended != nil || err != nil:
-		return ended, err
-	case outcome == "":
-		return &runBounds{run, info.RunFrom, math.MaxInt64}, nil
-	case info.Run == run || (info.Run == "" && (next == "" || outcome == streambed.TimedOut)):
-		// It closed with no task to tell the store, and no run has followed it there.
-		return &runBounds{run, info.RunFrom, info.End}, nil
-	}
-	// Its last task found no stream.
-	return &runBounds{run: run}, nil
+	run string
+	protocol.Range
 }
 
 // narrow confines a read to the run that its handle is pinned to.
@@ -57,7 +20,7 @@ func (o *opened) narrow(r *reading) error {
 	if o.only == nil {
 		return nil
 	}
-	r.from, r.to, r.oneRun = o.only.from, o.only.to, true
+	r.from, r.to, r.oneRun = o.only.From, o.only.To, true
 	switch start := &r.req.Start; {
 	case start.Origin == streambed.FromEnd && start.N > 0:
 		return fmt.Errorf("%w: Last counts from the end of the whole stream, so it does not go with OnlyRun", streambed.ErrInvalid)
@@ -72,9 +35,9 @@ func (o *opened) cutAtRunEnd(ctx context.Context, r *reading) error {
 	if o.only == nil {
 		return nil
 	}
-	ended, err := o.endedRun(ctx, o.only.run)
+	ended, err := lifecycle.EndedRun(ctx, o.p.process.Store, o.info.ID, o.only.run)
 	if ended != nil {
-		r.to = ended.to
+		r.to = ended.To
 	}
 	return err
 }
@@ -84,21 +47,35 @@ type runEnded int64
 
 func (runEnded) Error() string { return "streambed: the run has ended" }
 
+// awaitRunEnd returns a runEnded once the store has moved on to another run, or has closed.
 func (o *opened) awaitRunEnd(ctx context.Context) error {
-	var bounds *runBounds
-	err := o.p.persist(ctx, "watching for a run to close", o.info.ID, func() (err error) {
-		if _, _, err = o.endOf(ctx, &execution{WorkflowId: o.info.Name.ID, RunId: o.only.run}, true); err == nil {
-			bounds, err = o.boundRun(ctx, o.only.run)
+	store, before := o.p.process.Store, o.info
+	for req := (protocol.RunRequest{Stream: o.info.ID}); ; {
+		status, err := store.AwaitRun(ctx, req)
+		if err != nil {
+			return err
 		}
-		if isNotFound(err) {
-			err = fmt.Errorf("%w: Temporal no longer has run %s of %s", streambed.ErrNotFound, o.only.run, o.info.Name)
+		req.Revision, req.Behind = status.Revision, status.Behind
+		now, err := store.Describe(ctx, o.info.ID)
+		if err != nil {
+			return err
 		}
-		return err
-	})
-	if err != nil {
-		return err
+		if now.Run == before.Run && now.Generation == before.Generation {
+			continue
+		}
+		before = now
+		var bounds protocol.Range
+		err = o.p.process.Retry(ctx, "watching for a run to close", now.ID, func() (err error) {
+			bounds, err = o.p.owners.RunBounds(ctx, o.client, &now, o.only.run)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if bounds.To != lifecycle.Unbounded {
+			return runEnded(bounds.To)
+		}
 	}
-	return runEnded(bounds.to)
 }
 
 // checkRun refuses an append through a handle whose run has ended.
@@ -106,8 +83,8 @@ func (o *opened) checkRun(ctx context.Context) error {
 	if o.only == nil {
 		return nil
 	}
-	ended, err := o.endedRun(ctx, o.only.run)
-	if ended != nil || o.only.to != math.MaxInt64 {
+	ended, err := lifecycle.EndedRun(ctx, o.p.process.Store, o.info.ID, o.only.run)
+	if ended != nil || o.only.To != lifecycle.Unbounded {
 		err = fmt.Errorf("%w: the handle is pinned to run %s, which has ended", streambed.ErrStreamClosed, o.only.run)
 	}
 	return err

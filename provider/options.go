@@ -1,8 +1,11 @@
 package provider
 
 import (
+	"fmt"
+
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/channel"
 )
 
@@ -10,15 +13,23 @@ import (
 type Option func(*options)
 
 type options struct {
-	hooks Hooks
-	keep  bool
+	hooks          Hooks
+	keep           bool
+	callsPerSecond int
 
 	allowed      channel.Allowed
 	interceptors []ChannelInterceptor
 }
 
-// Hooks are workflow code that runs around every run. They may publish, and
-// like any workflow code they run again in a replay, so a replayer needs them too.
+func (o *options) validate() error {
+	if o.callsPerSecond < 1 {
+		return fmt.Errorf("%w: WithCallLimit needs at least 1 call a second, not %d", streambed.ErrInvalid, o.callsPerSecond)
+	}
+	return o.allowed.Validate()
+}
+
+// Hooks are workflow code that runs around every run, inside all interceptors. They may
+// publish, and like any workflow code they run again in a replay, so a replayer needs them too.
 type Hooks struct {
 	// Start runs before the workflow function.
 	Start func(ctx workflow.Context)
@@ -33,6 +44,10 @@ func WithHooks(hooks Hooks) Option { return func(o *options) { o.hooks = hooks }
 // KeepStreams keeps every stream until it is deleted from the store by hand. By
 // default an owned stream goes once Temporal has deleted its owner's History.
 func KeepStreams() Option { return func(o *options) { o.keep = true } }
+
+// WithCallLimit sets how many calls a second the provider may make to Temporal. The default is 500.
+// At most two fifths of them wake workflows, so raise it if one process has more than 200 that are reading at once.
+func WithCallLimit(perSecond int) Option { return func(o *options) { o.callsPerSecond = perSecond } }
 
 // AllowCallbacks lets channels' callbacks go to these destinations. By default none may.
 // Each is a URL that allows its scheme, host and port, at its path and below, such as

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	historypb "go.temporal.io/api/history/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/interceptor"
@@ -12,6 +13,9 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/provider/internal/runstate"
+	"github.com/streambed/streambed/provider/internal/sdkhooks"
 )
 
 // Name implements [client.Plugin].
@@ -20,16 +24,13 @@ func (p *Provider) Name() string { return "streambed" }
 // ConfigureClient implements [client.Plugin].
 func (p *Provider) ConfigureClient(_ context.Context, in client.PluginConfigureClientOptions) error {
 	options := in.ClientOptions
-	if p.source == nil {
-		return fmt.Errorf("%w: provider.New was given no store", streambed.ErrInvalid)
-	}
-	if err := p.options.allowed.Validate(); err != nil {
-		return err
+	if p.invalid != nil {
+		return p.invalid
 	}
 	if l, err := findLink(p, options.Interceptors); l != nil || err != nil {
 		return err
 	}
-	l := &link{p: p}
+	l := p.newLink()
 	l.dialOption = grpc.WithChainUnaryInterceptor(l.interceptRPC)
 	// First in both lists, so that users' interceptors never see what is private to the provider.
 	options.Interceptors = slices.Concat([]interceptor.ClientInterceptor{l}, options.Interceptors)
@@ -61,23 +62,28 @@ func (p *Provider) NewClient(ctx context.Context, in client.PluginNewClientOptio
 	}
 	if in.FromExisting != nil {
 		// Dial options do nothing here, so the connection must have come with them.
-		existing := linkOf(in.FromExisting)
+		existing := sdkhooks.LabelOf[link](in.FromExisting)
 		if existing == nil || existing.p != p {
 			return fmt.Errorf("%w: this client shares the connection of another; put the same provider in that client's Plugins", ErrNotOnClient)
 		}
-		l.conn.Store(existing.connection())
+		l.client.Connected(existing.client.Connection())
 	}
-	l.namespace, l.logger, l.handler = options.Namespace, options.Logger, options.MetricsHandler
-	l.converter = func() converter.DataConverter { return options.DataConverter }
+	l.client.Namespace, l.client.Logger, l.client.Handler = options.Namespace, options.Logger, options.MetricsHandler
+	l.client.Converter = func() converter.DataConverter { return options.DataConverter }
 	if err := next(ctx, in); err != nil {
 		return err
 	}
-	p.addLink(l)
+	if p.process.Clients.Add(l.client) {
+		flow.Nudge(p.newClient)
+	}
+	p.start.Do(func() {
+		p.reconciler.Start()
+		p.process.Go(p.resumeLoop)
+	})
 	return nil
 }
 
-// ConfigureWorker implements [worker.Plugin]. The SDK calls it for the client's
-// plugins and then for the worker's own, so the count tells where this one is listed.
+// ConfigureWorker implements [worker.Plugin].
 func (p *Provider) ConfigureWorker(_ context.Context, in worker.PluginConfigureWorkerOptions) error {
 	own := 0
 	for _, plugin := range in.WorkerOptions.Plugins {
@@ -85,27 +91,25 @@ func (p *Provider) ConfigureWorker(_ context.Context, in worker.PluginConfigureW
 			own++
 		}
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if own > 0 {
-		if _, seen := p.unlinked[in.WorkerInstanceKey]; !seen {
-			p.unlinked[in.WorkerInstanceKey] = own + 1
-		}
-		p.unlinked[in.WorkerInstanceKey]--
-	}
+	p.listings.Configured(in, own)
+	in.WorkerOptions.Interceptors = withHooksLast(in.WorkerOptions.Interceptors)
 	return nil
+}
+
+func withHooksLast(interceptors []interceptor.WorkerInterceptor) []interceptor.WorkerInterceptor {
+	others := slices.DeleteFunc(slices.Clone(interceptors), func(i interceptor.WorkerInterceptor) bool {
+		_, ours := i.(*runstate.HookInterceptor)
+		return ours
+	})
+	return append(others, new(runstate.HookInterceptor))
 }
 
 // StartWorker implements [worker.Plugin].
 func (p *Provider) StartWorker(ctx context.Context, in worker.PluginStartWorkerOptions, next func(context.Context, worker.PluginStartWorkerOptions) error) error {
-	p.mu.Lock()
-	unlinked := p.unlinked[in.WorkerInstanceKey] > 0
-	delete(p.unlinked, in.WorkerInstanceKey)
-	p.mu.Unlock()
-	if unlinked {
+	if !p.listings.OnClient(in) {
 		return fmt.Errorf("%w: put the provider in client.Options.Plugins, not worker.Options.Plugins; the worker inherits it", ErrNotOnClient)
 	}
-	if err := context.Cause(p.ctx); err != nil {
+	if err := context.Cause(p.process.Context); err != nil {
 		return err
 	}
 	return next(ctx, in)
@@ -113,12 +117,24 @@ func (p *Provider) StartWorker(ctx context.Context, in worker.PluginStartWorkerO
 
 // ConfigureWorkflowReplayer implements [worker.Plugin].
 func (p *Provider) ConfigureWorkflowReplayer(_ context.Context, in worker.PluginConfigureWorkflowReplayerOptions) error {
+	if p.invalid != nil {
+		return p.invalid
+	}
 	options := in.WorkflowReplayerOptions
 	if l, err := findLink(p, options.Interceptors); l != nil || err != nil {
 		return err
 	}
+	l := p.newLink()
 	// Read late, since a plugin after this one may set the converter.
-	l := &link{p: p, converter: func() converter.DataConverter { return options.DataConverter }}
-	options.Interceptors = slices.Concat([]interceptor.WorkerInterceptor{l}, options.Interceptors)
+	l.client.Converter = func() converter.DataConverter { return options.DataConverter }
+	options.Interceptors = withHooksLast(slices.Concat([]interceptor.WorkerInterceptor{l}, options.Interceptors))
 	return nil
+}
+
+// ReplayWorkflow implements [worker.Plugin].
+func (p *Provider) ReplayWorkflow(ctx context.Context, in worker.PluginReplayWorkflowOptions, next func(context.Context, worker.PluginReplayWorkflowOptions) error) error {
+	return p.committer.Replay(in.History, func(marked *historypb.History) error {
+		in.History = marked
+		return next(ctx, in)
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/provider/internal/lifecycle"
 )
 
 // A Producer appends values to one topic from outside workflow code. It is safe
@@ -51,7 +52,7 @@ func (t Topic[T]) ProducerOn(ctx context.Context, stream Stream, options streamb
 			return nil, err
 		}
 	}
-	open, writerFor := func(ctx context.Context, s Stream) (*opened, error) { return s.open(ctx, toWrite) }, newWriter
+	open, writerFor := func(ctx context.Context, s Stream) (*opened, error) { return s.open(ctx, lifecycle.ToWrite) }, newWriter
 	if a := attemptOf(ctx); a != nil {
 		open, writerFor = a.open, a.writer
 	}
@@ -64,8 +65,8 @@ func (t Topic[T]) ProducerOn(ctx context.Context, stream Stream, options streamb
 		return nil, err
 	}
 	// The stream may have been opened before, with a context from which the converter took other values.
-	c := o.link.codec(ctx, o.info.Name)
-	w.codecs.Store(o.link, c)
+	c := newCodec(ctx, o.client, o.info.Name)
+	w.codecs.Store(o.client, c)
 	return &Producer[T]{t.Name(), &outlet{w, o, c}}, nil
 }
 
@@ -125,7 +126,7 @@ func (p *Producer[T]) Append(ctx context.Context, values ...T) (streambed.Cursor
 	if err != nil {
 		return streambed.Cursor{}, err
 	}
-	cursor, err := p.writer.append(ctx, p.stream.link, p.codec, entries)
+	cursor, err := p.writer.append(ctx, p.stream.client, p.codec, entries)
 	// A failure leaves what is held as it was, so that a retry makes the same entries.
 	if err == nil {
 		p.writer.hold(p.topic, held, rest)

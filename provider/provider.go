@@ -1,20 +1,27 @@
 package provider
 
 import (
-	"context"
+	"cmp"
+	"fmt"
+	"io"
 	"sync"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/channel"
 	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider/internal/commit"
+	"github.com/streambed/streambed/provider/internal/delivery"
+	"github.com/streambed/streambed/provider/internal/lifecycle"
+	"github.com/streambed/streambed/provider/internal/process"
+	"github.com/streambed/streambed/provider/internal/runstate"
+	"github.com/streambed/streambed/provider/internal/sdkhooks"
+	"github.com/streambed/streambed/provider/internal/temporal"
 )
-
-// maxCachedRuns bounds the runs whose chain is remembered. A miss costs a call to Temporal.
-const maxCachedRuns = 16 << 10
 
 type (
 	clientPlugin = client.PluginBase //nolint:unused // The SDK requires it, by an unexported method.
@@ -27,37 +34,33 @@ type Provider struct {
 	clientPlugin //nolint:unused // As above.
 	workerPlugin
 
-	store     streambed.Store
-	ownsStore bool
-	// source is what workflow code reads: the store, or an export.
-	source  source
 	options options
+	// invalid is why the provider cannot work, which every use reports.
+	invalid error
+	// ownStore is the store that [Open] opened, if any.
+	ownStore io.Closer
+	// source is what workflow code reads: the store, or an export.
+	source runstate.Source
 
-	// ctx ends at Close, with [streambed.ErrStoreClosed] as its cause.
-	ctx        context.Context
-	stop       context.CancelCauseFunc
-	background sync.WaitGroup
-
-	chains     *lru.Cache[string, chain]
-	namespaces *lru.Cache[namespaceKey, namespaceInfo]
-	commits    commits
-	lookout    *lookout
+	process    *process.Process
 	hub        *channel.Hub
-	// owners holds, by task token, the running standalone activities that have opened their own stream.
-	owners sync.Map
-	// sweep asks the sweeper for a pass now.
-	sweep        chan struct{}
-	startSweeper sync.Once
+	reconciler *lifecycle.Reconciler
+	committer  *commit.Committer
+	callbacks  *delivery.Callbacks
+	// owners and newHost are the reconciler's and the committer's, unless the store is an orchestrator.
+	owners  lifecycle.Owners
+	newHost func(workflow.Context, *runstate.Run) runstate.Host
 
-	mu    sync.Mutex
-	links []*link
-	// unlinked is above 0 for a worker, by instance key, that has the plugin only from its own options.
-	unlinked map[string]int
-	settling map[streambed.StreamID]*job
-	pumps    map[streambed.StreamID]*job
-	tellers  map[streambed.StreamID]*job
-	callers  map[streambed.StreamID]*job
-	vigils   map[streambed.StreamID]*vigil
+	listings sdkhooks.Listings
+	start    sync.Once
+	// newClient has the work that others have left looked for again.
+	newClient chan struct{}
+}
+
+// An orchestrator is a store that also says what becomes of owners and when tasks commit, in place of a Temporal server.
+type orchestrator interface {
+	Orchestrate(*process.Process, *channel.Hub) lifecycle.Owners
+	NewHost(workflow.Context, *runstate.Run) runstate.Host
 }
 
 var (
@@ -73,40 +76,52 @@ func Open(dir string, options ...Option) (*Provider, error) {
 		return nil, err
 	}
 	p := New(store, options...)
-	p.ownsStore = true
+	p.ownStore = store
 	return p, nil
 }
 
 // New returns a provider on a store, which the caller closes after the provider.
 func New(store streambed.Store, options ...Option) *Provider {
-	p := &Provider{
-		store: store, source: store, sweep: make(chan struct{}, 1), unlinked: map[string]int{}, lookout: newLookout(),
-		settling: map[streambed.StreamID]*job{}, pumps: map[streambed.StreamID]*job{}, vigils: map[streambed.StreamID]*vigil{},
-		tellers: map[streambed.StreamID]*job{}, callers: map[streambed.StreamID]*job{},
-	}
-	p.hub = channel.NewHub(store, webProvider{p})
-	p.ctx, p.stop = context.WithCancelCause(context.Background())
-	p.chains, _ = lru.New[string, chain](maxCachedRuns) // These fail only on a size below 1.
-	p.namespaces, _ = lru.New[namespaceKey, namespaceInfo](maxCachedRuns)
+	p := &Provider{newClient: make(chan struct{}, 1)}
+	p.options.callsPerSecond = temporal.DefaultCallsPerSecond
 	for _, option := range options {
 		option(&p.options)
+	}
+	whole, err := wholeStore(store)
+	p.source, p.invalid = whole, cmp.Or(err, p.options.validate())
+
+	p.process = process.New(whole, temporal.NewBudget(p.options.callsPerSecond))
+	p.hub = channel.NewHub(whole, webProvider{p})
+	p.committer = commit.New(p.process)
+	p.reconciler = lifecycle.New(p.process, lifecycle.Options{Settle: p.committer.Settle, Audit: p.hub.Audit, KeepStreams: p.options.keep})
+	p.committer.Owners, p.committer.Delivery = p.reconciler, delivery.New(p.process, p.hub, p.reconciler)
+	p.callbacks = delivery.NewCallbacks(p.process, p.hub, p.options.allowed)
+
+	p.owners, p.newHost = p.reconciler, p.committer.NewHost
+	if o, ok := store.(orchestrator); ok {
+		p.owners, p.newHost = o.Orchestrate(p.process, p.hub), o.NewHost
 	}
 	return p
 }
 
+func wholeStore(store streambed.Store) (protocol.Store, error) {
+	if store == nil {
+		return nil, fmt.Errorf("%w: provider.New was given no store", streambed.ErrInvalid)
+	}
+	return protocol.Of(store)
+}
+
 // Store returns the provider's store.
-func (p *Provider) Store() streambed.Store { return p.store }
+func (p *Provider) Store() streambed.Store { return p.process.Store }
 
 // Close ends the provider's subscriptions and background work, and closes the
 // store if [Open] opened it. Stop the workers first. Whatever is left unfinished
 // is finished by the next provider on the store.
 func (p *Provider) Close() error {
-	p.mu.Lock()
-	p.stop(streambed.ErrStoreClosed)
-	p.mu.Unlock()
-	p.background.Wait()
-	if p.ownsStore {
-		return p.store.Close()
+	p.reconciler.Drain()
+	p.process.Close()
+	if p.ownStore != nil {
+		return p.ownStore.Close()
 	}
 	return nil
 }

@@ -4,23 +4,28 @@ import (
 	"cmp"
 	"errors"
 	"iter"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/provider/internal/runstate"
 )
 
 // A Reader reads one topic of the workflow's own stream, in workflow code. It
 // gives the same records at the same points on every replay.
 type Reader[T any] struct {
-	state *reader
+	run   *runstate.Run
+	state *runstate.Reader
 	codec *codec
 }
 
-// Reader opens a reader at start, or at the beginning. If the topic has an open
-// reader, the result shares its place and start is ignored: each record goes to
-// one of them. The start is fixed when this task commits, and counts what the run
-// has published up to this call. A bad topic or start is reported by the first read.
+// Reader opens a reader at start or, with none, at [Resume].
+//
+// If the topic has an open reader, the result shares its place: each record goes to one
+// of them. A start other than that reader's is then refused. [streambed.End] and
+// [streambed.Last] count what the run has published up to this call. A bad topic or
+// start is reported by the first read.
 func (t Topic[T]) Reader(ctx workflow.Context, start ...streambed.Start) *Reader[T] {
 	return t.reader(ctx, start, false)
 }
@@ -32,58 +37,53 @@ func (t Topic[T]) RecordedReader(ctx workflow.Context, start ...streambed.Start)
 	return t.reader(ctx, start, true)
 }
 
-// Resume starts a workflow's reader where the topic's last such reader stopped, in
-// this run or those that it continues; the first starts at the beginning. A run
-// that fails, or is reset, hands on nothing.
+// Resume is the default start of a workflow's reader: where the topic's last such
+// reader stopped, in this run or those that it continues. The first starts at the
+// beginning. A run that fails, or is reset, hands on nothing.
 func Resume() streambed.Start { return streambed.Start{Origin: streambed.FromCarried} }
 
-func (t Topic[T]) reader(ctx workflow.Context, start []streambed.Start, recorded bool) *Reader[T] {
-	r, err := writable(ctx)
-	from, badStart := t.startAt(start)
-	if err = cmp.Or(err, badStart); err != nil {
-		return &Reader[T]{state: &reader{err: err}}
+func (t Topic[T]) reader(ctx workflow.Context, starts []streambed.Start, recorded bool) *Reader[T] {
+	r, err := runstate.Writable(ctx)
+	_, badStart := t.startAt(starts)
+	if err := cmp.Or(err, badStart); err != nil {
+		return &Reader[T]{state: runstate.FailedReader(err)}
 	}
-	return &Reader[T]{state: r.log.openTopic(ctx, t.Name(), from, recorded)}
+	var start *streambed.Start
+	if len(starts) > 0 {
+		start = &starts[0]
+	}
+	return &Reader[T]{run: r, state: r.OpenReader(ctx, t.Name(), start, recorded)}
+}
+
+// Pace sets the least time between the wakes that bring this reader a steady flow of
+// records, and returns the reader. The default is a second. A few records after a quiet
+// time come at once, whatever the pace. Each wake adds six events to History, and is one
+// call to Temporal. Changing the pace needs no versioning.
+func (r *Reader[T]) Pace(interval time.Duration) *Reader[T] {
+	r.state.SetPace(interval)
+	return r
 }
 
 // Next waits for the next record or notice. If ctx is cancelled it returns that
 // error and takes nothing. After a [*DecodeError] the reader goes on; any other
-// error ends it, and a later Reader on the topic starts afresh.
+// error ends it, and a later Reader on the topic is a new one.
 func (r *Reader[T]) Next(ctx workflow.Context) (Record[T], error) {
-	if _, err := r.wait(ctx, func() bool { return false }); err != nil {
+	if _, err := r.state.Wait(ctx, func() bool { return false }); err != nil {
 		return Record[T]{}, err
 	}
 	return r.take(ctx)
 }
 
-// wait reports that there is something to take, or else that there is nothing and giveUp holds.
-func (r *Reader[T]) wait(ctx workflow.Context, giveUp func() bool) (bool, error) {
-	if workflow.IsReadOnly(ctx) {
-		return false, ErrReadOnly
-	}
-	s := r.state
-	for s.breathe(ctx); ctx.Err() == nil; {
-		if s.refill(ctx); s.canTake() || giveUp() {
-			return s.canTake(), nil
-		}
-		// How far the reader has read ahead differs in a replay, so it must not decide when this coroutine runs.
-		shown := s.log.shown
-		_ = workflow.Await(ctx, func() bool { return s.log.shown != shown || s.err != nil || giveUp() }) // It fails only if ctx has ended.
-	}
-	return false, ctx.Err()
-}
-
 func (r *Reader[T]) take(ctx workflow.Context) (Record[T], error) {
-	stored, err := r.state.take()
-	r.state.rearm(ctx)
+	stored, err := r.state.Take(ctx)
 	if err != nil {
 		return Record[T]{}, err
 	}
-	log := r.state.log
+	stream, name := r.state.Stream()
 	if r.codec == nil {
-		r.codec = log.run.codec(ctx, log.name)
+		r.codec = newWorkflowCodec(ctx, r.run, name)
 	}
-	return decodeRecord[T](r.codec, log.seen.Stream, stored)
+	return decodeRecord[T](r.codec, stream, stored)
 }
 
 // Records yields what [Reader.Next] returns. It ends when the reader is closed,
@@ -94,13 +94,13 @@ func (r *Reader[T]) Records(ctx workflow.Context) iter.Seq2[Record[T], error] {
 
 // Until is [Reader.Records] for as long as a future, such as an activity's, is not
 // ready. However the future ends, the loop ends after all that was appended by
-// then, which costs one wake. Take the future's result after the loop.
+// then. Take the future's result after the loop.
 func (r *Reader[T]) Until(ctx workflow.Context, future workflow.Future) iter.Seq2[Record[T], error] {
 	return func(yield func(Record[T], error) bool) {
 		if !r.yieldUntil(ctx, future.IsReady, yield) {
 			return
 		}
-		if err := r.state.log.catchUp(ctx, r.state.recorded); err != nil {
+		if err := r.state.CatchUp(ctx); err != nil {
 			yield(Record[T]{}, err)
 			return
 		}
@@ -112,7 +112,7 @@ func (r *Reader[T]) Until(ctx workflow.Context, future workflow.Future) iter.Seq
 func (r *Reader[T]) yieldUntil(ctx workflow.Context, done func() bool, yield func(Record[T], error) bool) bool {
 	for {
 		var record Record[T]
-		ready, err := r.wait(ctx, done)
+		ready, err := r.state.Wait(ctx, done)
 		if ready {
 			record, err = r.take(ctx)
 		} else if err == nil {
@@ -141,26 +141,12 @@ func (r *Reader[T]) Values(ctx workflow.Context) iter.Seq2[T, error] {
 // chosen. The case stays for later calls of Select, until the reader is closed.
 // The ctx is that of the coroutine that calls Select.
 func (r *Reader[T]) AddToSelector(ctx workflow.Context, selector workflow.Selector, f func(Record[T], error)) {
-	s := r.state
-	if s.ready == nil {
-		s.ready = workflow.NewBufferedChannel(ctx, 1)
-	}
-	s.selected = !errors.Is(s.err, ErrReaderClosed)
-	s.rearm(ctx)
-	selector.AddReceive(s.ready, func(token workflow.ReceiveChannel, _ bool) {
-		token.ReceiveAsync(nil)
-		s.breathe(ctx)
-		// Another coroutine may have taken the record since the case became ready.
-		if s.refill(ctx); s.selected && s.canTake() {
-			f(r.take(ctx))
-		}
-	})
+	r.state.AddToSelector(ctx, selector, func() { f(r.take(ctx)) })
 }
 
 // Cursor returns the position after the last record taken. Before the first it
 // is the start's cursor, which is zero for a start that has none.
-func (r *Reader[T]) Cursor() streambed.Cursor { return r.state.position }
+func (r *Reader[T]) Cursor() streambed.Cursor { return r.state.Cursor() }
 
-// Close ends the reader and all that share it, and with the last reader the run's
-// wakes. A later Reader on the topic starts afresh.
-func (r *Reader[T]) Close() { r.state.close() }
+// Close ends the reader and all that share it. A later Reader on the topic is a new one.
+func (r *Reader[T]) Close() { r.state.Close() }

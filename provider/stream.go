@@ -8,6 +8,9 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/provider/internal/lifecycle"
+	"github.com/streambed/streambed/provider/internal/process"
+	"github.com/streambed/streambed/provider/internal/temporal"
 )
 
 // A Stream names a stream, for use outside workflow code. Making one costs
@@ -20,13 +23,13 @@ type Stream struct {
 	only bool
 
 	// These are set on an activity's own handles, whose owner is known to be running.
-	link           *link
+	client         *temporal.Client
 	running, local bool
 }
 
 // Workflow returns the stream of the newest workflow with this id. If Temporal
 // has none, it is the stream of the one to come, and can be used at once.
-func (p *Provider) Workflow(id string) Stream { return p.Stream(workflowStream("", id, "")) }
+func (p *Provider) Workflow(id string) Stream { return p.Stream(process.WorkflowStream("", id, "")) }
 
 // WorkflowActivity returns the own stream of an activity, scheduled or to come, in the workflow's newest run.
 func (p *Provider) WorkflowActivity(workflowID, activityID string) Stream {
@@ -70,7 +73,7 @@ func (s Stream) Via(c client.Client) Stream {
 // includes every Workflow Task whose result the caller has seen. A stream whose
 // owner has not started, and that nobody has used, is empty and has no id.
 func (s Stream) Describe(ctx context.Context) (streambed.Info, error) {
-	o, err := s.open(ctx, toLook)
+	o, err := s.open(ctx, lifecycle.ToLook)
 	if err != nil {
 		return streambed.Info{}, err
 	}
@@ -86,15 +89,14 @@ func (s Stream) Latest(ctx context.Context) (streambed.Cursor, error) {
 // Truncate hides the records below upTo from every reader. What a History has
 // read stays on disk for its replays. Past the end it is a [*streambed.BeyondEndError].
 func (s Stream) Truncate(ctx context.Context, upTo int64) error {
-	o, err := s.open(ctx, toLook)
+	o, err := s.open(ctx, lifecycle.ToLook)
 	if err != nil {
 		return err
 	}
 	if o.info.ID == (streambed.StreamID{}) {
 		return fmt.Errorf("%w: %s", streambed.ErrNotFound, o.info.Name)
 	}
-	defer o.link.test.moved(o.info.Name)
-	return s.p.store.Truncate(ctx, o.info.ID, upTo)
+	return s.p.process.Store.Truncate(ctx, o.info.ID, upTo)
 }
 
 // Create makes a standalone stream. Again with the same policy it does nothing;
@@ -102,7 +104,7 @@ func (s Stream) Truncate(ctx context.Context, upTo int64) error {
 func (s Stream) Create(ctx context.Context, policy streambed.Policy) error {
 	err := s.standalone("created")
 	if err == nil {
-		_, err = s.p.store.Create(ctx, s.name, streambed.CreateOptions{Policy: policy})
+		_, err = s.p.process.Store.Create(ctx, s.name, streambed.CreateOptions{Policy: policy})
 	}
 	return err
 }
@@ -113,10 +115,7 @@ func (s Stream) Close(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if l, err := s.findLink(); err == nil {
-		defer l.test.moved(s.name)
-	}
-	return s.p.store.CloseStream(ctx, id, streambed.Completed)
+	return s.p.process.Store.CloseStream(ctx, id, streambed.Completed)
 }
 
 // Delete removes a standalone stream, if it exists. Its readers get [streambed.ErrNotFound].
@@ -125,7 +124,7 @@ func (s Stream) Delete(ctx context.Context) error {
 	if err != nil {
 		return flow.Ignore(err, streambed.ErrNotFound)
 	}
-	return s.p.store.Delete(ctx, id)
+	return s.p.process.Store.Delete(ctx, id)
 }
 
 func (s Stream) standalone(verb string) error {
@@ -139,6 +138,6 @@ func (s Stream) lookupStandalone(ctx context.Context, verb string) (streambed.St
 	if err := s.standalone(verb); err != nil {
 		return streambed.StreamID{}, err
 	}
-	info, err := s.p.store.Lookup(ctx, s.name)
+	info, err := s.p.process.Store.Lookup(ctx, s.name)
 	return info.ID, err
 }

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math"
 
 	"go.temporal.io/sdk/converter"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/provider/internal/lifecycle"
 )
 
 // Subscribe follows the topic from start, or from the beginning, waiting for
@@ -22,18 +22,18 @@ func (t Topic[T]) Subscribe(ctx context.Context, stream Stream, start ...streamb
 	if err != nil {
 		return func(yield func(Record[T], error) bool) { yield(Record[T]{}, err) }
 	}
-	return read[T](ctx, stream, from, []string{t.Name()}, toFollow)
+	return read[T](ctx, stream, from, []string{t.Name()}, lifecycle.ToFollow)
 }
 
 // Subscribe follows several topics, or all if none is named, like [Topic.Subscribe].
 // Their types may differ, so each value is decoded by its Get.
 func (s Stream) Subscribe(ctx context.Context, start streambed.Start, topics ...string) iter.Seq2[Record[converter.EncodedValue], error] {
-	return read[converter.EncodedValue](ctx, s, start, topics, toFollow)
+	return read[converter.EncodedValue](ctx, s, start, topics, lifecycle.ToFollow)
 }
 
 // Snapshot is [Stream.Subscribe] without the waiting: it ends after the records that are there now.
 func (s Stream) Snapshot(ctx context.Context, start streambed.Start, topics ...string) iter.Seq2[Record[converter.EncodedValue], error] {
-	return read[converter.EncodedValue](ctx, s, start, topics, toLook)
+	return read[converter.EncodedValue](ctx, s, start, topics, lifecycle.ToLook)
 }
 
 // A reading is one read in progress.
@@ -48,11 +48,11 @@ type reading struct {
 	done   bool
 }
 
-func read[T any](ctx context.Context, stream Stream, start streambed.Start, topics []string, use use) iter.Seq2[Record[T], error] {
+func read[T any](ctx context.Context, stream Stream, start streambed.Start, topics []string, use lifecycle.Use) iter.Seq2[Record[T], error] {
 	return func(yield func(Record[T], error) bool) {
 		// A value that is decoded on demand keeps its body.
 		_, lazy := any(new(T)).(*converter.EncodedValue)
-		r := reading{req: streambed.ReadRequest{Start: start, Topics: topics, Reuse: !lazy}, to: math.MaxInt64}
+		r := reading{req: streambed.ReadRequest{Start: start, Topics: topics, Reuse: !lazy}, to: lifecycle.Unbounded}
 		var o *opened
 		err := r.req.Validate()
 		if err == nil {
@@ -70,7 +70,7 @@ func read[T any](ctx context.Context, stream Stream, start streambed.Start, topi
 			}
 			err = o.narrow(&r)
 		}
-		if err == nil && use == toFollow {
+		if err == nil && use == lifecycle.ToFollow {
 			err = o.follow(ctx, &r)
 		} else if err == nil {
 			err = o.snapshot(ctx, &r)
@@ -118,7 +118,7 @@ func (o *opened) snapshot(ctx context.Context, r *reading) error {
 // readOut reads on to r.to, which the stream has reached.
 func (o *opened) readOut(ctx context.Context, r *reading) error {
 	for !r.done {
-		page, err := o.p.store.Read(ctx, r.req)
+		page, err := o.p.process.Store.Read(ctx, r.req)
 		if err == nil {
 			err = r.take(ctx, &page)
 		}
@@ -131,22 +131,22 @@ func (o *opened) readOut(ctx context.Context, r *reading) error {
 
 // follow reads until the stream, or the one run that it is pinned to, ends.
 func (o *opened) follow(ctx context.Context, r *reading) error {
-	if r.to != math.MaxInt64 {
+	if r.to != lifecycle.Unbounded {
 		return o.readOut(ctx, r)
 	}
 	waiting, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(o.p.ctx, func() { cancel(context.Cause(o.p.ctx)) })()
-	if o.info.Name.Owner != streambed.OwnerNone && o.link.test == nil {
-		vigil, leave := o.p.keepVigil(o.info.ID)
-		defer leave()
-		defer context.AfterFunc(vigil, func() { cancel(context.Cause(vigil)) })()
+	defer context.AfterFunc(o.p.process.Context, func() { cancel(context.Cause(o.p.process.Context)) })()
+	if o.info.Name.Owner != streambed.OwnerNone {
+		watch, stop := o.p.owners.Watch(o.info.ID)
+		defer stop()
+		defer context.AfterFunc(watch, func() { cancel(context.Cause(watch)) })()
 	}
 	if o.only != nil {
 		go func() { cancel(o.awaitRunEnd(waiting)) }()
 	}
 	unheard := o.info.Name.Owner != streambed.OwnerNone && o.info.Name.Run == ""
-	for page, err := range o.p.store.Follow(waiting, r.req) {
+	for page, err := range o.p.process.Store.Follow(waiting, r.req) {
 		if err != nil && waiting.Err() != nil {
 			err = context.Cause(waiting)
 		}

@@ -3,16 +3,19 @@ package provider
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/provider/internal/runstate"
 )
 
 // workflowValues is the part of a codec that only workflow code has.
 type workflowValues struct {
 	*runValues
-	run *run
+	run *runstate.Run
 	ctx workflow.Context
 }
 
@@ -23,14 +26,33 @@ type runValues struct {
 	// excused counts the bad values that History shows were taken, and strict says that one has been refused.
 	excused int
 	strict  bool
+	// encoder is the codec of the last Publish.
+	encoder *codec
 }
 
-// values keeps the shared state with the outbox's codec, which the next one inherits it from.
-func (r *run) values(ctx workflow.Context) *workflowValues {
-	if r.outbox.codec == nil {
-		r.outbox.codec = &codec{workflow: &workflowValues{runValues: &runValues{held: map[string]string{}}}}
+func valuesOf(r *runstate.Run) *runValues {
+	if r.Values == nil {
+		r.Values = &runValues{held: map[string]string{}}
 	}
-	return &workflowValues{r.outbox.codec.workflow.runValues, r, ctx}
+	return r.Values.(*runValues)
+}
+
+// encoderOf makes a codec for each new context, from which a converter may take values.
+func encoderOf(ctx workflow.Context, r *runstate.Run) *codec {
+	v := valuesOf(r)
+	if v.encoder == nil || v.encoder.workflow.ctx != ctx {
+		v.encoder = newWorkflowCodec(ctx, r, r.Name())
+	}
+	return v.encoder
+}
+
+// Returned reports text that the run will now never complete. Its result is decided, so only the log is left.
+func (v *runValues) Returned(ctx workflow.Context) {
+	for _, topic := range slices.Sorted(maps.Keys(v.held)) {
+		if err := unfinishedText(topic, v.held[topic]); err != nil {
+			workflow.GetLogger(ctx).Error("streambed: the workflow returned with part of a character unpublished", "Error", err)
+		}
+	}
 }
 
 // refuses reports whether a [badValue] is to be returned. Histories exist in which such values were
@@ -54,7 +76,7 @@ func (c *codec) encode(topic string, value any) (streambed.Entry, error) {
 	entry, rest, err := c.encodeAfter(topic, w.held[topic], value)
 	if err == nil {
 		// A value that the task has no room for may be published again, and must then find the same bytes held.
-		if rest != w.held[topic] && w.fits(&entry) {
+		if rest != w.held[topic] && w.run.Fits(&entry) {
 			w.held[topic] = rest
 		}
 		return entry, nil
@@ -66,13 +88,4 @@ func (c *codec) encode(topic string, value any) (streambed.Entry, error) {
 		return c.convert(topic, value)
 	}
 	return entry, err
-}
-
-// fits reports whether the outbox will take an entry.
-func (w *workflowValues) fits(entry *streambed.Entry) bool {
-	var budget streambed.Budget
-	if w.run.outbox.budgetTask == w.run.info.GetCurrentHistoryLength() {
-		budget = w.run.outbox.budget
-	}
-	return budget.Add(entry) == nil
 }

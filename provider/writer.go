@@ -11,6 +11,9 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider/internal/process"
+	"github.com/streambed/streambed/provider/internal/temporal"
 )
 
 // importPause is how often an append asks again while its workflow imports records.
@@ -23,14 +26,14 @@ type writer struct {
 	finished sync.Map
 	// held has, by topic, the first bytes of a character that the topic's next value must complete.
 	held sync.Map
-	// codecs has, by link, a codec of each client that writes here. A repeat may be any one's.
+	// codecs has, by client, a codec of each client that writes here. A repeat may be any one's.
 	codecs sync.Map
 	// failed is the last Append, if it failed.
 	failed atomic.Pointer[failedAppend]
 }
 
 type failedAppend struct {
-	link    *link
+	client  *temporal.Client
 	entries []streambed.Entry
 }
 
@@ -54,7 +57,7 @@ func newWriter(ctx context.Context, o *opened, options streambed.ProducerOptions
 // not bind another, so the writer lets go of it, and each producer then checks its own.
 func (w *writer) share(o *opened) {
 	if first := w.stream.Load(); first != o && first.only != nil {
-		w.stream.Store(&opened{server: first.server, link: first.link, info: first.info, codec: first.codec})
+		w.stream.Store(first.withoutRun())
 	}
 }
 
@@ -103,8 +106,8 @@ func (w *writer) same(a, b *streambed.Entry) (_ bool, failures error) {
 
 // append makes the retry of a failed Append the very same bytes, which is how the producer knows it for one.
 // Another client's bytes never take the place of these, since they may not have passed this one's codec.
-func (w *writer) append(ctx context.Context, l *link, c *codec, entries []streambed.Entry) (streambed.Cursor, error) {
-	if failed := w.failed.Load(); failed != nil && failed.link == l {
+func (w *writer) append(ctx context.Context, client *temporal.Client, c *codec, entries []streambed.Entry) (streambed.Cursor, error) {
+	if failed := w.failed.Load(); failed != nil && failed.client == client {
 		var codecErr error
 		retry := slices.EqualFunc(failed.entries, entries, func(a, b streambed.Entry) (same bool) {
 			same, codecErr = c.same(&a, &b)
@@ -124,7 +127,7 @@ func (w *writer) append(ctx context.Context, l *link, c *codec, entries []stream
 		for i := range kept {
 			kept[i].Body = slices.Clone(kept[i].Body)
 		}
-		w.failed.Store(&failedAppend{l, kept})
+		w.failed.Store(&failedAppend{client, kept})
 	}
 	return cursor, err
 }
@@ -139,23 +142,22 @@ func (s writerStore) Append(ctx context.Context, req streambed.AppendRequest) (_
 	o := s.writer.stream.Load()
 	defer func() {
 		if err != nil && !errors.Is(err, context.Canceled) {
-			count(o.link.metrics(), appendsRefused, "reason", reasonFor(err))
+			process.Count(o.client.Metrics(), process.AppendsRefused, "reason", process.Reason(err))
 		}
 	}()
 	if err := o.checkOwner(ctx); err != nil {
 		return streambed.Cursor{}, err
 	}
-	defer o.link.test.moved(o.info.Name)
 	for {
-		cursor, err := o.p.store.Append(ctx, req)
-		if errors.Is(err, streambed.ErrEarlierStage) && flow.Pause(ctx, importPause, nil) == nil {
+		cursor, err := o.p.process.Store.Append(ctx, req)
+		if errors.Is(err, protocol.ErrEarlierStage) && flow.Pause(ctx, importPause, nil) == nil {
 			continue
 		}
 		conflict, ok := errors.AsType[*streambed.ConflictError](err)
 		if !ok {
 			return cursor, err
 		}
-		page, err := o.p.store.Read(ctx, streambed.ReadRequest{Stream: req.Stream, Start: streambed.At(conflict.Offset)})
+		page, err := o.p.process.Store.Read(ctx, streambed.ReadRequest{Stream: req.Stream, Start: streambed.At(conflict.Offset)})
 		if errors.As(err, new(*streambed.TruncatedError)) {
 			continue
 		} else if err != nil {

@@ -17,14 +17,13 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.temporal.io/sdk/converter"
-	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/worker"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine"
 	"github.com/streambed/streambed/provider"
-	"github.com/streambed/streambed/provider/internal/testhost"
+	"github.com/streambed/streambed/provider/internal/testenv"
 )
 
 // Options are for tests that set more than streams on their environment.
@@ -58,25 +57,22 @@ func New[E Environment](t testing.TB, env E, options ...Options) *Streams {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &Streams{Provider: provider.New(store, o.Provider...), t: t}
+	simulated := testenv.New(store, o.DataConverter)
+	s := &Streams{Provider: provider.New(simulated, o.Provider...), t: t}
 	t.Cleanup(func() {
 		s.check(s.Close())
 		s.check(store.Close())
 	})
-	attach := func(host testhost.Host) worker.Options {
-		host.Converter = o.DataConverter
-		o.Worker.Interceptors = slices.Concat([]interceptor.WorkerInterceptor{testhost.Attach(s.Provider, host)}, o.Worker.Interceptors)
-		return o.Worker
-	}
+	// A test environment takes no plugins. It needs the interceptors that a replayer gets.
+	replayer := worker.WorkflowReplayerOptions{DataConverter: o.DataConverter, Interceptors: o.Worker.Interceptors}
+	s.check(s.ConfigureWorkflowReplayer(t.Context(), worker.PluginConfigureWorkflowReplayerOptions{WorkflowReplayerOptions: &replayer}))
+	o.Worker.Interceptors = replayer.Interceptors
 	switch env := any(env).(type) {
 	case *testsuite.TestActivityEnvironment:
-		env.SetWorkerOptions(attach(testhost.Host{}))
+		env.SetWorkerOptions(o.Worker)
 	case *testsuite.TestWorkflowEnvironment:
-		env.SetWorkerOptions(attach(testhost.Host{
-			Post: func(f func()) { env.RegisterDelayedCallback(f, 0) },
-			// It fails only if the workflow has closed, and then there is nobody to wake.
-			Signal: func(workflowID, name string) { _ = env.SignalWorkflowByID(workflowID, name, nil) },
-		}))
+		env.SetWorkerOptions(o.Worker)
+		simulated.Workflows = env
 	}
 	return s
 }
@@ -89,7 +85,7 @@ func (s *Streams) check(err error) {
 }
 
 // UnderTest returns the stream of the workflow under test, or of the workflow of the activity under test.
-func (s *Streams) UnderTest() provider.Stream { return s.Workflow(testhost.WorkflowID) }
+func (s *Streams) UnderTest() provider.Stream { return s.Workflow(testenv.WorkflowID) }
 
 // Feed appends values to that stream, as an outside producer would. Call it before
 // the workflow runs, from a delayed callback, or from a mocked activity.
@@ -135,5 +131,5 @@ func (s *Streams) Notify(req provider.NotifyRequest) {
 
 // Linked returns the channel of this name that is linked to the workflow under test.
 func (s *Streams) Linked(name string) provider.ChannelRef {
-	return provider.ChannelRef{Name: name, WorkflowID: testhost.WorkflowID}
+	return provider.ChannelRef{Name: name, WorkflowID: testenv.WorkflowID}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/provider"
+	"github.com/streambed/streambed/provider/internal/sdkhooks"
 )
 
 // yieldEvery is how many items are published before other coroutines run. Recorded Histories depend on it.
@@ -40,12 +41,12 @@ func (s *Server) awaitPublished(ctx workflow.Context) {
 // publish goes on in another task if this one is full.
 func (s *Server) publish(ctx workflow.Context, item Item) error {
 	if s.published++; s.published%yieldEvery == 0 {
-		s.run.Yield(ctx)
+		sdkhooks.Yield(ctx)
 	}
 	var value converter.RawValue
 	var err error
 	// A slow worker takes over a second to decode a task's worth, and would fail that task for ever.
-	s.run.Unhurried(ctx, func() { value, err = item.value() })
+	sdkhooks.WithoutDeadlockDetection(ctx, func() { value, err = item.value() })
 	if err != nil {
 		return err
 	}

@@ -8,12 +8,12 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/provider"
-	"github.com/streambed/streambed/provider/internal/takeover"
+	"github.com/streambed/streambed/provider/internal/runstate"
 )
 
 // A Server answers the library's clients for one run.
 type Server struct {
-	run takeover.Run
+	run *runstate.Run
 	// log is nil until the run has learnt where its stream stands. Until then, it ends at or after floor.
 	log   *provider.Log
 	floor int64
@@ -45,7 +45,7 @@ func Serve(ctx workflow.Context, prior *State) (*Server, error) {
 	if workflow.IsReadOnly(ctx) {
 		return nil, provider.ErrReadOnly
 	}
-	s := &Server{run: takeover.Of(ctx), signals: workflow.GetSignalChannel(ctx, publishSignal), publishers: publishers{}}
+	s := &Server{run: runstate.Of(ctx), signals: workflow.GetSignalChannel(ctx, publishSignal), publishers: publishers{}}
 	if !s.run.AtReturn(s.finish) {
 		return nil, fmt.Errorf("%w: this run has already called workflowstreams.Serve", streambed.ErrInvalid)
 	}

@@ -9,7 +9,7 @@ import (
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // State is what the library carries through continue-as-new. Give its type to the
@@ -33,7 +33,7 @@ func (s *Server) adopt(ctx workflow.Context, prior *State) {
 		s.publishers.advance(id, last.Sequence, workflow.Now(ctx))
 	}
 	s.floor = prior.BaseOffset + int64(len(prior.Log))
-	s.run.Import(ctx, streambed.Range{From: prior.BaseOffset, To: s.floor}, func() error {
+	s.run.Import(ctx, protocol.Range{From: prior.BaseOffset, To: s.floor}, func() error {
 		for i, item := range prior.Log {
 			// To drop one would move all that follow.
 			if err := s.publish(ctx, item); err != nil {

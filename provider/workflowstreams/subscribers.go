@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/workflow"
+
+	"github.com/streambed/streambed/provider/internal/sdkhooks"
 )
 
 // A closed run answers no poll, and a client then ends as if it had read everything.
@@ -50,7 +52,7 @@ func (s *Server) awaitSubscribers(ctx workflow.Context) {
 	// A poll that is still waiting has nothing to get, or gets it in this task.
 	behind := func(sub *subscriber) bool { return !sub.polling && (sub.offset < end || sub.inherited) }
 	for workflow.Now(ctx).Before(deadline) {
-		s.run.Yield(ctx)
+		sdkhooks.Yield(ctx)
 		s.forgetGone(ctx)
 		at := slices.IndexFunc(s.subscribers, behind)
 		if at < 0 {

@@ -15,7 +15,7 @@ const Unbounded = math.MaxInt64
 
 // RunBounds returns the offsets that were written during one run of a stream's chain.
 func (r *Reconciler) RunBounds(ctx context.Context, client *temporal.Client, stream *streambed.Info, run string) (protocol.Range, error) {
-	if ended, err := r.endedRun(ctx, stream.ID, run); ended != nil || err != nil {
+	if ended, err := EndedRun(ctx, r.Store, stream.ID, run); ended != nil || err != nil {
 		return rangeOf(ended), err
 	}
 	s, err := r.Clients.ServerOf(client)
@@ -34,7 +34,7 @@ func (r *Reconciler) RunBounds(ctx context.Context, client *temporal.Client, str
 	if err != nil {
 		return protocol.Range{}, err
 	}
-	switch ended, err := r.endedRun(ctx, stream.ID, run); {
+	switch ended, err := EndedRun(ctx, r.Store, stream.ID, run); {
 	case ended != nil || err != nil:
 		return rangeOf(ended), err
 	case owner.Run == run && owner.Outcome == "":

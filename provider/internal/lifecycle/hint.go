@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"go.temporal.io/api/workflowservice/v1"
+	"google.golang.org/grpc"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/flow"
@@ -67,11 +68,7 @@ func (r *Reconciler) follow(ctx context.Context, h hint) error {
 	s := h.server.With(temporal.Background)
 	stream, err := r.Store.Lookup(ctx, h.name)
 	if errors.Is(err, streambed.ErrNotFound) {
-		awaiting := h.name
-		awaiting.Run = ""
-		stream, err = r.Store.Lookup(ctx, awaiting)
-		// Its watch may be waiting for its turn to ask whether the owner has started.
-		defer r.interrupt(h.name)
+		stream, err = r.adoptAwaiting(ctx, s, h.name)
 	}
 	if err == nil {
 		_, err = r.Reconcile(ctx, s, &stream)
@@ -86,6 +83,18 @@ func (r *Reconciler) follow(ctx context.Context, h hint) error {
 	return err
 }
 
+// adoptAwaiting gives an owner the stream that awaited it, or returns [streambed.ErrNotFound].
+func (r *Reconciler) adoptAwaiting(ctx context.Context, s temporal.Server, name streambed.Name) (streambed.Info, error) {
+	awaiting := name
+	awaiting.Run = ""
+	if stream, err := r.Store.Lookup(ctx, awaiting); err != nil {
+		return stream, err
+	}
+	// Its watch may be waiting for a turn to ask whether the owner has started.
+	defer r.interrupt(name)
+	return r.create(ctx, s, name)
+}
+
 // OpenedByActivity implements [Owners].
 func (r *Reconciler) OpenedByActivity(token []byte, name streambed.Name) {
 	if len(token) > 0 {
@@ -93,9 +102,9 @@ func (r *Reconciler) OpenedByActivity(token []byte, name streambed.Name) {
 	}
 }
 
-// SendActivityResult sends any request. If that is the result of an activity that has its own stream, the stream
+// Intercept sends any request. If that is the result of an activity that has its own stream, the stream
 // is then reconciled. A standalone activity's result is stamped, since it has no History to name its store.
-func (r *Reconciler) SendActivityResult(req any, server func(namespace string) temporal.Server, send func() error) error {
+func (r *Reconciler) Intercept(conn *grpc.ClientConn, req any, send func() error) error {
 	var token []byte
 	var identity *string
 	switch req := req.(type) {
@@ -119,7 +128,7 @@ func (r *Reconciler) SendActivityResult(req any, server func(namespace string) t
 	err := send()
 	if err == nil {
 		r.activities.Remove(string(token))
-		r.Changed(server(name.Namespace), name)
+		r.Changed(r.Clients.Server(conn, name.Namespace), name)
 	}
 	return err
 }

@@ -54,13 +54,13 @@ func (r *Reconciler) hasRun(ctx context.Context, stream *streambed.Info, run str
 	if stream.Run == run || slices.ContainsFunc(stream.Stages, func(t streambed.Task) bool { return t.Run == run }) {
 		return true, nil
 	}
-	ended, err := r.endedRun(ctx, stream.ID, run)
+	ended, err := EndedRun(ctx, r.Store, stream.ID, run)
 	return ended != nil, err
 }
 
-// endedRun returns the store's record of a run that has ended, or nil.
-func (r *Reconciler) endedRun(ctx context.Context, stream streambed.StreamID, run string) (*protocol.Run, error) {
-	runs, err := r.Store.Runs(ctx, stream, run, 1)
+// EndedRun returns the store's record of a run that has ended, or nil.
+func EndedRun(ctx context.Context, store protocol.Store, stream streambed.StreamID, run string) (*protocol.Run, error) {
+	runs, err := store.Runs(ctx, stream, run, 1)
 	if len(runs) == 0 || runs[0].ID != run {
 		return nil, err
 	}
