@@ -32,7 +32,7 @@ func (c *call) append(ctx context.Context) error {
 		return c.detail(ctx, &req, err)
 	}
 	header, status := c.w.Header(), http.StatusNoContent
-	setPosition(header, result.Latest, result.Closed)
+	setPosition(header, formatOffset(result.Latest), result.Closed)
 	if req.Producer != "" {
 		setNumber(header, headerEpoch, req.Attempt-1)
 		setNumber(header, headerProducerSeq, result.Next-1)
@@ -90,7 +90,7 @@ func (c *call) detail(ctx context.Context, req *streambed.WriteRequest, refusal 
 		if err != nil {
 			return err
 		}
-		setPosition(header, info.Latest, info.Closed)
+		setPosition(header, formatOffset(info.Latest), info.Closed)
 	} else if stale, ok := errors.AsType[*streambed.StaleAttemptError](refusal); ok {
 		setNumber(header, headerEpoch, stale.Newest-1)
 		return &problem{status: http.StatusForbidden, Code: "stale-epoch", Message: fmt.Sprintf("the producer has gone on to epoch %d", stale.Newest-1)}

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"bytes"
 	"sync"
 
 	"github.com/streambed/streambed"
@@ -8,7 +9,7 @@ import (
 
 // A batch is a page, encoded. It is never changed, so readers share it.
 type batch struct {
-	next   streambed.Cursor
+	next   position
 	more   bool
 	closed streambed.Outcome
 
@@ -17,6 +18,8 @@ type batch struct {
 	shown bool
 	// events returns the batch as SSE.
 	events func() []byte
+	// bytes is about the memory of the body and the events.
+	bytes int
 }
 
 // encode returns a page's batch, which ends early if the codec fails part way.
@@ -25,8 +28,38 @@ func (v *view) encode(stored *streambed.Page) (*batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &batch{next: page.Next, more: page.More, closed: page.Closed}
-	b.events = sync.OnceValue(func() []byte { return encodeEvents(b, v.form) })
-	b.body, b.shown = v.render(page.Records)
-	return b, nil
+	body, shown := v.render(page.Records)
+	return v.complete(batch{next: position{Cursor: page.Next}, more: page.More, closed: page.Closed, body: body, shown: shown}), nil
+}
+
+// complete fills in a batch's events and size.
+func (v *view) complete(b batch) *batch {
+	b.events = sync.OnceValue(func() []byte { return encodeEvents(&b, v.form) })
+	b.bytes = cap(b.body) + eventBytes(b.body, v.form)
+	return &b
+}
+
+// eventBytes bounds the size of a body as SSE.
+func eventBytes(body []byte, f form) int {
+	const framing, perLine = 384, len("data: ")
+	switch f {
+	case asBinary:
+		return framing + len(body)*4/3
+	case asText:
+		return framing + len(body) + perLine*(bytes.Count(body, []byte("\n"))+bytes.Count(body, []byte("\r")))
+	default:
+		return framing + len(body)
+	}
+}
+
+// only returns a batch with its events alone, or its body alone. It is for a batch that one reader sends.
+func (b *batch) only(events bool) *batch {
+	own := &batch{next: b.next, more: b.more, closed: b.closed, shown: b.shown}
+	if events {
+		encoded := b.events()
+		own.events, own.bytes = func() []byte { return encoded }, cap(encoded)
+	} else {
+		own.body, own.bytes = b.body, cap(b.body)
+	}
+	return own
 }

@@ -8,14 +8,20 @@ import (
 	"unicode/utf8"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/inflight"
 	"github.com/streambed/streambed/internal/recordjson"
 )
 
-// encodedPieceBytes is the size at which a body is cut for a codec, which may make each piece larger.
-const encodedPieceBytes = streambed.MaxRecordBytes / 2
+const (
+	// encodedPieceBytes is the size at which a body is cut for a codec, which may make each piece larger.
+	encodedPieceBytes = streambed.MaxRecordBytes / 2
+	// encodedRecordBytes is the memory allowed for what a codec adds to each record.
+	encodedRecordBytes = 512
+)
 
 // entries returns the records that a body of this media type stands for, as they are to be stored.
-func (c *call) entries(media string, body []byte) (entries []streambed.Entry, _ error) {
+// The call keeps room in the budget for writing them.
+func (c *call) entries(media string, body []byte) ([]streambed.Entry, error) {
 	if len(body) == 0 {
 		return nil, nil
 	}
@@ -23,6 +29,17 @@ func (c *call) entries(media string, body []byte) (entries []streambed.Entry, _ 
 	if err != nil {
 		return nil, err
 	}
+	most := mostRecords(media, body)
+	recordBytes := inflight.RecordBytes
+	if encode != nil {
+		recordBytes += encodedRecordBytes
+	}
+	room, err := c.budget.Writing.Hold(c.r.Context(), inflight.BodyCopies*len(body)+most*recordBytes)
+	if err != nil {
+		return nil, err
+	}
+	c.hold(room)
+
 	metadata, bodies := recordjson.BytesMetadata, pieces(body, streambed.MaxRecordBytes)
 	if media == jsonType {
 		if body, err = compactJSON(body); err != nil {
@@ -33,7 +50,7 @@ func (c *call) entries(media string, body []byte) (entries []streambed.Entry, _ 
 		bodies = pieces(body, encodedPieceBytes)
 	}
 	var limits streambed.Budget
-	topic := c.query.Get("topic")
+	entries, topic := make([]streambed.Entry, 0, most), c.query.Get("topic")
 	for body := range bodies {
 		entry, err := c.encodeEntry(encode, streambed.Entry{Topic: topic, Metadata: metadata, Body: body})
 		if err := cmp.Or(err, limits.Add(&entry)); err != nil {
@@ -42,6 +59,14 @@ func (c *call) entries(media string, body []byte) (entries []streambed.Entry, _ 
 		entries = append(entries, entry)
 	}
 	return entries, nil
+}
+
+// mostRecords bounds the records that a body stands for, without parsing it.
+func mostRecords(media string, body []byte) int {
+	if media == jsonType && bytes.HasPrefix(bytes.TrimLeft(body, "\ufeff \t\r\n"), []byte("[")) {
+		return min(bytes.Count(body, []byte(","))+1, streambed.MaxBatchRecords)
+	}
+	return len(body)/encodedPieceBytes + 1
 }
 
 // pieces cuts a body that is too long for one record. It leaves characters and line ends whole, for readers of single records.

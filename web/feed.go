@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/inflight"
 )
 
-// A feed keeps this much of what it has encoded, and always the newest batch.
+// A feed keeps this much of what it has encoded, and the newest batch of any size, if the budget has room.
 const (
 	maxFeedBatches = 256
-	maxFeedBytes   = 128 << 10
+	maxFeedBytes   = 384 << 10
 )
 
 // A feed follows a stream for all the live readers with one view of it.
@@ -30,7 +31,9 @@ type feedState struct {
 	// recent are consecutive, and the last ends at at.
 	recent []span
 	bytes  int
-	at     streambed.Cursor
+	// room is the budget's for recent. The feed's own goroutine alone uses it.
+	room *inflight.Hold
+	at   streambed.Cursor
 	// ended is why the feed has stopped, if it has.
 	ended error
 }
@@ -54,6 +57,7 @@ func (f *feed) run(ctx context.Context, store streambed.Store) {
 		}
 		f.show(state)
 	}
+	state.room.Release()
 	// If a closed stream has been opened again by the time a reader looks, its client should ask again.
 	state.ended = cmp.Or(context.Cause(ctx), failure, errInterrupted)
 	f.show(state)
@@ -65,26 +69,43 @@ func (f *feed) show(state feedState) {
 }
 
 func (s *feedState) add(v *view, page *streambed.Page) error {
+	s.room.Release()
 	if len(page.Records) == 0 || page.Records[0].Kind == streambed.Gap {
 		*s = feedState{at: page.Next}
 		return nil
 	}
+	// With no room even to encode the page, the readers get it from the store, each in its turn.
+	encoding, ok := v.budget.Caching.TryHold(2 * v.renderedBytes(page.Records))
+	if !ok {
+		*s = feedState{at: page.Next}
+		return nil
+	}
 	b, err := v.encode(page)
+	encoding.Release()
 	if err != nil {
 		return err
-	} else if b.next != page.Next {
+	} else if b.next.Cursor != page.Next {
 		// The follower is past a record that did not decode. The readers go on from the store.
 		return errCannotDecode
 	}
 	s.recent = append(s.recent, span{b, s.at, page.Records[0].Cursor(v.stream)})
-	if s.at, s.bytes = page.Next, s.bytes+len(b.body); len(s.recent) > maxFeedBatches || s.bytes > maxFeedBytes {
-		// Readers may be looking at the slice, so it is copied. Halving makes that rare.
-		for len(s.recent) > 1 && (len(s.recent) > maxFeedBatches/2 || s.bytes > maxFeedBytes/2) {
-			s.recent, s.bytes = s.recent[1:], s.bytes-len(s.recent[0].body)
-		}
-		s.recent = slices.Clone(s.recent)
+	s.at, s.bytes = page.Next, s.bytes+b.bytes
+	if len(s.recent) > maxFeedBatches || s.bytes > maxFeedBytes {
+		// Halving makes this rare.
+		s.trim(maxFeedBatches/2, max(maxFeedBytes/2, b.bytes))
+	}
+	if s.room, ok = v.budget.Caching.TryHold(s.bytes); !ok {
+		s.trim(maxFeedBatches, inflight.FreeBytes)
 	}
 	return nil
+}
+
+// trim forgets the oldest batches. Readers may be looking at the slice, so it is copied.
+func (s *feedState) trim(batches, bytes int) {
+	for len(s.recent) > batches || s.bytes > bytes {
+		s.recent, s.bytes = s.recent[1:], s.bytes-s.recent[0].bytes
+	}
+	s.recent = slices.Clone(s.recent)
 }
 
 // after appends to batches all that follow a place, if the feed has them.

@@ -47,7 +47,7 @@ func (r *reader) join() (leave func()) {
 // startFeed is called with the feeds' lock held.
 func (r *reader) startFeed(key feedKey) *feed {
 	h, all := r.Handler, &r.feeds
-	f, state := &feed{view: r.view}, &feedState{at: r.at, ended: context.Cause(h.serving)}
+	f, state := &feed{view: r.view}, &feedState{at: r.at.Cursor, ended: context.Cause(h.serving)}
 	if f.state.Store(state); state.ended != nil {
 		return f
 	}

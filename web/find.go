@@ -2,16 +2,12 @@ package web
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/catalog"
-	"github.com/streambed/streambed/internal/flow"
 )
 
 // find returns the stream that the call names.
@@ -47,18 +43,6 @@ func (c *call) findOwned(ctx context.Context) (streambed.Info, error) {
 		return c.store.Describe(ctx, info.ID)
 	}
 	return info, err
-}
-
-// await finds a stream whose owner may be about to start, for as long as a long poll lasts.
-// It asks again and again: making a stream for the owner to adopt would let any reader fill the store.
-func (c *call) await(ctx context.Context) (streambed.Info, error) {
-	return backoff.Retry(ctx, func() (streambed.Info, error) {
-		info, err := c.find(ctx)
-		if err != nil && !errors.Is(err, streambed.ErrNotFound) {
-			err = backoff.Permanent(err)
-		}
-		return info, err
-	}, backoff.WithBackOff(flow.BackOff(20*time.Millisecond, time.Second)), backoff.WithMaxElapsedTime(c.options.LongPollTimeout))
 }
 
 // describe answers HEAD.

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/inflight"
 )
 
 // A Handler serves a store. To mount it below the root, use [http.StripPrefix].
@@ -23,6 +24,7 @@ type Handler struct {
 	options   Options
 	routes    http.Handler
 	feeds     feeds
+	budget    *inflight.Budget
 
 	// heartbeat is how often a quiet SSE response is sent something, and stall how long a client may take over one piece.
 	heartbeat, stall time.Duration
@@ -50,7 +52,7 @@ func New(store streambed.Store, authorize Authorizer, options Options) (*Handler
 		return nil, err
 	}
 	h := &Handler{
-		authorize: authorize, options: options, warnings: rate.Sometimes{Interval: 10 * time.Second},
+		authorize: authorize, options: options, budget: inflight.Shared(options.MemoryBytes), warnings: rate.Sometimes{Interval: 10 * time.Second},
 		encodeFailures: rate.Sometimes{Interval: time.Second}, decodeFailures: rate.Sometimes{Interval: time.Second},
 		heartbeat: 15 * time.Second, stall: 30 * time.Second, linger: 2 * time.Second, patience: 20 * time.Second,
 	}
@@ -118,21 +120,29 @@ type call struct {
 	r     *http.Request
 	query url.Values
 	name  streambed.Name
-	// early says that the call came before the stream's owner, and waited for it.
-	early bool
+	// room is the call's hold on the budget, for its body or for the part of its response that is being sent.
+	room *inflight.Hold
 }
 
 func (h *Handler) route(mux *http.ServeMux, pattern string, owner streambed.Owner, action Action, serve func(*call, context.Context) error) {
 	mux.HandleFunc(pattern+"{id...}", func(w http.ResponseWriter, r *http.Request) {
 		c := &call{Handler: h, w: w, r: r}
+		defer c.hold(nil)
 		err := c.admit(owner, action)
 		if err == nil {
 			err = serve(c, r.Context())
 		}
+		c.hold(nil)
 		if err != nil {
 			h.refuse(w, r, err)
 		}
 	})
+}
+
+// hold releases the call's room, and keeps this in its place.
+func (c *call) hold(room *inflight.Hold) {
+	c.room.Release()
+	c.room = room
 }
 
 // admit names the call's stream, and refuses a call that is not allowed.

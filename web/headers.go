@@ -57,8 +57,8 @@ func closing(r *http.Request) streambed.Outcome {
 
 func setNumber(header http.Header, name string, n int64) { header.Set(name, strconv.FormatInt(n, 10)) }
 
-func setPosition(header http.Header, next streambed.Cursor, closed streambed.Outcome) {
-	header.Set(headerNextOffset, formatOffset(next))
+func setPosition(header http.Header, offset string, closed streambed.Outcome) {
+	header.Set(headerNextOffset, offset)
 	if closed != "" {
 		header.Set(headerClosed, "true")
 		header.Set(headerOutcome, string(closed))
@@ -67,7 +67,7 @@ func setPosition(header http.Header, next streambed.Cursor, closed streambed.Out
 
 func setInfo(header http.Header, info *streambed.Info) {
 	header.Set("Content-Type", contentType(info))
-	setPosition(header, info.Latest, info.Closed)
+	setPosition(header, formatOffset(info.Latest), info.Closed)
 	if idle := info.Expiry.Idle; idle > 0 {
 		setNumber(header, headerTTL, int64(idle/time.Second))
 	} else if at := info.Expiry.At; !at.IsZero() {

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"encoding/hex"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
@@ -10,6 +11,41 @@ import (
 	"github.com/streambed/streambed"
 )
 
+// A position is where a reader stands.
+type position struct {
+	streambed.Cursor
+	// pending is what a reader of text must know of the bytes before the cursor. See [view.joinText].
+	pending string
+}
+
+const (
+	// pendingMark comes between an offset and its pending bytes, in hexadecimal.
+	pendingMark = "~"
+	// earlyOffset is given for a stream that does not exist yet. It sorts before all that the stream will have.
+	earlyOffset = "0000000000000000_0000000000"
+)
+
+// offset returns the position as the protocol's offset.
+func (p position) offset() string {
+	switch {
+	case p.IsZero():
+		return earlyOffset
+	case p.pending != "":
+		return formatOffset(p.Cursor) + pendingMark + hex.EncodeToString([]byte(p.pending))
+	}
+	return formatOffset(p.Cursor)
+}
+
+// parsePosition returns the start that an offset stands for, and its pending bytes.
+func parsePosition(text string) (_ streambed.Start, pending string, _ error) {
+	offset, suffix, marked := strings.Cut(text, pendingMark)
+	if decoded, err := hex.DecodeString(suffix); marked && err == nil && isPending(decoded) {
+		text, pending = offset, string(decoded)
+	}
+	start, err := parseOffset(text)
+	return start, pending, err
+}
+
 // formatOffset returns a cursor as the protocol's offset. Unlike the cursor's own text it sorts in the stream's order.
 func formatOffset(c streambed.Cursor) string {
 	return fmt.Sprintf("%016d_%010d_%s", c.Offset, c.Notices, c.Stream)
@@ -18,7 +54,7 @@ func formatOffset(c streambed.Cursor) string {
 // parseOffset also takes the text of a cursor, as a record has.
 func parseOffset(text string) (streambed.Start, error) {
 	switch text {
-	case "-1":
+	case "-1", earlyOffset:
 		return streambed.Beginning(), nil
 	case "now":
 		return streambed.End(), nil

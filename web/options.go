@@ -18,6 +18,10 @@ type Options struct {
 	LongPollTimeout time.Duration
 	// MaxBodyBytes bounds a request's body. 0 means 16 MiB; the most is [streambed.MaxBatchBytes].
 	MaxBodyBytes int
+	// MemoryBytes is the budget for requests and responses in flight. Past it a request waits, and
+	// after 20 seconds is answered 503. 0 means 160 MiB, and less than 16 MiB counts as that.
+	// The handlers and gRPC servers of a process that have the same value share one budget.
+	MemoryBytes int64
 	// Console adds a page at / that lists streams and tails one, and the list at /v1/streams.
 	Console bool
 	// Namespace is that of the workflows and activities in requests that name none, and of the client
@@ -33,6 +37,8 @@ func (o *Options) complete() error {
 	switch {
 	case o.LongPollTimeout < 0:
 		return fmt.Errorf("%w: the long-poll timeout %v is negative", streambed.ErrInvalid, o.LongPollTimeout)
+	case o.MemoryBytes < 0:
+		return fmt.Errorf("%w: MemoryBytes is negative", streambed.ErrInvalid)
 	case o.MaxBodyBytes < 0 || o.MaxBodyBytes > streambed.MaxBatchBytes:
 		return fmt.Errorf("%w: MaxBodyBytes is %d; it can be from 0 to %d", streambed.ErrInvalid, o.MaxBodyBytes, streambed.MaxBatchBytes)
 	}

@@ -12,24 +12,25 @@ const (
 	pieceBytes = 64 << 10
 	// shutdownGrace is how long a write may take once the handler has closed.
 	shutdownGrace = time.Second
+	// crowdedStall is the time allowed for a stall while other requests wait for the client's memory.
+	crowdedStall = time.Second
 )
 
 // An output writes a response, and gives up on a client that stalls. Its first error is kept, and stops the rest.
 type output struct {
-	h       *Handler
-	w       http.ResponseWriter
+	c       *call
 	control *http.ResponseController
 	err     error
 	// extended is when the deadline was last set.
 	extended time.Time
 	unhook   func() bool
 
-	mu     sync.Mutex
-	closed bool
+	mu              sync.Mutex
+	closed, dropped bool
 }
 
 func (c *call) output() *output {
-	o := &output{h: c.Handler, w: c.w, control: http.NewResponseController(c.w)}
+	o := &output{c: c, control: http.NewResponseController(c.w)}
 	// The server's own deadline would cut a long poll short.
 	_ = o.control.SetWriteDeadline(time.Time{})
 	o.unhook = context.AfterFunc(c.serving, o.setDeadline)
@@ -40,18 +41,37 @@ func (c *call) output() *output {
 func (o *output) setDeadline() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	allowed := o.h.stall
-	if o.h.serving.Err() != nil {
+	allowed := o.c.stall
+	if o.c.serving.Err() != nil {
 		allowed = shutdownGrace
 	}
-	if !o.closed {
+	if !o.closed && !o.dropped {
 		_ = o.control.SetWriteDeadline(time.Now().Add(allowed))
 	}
 }
 
+// drop ends the write that is under way, and those after it.
+func (o *output) drop() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.closed {
+		o.dropped = true
+		_ = o.control.SetWriteDeadline(time.Now())
+	}
+}
+
+// holding runs writes of what the call has room for, and then releases that.
+func (o *output) holding(writes func()) {
+	defer o.c.hold(nil)
+	if o.c.room != nil {
+		o.c.room.Watch(crowdedStall, o.drop)
+	}
+	writes()
+}
+
 // extend gives the client time for the next piece. Doing so for every small write would cost more than it.
 func (o *output) extend() {
-	if time.Since(o.extended) > o.h.stall/32 {
+	if time.Since(o.extended) > o.c.stall/32 {
 		o.extended = time.Now()
 		o.setDeadline()
 	}
@@ -61,7 +81,8 @@ func (o *output) write(data []byte) {
 	for len(data) > 0 && o.err == nil {
 		o.extend()
 		piece := data[:min(len(data), pieceBytes)]
-		_, o.err = o.w.Write(piece)
+		_, o.err = o.c.w.Write(piece)
+		o.c.room.Moved()
 		data = data[len(piece):]
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/inflight"
 )
 
 // A problem is a refusal as the client sees it.
@@ -81,6 +82,8 @@ func statusOf(err error) (status int, code string) {
 		return http.StatusRequestEntityTooLarge, "too-large"
 	case has[*streambed.NoSpaceError](err):
 		return http.StatusInsufficientStorage, "no-space"
+	case errors.Is(err, inflight.ErrBusy):
+		return http.StatusServiceUnavailable, "busy"
 	case errors.Is(err, streambed.ErrStoreClosed):
 		return http.StatusServiceUnavailable, "unavailable"
 	}
@@ -110,6 +113,8 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	p := h.explain(r, err)
 	if p.status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")
+	} else if errors.Is(err, inflight.ErrBusy) {
+		w.Header().Set("Retry-After", "1")
 	}
 	w.Header().Set("Content-Type", jsonType)
 	w.WriteHeader(p.status)

@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // maxTopics bounds a read's filter.
@@ -34,33 +36,68 @@ func (c *call) read(ctx context.Context) error {
 	if live == "sse" {
 		return c.serveEvents(ctx, out)
 	}
-	r, b, err := c.open(ctx, c.query["offset"], live != "")
+	q, err := c.parseRead(c.query["offset"], live)
 	if err != nil {
 		return err
 	}
-	if live != "" && !b.shown && !b.more && b.closed == "" {
-		if b, err = r.poll(ctx, c.options.LongPollTimeout); err != nil {
-			return err
-		}
+	r, b, err := c.open(ctx, q)
+	if errors.Is(err, errEarly) && live != "" {
+		r, b, err = c.await(ctx, q, c.options.LongPollTimeout)
 	}
-	c.respond(out, r, b, live != "")
-	return nil
+	switch {
+	case errors.Is(err, errEarly):
+		r, b, err = &reader{}, &batch{body: []byte("[]")}, nil
+	case err == nil && live != "" && !b.shown && !b.more && b.closed == "":
+		b, err = r.poll(ctx, c.options.LongPollTimeout)
+	}
+	if err == nil {
+		c.respond(out, r, b, live != "")
+	}
+	return err
 }
 
-// open finds the stream, and reads the first batch after an offset.
-func (c *call) open(ctx context.Context, offsets []string, live bool) (*reader, *batch, error) {
-	start, err := c.start(offsets, live)
-	if err != nil {
-		return nil, nil, err
+// A readQuery is what a GET asks for.
+type readQuery struct {
+	live    string
+	start   streambed.Start
+	pending string
+	topics  []string
+	// asRecords shows records even if the stream has a content type.
+	asRecords bool
+	// waits says that the stream may be one whose owner has yet to start. A client of the
+	// protocol opens a live read with a catch-up read, so any read with an offset does.
+	waits bool
+}
+
+func (c *call) parseRead(offsets []string, live string) (q readQuery, err error) {
+	if q.start, q.pending, err = c.start(offsets, live != ""); err != nil {
+		return q, err
 	}
-	if live && c.serving.Err() != nil {
+	view := c.query.Get("view")
+	if view != "" && view != "records" {
+		return q, invalid("view is %.40q; it can be records", view)
+	}
+	q.live, q.asRecords = live, view != ""
+	q.topics = slices.Compact(slices.Sorted(slices.Values(c.query["topic"])))
+	if len(q.topics) > maxTopics {
+		return q, invalid("a read can name %d topics, not %d", maxTopics, len(q.topics))
+	}
+	q.waits = c.name.Owner != streambed.OwnerNone && c.name.Run == "" && len(offsets) > 0 && q.start.Cursor.IsZero()
+	request := streambed.ReadRequest{Topics: q.topics}
+	return q, request.Validate()
+}
+
+// errEarly says that a read has come before its stream.
+var errEarly = errors.New("the stream does not exist yet")
+
+// open finds the stream, and reads the first batch.
+func (c *call) open(ctx context.Context, q readQuery) (*reader, *batch, error) {
+	if q.live != "" && c.serving.Err() != nil {
 		return nil, nil, errShutdown
 	}
 	info, err := c.find(ctx)
-	if errors.Is(err, streambed.ErrNotFound) && live && c.name.Owner != streambed.OwnerNone && c.name.Run == "" && start.Cursor.IsZero() {
-		// All that it will have is later than now.
-		start, c.early = streambed.Beginning(), true
-		info, err = c.await(ctx)
+	if errors.Is(err, streambed.ErrNotFound) && q.waits {
+		return nil, nil, errEarly
 	}
 	if err == nil && info.Expiry.Idle > 0 {
 		err = c.store.Touch(ctx, info.ID)
@@ -68,39 +105,51 @@ func (c *call) open(ctx context.Context, offsets []string, live bool) (*reader, 
 	if err != nil {
 		return nil, nil, err
 	}
-	r := &reader{Handler: c.Handler, contentType: info.ContentType}
-	switch c.query.Get("view") {
-	case "records":
-		r.contentType = ""
-	case "":
-	default:
-		return nil, nil, invalid("view is %.40q; it can be records", c.query.Get("view"))
+	r := &reader{call: c, events: q.live == "sse", at: position{pending: q.pending}}
+	if !q.asRecords {
+		r.contentType = info.ContentType
 	}
-	topics := slices.Compact(slices.Sorted(slices.Values(c.query["topic"])))
-	if len(topics) > maxTopics {
-		return nil, nil, invalid("a read can name %d topics, not %d", maxTopics, len(topics))
+	r.view = &view{
+		Handler: c.Handler, stream: info.ID, name: info.Name, topics: q.topics, idle: info.Expiry.Idle,
+		form: formOf(r.contentType), isUTF8: isUTF8Text(r.contentType),
 	}
-	r.view = &view{Handler: c.Handler, stream: info.ID, name: info.Name, topics: topics, form: formOf(r.contentType), idle: info.Expiry.Idle}
-	b, err := r.read(ctx, start, streambed.Cursor{})
+	b, err := r.read(ctx, q.start, streambed.Cursor{})
 	return r, b, err
 }
 
-func (c *call) start(offsets []string, live bool) (streambed.Start, error) {
+// await opens a stream whose owner may be about to start. After the timeout it returns errEarly.
+// It asks again and again: making a stream for the owner to adopt would let any reader fill the store.
+func (c *call) await(ctx context.Context, q readQuery, timeout time.Duration) (*reader, *batch, error) {
+	// All that the stream will have is later than now.
+	q.start = streambed.Beginning()
+	delays, deadline := flow.BackOff(20*time.Millisecond, time.Second), time.Now().Add(timeout)
+	for time.Now().Before(deadline) {
+		if err := flow.Pause(ctx, min(delays.NextBackOff(), time.Until(deadline)), nil); err != nil {
+			return nil, nil, err
+		}
+		if r, b, err := c.open(ctx, q); !errors.Is(err, errEarly) {
+			return r, b, err
+		}
+	}
+	return nil, nil, errEarly
+}
+
+func (c *call) start(offsets []string, live bool) (_ streambed.Start, pending string, _ error) {
 	switch {
 	case len(offsets) > 1:
-		return streambed.Start{}, invalid("a read has one offset, not %d", len(offsets))
+		return streambed.Start{}, "", invalid("a read has one offset, not %d", len(offsets))
 	case isRecordCursor(c.query.Get("cursor")):
-		return streambed.Start{}, invalid("give a record's cursor as offset; the parameter cursor is the protocol's, and is no position")
+		return streambed.Start{}, "", invalid("give a record's cursor as offset; the parameter cursor is the protocol's, and is no position")
 	case len(offsets) == 0 && live:
-		return streambed.Start{}, invalid("a live read needs an offset; -1 is the beginning")
+		return streambed.Start{}, "", invalid("a live read needs an offset; -1 is the beginning")
 	case c.query.Has("last") && c.r.Header.Get("Last-Event-ID") == "" && (len(offsets) == 0 || offsets[0] == "now" || offsets[0] == "-1"):
 		// A client repeats its parameters when it resumes, so any other offset wins.
 		n, err := parseWhole("last", c.query.Get("last"), maxWhole)
-		return streambed.Last(n), err
+		return streambed.Last(n), "", err
 	case len(offsets) == 0:
-		return streambed.Beginning(), nil
+		return streambed.Beginning(), "", nil
 	}
-	return parseOffset(offsets[0])
+	return parsePosition(offsets[0])
 }
 
 // interval returns the protocol's cursor for this call.
@@ -112,7 +161,7 @@ func (c *call) interval() int64 {
 // respond answers a catch-up read or a long poll.
 func (c *call) respond(out *output, r *reader, b *batch, live bool) {
 	header := c.w.Header()
-	setPosition(header, b.next, b.closed)
+	setPosition(header, b.next.offset(), b.closed)
 	if !b.more {
 		header.Set(headerUpToDate, "true")
 	}
@@ -125,7 +174,7 @@ func (c *call) respond(out *output, r *reader, b *batch, live bool) {
 		return
 	}
 	if c.query.Get("offset") != "now" {
-		tag := fmt.Sprintf(`"%s:%t:%s:%x"`, formatOffset(b.next), b.more, b.closed, xxhash.Sum64(b.body))
+		tag := fmt.Sprintf(`"%s:%t:%s:%x"`, b.next.offset(), b.more, b.closed, xxhash.Sum64(b.body))
 		if header.Set("ETag", tag); strings.Contains(c.r.Header.Get("If-None-Match"), tag) {
 			c.w.WriteHeader(http.StatusNotModified)
 			return
@@ -133,5 +182,5 @@ func (c *call) respond(out *output, r *reader, b *batch, live bool) {
 	}
 	header.Set("Content-Type", contentType(&streambed.Info{ContentType: r.contentType}))
 	header.Set("Content-Length", strconv.Itoa(len(b.body)))
-	out.write(b.body)
+	out.holding(func() { out.write(b.body) })
 }

@@ -113,15 +113,25 @@ func TestALiveReadWaitsForAWorkflowAndLeavesNothing(t *testing.T) {
 	require.Equal(t, []string{"first"}, r.values(wait().body))
 
 	r = newRig(t, Options{LongPollTimeout: 50 * time.Millisecond})
-	r.do(404, "GET /v1/workflow/w?offset=-1&live=long-poll", "")
-	require.Regexp(t, `^retry:1000\nid:-1\nevent: error\ndata:{"error":"not-found"`, r.do(200, "GET /v1/workflow/w?offset=now&live=sse", "").body,
-		"an EventSource would never try again after a 404")
+	early := r.do(200, "GET /v1/workflow/w?offset=now", "")
+	require.Equal(t, []string{"[]", "true"}, []string{early.body, early.Get(headerUpToDate)})
+	require.Equal(t, early.next(), r.do(204, "GET /v1/workflow/w?live=long-poll&offset="+early.next(), "").next())
+	for _, request := range []string{"GET /v1/workflow/w", "HEAD /v1/workflow/w", "GET /v1/workflow/w?offset=-1&run=r", "GET /v1/stream/s?offset=-1"} {
+		r.do(404, request, "")
+	}
+	r.do(400, "GET /v1/workflow/w?offset=-1&live=sse&topic=%00", "")
+	waiting := r.listen("/v1/workflow/w?offset=now")
+	require.Equal(t, early.next(), waiting.until("control").id, "the response begins before the stream exists")
 	streams, err := r.store.List(r.ctx, streambed.ListRequest{})
 	r.ok(err)
 	require.Empty(t, streams)
 
 	r.put(r.create(workflow("w", "r")), 1, "t:a t:b")
-	again := r.listen("/v1/workflow/w?offset=now&last=1", "Last-Event-ID: -1")
+	require.Equal(t, []string{"a", "b"}, r.values(waiting.until("data").data))
+	late := r.do(200, "GET /v1/workflow/w?last=1&offset="+early.next(), "")
+	require.Equal(t, []string{"a", "b"}, r.values(late.body))
+	require.Less(t, early.next(), late.next())
+	again := r.listen("/v1/workflow/w?offset=now&last=1", "Last-Event-ID: "+early.next())
 	require.Equal(t, []string{"a", "b"}, r.values(again.until("data").data))
 }
 

@@ -7,14 +7,17 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/internal/inflight"
 )
 
 // A reader is one response's place in a stream.
 type reader struct {
-	*Handler
+	*call
 	view        *view
 	contentType string
-	at          streambed.Cursor
+	// events says that the response is SSE.
+	events bool
+	at     position
 
 	// The rest is set once the reader is live.
 	feed *feed
@@ -23,8 +26,25 @@ type reader struct {
 	wake chan struct{}
 }
 
-// read returns the next batch from the store. It stops at upTo, unless that is zero.
+// read returns the next batch from the store, and keeps room in the budget for sending it. It stops at upTo, unless that is zero.
 func (r *reader) read(ctx context.Context, start streambed.Start, upTo streambed.Cursor) (*batch, error) {
+	r.hold(nil)
+	b, room, err := inflight.Load(ctx, r.budget, func(reading *inflight.Hold) (*batch, int, error) {
+		b, err := r.load(ctx, start, upTo, reading)
+		if err != nil {
+			return nil, 0, err
+		}
+		return b, b.bytes, nil
+	})
+	if err == nil {
+		r.hold(room)
+		r.at = b.next
+	}
+	return b, err
+}
+
+// load leaves the reader where it stands.
+func (r *reader) load(ctx context.Context, start streambed.Start, upTo streambed.Cursor, reading *inflight.Hold) (*batch, error) {
 	page, err := r.store.Read(ctx, r.view.request(start))
 	if err != nil {
 		return nil, nameBase(err, r.view.stream)
@@ -33,16 +53,50 @@ func (r *reader) read(ctx context.Context, start streambed.Start, upTo streambed
 		within := sort.Search(len(page.Records), func(i int) bool { return page.Records[i].Cursor(upTo.Stream).Compare(upTo) > 0 })
 		page = streambed.Page{Records: page.Records[:within], Next: upTo, More: true}
 	}
+	// A codec can be slow, and a small page need not keep other readers out meanwhile.
+	reading.Shrink(3*r.view.renderedBytes(page.Records) + len(page.Records)*inflight.RecordBytes)
 	b, err := r.view.encode(&page)
-	if err == nil {
-		r.at = b.next
+	if err != nil {
+		return nil, err
 	}
-	return b, err
+	pending := r.at.pending
+	if r.view.beginsMidCharacter(b, pending) {
+		if pending, err = r.view.unfinishedBefore(ctx, page.Records[0].Offset); err != nil {
+			return nil, err
+		}
+	}
+	return r.view.joinText(b, pending, r.events).only(r.events), nil
+}
+
+// take moves the reader past batches of its feed, keeps room for sending them, and makes them its own where they must differ.
+// It reports false if the reader has to read from the store instead.
+func (r *reader) take(batches []*batch) bool {
+	size := 0
+	for _, b := range batches {
+		size += b.bytes
+	}
+	// The feed will let go of these, and a client that stalls would keep them.
+	r.hold(nil)
+	room, ok := r.budget.Sending.TryHold(size)
+	if !ok {
+		return false
+	}
+	r.hold(room)
+	at := r.at
+	for i, b := range batches {
+		if r.view.beginsMidCharacter(b, at.pending) {
+			return false
+		}
+		batches[i] = r.view.joinText(b, at.pending, r.events)
+		at = batches[i].next
+	}
+	r.at = at
+	return true
 }
 
 // readOn reads from where the reader stands. With nothing new for it, it still moves past the topics that it leaves out.
 func (r *reader) readOn(ctx context.Context) (*batch, error) {
-	return r.read(ctx, streambed.After(r.at), streambed.Cursor{})
+	return r.read(ctx, streambed.After(r.at.Cursor), streambed.Cursor{})
 }
 
 func (r *reader) poke() { flow.Nudge(r.wake) }
@@ -58,14 +112,14 @@ func (r *reader) within(ctx context.Context, timeout time.Duration) (context.Con
 func (r *reader) next(ctx, waiting context.Context, batches []*batch) ([]*batch, error) {
 	for waiting.Err() == nil {
 		feed := r.feed.state.Load()
-		switch batches = feed.after(r.at, batches); {
-		case len(batches) > 0:
-			r.at = batches[len(batches)-1].next
+		switch batches = feed.after(r.at.Cursor, batches); {
+		case len(batches) > 0 && r.take(batches):
 			return batches, nil
 		case r.at.Compare(feed.at) < 0:
+			clear(batches)
 			// Stopping where the feed stands puts the reader back in step with it.
-			b, err := r.read(ctx, streambed.After(r.at), feed.at)
-			return append(batches, b), err
+			b, err := r.read(ctx, streambed.After(r.at.Cursor), feed.at)
+			return append(batches[:0], b), err
 		case feed.ended != nil:
 			b, err := r.readOn(ctx)
 			if err == nil && !b.shown && !b.more && b.closed == "" {
@@ -84,15 +138,17 @@ func (r *reader) poll(ctx context.Context, timeout time.Duration) (*batch, error
 	waiting, cancel := r.within(ctx, timeout)
 	defer cancel()
 	for {
+		r.hold(nil)
 		from := r.at
 		batches, err := r.next(ctx, waiting, nil)
 		switch {
 		case r.serving.Err() != nil || ctx.Err() != nil:
-			return r.view.encode(&streambed.Page{Next: from})
+			return &batch{next: from}, nil
 		case err != nil:
 			return nil, err
 		case len(batches) != 1:
-			return r.read(ctx, streambed.After(from), streambed.Cursor{})
+			r.at = from
+			return r.readOn(ctx)
 		case batches[0].shown || batches[0].closed != "":
 			return batches[0], nil
 		}

@@ -10,25 +10,36 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // endMark follows the offset in the id of a closed stream's last event. An
 // EventSource connects again whenever a response ends, and only a 204 stops it.
 const endMark = ".end"
 
+// leastResponse is how long a response lasts that ends with a failure which may pass. The protocol's
+// client connects again at once, and stops for good after a few responses that are shorter than a second.
+const leastResponse = 1250 * time.Millisecond
+
 // serveEvents answers a GET for SSE.
 func (c *call) serveEvents(ctx context.Context, out *output) error {
-	offsets := c.query["offset"]
+	began, offsets := time.Now(), c.query["offset"]
 	id, sawEnd := strings.CutSuffix(c.r.Header.Get("Last-Event-ID"), endMark)
 	if id != "" {
 		offsets = []string{id}
 	}
-	r, first, err := c.open(ctx, offsets, true)
+	q, err := c.parseRead(offsets, "sse")
+	if err != nil {
+		return err
+	}
+	r, first, err := c.open(ctx, q)
 	switch {
+	case errors.Is(err, errEarly):
 	case err != nil:
 		// An EventSource never tries again after a status, so one that may pass is sent as an event.
 		p := c.explain(c.r, err)
-		if err = p; p.status < statusClientLeft && (!c.early || p.status != http.StatusNotFound) {
+		if err = p; p.status < statusClientLeft {
 			return p
 		}
 	case sawEnd && first.closed != "" && !first.shown:
@@ -38,23 +49,30 @@ func (c *call) serveEvents(ctx context.Context, out *output) error {
 		c.w.Header().Set(headerEncoding, "base64")
 	}
 	c.w.Header().Set("Content-Type", "text/event-stream")
-	c.w.Header().Set("Cache-Control", "no-cache, no-store")
+	// A proxy that compresses the events would hold them back, and so would nginx's buffer.
+	c.w.Header().Set("Cache-Control", "no-cache, no-store, no-transform")
 	c.w.Header().Set("X-Accel-Buffering", "no")
 	out.write([]byte("retry:1000\n"))
-	if c.early {
-		// All that the stream will have is later than this request, whatever its offset.
-		out.write([]byte("id:-1\n"))
+	// The cursor only keys a cache by the client's next request, so one will do for the whole response.
+	s := &eventStream{call: c, out: out, reader: r, ending: fmt.Appendf(nil, `,"streamCursor":"%d"}`+"\n\n", c.interval())}
+	if errors.Is(err, errEarly) {
+		first, err = s.awaitOwner(ctx, q)
 	}
 	if err == nil {
-		err = (&eventStream{call: c, out: out, reader: r}).run(ctx, first)
+		err = s.run(ctx, first)
 	}
+	c.hold(nil)
 	if errors.Is(err, http.ErrNotSupported) {
 		err = fmt.Errorf("SSE needs a ResponseWriter that has Flush or Unwrap: %w", err)
 	} else if out.err != nil {
 		return nil
 	}
 	if err != nil {
-		out.write(fmt.Appendf(nil, "event: error\ndata:%s\n\n", c.explain(c.r, err).json()))
+		p := c.explain(c.r, err)
+		out.write(fmt.Appendf(nil, "event: error\ndata:%s\n\n", p.json()))
+		if out.flush(); p.status > statusClientLeft {
+			_ = flow.Pause(ctx, leastResponse-time.Since(began), nil) // The response ends either way.
+		}
 	}
 	return nil
 }
@@ -69,10 +87,21 @@ type eventStream struct {
 	done   bool
 }
 
+// awaitOwner sends heartbeats until the stream exists, and returns its first batch.
+func (s *eventStream) awaitOwner(ctx context.Context, q readQuery) (first *batch, err error) {
+	for nothing := (&view{}).complete(batch{}); s.send(nothing); {
+		if s.reader, first, err = s.await(ctx, q, s.heartbeat); !errors.Is(err, errEarly) {
+			return first, err
+		}
+		if err := s.allow(s.r, s.name, Read); err != nil {
+			return nil, err
+		}
+	}
+	return nil, s.out.err
+}
+
 // run sends b and all that follows it, until the stream closes or there is an error.
 func (s *eventStream) run(ctx context.Context, b *batch) (err error) {
-	// The cursor only keys a cache by the client's next request, so one will do for the whole response.
-	s.ending = fmt.Appendf(nil, `,"streamCursor":"%d"}`+"\n\n", s.interval())
 	for allowed := time.Now(); s.send(b) && b.more; {
 		if time.Since(allowed) > s.heartbeat {
 			allowed, err = time.Now(), s.allow(s.r, s.name, Read)
@@ -118,13 +147,15 @@ func (s *eventStream) beat(ctx context.Context) (err error) {
 
 // send writes batches to the connection together, and reports whether there is any point in sending more.
 func (s *eventStream) send(batches ...*batch) bool {
-	for _, b := range batches {
-		s.out.write(b.events())
-		if s.done = b.closed != ""; !s.done {
-			s.out.write(s.ending)
+	s.out.holding(func() {
+		for _, b := range batches {
+			s.out.write(b.events())
+			if s.done = b.closed != ""; !s.done {
+				s.out.write(s.ending)
+			}
 		}
-	}
-	s.out.flush()
+		s.out.flush()
+	})
 	s.done = s.done || s.out.err != nil
 	return !s.done
 }
@@ -132,9 +163,9 @@ func (s *eventStream) send(batches ...*batch) bool {
 // encodeEvents returns a batch's data event, if it has one, and its control event. Unless
 // the stream has closed, that lacks its last field, which differs between readers.
 func encodeEvents(b *batch, f form) (events []byte) {
-	offset := formatOffset(b.next)
+	offset := b.next.offset()
 	if b.shown {
-		events = fmt.Appendf(make([]byte, 0, len(b.body)+256), "id:%s\nevent: data\n", offset)
+		events = fmt.Appendf(make([]byte, 0, eventBytes(b.body, f)), "id:%s\nevent: data\n", offset)
 		if f == asBinary {
 			events = append(base64.StdEncoding.AppendEncode(append(events, "data:"...), b.body), '\n')
 		} else {

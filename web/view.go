@@ -43,6 +43,8 @@ type view struct {
 	name   streambed.Name
 	topics []string
 	form   form
+	// isUTF8 says that the form is text, in no other character set.
+	isUTF8 bool
 	// idle is the stream's, as in [streambed.Expiry].
 	idle time.Duration
 }
@@ -51,9 +53,24 @@ func (v *view) request(start streambed.Start) streambed.ReadRequest {
 	return streambed.ReadRequest{Stream: v.stream, Start: start, Topics: v.topics}
 }
 
+// renderedBytes estimates the size of a body that holds records.
+func (v *view) renderedBytes(records []streambed.Record) int {
+	const labelBytes = 176
+	size := len("[]")
+	for i := range records {
+		r := &records[i]
+		size += len(r.Body) + len(",")
+		if v.form == asRecords {
+			size += labelBytes + len(r.Topic) + len(r.Producer)
+		}
+	}
+	return size
+}
+
 // render returns the body of a response that holds decoded records, and whether it shows any of them.
 func (v *view) render(records []streambed.Record) (_ []byte, shown bool) {
 	var out bytes.Buffer
+	out.Grow(v.renderedBytes(records))
 	encoder, inArray := &recordjson.Encoder{Stream: v.stream}, v.form == asRecords || v.form == asValues
 	if inArray {
 		out.WriteByte('[')

@@ -4,8 +4,9 @@ package nodetest
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
-	"sync/atomic"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,23 +46,23 @@ func TestConsole(t *testing.T) {
 
 func TestBrowsersAndClients(t *testing.T) {
 	_, url := serve(t, "", anyone, web.Options{Console: true})
-	require.Equal(t, 4, vitest(t, "clients.test.js", "", "STREAMBED_URL="+url))
+	require.Equal(t, 8, vitest(t, "clients.test.js", "", "STREAMBED_URL="+url))
 }
 
-func TestAPageOpenedBeforeItsWorkflow(t *testing.T) {
+func TestClientsThatComeBeforeTheirWorkflow(t *testing.T) {
 	var store streambed.Store
-	var requests atomic.Int32
-	// The workflow starts, and writes, between the browser's first connection and its second.
+	// A request for the stream start/ID stands for running the workflow ID.
 	store, url := serve(t, "", func(r *http.Request, name streambed.Name, _ web.Action) error {
-		if name.ID != "late" || requests.Add(1) != 2 {
+		id, starts := strings.CutPrefix(name.ID, "start/")
+		if !starts {
 			return nil
 		}
-		name.Run = "first"
+		name = streambed.Name{Owner: streambed.OwnerWorkflow, Namespace: "default", ID: id, Run: "first"}
 		info, err := store.Create(r.Context(), name, streambed.CreateOptions{})
 		if err == nil {
 			_, err = streambed.NewProducer(store, info.ID, streambed.ProducerOptions{}).Append(r.Context(), streambed.Entry{Body: []byte(`"hello"`)})
 		}
-		return err
+		return errors.Join(err, store.CloseStream(r.Context(), info.ID, streambed.Completed))
 	}, web.Options{Console: true, LongPollTimeout: 100 * time.Millisecond})
-	require.Equal(t, 1, vitest(t, "early.test.js", "", "STREAMBED_URL="+url))
+	require.Equal(t, 3, vitest(t, "early.test.js", "", "STREAMBED_URL="+url))
 }
