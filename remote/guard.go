@@ -14,6 +14,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/access"
+	"github.com/streambed/streambed/internal/inflight"
 	"github.com/streambed/streambed/remote/internal/wire"
 )
 
@@ -51,7 +52,7 @@ func (s *Server) admit(ctx context.Context, call *tap.Info) (context.Context, er
 	case level > access.None && expected != "" && expected != string(s.store.ID()):
 		refusal = status.Newf(codes.FailedPrecondition, "it serves %s, and the client had dialled %.40q; start it on the directory that it had before", s.store.ID(), expected)
 	default:
-		return ctx, nil
+		return s.newExchange(ctx, call.FullMethodName), nil
 	}
 	if s.options.Refused != nil {
 		s.options.Refused(refusal.Code())
@@ -94,7 +95,7 @@ func report(ctx context.Context, err error) error {
 		return err
 	case ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
-	case isOutage(err):
+	case isOutage(err), errors.Is(err, inflight.ErrBusy):
 		return status.Errorf(codes.Unavailable, "the server says: %v", err)
 	}
 	return wire.EncodeError(err).Status()

@@ -6,6 +6,7 @@ import (
 	"io"
 	"runtime"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/inflight"
 	"github.com/streambed/streambed/remote/internal/wire"
 )
 
@@ -49,6 +51,20 @@ type job struct {
 	number  uint64
 	message *wire.AppendRequest
 	bytes   int64
+	batch   *batchRoom
+}
+
+// A batchRoom is the room in the server's budget of one message of appends.
+type batchRoom struct {
+	*inflight.Hold
+	// users counts the appends under way, and the loop that starts them.
+	users atomic.Int32
+}
+
+func (b *batchRoom) leave() {
+	if b.users.Add(-1) == 0 {
+		b.Release()
+	}
 }
 
 func (s service) Append(stream grpc.BidiStreamingServer[wire.AppendBatch, wire.AppendResults]) error {
@@ -102,22 +118,44 @@ func (in *intake) receive() error {
 	defer close(in.jobs)
 	for number := uint64(0); ; {
 		batch, err := in.stream.Recv()
+		room := &batchRoom{Hold: exchangeOf(in.ctx).request.Swap(nil)}
+		room.users.Store(1)
+		appends := batch.GetAppends()
+		if err == nil {
+			err = in.start(number, appends, room)
+		}
+		room.leave()
 		if err != nil {
 			return err
 		}
-		for _, message := range batch.GetAppends() {
-			j := job{number, message, min(int64(proto.Size(message))+appendBytes, intakeBytes)}
-			if err := in.room.Acquire(in.ctx, j.bytes); err != nil {
+		number += uint64(len(appends))
+	}
+}
+
+// start hands a message's appends to workers. The first has this number.
+func (in *intake) start(number uint64, appends []*wire.AppendRequest, room *batchRoom) error {
+	for i, message := range appends {
+		j := job{number + uint64(i), message, min(int64(proto.Size(message))+appendBytes, intakeBytes), room}
+		if !in.room.TryAcquire(j.bytes) {
+			// The client may have stopped reading its results.
+			room.Watch(sendStall, func() { in.end(errSlowRequest) })
+			err := in.room.Acquire(in.ctx, j.bytes)
+			room.Unwatch()
+			if err != nil {
 				return err
 			}
-			select {
-			case in.jobs <- j:
-			default:
-				go in.work(j)
-			}
-			number++
+		} else if in.ctx.Err() != nil {
+			in.room.Release(j.bytes)
+			return in.ctx.Err()
+		}
+		room.users.Add(1)
+		select {
+		case in.jobs <- j:
+		default:
+			go in.work(j)
 		}
 	}
+	return nil
 }
 
 func (in *intake) work(j job) {
@@ -136,6 +174,7 @@ func (in *intake) append(j job) {
 	if err == nil {
 		cursor, err = in.store.Append(in.stream.Context(), req)
 	}
+	j.batch.leave()
 	result := &wire.AppendResults_Result{Number: j.number, Offset: cursor.Offset, Notices: cursor.Notices}
 	if err != nil && (isOutage(err) || in.stream.Context().Err() != nil) {
 		in.end(err)

@@ -15,11 +15,13 @@ import (
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/stats"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/access"
+	"github.com/streambed/streambed/internal/inflight"
 	"github.com/streambed/streambed/remote/internal/wire"
 )
 
@@ -27,6 +29,9 @@ const (
 	defaultMaxWaiting = 100_000
 	// spareStreams is how many calls a connection may have besides those that wait.
 	spareStreams = 10_000
+	// requestWindowBytes is what a call can send before the server reads it, so it is what a call that waits for memory holds.
+	// gRPC widens the window for a message that is being read.
+	requestWindowBytes = 64 << 10
 	// stopGrace is how long calls get to finish. Only a peer that has stalled needs it all.
 	stopGrace = 2 * time.Second
 )
@@ -38,6 +43,9 @@ type ServerOptions struct {
 	// MaxWaiting bounds the calls that wait, such as Follow, of all clients together. One
 	// more gets a [*streambed.LimitError]. 0 means 100,000.
 	MaxWaiting int
+	// MemoryBytes is the budget for requests and answers in flight. Past it a call waits. 0 means 160 MiB, and less
+	// than 16 MiB counts as that. The servers and HTTP handlers of a process that have the same value share one budget.
+	MemoryBytes int64
 	// ScratchDir is where a backup is kept while it is sent. On the store's own
 	// filesystem it takes next to no time or space. Empty means [os.TempDir].
 	ScratchDir string
@@ -61,6 +69,7 @@ type Server struct {
 	listener net.Listener
 	tunnels  *tunnelListener
 	grpc     *grpc.Server
+	budget   *inflight.Budget
 	warnings rate.Sometimes
 
 	// serving ends when the server begins to stop, and stopped is closed when it has.
@@ -81,22 +90,31 @@ type Server struct {
 // it listens on loopback; [access.Config.Listen] says what any other address needs.
 // The context bounds only the start. The caller closes the store after the server.
 func Serve(ctx context.Context, store streambed.Store, address string, options ServerOptions) (*Server, error) {
-	if options.MaxWaiting < 0 || options.MaxWaiting > math.MaxInt32-spareStreams {
-		return nil, fmt.Errorf("%w: MaxWaiting is %d", streambed.ErrInvalid, options.MaxWaiting)
-	}
-	options.MaxWaiting, options.Logger = cmp.Or(options.MaxWaiting, defaultMaxWaiting), cmp.Or(options.Logger, slog.Default())
 	listener, err := options.Access.Listen(ctx, address)
 	if err != nil {
 		return nil, err
 	}
+	return ServeListener(store, listener, options)
+}
+
+// ServeListener is [Serve] on a listener that options.Access.Listen has opened, as before
+// the store is. Clients that connect meanwhile wait. It closes the listener, even if it fails.
+func ServeListener(store streambed.Store, listener net.Listener, options ServerOptions) (*Server, error) {
+	switch {
+	case options.MaxWaiting < 0 || options.MaxWaiting > math.MaxInt32-spareStreams:
+		return nil, errors.Join(fmt.Errorf("%w: MaxWaiting is %d", streambed.ErrInvalid, options.MaxWaiting), listener.Close())
+	case options.MemoryBytes < 0:
+		return nil, errors.Join(fmt.Errorf("%w: MemoryBytes is negative", streambed.ErrInvalid), listener.Close())
+	}
+	options.MaxWaiting, options.Logger = cmp.Or(options.MaxWaiting, defaultMaxWaiting), cmp.Or(options.Logger, slog.Default())
 	s := &Server{
-		store: store, options: options, listener: listener, warnings: rate.Sometimes{Interval: 10 * time.Second},
+		store: store, options: options, budget: inflight.Shared(options.MemoryBytes), listener: listener, warnings: rate.Sometimes{Interval: 10 * time.Second},
 		stopped: make(chan struct{}), backup: make(chan struct{}, 1), intakes: map[string]*intake{},
 	}
 	s.serving, s.stop = context.WithCancel(context.Background())
 	s.tunnels = newTunnelListener(listener.Addr())
 	s.grpc = grpc.NewServer(s.grpcOptions()...)
-	wire.RegisterStoreServer(s.grpc, service{Server: s})
+	wire.RegisterStoreServer(registrar{s}, service{Server: s})
 	go s.run(s.registerHealth())
 	return s, nil
 }
@@ -104,11 +122,10 @@ func Serve(ctx context.Context, store streambed.Store, address string, options S
 func (s *Server) grpcOptions() []grpc.ServerOption {
 	options := []grpc.ServerOption{
 		grpc.InTapHandle(s.admit),
-		grpc.ChainUnaryInterceptor(s.options.UnaryInterceptors...), grpc.ChainUnaryInterceptor(reportUnary),
-		grpc.ChainStreamInterceptor(s.options.StreamInterceptors...), grpc.ChainStreamInterceptor(reportStream),
+		grpc.Creds(connCredentials{insecure.NewCredentials()}), grpc.ForceServerCodecV2(newHeldCodec()),
 		grpc.ConnectionTimeout(handshakeTimeout), grpc.MaxHeaderListSize(64 << 10), grpc.MaxRecvMsgSize(maxMessageBytes),
 		grpc.MaxConcurrentStreams(uint32(s.options.MaxWaiting + spareStreams)),
-		grpc.StaticStreamWindowSize(streamWindowBytes), grpc.StaticConnWindowSize(connectionWindowBytes),
+		grpc.StaticStreamWindowSize(requestWindowBytes), grpc.StaticConnWindowSize(connectionWindowBytes),
 		// A connection that makes no call does not keep its place under the bound for ever.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout, MaxConnectionIdle: 5 * time.Minute}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter / 2, PermitWithoutStream: true}),

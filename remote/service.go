@@ -70,7 +70,11 @@ func (s service) List(ctx context.Context, in *wire.ListRequest) (*wire.Infos, e
 }
 
 func (s service) Read(ctx context.Context, in *wire.ReadRequest) (*wire.Page, error) {
-	return answer[*wire.Page](in, func(r streambed.ReadRequest) (streambed.Page, error) { return s.store.Read(ctx, r) })
+	return answer[*wire.Page](in, func(r streambed.ReadRequest) (streambed.Page, error) {
+		page, room, err := s.read(ctx, r)
+		exchangeOf(ctx).reply.Store(room)
+		return page, err
+	})
 }
 
 func (s service) Write(ctx context.Context, in *wire.WriteRequest) (*wire.WriteResult, error) {

@@ -95,7 +95,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.access.BehindProxy, "behind-proxy", false, "allow any address without TLS, since only a proxy that ends TLS can reach it")
 	flags.IntVar(&f.access.MaxConnections, "max-connections", access.DefaultMaxConnections, "the most connections on each listener")
 	flags.Var((*sizeFlag)(&f.maxBodyBytes), "max-body", "the largest body of an HTTP request, up to 32MiB (default 16MiB)")
-	flags.Var((*sizeFlag)(&f.engine.MemoryBytes), "memory", "the store's memory budget (default 160MiB)")
+	flags.Var((*sizeFlag)(&f.engine.MemoryBytes), "memory", "the memory budget of the store, and as much again for requests in flight (default 160MiB)")
 	f.engine.MinFreeBytes = 256 << 20
 	flags.Var((*sizeFlag)(&f.engine.MinFreeBytes), "min-free", "refuse new records when the disk has less free space than this")
 }
@@ -111,8 +111,8 @@ func (f *serveFlags) complete(flags *pflag.FlagSet) (err error) {
 	if err != nil {
 		return err
 	}
-	if f.postgres.url != "" && (flags.Changed("memory") || flags.Changed("min-free")) {
-		return errors.New("--memory and --min-free are for a directory, not for --postgres")
+	if f.postgres.url != "" && flags.Changed("min-free") {
+		return errors.New("--min-free is for a directory, not for --postgres")
 	}
 	if f.http == "" && f.grpc == "" {
 		f.http, f.grpc = defaultHTTP, defaultGRPC
@@ -124,7 +124,7 @@ func (f *serveFlags) complete(flags *pflag.FlagSet) (err error) {
 		return fmt.Errorf("--max-body is at most %s", size(streambed.MaxBatchBytes))
 	}
 	f.web.Namespace = cmp.Or(f.web.Namespace, defaultNamespace())
-	f.web.Console, f.web.MaxBodyBytes = true, int(f.maxBodyBytes)
+	f.web.Console, f.web.MaxBodyBytes, f.web.MemoryBytes = true, int(f.maxBodyBytes), f.engine.MemoryBytes
 	if f.access.WriteTokens, err = readTokens(f.writeTokenFile, writeTokenVariable); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/net/http2"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/remote"
@@ -260,4 +261,21 @@ func TestAPinMadeWhileAskingIsKept(t *testing.T) {
 	worker.create(workflowName("default", "late", "run"))
 	worker.commit("run", streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.RunReader{{}}}})
 	require.Contains(t, rm.answer("y").screen(exitRefused), "run run has pinned")
+}
+
+func TestAConnectionMadeWhileTheStoreOpensIsServed(t *testing.T) {
+	t.Parallel()
+	first := serve(t, t.TempDir(), "--grpc", ":0")
+	first.signal(syscall.SIGTERM).exits(exitDone)
+	shell{t: t}.prepareServer(t.TempDir(), "--grpc", first.grpc).start()
+	conn, err := net.Dial("tcp", first.grpc)
+	for deadline := time.Now().Add(patience); err != nil && time.Now().Before(deadline); time.Sleep(100 * time.Microsecond) {
+		conn, err = net.Dial("tcp", first.grpc)
+	}
+	require.NoError(t, err)
+	defer func() { require.NoError(t, conn.Close()) }()
+	require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
+	frame, err := http2.NewFramer(nil, conn).ReadFrame()
+	require.NoError(t, err)
+	require.IsType(t, new(http2.SettingsFrame), frame)
 }

@@ -25,6 +25,8 @@ const (
 	headerTimeout  = 10 * time.Second
 	idleTimeout    = 2 * time.Minute
 	maxHeaderBytes = 64 << 10
+	// requestWindowBytes is how much of its body an HTTP/2 request holds while it waits for memory.
+	requestWindowBytes = 128 << 10
 	// stopGrace is how long HTTP requests under way get to finish.
 	stopGrace = 5 * time.Second
 )
@@ -41,6 +43,7 @@ type service struct {
 // run serves until ctx ends or a listener fails.
 func (s *service) run(ctx context.Context) (err error) {
 	// The addresses come first, so that one which is refused leaves no store behind.
+	// They stay open, so that a client which connects while the store opens waits for it.
 	listeners := map[string]net.Listener{}
 	for _, l := range [][2]string{{"http", s.http}, {"metrics", s.metrics}, {"grpc", s.grpc}} {
 		if flag, address := l[0], l[1]; address != "" {
@@ -99,21 +102,20 @@ func (s *service) start(ctx context.Context, servers *errgroup.Group, listeners 
 		s.serveHTTP(ctx, servers, listener, http.HandlerFunc(notFound), func() {})
 		facts = append(facts, "metrics", listener.Addr().String())
 	}
-	if trial := listeners["grpc"]; trial != nil {
-		scratch, err := "", trial.Close()
+	if listener := listeners["grpc"]; listener != nil {
+		scratch := ""
 		if s.dir != "" {
 			scratch = filepath.Join(s.dir, scratchDir)
-			err = errors.Join(err, os.Mkdir(scratch, 0o700))
+			if err := os.Mkdir(scratch, 0o700); err != nil {
+				return err
+			}
 		}
-		if err != nil {
-			return err
-		}
-		server, err := remote.Serve(ctx, s.store, s.grpc, remote.ServerOptions{
-			Access: s.access, ScratchDir: scratch, Logger: s.log, Refused: s.meter.refused,
+		server, err := remote.ServeListener(s.store, listener, remote.ServerOptions{
+			Access: s.access, MemoryBytes: s.web.MemoryBytes, ScratchDir: scratch, Logger: s.log, Refused: s.meter.refused,
 			UnaryInterceptors: []grpc.UnaryServerInterceptor{s.meter.unary}, StreamInterceptors: []grpc.StreamServerInterceptor{s.meter.stream},
 		})
 		if err != nil {
-			return explainListen("grpc", s.grpc, err)
+			return err
 		}
 		context.AfterFunc(ctx, func() { _ = server.Close() }) // Wait has its error.
 		servers.Go(func() error { return errors.Join(server.Wait(), os.RemoveAll(scratch)) })
@@ -128,6 +130,7 @@ func (s *service) serveHTTP(ctx context.Context, servers *errgroup.Group, listen
 		Handler: s.checkHost(listener.Addr(), s.withStatus(handler)),
 		// Package web bounds the time for each piece of a body and of a response.
 		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		HTTP2:    &http.HTTP2Config{MaxReceiveBufferPerStream: requestWindowBytes},
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
 	servers.Go(func() error {

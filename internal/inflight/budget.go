@@ -46,7 +46,7 @@ func Shared(bytes int64) *Budget {
 	bytes = max(cmp.Or(bytes, defaultBytes), leastBytes)
 	part := bytes / 16
 	budget, _ := budgets.LoadOrStore(bytes, &Budget{
-		Receiving: newShare(part, 3*part), Writing: newShare(part, 3*part),
+		Receiving: newShare(part, 4*part), Writing: newShare(part, 2*part),
 		Reading: newShare(0, 3*part), Sending: newShare(part, 3*part),
 		Caching: newShare(0, part),
 	})

@@ -6,9 +6,6 @@ import (
 	"time"
 )
 
-// MaxTransfer is how long a client may take over one request or response while others wait for its room.
-const MaxTransfer = 10 * time.Second
-
 // A Hold is room in a [Share]. It is safe for concurrent use. The nil Hold is that of a request too small to count.
 type Hold struct {
 	pool  *pool
@@ -40,7 +37,8 @@ func (h *Hold) Shrink(bytes int) {
 }
 
 // Watch is for a holder that waits for its client. If other requests wait for room, it calls drop
-// once the client has gone for stall with no [Hold.Moved], or has taken [MaxTransfer] in all.
+// once the client has gone for stall with no [Hold.Moved]. One that keeps moving is left to
+// finish, or two slow clients could take the room from each other for ever.
 // Drop must make the holder give up, and must not use the Hold.
 func (h *Hold) Watch(stall time.Duration, drop func()) {
 	if h == nil {
@@ -48,18 +46,16 @@ func (h *Hold) Watch(stall time.Duration, drop func()) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	began := time.Now()
 	var watch *time.Timer
 	watch = time.AfterFunc(stall, func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		slow := !h.moved.Swap(false) || time.Since(began) >= MaxTransfer
-		switch {
+		switch moved := h.moved.Swap(false); {
 		case h.watch != watch:
-		case slow && h.pool.waiting.Load() > 0:
+		case !moved && h.pool.waiting.Load() > 0:
 			drop()
 		default:
-			watch.Reset(min(stall, time.Second))
+			watch.Reset(stall)
 		}
 	})
 	h.watch = watch

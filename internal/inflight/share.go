@@ -62,14 +62,26 @@ func (s *Share) Hold(ctx context.Context, bytes int) (*Hold, error) {
 	if h, ok := s.TryHold(bytes); ok {
 		return h, nil
 	}
+	waiting, cancel := context.WithTimeout(ctx, maxWait)
+	defer cancel()
+	h, err := s.Await(waiting, bytes)
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), ErrBusy)
+	}
+	return h, nil
+}
+
+// Await waits for room until the context ends.
+func (s *Share) Await(ctx context.Context, bytes int) (*Hold, error) {
+	if h, ok := s.TryHold(bytes); ok {
+		return h, nil
+	}
 	p := s.poolFor(bytes)
 	p.waiting.Add(1)
 	defer p.waiting.Add(-1)
-	waiting, cancel := context.WithTimeout(ctx, maxWait)
-	defer cancel()
 	n := min(int64(bytes), p.bytes)
-	if p.room.Acquire(waiting, n) != nil {
-		return nil, cmp.Or(ctx.Err(), ErrBusy)
+	if err := p.room.Acquire(ctx, n); err != nil {
+		return nil, err
 	}
 	return &Hold{pool: p, bytes: n}, nil
 }

@@ -1,0 +1,61 @@
+package wire
+
+import (
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/streambed/streambed"
+)
+
+// maxParts is more records and messages than a batch of appends can have, with a span for each record.
+const maxParts = 4 * streambed.MaxBatchRecords
+
+const sizesField, appendMessage = "streambed.v1.Records.sizes", "streambed.v1.AppendRequest"
+
+// Counts are the parts of a request that take far more memory than they do bytes.
+type Counts struct{ Records, Messages, Appends int }
+
+// Count returns the counts of an encoded request, without allocating. Unmarshal reports one that is malformed.
+func Count(message protoreflect.MessageDescriptor, raw []byte) (c Counts, _ error) {
+	c.add(message, raw)
+	if parts := c.Records + c.Messages; parts > maxParts {
+		return c, &streambed.LimitError{What: "request parts", Size: parts, Limit: maxParts}
+	}
+	return c, nil
+}
+
+// add recurses no deeper than the schema, in which no request contains itself.
+func (c *Counts) add(message protoreflect.MessageDescriptor, raw []byte) {
+	if message.FullName() == appendMessage {
+		c.Appends++
+	}
+	for len(raw) > 0 {
+		number, kind, size := protowire.ConsumeField(raw)
+		if size < 0 {
+			return
+		}
+		_, _, tagSize := protowire.ConsumeTag(raw)
+		value := raw[tagSize:size]
+		if kind == protowire.BytesType {
+			value, _ = protowire.ConsumeBytes(value)
+		}
+		switch field := message.Fields().ByNumber(number); {
+		case field == nil:
+		case field.FullName() == sizesField:
+			c.Records += countVarints(value)
+		case field.Message() != nil:
+			c.Messages++
+			c.add(field.Message(), value)
+		}
+		raw = raw[size:]
+	}
+}
+
+func countVarints(packed []byte) (n int) {
+	for _, b := range packed {
+		if b < 0x80 {
+			n++
+		}
+	}
+	return n
+}
