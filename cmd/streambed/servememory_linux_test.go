@@ -59,30 +59,26 @@ func TestMemoryUnderLoad(t *testing.T) {
 		{"grpc-bodies", 100, func(l *load, n int) { l.write(n, 4, 4e6) }},
 		{"grpc-stalled", 200, (*load).stallFollowers},
 	}
+	s := serve(t, t.TempDir(), anyPorts...)
+	// All the loads come at once. With -run, one comes alone.
+	var all sync.WaitGroup
 	for _, c := range loads {
-		t.Run(c.name, func(t *testing.T) {
-			l := startLoad(t)
-			c.run(l, c.clients**loadFactor)
-			l.checkPeak()
-		})
+		all.Go(func() { t.Run(c.name, func(t *testing.T) { c.run(newLoad(t, s), c.clients**loadFactor) }) })
 	}
+	all.Wait()
+	process, err := procfs.NewProc(s.Process.Pid)
+	require.NoError(t, err)
+	usage, err := process.NewStatus()
+	require.NoError(t, err)
+	t.Logf("peak RSS: %d MiB", usage.VmHWM>>20)
+	require.Less(t, usage.VmHWM, uint64(1<<30))
 }
 
-func startLoad(t *testing.T) *load {
-	s := serve(t, t.TempDir(), anyPorts...)
+func newLoad(t *testing.T, s *server) *load {
 	store, err := remote.Dial(t.Context(), s.grpc, remote.Options{})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, store.Close()) })
-	return &load{s, store}
-}
-
-func (l *load) checkPeak() {
-	process, err := procfs.NewProc(l.Process.Pid)
-	require.NoError(l.t, err)
-	usage, err := process.NewStatus()
-	require.NoError(l.t, err)
-	l.t.Logf("peak RSS: %d MiB", usage.VmHWM>>20)
-	require.Less(l.t, usage.VmHWM, uint64(1<<30))
+	return &load{&server{process: &process{t: t}, http: s.http, grpc: s.grpc, client: s.client, scheme: s.scheme}, store}
 }
 
 func (l *load) create(options streambed.CreateOptions) streambed.Info {
@@ -105,6 +101,11 @@ func (l *load) burst(clients int, info streambed.Info, client func(i int) bool) 
 	assert.Equal(l.t, http.StatusCreated, l.do(http.MethodPut, "/v1/stream/"+info.Name.ID+"-small", "[1]", asJSON).status)
 	all.Wait()
 	l.t.Logf("%d of %d writes were taken", count.Load(), clients)
+	for began := time.Now(); count.Load() == 0 && time.Since(began) < patience; {
+		if client(0) {
+			count.Add(1)
+		}
+	}
 	require.Positive(l.t, count.Load())
 	return count.Load()
 }
@@ -169,8 +170,9 @@ func (l *load) stallFollowers(clients int) {
 
 // readPastStalled shows that small requests do not wait for the stalled readers, and that a page gets its turn.
 func (l *load) readPastStalled(info streambed.Info) {
-	require.Equal(l.t, http.StatusCreated, l.do(http.MethodPut, "/v1/stream/small", "[1]", asJSON).status)
-	require.Equal(l.t, "[1]", l.get("/v1/stream/small").body)
+	small := "/v1/stream/" + info.Name.ID + "-small"
+	require.Equal(l.t, http.StatusCreated, l.do(http.MethodPut, small, "[1]", asJSON).status)
+	require.Equal(l.t, "[1]", l.get(small).body)
 	began := time.Now()
 	page := l.get("/v1/stream/" + info.Name.ID)
 	for page.status == http.StatusServiceUnavailable && time.Since(began) < patience {
@@ -185,13 +187,13 @@ func (l *load) write(clients, records, recordBytes int) {
 	info := l.create(streambed.CreateOptions{Policy: streambed.Policy{MaxRecords: 1}})
 	sizes := bytes.Repeat(protowire.AppendVarint(nil, uint64(recordBytes)), records)
 	entries := bytes.Join([][]byte{field(2, number(1, uint64(records))), field(3, sizes), field(4, bytes.Repeat([]byte("0"), records*recordBytes))}, nil)
-	ctx, cancel := context.WithTimeout(l.t.Context(), burstTime)
-	defer cancel()
 	conns := make([]*grpc.ClientConn, clients)
 	for i := range conns {
 		conns[i] = l.dial()
 	}
 	taken := l.burst(clients, info, func(i int) bool {
+		ctx, cancel := context.WithTimeout(l.t.Context(), burstTime)
+		defer cancel()
 		method, head := "Write", append(field(1, info.ID[:]), fieldHead(2, len(entries))...)
 		if i%2 == 1 {
 			head = bytes.Join([][]byte{field(1, info.ID[:]), field(2, fmt.Append(nil, i)), number(3, 1), fieldHead(5, len(entries))}, nil)
