@@ -88,15 +88,15 @@ func (w webProvider) Encoder(name streambed.Name) (web.Encoder, error) {
 // posted returns an entry, whose body is JSON or plain bytes, as the codec leaves it.
 func (c *codec) posted(entry streambed.Entry) (streambed.Entry, error) {
 	payload := &commonpb.Payload{Metadata: unpack(entry.Metadata), Data: entry.Body}
-	encoded, err := c.encode(entry.Topic, converter.NewRawValue(payload))
+	encoded, err := c.convert(entry.Topic, converter.NewRawValue(payload))
 	switch {
 	case !isBadValue(err):
 		return encoded, err
 	// A converter need not know RawValue.
 	case entry.Metadata == recordjson.JSONMetadata:
-		return c.encode(entry.Topic, json.RawMessage(entry.Body))
+		return c.convert(entry.Topic, json.RawMessage(entry.Body))
 	}
-	return c.encode(entry.Topic, entry.Body)
+	return c.convert(entry.Topic, entry.Body)
 }
 
 // legible returns an entry as it was before the codec, in one of the SDK's own encodings if it can.
