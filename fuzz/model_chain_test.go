@@ -23,6 +23,8 @@ type modelChain struct {
 	place  modelPlace
 	// held is what the last look showed, until a promotion or the end of a run.
 	held *modelShown
+	// mayHold says that there has been a look since the last promotion.
+	mayHold bool
 	// unreadBelow is the base as it was when the stream had last not been read by any run.
 	unreadBelow int64
 }
@@ -80,7 +82,7 @@ func (m *model) promote(task streambed.Task) (protocol.Receipt, error) {
 		return receipt, protocol.ErrNoStage
 	}
 	effects, shown := m.stages[0].effects, m.stages[0].shown
-	m.held = nil
+	m.held, m.mayHold = nil, false
 	m.noteUnread()
 	m.drop(task)
 	if m.live == nil || m.live.ID != task.Run {

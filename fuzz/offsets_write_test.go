@@ -103,7 +103,7 @@ func (x *offsetsTrial) tidyUntil(what string, done func() bool) {
 func (x *offsetsTrial) tidy() {
 	x.ok(x.Tidy(x.ctx))
 	// A follower keeps records in memory that are gone from the disk.
-	if m := x.m; m.base == m.end && m.end > 0 && len(m.runs) == 0 && x.follower == nil {
+	if m := x.m; m.base == m.end && m.end > 0 && len(m.runs) == 0 && !m.mayHold && x.follower == nil {
 		x.tidyUntil("with no run to pin them, truncated records are reclaimed", func() bool {
 			_, err := x.Read(x.ctx, streambed.ReadRequest{Stream: m.id, Start: streambed.At(m.end - 1), Pinned: true})
 			return err != nil && x.fails(m.refusal(m.at(m.end-1)), err)
