@@ -159,8 +159,3 @@ func (h *Head) last(view View, n int64, topics filter, more []streambed.Entry) (
 	})
 	return h.at(offset), err
 }
-
-// isRefusedRead reports whether err is about where a read starts, not about the disk.
-func isRefusedRead(err error) bool {
-	return errors.Is(err, streambed.ErrForeignCursor) || errors.As(err, new(*streambed.TruncatedError)) || errors.As(err, new(*streambed.BeyondEndError))
-}

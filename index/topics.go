@@ -106,7 +106,7 @@ func (h *Head) findLastRecords(view View, ranges []protocol.Range, ends map[stri
 		for _, r := range records {
 			ends[r.Topic] = max(ends[r.Topic], r.Offset+1)
 		}
-		return true, err
+		return err == nil, err
 	}
 	for _, r := range slices.Backward(ranges) {
 		if err := h.segments(view, max(r.From, *h.TopicsFrom), r.To, Descending, visit); err != nil {

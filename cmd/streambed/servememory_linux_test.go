@@ -160,7 +160,7 @@ func (l *load) stallEvents(clients int) {
 func (l *load) stallFollowers(clients int) {
 	info := l.createLong()
 	for i := range clients {
-		stream, err := l.dial().NewStream(l.t.Context(), &grpc.StreamDesc{ServerStreams: true}, "/streambed.v1.Store/Follow")
+		stream, err := l.dial().NewStream(l.t.Context(), &grpc.StreamDesc{ServerStreams: true}, "/streambed.v2.Store/Follow")
 		require.NoError(l.t, err)
 		start := append(number(1, uint64(streambed.FromOffset)), number(3, uint64(i%2000))...)
 		require.NoError(l.t, stream.SendMsg(mem.BufferSlice{mem.SliceBuffer(append(field(1, info.ID[:]), field(2, start)...))}))
@@ -199,7 +199,7 @@ func (l *load) write(clients, records, recordBytes int) {
 			head = bytes.Join([][]byte{field(1, info.ID[:]), field(2, fmt.Append(nil, i)), number(3, 1), fieldHead(5, len(entries))}, nil)
 			method, head = "Append", append(fieldHead(1, len(head)+len(entries)), head...)
 		}
-		stream, err := conns[i].NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/streambed.v1.Store/"+method)
+		stream, err := conns[i].NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/streambed.v2.Store/"+method)
 		if err == nil {
 			err = stream.SendMsg(mem.BufferSlice{mem.SliceBuffer(head), mem.SliceBuffer(entries)})
 		}

@@ -10,7 +10,7 @@ import (
 // maxParts is more records and messages than a batch of appends can have, with a span for each record.
 const maxParts = 4 * streambed.MaxBatchRecords
 
-const sizesField, appendMessage = "streambed.v1.Records.sizes", "streambed.v1.AppendRequest"
+const sizesField, appendMessage = "streambed.v2.Records.sizes", "streambed.v2.AppendRequest"
 
 // Counts are the parts of a request that take far more memory than they do bytes.
 type Counts struct{ Records, Messages, Appends int }

@@ -1,0 +1,18 @@
+package wire
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
+)
+
+// Count finds these by their full names, which change with the protocol's version.
+func TestCountFindsAppendsAndRecords(t *testing.T) {
+	batch := &AppendBatch{Appends: []*AppendRequest{{Entries: &Records{Sizes: []uint32{1, 300}}}}}
+	raw, err := proto.Marshal(batch)
+	require.NoError(t, err)
+	counts, err := Count(batch.ProtoReflect().Descriptor(), raw)
+	require.NoError(t, err)
+	require.Equal(t, Counts{Records: 2, Messages: 2, Appends: 1}, counts)
+}
