@@ -55,7 +55,7 @@ func (x *offsetsTrial) look() {
 			floor = min(floor, from)
 		}
 	}
-	x.seen, m.held = view.At, &modelShown{m.at(floor), view}
+	x.seen, m.held, m.mayHold = view.At, &modelShown{m.at(floor), view}, true
 	if watching {
 		place := view.Places[1]
 		hears := m.reader.Announce || place.Err(m.id) != nil || len(m.between(place.From, m.latest(), m.reader.Topics)) > 0
