@@ -19,6 +19,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
 )
 
@@ -133,7 +134,7 @@ func wokenStore(f *testing.F) (*provider.Provider, []byte) {
 			return decodeError(s.Append(tx, &streambed.AppendRequest{Producer: "p", Attempt: attempt + 1, Entries: entries}))
 		})
 	}
-	effects := streambed.Effects{Watch: &streambed.Watch{Readers: []streambed.RunReader{{ID: 1}, {ID: 2}}}}
+	effects := protocol.Effects{Watch: &streambed.Watch{Readers: []streambed.RunReader{{ID: 1}, {ID: 2}}}}
 	do(func(tx *index.Tx) error { return s.Stage(tx, decodeTask("run"), effects) })
 	do(func(tx *index.Tx) error { return decodeError(s.Promote(tx, decodeTask("run"))) })
 	do(func(tx *index.Tx) (err error) {

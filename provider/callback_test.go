@@ -19,6 +19,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/channel"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
 )
 
@@ -192,7 +193,7 @@ var callbackTests = channelTests{
 		r = newRig(t, hook.allowed(), inDir(r.dir))
 		log, err := r.log("c")
 		require.NoError(t, err)
-		stored, err := r.store.SetListener(r.ctx, streambed.ListenerRequest{Stream: log.ID, Listener: streambed.Listener{ID: id, Revision: -1}})
+		stored, err := r.store.SetListener(r.ctx, protocol.ListenerRequest{Stream: log.ID, Listener: protocol.Listener{ID: id, Revision: -1}})
 		require.NoError(t, err)
 		require.NotRegexp(t, `hush|/hook|127\.0\.0\.1|Authorization`, string(stored.Data)+string(stored.Secret))
 		require.Contains(t, string(stored.Secret), base64.StdEncoding.EncodeToString([]byte("binary/encrypted")))

@@ -19,6 +19,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/channel"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
 )
 
@@ -38,13 +39,13 @@ func follower(ctx workflow.Context, last int64) (seen []int64, _ error) {
 
 // A tallied store counts the calls with which a listener could poll.
 type tallied struct {
-	streambed.Store
+	protocol.Store
 	calls *atomic.Int32
 }
 
-func (s tallied) Subscriptions(ctx context.Context, req streambed.SubscriptionsRequest) (streambed.Subscriptions, error) {
+func (s tallied) AwaitRun(ctx context.Context, req protocol.RunRequest) (protocol.RunStatus, error) {
 	s.calls.Add(1)
-	return s.Store.Subscriptions(ctx, req)
+	return s.Store.AwaitRun(ctx, req)
 }
 
 func (s tallied) Lookup(ctx context.Context, name streambed.Name) (streambed.Info, error) {
@@ -291,13 +292,13 @@ var workflowChannelTests = channelTests{
 		require.IsIncreasing(t, seen)
 		require.Less(t, r.signals(), 20+4*int(time.Since(began).Seconds()), "a flood soon costs about a signal a second")
 		require.NoError(t, r.replay("", follower))
-		stated, err := r.store.Subscriptions(r.ctx, streambed.SubscriptionsRequest{Stream: r.describe().ID, Run: run.GetRunID()})
+		stated, err := r.store.Subscriptions(r.ctx, protocol.SubscriptionsRequest{Stream: r.describe().ID, Run: run.GetRunID()})
 		require.NoError(t, err)
 		require.GreaterOrEqual(t, int(stated.Listening.Load), 5*r.signals(), "the run says how near its limits it is")
 	},
 	"AnIdleListenerAsksNothing": func(t *testing.T) {
 		var calls atomic.Int32
-		r := newPuppet(t, withStore(func(s streambed.Store) streambed.Store { return tallied{s, &calls} }))
+		r := newPuppet(t, withStore(func(s protocol.Store) protocol.Store { return tallied{s, &calls} }))
 		require.NoError(t, r.streams.Standalone("s").Create(r.ctx, streambed.Policy{}))
 		for _, name := range []string{"c", "@c", "stream/s", "@stream/tokens"} {
 			r.do("open", name)

@@ -14,12 +14,13 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
 )
 
 // dying kills its process at one point on the way from a subscription to its signal.
 type dying struct {
-	streambed.Store
+	protocol.Store
 	point string
 }
 
@@ -29,17 +30,17 @@ func (s dying) at(point string) {
 	}
 }
 
-func (s dying) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (streambed.Receipt, error) {
+func (s dying) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (protocol.Receipt, error) {
 	s.at("Accepted")
 	return s.Store.Promote(ctx, id, task)
 }
 
-func (s dying) SetListener(ctx context.Context, req streambed.ListenerRequest) (streambed.Listener, error) {
+func (s dying) SetListener(ctx context.Context, req protocol.ListenerRequest) (protocol.Listener, error) {
 	s.at("Promoted")
 	return s.Store.SetListener(ctx, req)
 }
 
-func (s dying) Schedule(ctx context.Context, id streambed.StreamID, run string, batch streambed.ChannelBatch) (streambed.ChannelBatch, error) {
+func (s dying) Schedule(ctx context.Context, id streambed.StreamID, run string, batch protocol.ChannelBatch) (protocol.ChannelBatch, error) {
 	defer s.at("Scheduled")
 	return s.Store.Schedule(ctx, id, run, batch)
 }
@@ -47,7 +48,7 @@ func (s dying) Schedule(ctx context.Context, id streambed.StreamID, run string, 
 func survivesACrash(point string) func(*testing.T) {
 	return func(t *testing.T) {
 		if args := role(); len(args) > 0 {
-			r := newRig(t, inDir(args[0]), onQueue(args[1]), withStore(func(s streambed.Store) streambed.Store { return dying{s, point} })).serve(follower)
+			r := newRig(t, inDir(args[0]), onQueue(args[1]), withStore(func(s protocol.Store) protocol.Store { return dying{s, point} })).serve(follower)
 			r.notify("c", 1)
 			require.NoError(t, r.start(1).Get(r.ctx, nil))
 			return
@@ -217,11 +218,11 @@ var chainChannelTests = channelTests{
 		info := r.describe()
 		r.stopWorkers()
 		require.NoError(t, r.streams.Close())
-		require.NoError(t, r.store.EndWatch(r.ctx, info.ID, info.Run))
+		require.NoError(t, r.store.Reconcile(r.ctx, info.ID, info.Generation, streambed.Terminated))
 		log, err := r.log("c")
 		require.NoError(t, err)
 		require.Equal(t, 1, log.Listeners)
-		require.NoError(t, r.store.Review(r.ctx, log.ID, streambed.Review{}))
+		require.NoError(t, r.store.Review(r.ctx, log.ID, protocol.Review{}))
 		require.Empty(t, newRig(t, onStore(r.store)).channel("c").Listeners)
 		r.awaitListeners("c", 0)
 	},

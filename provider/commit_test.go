@@ -21,6 +21,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
 )
 
@@ -104,21 +105,21 @@ func TestFailedTaskPublishesNothing(t *testing.T) {
 
 // holdPromotion keeps every promotion back until released.
 type holdPromotion struct {
-	streambed.Store
+	protocol.Store
 	released chan struct{}
 }
 
-func (h holdPromotion) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (streambed.Receipt, error) {
+func (h holdPromotion) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (protocol.Receipt, error) {
 	select {
 	case <-h.released:
 		return h.Store.Promote(ctx, id, task)
 	case <-ctx.Done():
-		return streambed.Receipt{}, ctx.Err()
+		return protocol.Receipt{}, ctx.Err()
 	}
 }
 
 func holding(released chan struct{}) option {
-	return withStore(func(s streambed.Store) streambed.Store { return holdPromotion{s, released} })
+	return withStore(func(s protocol.Store) protocol.Store { return holdPromotion{s, released} })
 }
 
 func TestPublishPrecedesActivity(t *testing.T) {

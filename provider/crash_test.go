@@ -16,6 +16,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 func die() {
@@ -26,12 +27,12 @@ func die() {
 
 // crashing kills its process at one point in the commit of the task that publishes a value.
 type crashing struct {
-	streambed.Store
+	protocol.Store
 	point, value string
 	doomed       atomic.Value
 }
 
-func (c *crashing) Stage(ctx context.Context, id streambed.StreamID, task streambed.Task, effects streambed.Effects) error {
+func (c *crashing) Stage(ctx context.Context, id streambed.StreamID, task streambed.Task, effects protocol.Effects) error {
 	doomed := slices.ContainsFunc(effects.Entries, func(e streambed.Entry) bool { return strings.Contains(string(e.Body), c.value) })
 	if doomed && c.point == "before the stage" {
 		die()
@@ -45,19 +46,19 @@ func (c *crashing) Stage(ctx context.Context, id streambed.StreamID, task stream
 	return err
 }
 
-func (c *crashing) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (streambed.Receipt, error) {
+func (c *crashing) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (protocol.Receipt, error) {
 	if c.doomed.Load() == task.ID {
 		die()
 	}
 	return c.Store.Promote(ctx, id, task)
 }
 
-func (c *crashing) NextWake(ctx context.Context, req streambed.WakeRequest) (streambed.Wake, error) {
-	wake, err := c.Store.NextWake(ctx, req)
-	if err == nil && c.point == "before the wake" {
+func (c *crashing) AwaitRun(ctx context.Context, req protocol.RunRequest) (protocol.RunStatus, error) {
+	status, err := c.Store.AwaitRun(ctx, req)
+	if status.Behind && c.point == "before the wake" {
 		die()
 	}
-	return wake, err
+	return status, err
 }
 
 // threeTasks signs what it publishes, so that the test can tell which process's task counted.
@@ -83,7 +84,7 @@ func crash(t *testing.T, test, point, value string) (dir, queue string) {
 }
 
 func crashingRig(t *testing.T, args []string) *rig {
-	return newRig(t, inDir(args[0]), onQueue(args[1]), withStore(func(s streambed.Store) streambed.Store {
+	return newRig(t, inDir(args[0]), onQueue(args[1]), withStore(func(s protocol.Store) protocol.Store {
 		return &crashing{Store: s, point: args[2], value: args[3]}
 	}))
 }
@@ -143,14 +144,16 @@ func TestCrashWithWakeOwed(t *testing.T) {
 	}
 	if args := role(); len(args) > 0 {
 		r := crashingRig(t, args).serve(wf)
+		run := r.start()
+		r.awaitReader()
 		r.append("owed")
-		require.NoError(t, r.start().Get(r.ctx, nil))
+		require.NoError(t, run.Get(r.ctx, nil))
 		return
 	}
 	dir, queue := crash(t, t.Name(), "before the wake", "nothing")
 	r := newRig(t, inDir(dir), onQueue(queue)).serve(wf)
 	require.Equal(t, "owed", result[string](r, r.client.GetWorkflow(r.ctx, queue, "")))
-	require.Equal(t, 1, r.count(enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED))
+	require.Equal(t, 2, r.count(enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED))
 }
 
 // A stage from a retry that the server has not written down shares its event ids with the next retry.

@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
 )
 
@@ -103,7 +104,7 @@ func TestResetToBeforeAHole(t *testing.T) {
 			for _, value := range []string{"gone", "gone", "kept"} {
 				// The provider may at any moment see that the workflow has closed, and close the stream again.
 				for err := streambed.ErrStreamClosed; err != nil; {
-					require.True(t, errors.Is(err, streambed.ErrStreamClosed) || errors.Is(err, streambed.ErrMoved), err)
+					require.True(t, errors.Is(err, streambed.ErrStreamClosed) || errors.Is(err, protocol.ErrMoved), err)
 					if info, err = r.store.Describe(r.ctx, info.ID); err == nil {
 						err = r.store.Reconcile(r.ctx, info.ID, info.Generation, "")
 					}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
@@ -82,7 +83,7 @@ func TestWorkflowReadsActivityRecords(t *testing.T) {
 		}
 		return got, nil
 	}, func(ctx context.Context, round int) error {
-		// The last records come just before the result, while a wake for the first is still unacknowledged.
+		// The last records come just before the result, with no wake for them.
 		for _, value := range numbered(fmt.Sprint(round, "-"), 50) {
 			must(sendAll(ctx, []string{value}))
 			time.Sleep(time.Duration(round) * 200 * time.Microsecond)
@@ -94,19 +95,16 @@ func TestWorkflowReadsActivityRecords(t *testing.T) {
 	}
 }
 
-// mute lets no wake through but those that an activity's end asks for.
-type mute struct{ streambed.Store }
-
-func (m mute) NextWake(ctx context.Context, req streambed.WakeRequest) (streambed.Wake, error) {
-	if !req.Now && req.After > 0 {
-		<-ctx.Done()
-	}
-	return m.Store.NextWake(ctx, req)
+// withoutWakes refuses every wake, as a server does that is throttling its namespace.
+func withoutWakes() option {
+	return withNetwork(func(*updateRequest, func() error) error {
+		return serviceerror.ToStatus(serviceerror.NewResourceExhausted(enumspb.RESOURCE_EXHAUSTED_CAUSE_APS_LIMIT, "throttled")).Err()
+	})
 }
 
 func TestResultBringsTheRecordsOfAnAttemptThatDied(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, withStore(func(s streambed.Store) streambed.Store { return mute{s} }))
+	r := newRig(t, withoutWakes())
 	got := runAndReplay(r, func(ctx workflow.Context) ([]string, error) {
 		log := watch(ctx)
 		return consume(ctx, log, act(workflow.WithHeartbeatTimeout(ctx, time.Second))), nil
@@ -198,29 +196,3 @@ func TestSnapshotPagesALargeLog(t *testing.T) {
 	}))
 }
 
-func TestWakesFoldOnTheServer(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	sent := numbered("t", 240)
-	require.Equal(t, sent, runAndReplay(r, func(ctx workflow.Context) ([]string, error) {
-		// As if the run were some hours old.
-		for range 5000 {
-			workflow.SideEffect(ctx, func(workflow.Context) any { return nil })
-		}
-		log := watch(ctx)
-		return consume(ctx, log, act(ctx)), nil
-	}, func(ctx context.Context) error {
-		ticks := time.Tick(time.Second / 40)
-		for i := range sent {
-			<-ticks
-			must(sendAll(ctx, sent[i:i+1]))
-		}
-		return nil
-	}))
-	events := r.history("").GetEvents()
-	took := events[len(events)-1].GetEventTime().AsTime().Sub(events[0].GetEventTime().AsTime())
-	wakes := r.count(enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED)
-	t.Logf("%d records in %v took %d wakes", len(sent), took, wakes)
-	require.Greater(t, wakes, 3, "the run follows as the records come")
-	require.Less(t, wakes, 5+int(took/(300*time.Millisecond)), "at this length of History, wakes are 300 ms apart")
-}

@@ -19,6 +19,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A capture keeps a client's log, and every value of each metric under its name and the provider's own tag.
@@ -83,27 +84,27 @@ func (h capturing) Update(value float64) {
 
 // An ailing store is slow, and can be made to refuse stages or fail promotions.
 type ailing struct {
-	streambed.Store
+	protocol.Store
 	full, stuck atomic.Bool
 }
 
 const ailingDelay = 20 * time.Millisecond
 
-func (a *ailing) on(store streambed.Store) streambed.Store {
+func (a *ailing) on(store protocol.Store) protocol.Store {
 	a.Store = store
 	return a
 }
 
-func (a *ailing) Stage(ctx context.Context, id streambed.StreamID, task streambed.Task, effects streambed.Effects) error {
+func (a *ailing) Stage(ctx context.Context, id streambed.StreamID, task streambed.Task, effects protocol.Effects) error {
 	if time.Sleep(ailingDelay); a.full.Swap(false) {
 		return &streambed.NoSpaceError{FloorBytes: 1}
 	}
 	return a.Store.Stage(ctx, id, task, effects)
 }
 
-func (a *ailing) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (streambed.Receipt, error) {
+func (a *ailing) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (protocol.Receipt, error) {
 	if time.Sleep(ailingDelay); a.stuck.Load() {
-		return streambed.Receipt{}, errors.New("stuck")
+		return protocol.Receipt{}, errors.New("stuck")
 	}
 	return a.Store.Promote(ctx, id, task)
 }

@@ -15,12 +15,13 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
 )
 
 // hookedAppends calls before ahead of every append, which fails if it does.
 type hookedAppends struct {
-	streambed.Store
+	protocol.Store
 	before func(streambed.AppendRequest) error
 }
 
@@ -32,7 +33,7 @@ func (h hookedAppends) Append(ctx context.Context, req streambed.AppendRequest) 
 }
 
 func beforeAppend(f func(streambed.AppendRequest) error) option {
-	return withStore(func(s streambed.Store) streambed.Store { return hookedAppends{s, f} })
+	return withStore(func(s protocol.Store) protocol.Store { return hookedAppends{s, f} })
 }
 
 func TestSendsAreFlushedBeforeTheResult(t *testing.T) {
@@ -238,7 +239,7 @@ func TestProducerRefusesBadInput(t *testing.T) {
 
 // unanswered loses the answer to the first append.
 type unanswered struct {
-	streambed.Store
+	protocol.Store
 	once *atomic.Bool
 }
 
@@ -252,7 +253,7 @@ func (u unanswered) Append(ctx context.Context, req streambed.AppendRequest) (st
 
 func TestRetryAfterLostAnswerLandsOnceThoughEncrypted(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, encrypted(), withStore(func(s streambed.Store) streambed.Store { return unanswered{s, new(atomic.Bool)} }))
+	r := newRig(t, encrypted(), withStore(func(s protocol.Store) protocol.Store { return unanswered{s, new(atomic.Bool)} }))
 	p := r.producer(streambed.ProducerOptions{})
 	_, err := p.Append(r.ctx, "a", "b")
 	require.ErrorIs(t, err, context.DeadlineExceeded)

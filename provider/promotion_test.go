@@ -10,19 +10,20 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // A lagging store promotes long after a run's next task has begun.
 type lagging struct {
-	streambed.Store
+	protocol.Store
 	began func()
 }
 
 func withLag(began func()) option {
-	return withStore(func(store streambed.Store) streambed.Store { return lagging{store, began} })
+	return withStore(func(store protocol.Store) protocol.Store { return lagging{store, began} })
 }
 
-func (s lagging) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (streambed.Receipt, error) {
+func (s lagging) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (protocol.Receipt, error) {
 	s.began()
 	time.Sleep(200 * time.Millisecond)
 	return s.Store.Promote(ctx, id, task)

@@ -16,6 +16,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
 )
 
@@ -209,7 +210,7 @@ func TestOtherTopicsCostNoWake(t *testing.T) {
 
 // slowReads fails reads while broken, and otherwise takes longer than the deadlock detector allows.
 type slowReads struct {
-	streambed.Store
+	protocol.Store
 	broken *atomic.Bool
 }
 
@@ -226,7 +227,7 @@ func TestStoreTroubleFailsOnlyTheTask(t *testing.T) {
 	var broken atomic.Bool
 	broken.Store(true)
 	r := newRig(t, withWorker(worker.Options{WorkflowPanicPolicy: worker.FailWorkflow}),
-		withStore(func(s streambed.Store) streambed.Store { return slowReads{s, &broken} }))
+		withStore(func(s protocol.Store) protocol.Store { return slowReads{s, &broken} }))
 	r.append("a")
 	r.serve(func(ctx workflow.Context) (read []string, _ error) {
 		// Not even workflow code that swallows panics can turn the failure into a result.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/devserver"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
 )
 
@@ -49,11 +50,11 @@ func (r *rig) exists(id streambed.StreamID) bool {
 
 // counting tells of each review.
 type counting struct {
-	streambed.Store
+	protocol.Store
 	reviews chan streambed.StreamID
 }
 
-func (c counting) Review(ctx context.Context, id streambed.StreamID, review streambed.Review) error {
+func (c counting) Review(ctx context.Context, id streambed.StreamID, review protocol.Review) error {
 	c.reviews <- id
 	return c.Store.Review(ctx, id, review)
 }
@@ -61,14 +62,14 @@ func (c counting) Review(ctx context.Context, id streambed.StreamID, review stre
 // reviewed returns an option, and a function that waits until a stream has had a review made due by it.
 func reviewed() (option, func(*rig, streambed.StreamID)) {
 	reviews := make(chan streambed.StreamID, 1000)
-	return withStore(func(s streambed.Store) streambed.Store { return counting{s, reviews} }), func(r *rig, id streambed.StreamID) {
+	return withStore(func(s protocol.Store) protocol.Store { return counting{s, reviews} }), func(r *rig, id streambed.StreamID) {
 		r.t.Helper()
 		info, err := r.store.Describe(r.ctx, id)
 		require.NoError(r.t, err)
 		for len(reviews) > 0 {
 			<-reviews
 		}
-		require.NoError(r.t, r.store.Review(r.ctx, id, streambed.Review{Generation: info.Generation, Next: time.Now()}))
+		require.NoError(r.t, r.store.Review(r.ctx, id, protocol.Review{Generation: info.Generation, Next: time.Now()}))
 		r.eventually(func() bool { return len(reviews) > 0 && <-reviews == id }, "the stream is reviewed")
 	}
 }
@@ -160,7 +161,7 @@ func TestRetention(t *testing.T) {
 			review(wrong, id)
 			require.True(t, wrong.exists(id))
 			require.NoError(t, wrong.streams.Close())
-			require.NoError(t, wrong.store.Review(wrong.ctx, id, streambed.Review{Generation: wrong.stored().Generation}))
+			require.NoError(t, wrong.store.Review(wrong.ctx, id, protocol.Review{Generation: wrong.stored().Generation}))
 			wrong.close()
 		}
 		r = newRig(t, inDir(r.dir), home)

@@ -24,6 +24,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
 )
 
@@ -45,7 +46,7 @@ type rig struct {
 	client  client.Client
 	workers []worker.Worker
 
-	wrapStore func(streambed.Store) streambed.Store
+	wrapStore func(protocol.Store) protocol.Store
 	configure []func(*client.Options)
 	options   worker.Options
 	provider  []provider.Option
@@ -55,7 +56,7 @@ type option func(*rig)
 
 func inDir(dir string) option     { return func(r *rig) { r.dir = dir } }
 func onQueue(queue string) option { return func(r *rig) { r.queue = queue } }
-func withStore(wrap func(streambed.Store) streambed.Store) option {
+func withStore(wrap func(protocol.Store) protocol.Store) option {
 	return func(r *rig) { r.wrapStore = wrap }
 }
 func withWorker(options worker.Options) option       { return func(r *rig) { r.options = options } }
@@ -64,7 +65,11 @@ func withClient(f func(*client.Options)) option {
 	return func(r *rig) { r.configure = append(r.configure, f) }
 }
 
-type completion = workflowservice.RespondWorkflowTaskCompletedRequest
+type (
+	completion    = workflowservice.RespondWorkflowTaskCompletedRequest
+	signalRequest = workflowservice.SignalWorkflowExecutionRequest
+	updateRequest = workflowservice.UpdateWorkflowExecutionRequest
+)
 
 // withNetwork stands between the provider and the server on every call with this request, such as a completion.
 func withNetwork[Req any](f func(req Req, send func() error) error) option {
@@ -273,6 +278,12 @@ func (r *rig) awaitEvent(kind enumspb.EventType, part string) {
 		}
 	}
 	require.Fail(r.t, fmt.Sprintf("the run closed with no %s with %q", kind, part))
+}
+
+// awaitReader waits until the store knows of a reader in the workflow.
+func (r *rig) awaitReader() {
+	r.t.Helper()
+	r.eventually(func() bool { return r.describe().Watcher != "" }, "the workflow opens a reader")
 }
 
 func (r *rig) awaitFailedTask(part string) {

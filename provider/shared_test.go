@@ -18,17 +18,14 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	enumspb "go.temporal.io/api/enums/v1"
-	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/remote"
 )
-
-type signalRequest = workflowservice.SignalWorkflowExecutionRequest
 
 // A process is a child that runs until it is killed.
 type process struct {
@@ -85,8 +82,8 @@ func dialStore(t *testing.T, address string) *remote.Client {
 	return store
 }
 
-func onStore(store streambed.Store) option {
-	return withStore(func(streambed.Store) streambed.Store { return store })
+func onStore(store protocol.Store) option {
+	return withStore(func(protocol.Store) protocol.Store { return store })
 }
 
 // A trap kills the first process to reach the point that it is set at.
@@ -103,12 +100,12 @@ func (dir trap) reach(point string) {
 }
 
 type trapped struct {
-	streambed.Store
+	protocol.Store
 	trap       trap
 	publishing sync.Map
 }
 
-func (s *trapped) Stage(ctx context.Context, id streambed.StreamID, task streambed.Task, effects streambed.Effects) error {
+func (s *trapped) Stage(ctx context.Context, id streambed.StreamID, task streambed.Task, effects protocol.Effects) error {
 	err := s.Store.Stage(ctx, id, task, effects)
 	if len(effects.Entries) > 0 {
 		s.trap.reach("after the stage")
@@ -117,7 +114,7 @@ func (s *trapped) Stage(ctx context.Context, id streambed.StreamID, task streamb
 	return err
 }
 
-func (s *trapped) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (streambed.Receipt, error) {
+func (s *trapped) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (protocol.Receipt, error) {
 	if _, own := s.publishing.Load(task.ID); own {
 		s.trap.reach("before the promotion")
 	}
@@ -127,7 +124,7 @@ func (s *trapped) Promote(ctx context.Context, id streambed.StreamID, task strea
 // echoing answers each token, and signs the answer, until the token "end".
 func echoing(signature string) func(workflow.Context) error {
 	return func(ctx workflow.Context) error {
-		for value, err := range tokens.Reader(ctx).Values(ctx) {
+		for value, err := range tokens.Reader(ctx).Pace(time.Millisecond).Values(ctx) {
 			if err != nil || value == "end" {
 				return err
 			}
@@ -142,7 +139,7 @@ func TestWorkersShareStore(t *testing.T) {
 	t.Parallel()
 	if args := role(); len(args) > 0 {
 		traps := trap(args[2])
-		newRig(t, onQueue(args[1]), onStore(&trapped{Store: dialStore(t, args[0]), trap: traps}), withNetwork(func(_ *signalRequest, send func() error) error {
+		newRig(t, onQueue(args[1]), onStore(&trapped{Store: dialStore(t, args[0]), trap: traps}), withNetwork(func(_ *updateRequest, send func() error) error {
 			traps.reach("before the wake")
 			return send()
 		})).serve(echoing(" by " + args[3]))
@@ -204,18 +201,18 @@ func TestWorkersShareStore(t *testing.T) {
 
 func TestOneOfManyProvidersSendsEachWake(t *testing.T) {
 	t.Parallel()
-	var signals atomic.Int32
-	counted := withNetwork(func(_ *signalRequest, send func() error) error {
-		signals.Add(1)
+	var wakes atomic.Int32
+	counted := withNetwork(func(_ *updateRequest, send func() error) error {
+		wakes.Add(1)
 		return send()
 	})
 	r := newRig(t, counted).serve(echoing(""))
 	run := r.start()
-	r.eventually(func() bool { return r.describe().Watcher != "" }, "the reader opens")
+	r.awaitReader()
 	var waiting sync.WaitGroup
 	for range 3 {
 		waiting.Add(1)
-		newRig(t, counted, onStore(pumped{r.store, sync.OnceFunc(waiting.Done)}))
+		newRig(t, counted, onStore(awaited{r.store, sync.OnceFunc(waiting.Done)}))
 	}
 	waiting.Wait()
 
@@ -226,16 +223,16 @@ func TestOneOfManyProvidersSendsEachWake(t *testing.T) {
 	}
 	r.append("end")
 	require.NoError(t, run.Get(r.ctx, nil))
-	require.Less(t, int(signals.Load()), 2*r.count(enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED), "four would send each")
+	require.Less(t, int(wakes.Load()), 2*21, "four would send each")
 }
 
-// A pumped store says when its provider waits for a wake.
-type pumped struct {
-	streambed.Store
+// An awaited store says when its provider waits for a run to fall behind.
+type awaited struct {
+	protocol.Store
 	waits func()
 }
 
-func (s pumped) NextWake(ctx context.Context, req streambed.WakeRequest) (streambed.Wake, error) {
+func (s awaited) AwaitRun(ctx context.Context, req protocol.RunRequest) (protocol.RunStatus, error) {
 	s.waits()
-	return s.Store.NextWake(ctx, req)
+	return s.Store.AwaitRun(ctx, req)
 }

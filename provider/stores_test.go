@@ -10,8 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/remote"
 )
 
@@ -20,7 +20,7 @@ const storeVar = "STREAMBED_TEST_STORE"
 
 // A testStore is a store whose background work a test can have done at once.
 type testStore interface {
-	streambed.Store
+	protocol.Store
 	Tidy(context.Context) error
 }
 

@@ -14,6 +14,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
 )
 
@@ -49,7 +50,7 @@ func TestSubscribeStartsAndTopics(t *testing.T) {
 
 // following tells when a read has found its start.
 type following struct {
-	streambed.Store
+	protocol.Store
 	started chan struct{}
 }
 
@@ -76,7 +77,7 @@ type liveRig struct {
 
 func newLiveRig(t *testing.T, options ...option) liveRig {
 	started := make(chan struct{}, 1000)
-	return liveRig{newRig(t, append(options, withStore(func(s streambed.Store) streambed.Store { return following{s, started} }))...), started}
+	return liveRig{newRig(t, append(options, withStore(func(s protocol.Store) protocol.Store { return following{s, started} }))...), started}
 }
 
 // subscribe follows tokens from now on, and returns a function that waits for the end.
@@ -194,7 +195,7 @@ func TestSubscribeErrors(t *testing.T) {
 
 // A touchedStore counts the calls that put off an expiry.
 type touchedStore struct {
-	streambed.Store
+	protocol.Store
 	touches *atomic.Int64
 }
 
@@ -206,7 +207,7 @@ func (s touchedStore) Touch(ctx context.Context, id streambed.StreamID) error {
 func TestAwaitingStreamExpiresUnlessUsed(t *testing.T) {
 	t.Parallel()
 	var touches atomic.Int64
-	r := newRig(t, withStore(func(s streambed.Store) streambed.Store { return touchedStore{s, &touches} })).serve(idle)
+	r := newRig(t, withStore(func(s protocol.Store) protocol.Store { return touchedStore{s, &touches} })).serve(idle)
 	ended := make(chan error, 1)
 	go func() {
 		_, err := first(r.stream().Subscribe(r.ctx, streambed.Beginning()))

@@ -24,6 +24,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
 	"github.com/streambed/streambed/provider/workflowstreams"
 )
@@ -40,7 +41,7 @@ type rig struct {
 	t       *testing.T
 	ctx     context.Context
 	id      string
-	store   streambed.Store
+	store   protocol.Store
 	streams *provider.Provider
 	client  client.Client
 	wf      func(workflow.Context, input) error

@@ -5,6 +5,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/channel"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
 )
 
@@ -36,7 +37,7 @@ func driveChannels(s *studio) {
 	notify(provider.ChannelRef{Name: "news"}, 7)
 	s.ok(s.store.Create(s.ctx, streambed.Name{ID: "orders"}, streambed.CreateOptions{Entries: []streambed.Entry{{}}, Close: streambed.Completed}))
 	// The provider allows no destination, so these are never called.
-	for range streambed.MaxListeners {
+	for range protocol.MaxListeners {
 		_, _, err := channel.NewHub(s.store, nil).Register(s.ctx, channel.Address{Namespace: s.server.Namespace, Name: "full"}, channel.Callback{URL: "https://example.com"})
 		s.ok(nil, err)
 	}

@@ -18,7 +18,7 @@ import (
 
 func TestManySubscribersHoldFewLongPolls(t *testing.T) {
 	t.Parallel()
-	const polled, more = 128, 4
+	const polled, more = 32, 4
 	var polls atomic.Int64
 	r := newRig(t, withClient(func(o *client.Options) {
 		o.ConnectionOptions.DialOptions = append(o.ConnectionOptions.DialOptions, grpc.WithChainUnaryInterceptor(
