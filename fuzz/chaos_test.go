@@ -27,7 +27,7 @@ import (
 )
 
 var (
-	chaosKills = flag.Int("kills", 10, "how many times TestChaos kills its worker")
+	chaosKills = flag.Int("kills", 10, "how many times TestChaos kills its worker; 10 are enough for every kind of fault")
 	chaosSeed  = flag.Uint64("chaos-seed", 1, "the seed of TestChaos's faults; the scheduler and the server add their own chance")
 )
 
@@ -109,6 +109,7 @@ func TestChaos(t *testing.T) {
 	totals := checkChaos(t, server, dir, firstRuns, seen)
 	t.Logf("%d kills; faults: %v", *chaosKills, network.faults)
 	t.Logf("%+v", totals)
+	network.requireEveryFault(t, *chaosKills)
 }
 
 func finishChaos(ctx context.Context, c client.Client, runs []client.WorkflowRun) error {

@@ -31,7 +31,10 @@ type chaosProxy struct {
 	// kill is called at a random point of the task completion that ends the countdown.
 	kill      func()
 	countdown int
-	faults    map[string]int
+	// faults counts each kind that has happened, and draws the chances that it has had.
+	faults, draws map[string]int
+	// strikeAt is the draw, within the present window of each kind, at which it happens.
+	strikeAt map[string]int
 }
 
 func startChaosProxy(t *testing.T, server string, seed uint64, race func(string)) *chaosProxy {
@@ -41,7 +44,7 @@ func startChaosProxy(t *testing.T, server string, seed uint64, race func(string)
 	require.NoError(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	p := &chaosProxy{address: listener.Addr().String(), race: race, random: rand.New(rand.NewPCG(seed, 0)), faults: map[string]int{}}
+	p := &chaosProxy{address: listener.Addr().String(), race: race, random: rand.New(rand.NewPCG(seed, 0)), faults: map[string]int{}, draws: map[string]int{}, strikeAt: map[string]int{}}
 	front := grpc.NewServer(grpc.UnaryInterceptor(p.intercept))
 	workflowservice.RegisterWorkflowServiceServer(front, forward)
 	go func() { _ = front.Serve(listener) }()
@@ -59,15 +62,40 @@ func (p *chaosProxy) arm(kill func()) {
 	p.kill, p.countdown, p.calm = kill, 1+p.random.IntN(40), kill == nil
 }
 
-// strikes draws whether a fault happens, once in so many times.
+// strikes draws whether a fault happens. It does exactly once in each window of so many draws, so that no run can miss a kind.
 func (p *chaosProxy) strikes(fault string, oneIn int) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	strikes := !p.calm && p.random.IntN(oneIn) == 0
-	if strikes {
-		p.faults[fault]++
+	if p.calm {
+		return false
 	}
-	return strikes
+	draw := p.draws[fault] % oneIn
+	p.draws[fault]++
+	if draw == 0 {
+		p.strikeAt[fault] = p.random.IntN(oneIn)
+	}
+	if draw != p.strikeAt[fault] {
+		return false
+	}
+	p.faults[fault]++
+	return true
+}
+
+// requireEveryFault checks that the run had each kind of fault, and as many kills as it asked for.
+func (p *chaosProxy) requireEveryFault(t *testing.T, kills int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, kind := range []string{"with the request lost", "with the request on its way", "with the response lost", "at some later point"} {
+		require.Positive(t, p.faults["kills "+kind], "no kill %s", kind)
+		kills -= p.faults["kills "+kind]
+	}
+	require.Zero(t, kills, "kills that the proxy did not make")
+	for _, fault := range []string{
+		"closing tasks raced by a signal", "requests dropped", "responses dropped",
+		"requests delayed", "responses delayed", "requests delayed past a timeout", "responses delayed past a timeout",
+	} {
+		require.Positive(t, p.faults[fault], "no %s", fault)
+	}
 }
 
 func (p *chaosProxy) upTo(d time.Duration) time.Duration {

@@ -63,7 +63,7 @@ func chaosWorkflow(newTrace func() *chaosTrace) func(workflow.Context) error {
 		})
 		log, err := provider.Watch(ctx)
 		must(err)
-		reader := chaosTokenTopic.Reader(ctx, provider.Resume())
+		reader := chaosTokenTopic.Reader(ctx).Pace(time.Millisecond)
 		for range chaosStepsPerRun {
 			cause, from := nonce(), log.EndOffset()
 			publish(cause)

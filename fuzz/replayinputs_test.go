@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/base64"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -23,18 +26,19 @@ import (
 	"github.com/streambed/streambed/provider"
 )
 
-// wokenHistory is a run that opens its readers in one task, and gets a wake in the next.
+// wokenHistory is a run that opens its readers in one task, and moves in the next. A wake that is JSON
+// comes in a signal, as in version 1. Any other is the bytes of a look, in that task's stamp.
 func wokenHistory(wake []byte) *historypb.History {
 	history := new(historypb.History)
 	add := func(kind enumspb.EventType, event *historypb.HistoryEvent) {
 		event.EventId, event.EventType = int64(len(history.GetEvents())+1), kind
 		history.Events = append(history.Events, event)
 	}
-	task := func() {
+	task := func(identity string) {
 		add(enumspb.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED, new(historypb.HistoryEvent))
 		add(enumspb.EVENT_TYPE_WORKFLOW_TASK_STARTED, new(historypb.HistoryEvent))
 		add(enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED, &historypb.HistoryEvent{Attributes: &historypb.HistoryEvent_WorkflowTaskCompletedEventAttributes{
-			WorkflowTaskCompletedEventAttributes: new(historypb.WorkflowTaskCompletedEventAttributes),
+			WorkflowTaskCompletedEventAttributes: &historypb.WorkflowTaskCompletedEventAttributes{Identity: identity, StartedEventId: int64(len(history.GetEvents()))},
 		}})
 	}
 	add(enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED, &historypb.HistoryEvent{Attributes: &historypb.HistoryEvent_WorkflowExecutionStartedEventAttributes{
@@ -42,13 +46,17 @@ func wokenHistory(wake []byte) *historypb.History {
 			WorkflowType: &commonpb.WorkflowType{Name: "woken"}, TaskQueue: &taskqueuepb.TaskQueue{Name: "woken"}, FirstExecutionRunId: "run",
 		},
 	}})
-	task()
+	task("")
+	if !bytes.HasPrefix(wake, []byte("{")) {
+		task("worker sb1:v2.woken:task:r" + base64.RawURLEncoding.EncodeToString(wake))
+		return history
+	}
 	add(enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED, &historypb.HistoryEvent{Attributes: &historypb.HistoryEvent_WorkflowExecutionSignaledEventAttributes{
 		WorkflowExecutionSignaledEventAttributes: &historypb.WorkflowExecutionSignaledEventAttributes{
 			SignalName: "streambed.wake", Input: &commonpb.Payloads{Payloads: []*commonpb.Payload{{Data: wake}}},
 		},
 	}})
-	task()
+	task("")
 	return history
 }
 
@@ -81,7 +89,7 @@ func replayWoken(t testing.TB, plugin worker.Plugin, wake []byte) (read [2][]int
 // A wokenStream is a store of one stream, made from the rules alone. Its id and times
 // are fixed, so that an input means the same in every process that fuzzes.
 type wokenStream struct {
-	streambed.Store
+	protocol.Store
 	t        testing.TB
 	values   map[string][]byte
 	snapshot index.Snapshot
@@ -121,7 +129,6 @@ func (s *wokenStream) Digests(_ context.Context, id streambed.StreamID, offset i
 func wokenStore(f *testing.F) (*provider.Provider, []byte) {
 	v := &decodeView{t: f, values: map[string][]byte{}}
 	var s *index.Stream
-	var wake *streambed.Wake
 	do := func(op func(*index.Tx) error) { require.NoError(f, v.do(op)) }
 	do(func(tx *index.Tx) error {
 		s = index.Create(tx, decodeStream, streambed.Name{Owner: streambed.OwnerWorkflow, ID: "w", Run: "run"}, streambed.CreateOptions{})
@@ -134,17 +141,15 @@ func wokenStore(f *testing.F) (*provider.Provider, []byte) {
 			return decodeError(s.Append(tx, &streambed.AppendRequest{Producer: "p", Attempt: attempt + 1, Entries: entries}))
 		})
 	}
-	effects := protocol.Effects{Watch: &streambed.Watch{Readers: []streambed.RunReader{{ID: 1}, {ID: 2}}}}
-	do(func(tx *index.Tx) error { return s.Stage(tx, decodeTask("run"), effects) })
-	do(func(tx *index.Tx) error { return decodeError(s.Promote(tx, decodeTask("run"))) })
-	do(func(tx *index.Tx) (err error) {
-		wake, err = s.IssueWake(tx, streambed.WakeRequest{Run: "run"})
-		return err
-	})
+	view := protocol.View{At: s.Head.Latest(), Digest: s.Head.Digest}
+	for reader := range 2 {
+		view.Places = append(view.Places, protocol.Place{Reader: reader + 1, From: streambed.Cursor{Stream: decodeStream}, End: view.At.Offset})
+	}
 	message, err := json.Marshal(struct {
 		V int `json:"v"`
-		streambed.Wake
-	}{1, *wake})
+		N int `json:"n"`
+		protocol.View
+	}{1, 1, view})
 	require.NoError(f, err)
 	return provider.New(&wokenStream{t: f, values: v.values, snapshot: index.Snapshot{Head: s.Head}}), message
 }
@@ -170,6 +175,19 @@ func FuzzWakes(f *testing.F) {
 	require.NoError(f, err)
 	require.Equal(f, wokenReads, read)
 	f.Add(wake)
+	var view protocol.View
+	require.NoError(f, json.Unmarshal(wake, &view))
+	// After the stream and the digest: 2 readers opened, the position at offset 4, and a place at offset 0 for each.
+	look := append(binary.LittleEndian.AppendUint64(slices.Clone(decodeStream[:]), view.Digest), 2, 4, 0, 0, 0, 0, 1, 0, 0, 0, 4, 0, 2, 0, 0, 0, 4, 0)
+	read, err = replayWoken(f, streams, look)
+	require.NoError(f, err)
+	require.Equal(f, wokenReads, read)
+	for i := range look {
+		changed := slices.Clone(look)
+		changed[i] += 3
+		f.Add(changed)
+		f.Add(look[:i])
+	}
 	for _, change := range [][2]string{
 		{`"v":1`, `"v":2`}, {`"n":1`, `"n":-1,"base":3`}, {`"n":1`, `"base":9223372036854775807`}, {`"n":1`, `"base":-5`}, {`"digest":"`, `"digest":"1`},
 		{`"end":4`, `"end":9,"base":9`}, {`"end":4`, `"end":-1`}, {`"end":4`, `"end":4,"base":2`}, {`"reader":2`, `"reader":1`}, {`"v":1`, `"v":1,"store":"other"`},

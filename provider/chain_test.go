@@ -244,7 +244,7 @@ func TestResetAndRetry(t *testing.T) {
 		require.Equal(t, streambed.Completed, r.describe().Closed)
 
 		r.stopWorkers()
-		second := r.reset(original.GetRunID(), 3)
+		second := r.reset(original.GetRunID(), 2)
 		require.Empty(t, r.describe().Closed, "a reset reopens the stream before its first task")
 		r.serve(wf)
 		values, notices := r.survivors(r.stream())
@@ -253,7 +253,7 @@ func TestResetAndRetry(t *testing.T) {
 		require.EqualValues(t, 6, r.describe().End, "nothing from before the reset point is published again")
 
 		// A reset of the reset, back into the part that the first run wrote, with nobody looking until it is over.
-		third := r.reset(second, 3)
+		third := r.reset(second, 2)
 		require.NoError(t, r.client.GetWorkflow(r.ctx, r.queue, third).Get(r.ctx, nil))
 		values, notices = r.survivors(r.stream())
 		require.Equal(t, []string{"read one by run 1", "read two by run 3", "read three by run 3"}, values)

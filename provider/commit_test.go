@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	enumspb "go.temporal.io/api/enums/v1"
+	historypb "go.temporal.io/api/history/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
@@ -31,7 +32,7 @@ func TestFailedTaskPublishesNothing(t *testing.T) {
 		// code runs in the task's first attempt, and network carries that attempt's completion.
 		code    func(workflow.Context)
 		network func(r *rig, send func() error) error
-		// evidence is in History if the fault happened; accepted is the attempt that the server took.
+		// evidence is how History ends the first attempt; accepted is the attempt that the server took.
 		evidence string
 		accepted int
 	}{
@@ -46,25 +47,26 @@ func TestFailedTaskPublishesNothing(t *testing.T) {
 			r.awaitEvent(enumspb.EVENT_TYPE_WORKFLOW_TASK_TIMED_OUT, "")
 			return send()
 		}},
-		"lost response": {accepted: 1, network: func(_ *rig, send func() error) error {
+		"lost response": {evidence: "WORKFLOW_TASK_COMPLETED", accepted: 1, network: func(_ *rig, send func() error) error {
 			must(send())
 			return status.Error(codes.Unavailable, "the response was lost")
 		}},
-		"lost request": {accepted: 1, network: func(*rig, func() error) error {
+		"lost request": {evidence: "WORKFLOW_TASK_COMPLETED", accepted: 1, network: func(*rig, func() error) error {
 			return status.Error(codes.Unavailable, "the request was lost")
 		}},
-		"request given up": {accepted: 2, network: func(*rig, func() error) error {
+		"request given up": {evidence: "WORKFLOW_TASK_FAILED|WORKFLOW_TASK_TIMED_OUT", accepted: 2, network: func(*rig, func() error) error {
 			return status.Error(codes.PermissionDenied, "the SDK does not retry this")
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var attempts atomic.Int32
-			var armed atomic.Bool
+			var armed, fired atomic.Bool
 			var r *rig
 			s := theSubject()
 			r = newRig(t, withNetwork(func(_ *completion, send func() error) error {
 				if fault.network != nil && armed.Swap(false) {
+					fired.Store(true)
 					return fault.network(r, send)
 				}
 				return send()
@@ -77,6 +79,7 @@ func TestFailedTaskPublishesNothing(t *testing.T) {
 				s.publish(ctx, decisions, fmt.Sprint("decision ", attempt))
 				if armed.Store(attempt == 1); attempt == 1 && fault.code != nil {
 					armed.Store(false)
+					fired.Store(true)
 					fault.code(ctx)
 				}
 				return nil
@@ -93,7 +96,8 @@ func TestFailedTaskPublishesNothing(t *testing.T) {
 			}()
 			require.NoError(t, run.Get(r.ctx, nil))
 
-			require.Contains(t, r.history("").String(), fault.evidence)
+			require.True(t, fired.Load(), "the fault never happened")
+			require.Regexp(t, fault.evidence, endOfTask(r.history(""), 2))
 			require.EqualValues(t, fault.accepted, attempts.Load())
 			want := []string{"before", fmt.Sprint("token ", fault.accepted), fmt.Sprint("decision ", fault.accepted)}
 			require.Equal(t, want, s.all(r), "readers see other than the accepted tasks' records")
@@ -101,6 +105,20 @@ func TestFailedTaskPublishesNothing(t *testing.T) {
 			require.Empty(t, r.describe().Stages)
 		})
 	}
+}
+
+// endOfTask returns, as text, the event after the nth WorkflowTaskStarted.
+func endOfTask(history *historypb.History, nth int) string {
+	events := history.GetEvents()
+	for i, event := range events {
+		if event.GetEventType() != enumspb.EVENT_TYPE_WORKFLOW_TASK_STARTED {
+			continue
+		}
+		if nth--; nth == 0 {
+			return events[i+1].String()
+		}
+	}
+	return "there is no such task"
 }
 
 // holdPromotion keeps every promotion back until released.

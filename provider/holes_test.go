@@ -47,24 +47,24 @@ func next(ctx workflow.Context, reader *provider.Reader[string]) string {
 func TestReadingAgainAfterAHole(t *testing.T) {
 	t.Parallel()
 	wf := func(ctx workflow.Context) ([]string, error) {
-		reader := tokens.Reader(ctx)
+		reader := tokens.Reader(ctx, streambed.Beginning())
 		got := []string{next(ctx, reader)}
 		reader.Close()
 		awaitSignal(ctx, "go")
-		// This wake stands at the base, just after a record that is gone.
+		// This look stands at the base, just after a record that is gone.
 		got = append(got, fmt.Sprint(watch(ctx).BaseOffset()))
-		return append(got, next(ctx, tokens.Reader(ctx))), nil
+		return append(got, next(ctx, tokens.Reader(ctx, streambed.Beginning()))), nil
 	}
 	r := newRig(t)
 	r.appendApart("first")
 	run := r.serve(wf).start()
-	r.awaitEvent(enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED, "")
+	r.awaitEvent(enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED, "")
 	r.eventually(func() bool { return r.describe().Watcher == "" }, "the reader closes")
 	r.appendApart("gone", "gone")
 	require.NoError(t, r.stream().Truncate(r.ctx, 3))
 	require.Equal(t, []int64{0}, r.onDisk(r.describe().ID))
 	r.signal("go")
-	r.eventually(func() bool { return r.count(enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED) == 3 }, "the run watches")
+	r.awaitReader()
 	r.appendApart("later")
 	want := []string{"first", "3", "later"}
 	require.Equal(t, want, result[[]string](r, run))
@@ -119,13 +119,13 @@ func TestResetToBeforeAHole(t *testing.T) {
 			require.Equal(t, []int64{0, 3}, r.onDisk(info.ID))
 
 			fixed.Store(true)
-			require.Equal(t, test.want, result[[]string](r, r.client.GetWorkflow(r.ctx, r.queue, r.reset(run.GetRunID(), 3))))
+			require.Equal(t, test.want, result[[]string](r, r.client.GetWorkflow(r.ctx, r.queue, r.reset(run.GetRunID(), 2))))
 			replaysEverywhere(r, wf, test.want)
 		})
 	}
 }
 
-func TestResetIgnoresTheWakesOfLaterRuns(t *testing.T) {
+func TestResetIgnoresWhatLaterRunsRead(t *testing.T) {
 	t.Parallel()
 	wf := func(ctx workflow.Context, continued bool) ([]string, error) {
 		start := streambed.Beginning()

@@ -1,6 +1,8 @@
 package provider_test
 
 import (
+	"runtime/pprof"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -11,6 +13,33 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/provider"
 )
+
+func TestTerminatedReadersLeaveNoGoroutine(t *testing.T) {
+	if len(role()) == 0 {
+		t.Parallel()
+		mustPass(t, child(t, t.Name(), "alone"))
+		return
+	}
+	r := newRig(t).serve(echoing(""))
+	newRig(t, onStore(r.store))
+	ids := r.startMany(scaled(30, 600))
+	r.eventually(func() bool { return goroutinesIn("delivery.(*loop).run") == 2*len(ids) }, "both providers deliver to each workflow")
+	for _, id := range ids {
+		require.NoError(t, r.client.TerminateWorkflow(r.ctx, id, "", "test"))
+	}
+	r.eventually(func() bool { return goroutinesIn("internal/delivery.")+goroutinesIn("runWatch") == 0 }, "their goroutines end")
+}
+
+func goroutinesIn(function string) (n int) {
+	var stacks strings.Builder
+	must(pprof.Lookup("goroutine").WriteTo(&stacks, 2))
+	for stack := range strings.SplitSeq(stacks.String(), "\n\n") {
+		if strings.Contains(stack, function) {
+			n++
+		}
+	}
+	return n
+}
 
 // The workflow is left open with a reader, a producer and a subscriber, so that every kind of background work is under way.
 func TestCloseLeavesNoGoroutine(t *testing.T) {

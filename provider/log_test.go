@@ -195,4 +195,3 @@ func TestSnapshotPagesALargeLog(t *testing.T) {
 		return n, nil
 	}))
 }
-

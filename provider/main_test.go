@@ -22,6 +22,16 @@ const (
 	noCacheVar = "STREAMBED_TEST_NO_CACHE"
 )
 
+var fullSize = flag.Bool("full", false, "run the tests of load at the sizes that the docs report")
+
+// scaled returns the size of a test of load.
+func scaled(quick, full int) int {
+	if *fullSize {
+		return full
+	}
+	return quick
+}
+
 var temporalServer *devserver.Server
 
 var serverSettings = []string{
@@ -60,7 +70,7 @@ func role() []string {
 
 // child returns a command that runs one test again, in a role.
 func child(t *testing.T, test string, role ...string) *exec.Cmd {
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+strings.ReplaceAll(test, "/", "$/^")+"$", "-test.timeout=3m")
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+strings.ReplaceAll(test, "/", "$/^")+"$", "-test.timeout=3m", fmt.Sprint("-full=", *fullSize))
 	cmd.Env = append(os.Environ(), serverVar+"="+temporalServer.Address+" "+temporalServer.Namespace, roleVar+"="+strings.Join(role, "\n"))
 	return cmd
 }

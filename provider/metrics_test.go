@@ -115,8 +115,10 @@ func TestMetricsOfCommitsWakesAndRefusals(t *testing.T) {
 	store := new(ailing)
 	store.full.Store(true)
 	r := newRig(t, captured, withStore(store.on)).serve(echoing(""))
+	run := r.start()
+	r.awaitReader()
 	r.append("private", "end")
-	require.NoError(t, r.start().Get(r.ctx, nil))
+	require.NoError(t, run.Get(r.ctx, nil))
 
 	r.eventually(func() bool {
 		return len(seen.of("streambed_commit_latency")) == r.count(enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED) && len(seen.of("streambed_wakes_sent")) > 0

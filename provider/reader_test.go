@@ -77,7 +77,7 @@ func TestReadersShareUntilClosed(t *testing.T) {
 	r := newRig(t)
 	r.append("a", "b", "c")
 	got := runAndReplay(r, func(ctx workflow.Context) (got []string, _ error) {
-		one, two := tokens.Reader(ctx), tokens.Reader(ctx, streambed.End())
+		one, two := tokens.Reader(ctx, streambed.Beginning()), tokens.Reader(ctx)
 		got = append(take(ctx, one, 1), take(ctx, two, 1)...)
 		cursor := one.Cursor()
 		two.Close()
@@ -86,7 +86,7 @@ func TestReadersShareUntilClosed(t *testing.T) {
 		for _, err := range one.Records(ctx) {
 			got = append(got, fmt.Sprint("a closed reader yielded ", err))
 		}
-		fresh := tokens.Reader(ctx)
+		fresh := tokens.Reader(ctx, streambed.Beginning())
 		one.Close()
 		got = append(got, take(ctx, fresh, 1)...)
 		fresh.Close()
@@ -198,16 +198,6 @@ func TestResumeGoesOnWithinARun(t *testing.T) {
 	}))
 }
 
-func TestOtherTopicsCostNoWake(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	runAndReplay(r, func(ctx workflow.Context) (bool, error) {
-		decisions.Reader(ctx)
-		return true, act(ctx, numbered("t", 100)).Get(ctx, nil)
-	}, sendAll)
-	require.Zero(t, r.count(enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED))
-}
-
 // slowReads fails reads while broken, and otherwise takes longer than the deadlock detector allows.
 type slowReads struct {
 	protocol.Store
@@ -272,7 +262,7 @@ func TestBacklogOutlastsTheDeadlockDetector(t *testing.T) {
 				})
 				return n, nil
 			}))
-			require.Equal(t, 1, r.count(enumspb.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED))
+			require.Equal(t, 1, r.count(enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED), "a backlog is read in the task that opens its reader")
 		})
 	}
 }

@@ -88,7 +88,7 @@ func withNetwork[Req any](f func(req Req, send func() error) error) option {
 var silent = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
 
 func newRig(t *testing.T, options ...option) *rig {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), patience*time.Duration(scaled(1, 30)))
 	t.Cleanup(cancel)
 	r := &rig{t: t, ctx: ctx, dir: t.TempDir(), queue: rand.Text()}
 	for _, option := range options {
@@ -166,6 +166,16 @@ func (r *rig) startWith(options client.StartWorkflowOptions, args ...any) client
 	run, err := r.client.ExecuteWorkflow(r.ctx, options, "wf", args...)
 	require.NoError(r.t, err)
 	return run
+}
+
+// startMany starts workflows whose ids begin with the rig's queue.
+func (r *rig) startMany(n int, args ...any) []string {
+	ids := numbered(r.queue, n)
+	for _, id := range ids {
+		_, err := r.client.ExecuteWorkflow(r.ctx, client.StartWorkflowOptions{ID: id, TaskQueue: r.queue}, "wf", args...)
+		require.NoError(r.t, err)
+	}
+	return ids
 }
 
 func (r *rig) stream() provider.Stream { return r.streams.Workflow(r.queue) }
@@ -293,7 +303,7 @@ func (r *rig) awaitFailedTask(part string) {
 
 func (r *rig) eventually(condition func() bool, what string) {
 	r.t.Helper()
-	require.Eventually(r.t, condition, patience, 10*time.Millisecond, what)
+	require.Eventually(r.t, condition, patience*time.Duration(scaled(1, 10)), 10*time.Millisecond, what)
 }
 
 func replay(t *testing.T, history *historypb.History, wf any, options worker.WorkflowReplayerOptions) error {

@@ -157,7 +157,8 @@ func TestWorkersShareStore(t *testing.T) {
 	workers := []*process{hire(0), hire(1), hire(2)}
 
 	// No task times out within the test, so only a survivor's fence moves a dead worker's task on.
-	run, err := dial(t, clientOptions()).ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: queue, TaskQueue: queue, WorkflowTaskTimeout: 2 * patience}, "wf")
+	c := dial(t, clientOptions())
+	run, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: queue, TaskQueue: queue, WorkflowTaskTimeout: 2 * patience}, "wf")
 	require.NoError(t, err)
 	var stream streambed.Info
 	require.Eventually(t, func() bool {
@@ -179,8 +180,13 @@ func TestWorkersShareStore(t *testing.T) {
 		return all
 	}
 
-	points := []string{"after the stage", "before the promotion", "before the wake"}
+	points := []string{"after the stage", "before the wake", "before the promotion"}
 	for i, point := range points {
+		// A task that is under way would read the record with no wake.
+		require.Eventually(t, func() bool {
+			described, err := c.DescribeWorkflowExecution(ctx, queue, "")
+			return err == nil && described.GetPendingWorkflowTask() == nil
+		}, patience, 10*time.Millisecond)
 		traps.set(t, point)
 		say(point)
 		require.Eventually(t, func() bool { return len(answers()) > i && slices.ContainsFunc(workers, (*process).hasEnded) }, patience, 10*time.Millisecond, point)
@@ -190,12 +196,12 @@ func TestWorkersShareStore(t *testing.T) {
 		require.Equal(t, point == "before the promotion", author == workers[dead].ready, "%s: only a task that Temporal had accepted counts", point)
 		workers[dead] = hire(3 + i)
 	}
-	say("end")
-	require.NoError(t, run.Get(ctx, nil))
+	// The last victim took the run's next task with it.
+	require.NoError(t, c.TerminateWorkflow(ctx, queue, "", "test"))
 	require.Len(t, answers(), len(points))
 	require.Eventually(t, func() bool {
 		stream, _ = store.Describe(ctx, stream.ID)
-		return stream.Closed == streambed.Completed && len(stream.Stages) == 0
+		return stream.Closed == streambed.Terminated && len(stream.Stages) == 0
 	}, patience, 10*time.Millisecond)
 }
 

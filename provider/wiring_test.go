@@ -262,4 +262,8 @@ func TestUndrainedPublishFailsTheTask(t *testing.T) {
 	r.awaitFailedTask("ErrNotDrained")
 	r.awaitFailedTask("no strict header")
 	require.Zero(t, r.count(enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED))
+
+	r = newRig(t, withClient(func(o *client.Options) { o.ContextPropagators = []workflow.ContextPropagator{strict{}} }))
+	r.serve(func(workflow.Context) error { return nil })
+	require.NoError(t, r.start().Get(r.ctx, nil), "a workflow that uses no stream has nothing to collect")
 }

@@ -45,12 +45,14 @@ type studio struct {
 	scribe  *scribe
 }
 
+func newest() string { return directories[len(directories)-1] }
+
 func recordNew(t *testing.T) {
 	server, err := devserver.Start(t.Context(), os.Stderr, `history.workflowIdReuseMinimalInterval="0s"`)
 	require.NoError(t, err)
 	defer func() { _ = server.Stop() }()
 	for _, s := range scenarios {
-		if len(s.recordings(t)) == 0 {
+		if len(s.recordings(t, newest())) == 0 {
 			t.Run("record "+s.name, func(t *testing.T) { s.record(t, server) })
 		}
 	}
@@ -70,7 +72,7 @@ func (s *scenario) record(t *testing.T, server *devserver.Server) {
 	st.worker.Stop()
 	for i, run := range st.scribe.all() {
 		require.NotEmpty(t, run.run, "a run was evicted; record again")
-		st.save(filepath.Join(directory, fmt.Sprint(s.name, "-", i+1)), run)
+		st.save(filepath.Join(newest(), fmt.Sprint(s.name, "-", i+1)), run)
 	}
 }
 

@@ -50,11 +50,12 @@ var scenarios = []scenario{
 const historyFile, exportFile, transcriptFile = ".history.json", ".export.json", ".txt"
 
 var (
-	directory = filepath.Join("..", "..", "testdata", "histories")
-	silent    = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
+	// directories has the recordings of each version of the format. New ones go in the last.
+	directories = []string{filepath.Join("..", "..", "testdata", "histories"), filepath.Join("..", "..", "testdata", "histories2")}
+	silent      = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
 )
 
-func (s *scenario) recordings(t *testing.T) []string {
+func (s *scenario) recordings(t *testing.T, directory string) []string {
 	paths, err := filepath.Glob(filepath.Join(directory, s.name+"-*"+historyFile))
 	require.NoError(t, err)
 	return paths
@@ -64,9 +65,15 @@ func TestRecordedHistoriesReplay(t *testing.T) {
 	if *record {
 		recordNew(t)
 	}
+	for _, directory := range directories {
+		t.Run(filepath.Base(directory), func(t *testing.T) { replayAll(t, directory) })
+	}
+}
+
+func replayAll(t *testing.T, directory string) {
 	for _, s := range scenarios {
-		require.NotEmpty(t, s.recordings(t), "%s is not recorded; see docs/format.md", s.name)
-		for _, path := range s.recordings(t) {
+		require.NotEmpty(t, s.recordings(t, directory), "%s is not recorded; see docs/format.md", s.name)
+		for _, path := range s.recordings(t, directory) {
 			run := strings.TrimSuffix(path, historyFile)
 			t.Run(filepath.Base(run), func(t *testing.T) {
 				want, err := os.ReadFile(run + transcriptFile)
