@@ -97,7 +97,10 @@ func TestWorkflowReadsActivityRecords(t *testing.T) {
 
 // withoutWakes refuses every wake, as a server does that is throttling its namespace.
 func withoutWakes() option {
-	return withNetwork(func(*updateRequest, func() error) error {
+	return withNetwork(func(req *updateRequest, send func() error) error {
+		if req.GetRequest().GetInput().GetName() != "streambed.wake" {
+			return send()
+		}
 		return serviceerror.ToStatus(serviceerror.NewResourceExhausted(enumspb.RESOURCE_EXHAUSTED_CAUSE_APS_LIMIT, "throttled")).Err()
 	})
 }

@@ -5,10 +5,12 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/interceptor"
@@ -104,18 +106,25 @@ func TestAReplayFindsStampsInEveryPageOfHistory(t *testing.T) {
 		return
 	}
 	sent := numbered("t", 4)
-	got := runAndReplay(newRig(t), func(ctx workflow.Context) (got []string, _ error) {
+	var laterPages atomic.Int32
+	r := newRig(t, withNetwork(func(req *workflowservice.GetWorkflowExecutionHistoryRequest, send func() error) error {
+		if len(req.GetNextPageToken()) > 0 && !req.GetWaitNewEvent() {
+			laterPages.Add(1)
+		}
+		return send()
+	}))
+	got := runAndReplay(r, func(ctx workflow.Context) (got []string, _ error) {
 		for _, value := range sent {
 			must(tokens.Publish(ctx, value))
 			got = append(got, take(ctx, tokens.Reader(ctx), 1)...)
-			// A page has at most 256 batches of events.
-			for range 30 {
-				nextTask(ctx)
+			for range 40 {
+				must(watch(ctx).Flush(ctx))
 			}
 		}
 		return got, nil
 	})
 	require.Equal(t, sent, got)
+	require.Greater(t, laterPages.Load(), int32(5), "the worker replayed from several pages")
 }
 
 func TestAResetRunAndItsOriginalReplayAtOnce(t *testing.T) {
