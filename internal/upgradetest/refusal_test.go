@@ -4,9 +4,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	historypb "go.temporal.io/api/history/v1"
 )
 
 func TestFirstReleaseRefusesANewDirectory(t *testing.T) {
@@ -39,37 +43,65 @@ func TestFirstReleaseStopsAtANewServer(t *testing.T) {
 	finish(t, shared, chains)
 }
 
-// The old worker's store is a copy from before the upgrade, so it has the very id that the stamps name.
 func TestFirstReleaseStopsAtANewStamp(t *testing.T) {
 	t.Parallel()
-	for name, starter := range map[string]release{"in every task": current, "after its own": first} {
+	for name, c := range map[string]struct {
+		// starter runs the first task.
+		starter release
+		// restored gives the old worker a copy from before the upgrade, which has the very id that the stamps name.
+		restored bool
+	}{
+		"in every task on another store":    {current, false},
+		"in every task on a restored store": {current, true},
+		"after its own on another store":    {first, false},
+		"after its own on a restored store": {first, true},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			dir, copied := newDirectory(t), newDirectory(t)
-			first.worker(t, dir).stop(t)
-			copyStore := func() { require.NoError(t, os.CopyFS(copied.location, os.DirFS(dir.location))) }
-			if starter == current {
-				copyStore()
+			dir, own := newDirectory(t), newDirectory(t)
+			w := first.worker(t, dir)
+			var publisher *chain
+			if c.starter == first {
+				publisher = publish.start(t, dial(t), idle)
+				awaitRound(t, w, opening, publisher)
 			}
-			w := starter.worker(t, dir)
-			c := publish.start(t, dial(t), idle)
-			awaitRound(t, w, opening, c)
 			w.stop(t)
-			if starter == first {
-				copyStore()
+			if c.restored {
+				require.NoError(t, os.CopyFS(own.location, os.DirFS(dir.location)))
 			}
 			w = current.worker(t, dir)
-			play(t, w, roundA, c)
+			if c.starter == current {
+				publisher = publish.start(t, dial(t), idle)
+			}
+			awaitRound(t, w, opening, publisher)
+			play(t, w, roundA, publisher)
 			w.stop(t)
 
-			old := first.worker(t, copied)
-			give(t, old, roundB, c)
-			c.awaitFailure(t, "ErrWrongStore")
+			old := first.worker(t, own)
+			publisher.requireRefused(t, old, "ErrWrongStore|upgrade streambed")
 			old.stop(t)
-			copied.verify(t, first)
-			finish(t, dir, []*chain{c})
+			own.verify(t, first)
+			finish(t, dir, []*chain{publisher})
 		})
 	}
+}
+
+// requireRefused signals "b" to a chain. The task that follows must fail, with a message that matches cause.
+func (c *chain) requireRefused(t *testing.T, old *worker, cause string) {
+	t.Helper()
+	before := len(c.events(t))
+	give(t, old, roundB, c)
+	var end *historypb.HistoryEvent
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		since := c.events(t)[before:]
+		at := slices.IndexFunc(since, func(e *historypb.HistoryEvent) bool {
+			return e.GetWorkflowTaskCompletedEventAttributes() != nil || e.GetWorkflowTaskFailedEventAttributes() != nil
+		})
+		require.NotEqual(t, -1, at)
+		end = since[at]
+	}, patience, 100*time.Millisecond)
+	require.Empty(t, end.GetWorkflowTaskCompletedEventAttributes().GetIdentity(), "the old worker completed the task")
+	require.Regexp(t, cause, end.GetWorkflowTaskFailedEventAttributes().GetFailure().GetMessage())
 }
 
 // begin starts a chain that publishes and one that reads, and gives them "a".
@@ -86,8 +118,7 @@ func checkStopped(t *testing.T, old *worker, chains []*chain, cause string) {
 	t.Helper()
 	publisher, reader := chains[0], chains[1]
 	require.ErrorContains(t, old.do("append", reader.id, "refused", nil), cause)
-	give(t, old, roundB, publisher)
-	publisher.awaitFailure(t, cause)
+	publisher.requireRefused(t, old, cause)
 	old.kill()
 }
 

@@ -49,6 +49,7 @@ var scenarios = []scenario{
 	{"Watch", "append", reading},
 	{"Recorded", "append", reading},
 	{"Until", "produce", [4]string{"note ready", "in a, out a", "in b, out b", "in c, out c, note superseded 1"}},
+	{"CatchUp", "append", [4]string{"note ready", "in a, out a, note ready", "in b, out b, note ready", "in c, out c, note ready"}},
 	{"Resume", "append", [4]string{"note ready", "in a, out a, note ready", "in b, out b, note ready", "in c, out c"}},
 	{"NoStart", "append", [4]string{"note ready", "in a, out a", "in b, out b", "in c, out c, in d, out d"}},
 	{"FromEnd", "append", [4]string{"in early, note ready", "", "in b, out b", "in c, out c"}},
@@ -171,14 +172,6 @@ func (c *chain) failures(t require.TestingT) (messages []string) {
 		}
 	}
 	return messages
-}
-
-// awaitFailure waits for a task that fails with this in its message.
-func (c *chain) awaitFailure(t *testing.T, cause string) {
-	t.Helper()
-	require.EventuallyWithT(t, func(t *assert.CollectT) {
-		assert.Contains(t, strings.Join(c.failures(t), "\n"), cause, c.id)
-	}, patience, 100*time.Millisecond)
 }
 
 var taskOfEcho = regexp.MustCompile(`@\d+$`)

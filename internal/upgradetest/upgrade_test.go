@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	historypb "go.temporal.io/api/history/v1"
 )
 
 // Where a chain stands when the old worker ends. An idle one is given "b" by the new worker.
@@ -63,6 +64,11 @@ func runToUpgrade(t *testing.T, old *worker, faults ...string) (chains []*chain)
 	}
 	awaitRound(t, old, opening, chains...)
 	play(t, old, roundA, chains...)
+	for _, c := range chains {
+		if c.workflow == "FromEnd" {
+			require.False(t, slices.ContainsFunc(c.events(t), isSignal), "%s is meant to have had no wake", c.id)
+		}
+	}
 
 	held := slices.DeleteFunc(slices.Clone(chains), isIdle)
 	for _, c := range held {
@@ -78,6 +84,10 @@ func runToUpgrade(t *testing.T, old *worker, faults ...string) (chains []*chain)
 		return now.Tripped && now.End == end && (now.Stages == 1) == isStaged
 	})
 	return chains
+}
+
+func isSignal(e *historypb.HistoryEvent) bool {
+	return e.GetWorkflowExecutionSignaledEventAttributes() != nil
 }
 
 func isIdle(c *chain) bool { return c.fault == idle }

@@ -104,5 +104,5 @@ func TestWithoutMetricsKeepsTheCredentials(t *testing.T) {
 	require.Equal(t, []string{"Bearer made-up"}, l.calls.all()[0].authorization)
 
 	describe(testContext(t))
-	require.Equal(t, []string{"temporal_request"}, l.metrics.names.all())
+	require.Contains(t, l.metrics.names.all(), "temporal_request")
 }

@@ -97,7 +97,7 @@ func TestCommitQueryIsAnsweredAfterAllTheTasksCode(t *testing.T) {
 			t.Parallel()
 			r := &rig{start: client.StartWorkflowOptions{EnableEagerStart: eager}, workflow: func(ctx workflow.Context) error {
 				do(ctx, "start")
-				err := errors.Join(executeLocally(ctx, func() {}), workflow.SetUpdateHandler(ctx, "update", func(ctx workflow.Context) error {
+				err := errors.Join(executeLocally(ctx, func() {}), workflow.SetUpdateHandler(ctx, "update", func(workflow.Context) error {
 					do(ctx, "update")
 					return nil
 				}))

@@ -128,7 +128,7 @@ func (a *app) replay(ctx context.Context, id, run string) (echoed replays, _ err
 // export returns a plugin with no store. It has no file either where History alone should do.
 func (a *app) export(ctx context.Context, history *historypb.History) (worker.Plugin, error) {
 	switch history.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes().GetWorkflowType().GetName() {
-	case "Publish", "Recorded", "Subscribe", "Linked":
+	case "Publish", "Recorded", "CatchUp", "Subscribe", "Linked":
 		return provider.FromExport(nil, hooks)
 	}
 	file := new(bytes.Buffer)

@@ -25,7 +25,7 @@ var (
 )
 
 func registerWorkflows(registry interface{ RegisterWorkflow(any) }) {
-	for _, w := range []any{Publish, Next, Select, Until, Watch, Resume, NoStart, FromEnd, Recorded, Hooked, Closes, Subscribe, Linked} {
+	for _, w := range []any{Publish, Next, Select, Until, CatchUp, Watch, Resume, NoStart, FromEnd, Recorded, Hooked, Closes, Subscribe, Linked} {
 		registry.RegisterWorkflow(w)
 	}
 }
@@ -143,6 +143,22 @@ func Produce(ctx context.Context) error {
 	return nil
 }
 
+// CatchUp ends a recorded Until at each value, so the upgrade can come while that waits to learn the stream's end.
+func CatchUp(ctx workflow.Context, e echoes) (echoes, error) {
+	ready(ctx)
+	reader := In.RecordedReader(ctx)
+	for !e.has("c") {
+		taken, settable := workflow.NewFuture(ctx)
+		for record, err := range reader.Until(ctx, taken) {
+			must(err)
+			e.add(ctx, record.Value)
+			settable.SetValue(nil)
+		}
+		ready(ctx)
+	}
+	return e, nil
+}
+
 // Watch flushes each echo, so the upgrade can come while a flush waits.
 func Watch(ctx workflow.Context, e echoes) (echoes, error) {
 	log, err := provider.Watch(ctx)
@@ -230,7 +246,10 @@ func Closes(ctx workflow.Context, e echoes) (echoes, error) {
 }
 
 func Subscribe(ctx workflow.Context, e echoes) (echoes, error) {
-	channel, err := provider.SubscribeChannel(ctx, workflow.GetInfo(ctx).WorkflowExecution.ID)
+	// The channel has the workflow's id, which a replayer does not know.
+	var name string
+	must(workflow.SideEffect(ctx, func(ctx workflow.Context) any { return workflow.GetInfo(ctx).WorkflowExecution.ID }).Get(&name))
+	channel, err := provider.SubscribeChannel(ctx, name)
 	must(err)
 	ready(ctx)
 	for !e.has("c") {
