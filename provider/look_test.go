@@ -117,7 +117,7 @@ func TestAReplayFindsStampsInEveryPageOfHistory(t *testing.T) {
 		for _, value := range sent {
 			must(tokens.Publish(ctx, value))
 			got = append(got, take(ctx, tokens.Reader(ctx), 1)...)
-			for range 40 {
+			for range 75 {
 				must(watch(ctx).Flush(ctx))
 			}
 		}

@@ -21,8 +21,8 @@ import (
 const (
 	// promoteTimeout bounds how long an accepted task's worker waits for the store.
 	promoteTimeout = 5 * time.Second
-	// chainTimeout bounds how long a task with no effects waits for Temporal to name its store.
-	chainTimeout = time.Second
+	// optionalCallTimeout bounds how long a task waits for a call to Temporal that it can do without.
+	optionalCallTimeout = time.Second
 	// maxFailureDelay paces the failures of a task that keeps failing, which the server would retry at once.
 	maxFailureDelay = 5 * time.Second
 	// maxSignalAttempt is the last attempt at a closing task that gives way to a pending signal.
@@ -131,7 +131,7 @@ func (c *commit) prepare(ctx context.Context, s temporal.Server, req *sdkhooks.C
 	closesOutbox := c.ending.endsRun && c.result.Receives
 	if !c.result.HasEffects() && !closesOutbox {
 		// A task that leaves its stream alone may run anywhere, and goes without a stamp rather than fail.
-		ctx, cancel := context.WithTimeout(ctx, chainTimeout)
+		ctx, cancel := context.WithTimeout(ctx, optionalCallTimeout)
 		defer cancel()
 		if store, err := c.host.findStore(ctx, s); err == nil {
 			c.stamp.Store = cmp.Or(store, c.Store.ID())
@@ -146,6 +146,12 @@ func (c *commit) prepare(ctx context.Context, s temporal.Server, req *sdkhooks.C
 	c.stamp = temporal.Stamp{Store: c.Store.ID(), Task: c.stage.ID}.WithLooks(c.result.Looks)
 	if closesOutbox && c.task.attempt <= maxSignalAttempt {
 		return c.checkOutbox(ctx, s)
+	}
+	// The signal waits for this task, so it overtakes no later one that closes the run. If it fails, the next look sends it.
+	if c.host.unmarked && len(c.result.Looks) > 0 && !c.ending.endsRun {
+		ctx, cancel := context.WithTimeout(ctx, optionalCallTimeout)
+		defer cancel()
+		c.host.unmarked = s.MarkUpgraded(ctx, c.host.run(), c.stamp.Store) != nil
 	}
 	return nil
 }

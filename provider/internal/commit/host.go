@@ -38,6 +38,8 @@ type host struct {
 	lastCommit <-chan struct{}
 	// committed says that the instance has ended a task, and followsOn that the provider asked for the present one.
 	committed, followsOn bool
+	// unmarked says that the run has replayed a task of version 1, and may not have been marked as upgraded.
+	unmarked bool
 	// usedTask is the last task that has used the stream.
 	usedTask int64
 }
@@ -64,6 +66,7 @@ func (h *host) Stamp() (temporal.Stamp, error) {
 	if events := h.committer.history(h.key); events != nil {
 		// A replayer can be given a History that ends before its last task did.
 		if stamp, seen := events.stamp(h.Task()); seen || h.key != h.run().ID {
+			h.unmarked = h.unmarked || stamp.Version == 1
 			return stamp, nil
 		}
 	}

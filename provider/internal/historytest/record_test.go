@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -117,7 +118,8 @@ func (s *studio) save(path string, run *transcript) {
 	host, err := os.Hostname()
 	s.ok(nil, err)
 	for suffix, text := range files {
-		require.NotContains(s.t, text, host)
+		// A short name can turn up inside base64.
+		require.NotRegexp(s.t, `\b`+regexp.QuoteMeta(host)+`\b`, text)
 		require.NotContains(s.t, text, "stackTrace", "it has paths")
 		s.ok(nil, os.WriteFile(path+suffix, []byte(text), 0o644))
 	}

@@ -8,14 +8,7 @@ import (
 	"go.temporal.io/sdk/interceptor"
 )
 
-// The SDK shows a plugin neither the client that it is on nor that client's connection. But a call
-// whose context is already cancelled still passes through every interceptor, and reaches no server.
-
-func canceled() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
-}
+// The SDK shows a plugin neither the client that it is on nor that client's connection.
 
 // Label returns a client interceptor from which [LabelOf] can get label back.
 func Label[T any](next interceptor.ClientOutboundInterceptor, label *T) interceptor.ClientOutboundInterceptor {
@@ -27,25 +20,34 @@ type labelled[T any] struct {
 	label *T
 }
 
-type labelKey struct{}
+// labelRequest is not UTF-8, so no activity has this id.
+const labelRequest = "streambed\xfflabel"
 
-func (l *labelled[T]) DescribeWorkflow(ctx context.Context, in *interceptor.ClientDescribeWorkflowInput) (*interceptor.ClientDescribeWorkflowOutput, error) {
-	if found, ok := ctx.Value(labelKey{}).(**T); ok {
-		*found = l.label
-		return nil, ctx.Err()
+// A labelHandle carries a label out through a method that makes no call, even on a lazy client.
+type labelHandle[T any] struct {
+	client.ActivityHandle
+	label *T
+}
+
+func (l *labelled[T]) GetActivityHandle(in *interceptor.ClientGetActivityHandleInput) client.ActivityHandle {
+	if in.ActivityID == labelRequest {
+		return labelHandle[T]{label: l.label}
 	}
-	return l.Next.DescribeWorkflow(ctx, in)
+	return l.Next.GetActivityHandle(in)
 }
 
 // LabelOf returns a client's [Label], or nil if it has none.
-func LabelOf[T any](c client.Client) (label *T) {
-	_, _ = c.DescribeWorkflow(context.WithValue(canceled(), labelKey{}, &label), "streambed", "")
-	return label
+func LabelOf[T any](c client.Client) *T {
+	handle, _ := c.GetActivityHandle(client.GetActivityHandleOptions{ActivityID: labelRequest}).(labelHandle[T])
+	return handle.label
 }
 
 // ShowConnection has a client's gRPC interceptors see one call, and with it the connection, even if the client is lazy.
+// A call whose context is already cancelled passes through them all, and reaches no server.
 func ShowConnection(outbound interceptor.ClientOutboundInterceptor) {
-	_, _ = outbound.DescribeWorkflow(WithoutMetrics(canceled()), &interceptor.ClientDescribeWorkflowInput{WorkflowID: "streambed"})
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	_, _ = outbound.DescribeWorkflow(WithoutMetrics(ctx), &interceptor.ClientDescribeWorkflowInput{WorkflowID: "streambed"})
 }
 
 // WithoutMetrics keeps the gRPC calls that are made with the context out of the SDK's request metrics.

@@ -71,9 +71,18 @@ func wakeError(err error) error {
 
 // SendBatch signals a batch of notifications to a run, which takes it once however often it is sent.
 func (s Server) SendBatch(ctx context.Context, run Run, store streambed.StoreID, batch protocol.ChannelBatch) error {
-	payload := &commonpb.Payload{Metadata: map[string][]byte{converter.MetadataEncoding: []byte(converter.MetadataEncodingJSON)}, Data: batch.Data}
-	requestID := fmt.Sprintf("sbn-%s-%d", run.ID, batch.Number)
-	return s.signal(ctx, run, store, BatchSignal, requestID, &commonpb.Payloads{Payloads: []*commonpb.Payload{payload}})
+	return s.signal(ctx, run, store, BatchSignal, fmt.Sprintf("sbn-%s-%d", run.ID, batch.Number), jsonArgument(batch.Data))
+}
+
+// MarkUpgraded stops workers that know only version 1 from replaying a run that began with it.
+// They read only a run's first stamp, and would miss its looks. But they refuse this signal by name.
+func (s Server) MarkUpgraded(ctx context.Context, run Run, store streambed.StoreID) error {
+	return s.signal(ctx, run, store, BindSignal, "streambed-v2-"+run.ID, jsonArgument([]byte(`{"v":2}`)))
+}
+
+func jsonArgument(data []byte) *commonpb.Payloads {
+	metadata := map[string][]byte{converter.MetadataEncoding: []byte(converter.MetadataEncodingJSON)}
+	return &commonpb.Payloads{Payloads: []*commonpb.Payload{{Metadata: metadata, Data: data}}}
 }
 
 // signal sends one of the provider's signals. The server takes one for each request id.
