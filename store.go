@@ -16,7 +16,8 @@ import (
 type Store interface {
 	Appender
 
-	// ID returns the store's identity.
+	// ID returns the store's identity, without waiting. It is empty while a store in another process has
+	// yet to be reached for the first time. It is set once any call has succeeded, and never changes.
 	ID() StoreID
 
 	// Create returns the stream with this name, making it if there is none.

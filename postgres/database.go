@@ -48,6 +48,8 @@ type database struct {
 	// horizon is a transaction id below which every commit is replicated.
 	horizon atomic.Int64
 
+	// unattached is why the store has not yet been found or made in the database. It is nil from then on.
+	unattached atomic.Pointer[error]
 	// currentOutage is the outage under way, if one is.
 	currentOutage atomic.Pointer[error]
 	warnings      rate.Sometimes
@@ -146,14 +148,18 @@ func (d *database) retry(ctx context.Context, try func() error) error {
 		} else if d.ended(ctx) != nil || errors.Is(err, context.Canceled) {
 			continue
 		}
-		d.currentOutage.Store(&err)
-		d.warnings.Do(func() { d.log.Warn("streambed: PostgreSQL is unavailable; calls wait for it", "error", err) })
+		d.noteOutage(err)
 		if delays == nil {
 			delays = &backoff.ExponentialBackOff{InitialInterval: firstRetry, MaxInterval: longestRetry, Multiplier: 2, RandomizationFactor: 0.5}
 		}
 		d.pause(ctx, delays.NextBackOff())
 	}
 	return d.ended(ctx)
+}
+
+func (d *database) noteOutage(err error) {
+	d.currentOutage.Store(&err)
+	d.warnings.Do(func() { d.log.Warn("streambed: PostgreSQL is unavailable; calls wait for it", "error", err) })
 }
 
 func (d *database) pause(ctx context.Context, duration time.Duration) {

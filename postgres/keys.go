@@ -19,7 +19,7 @@ import (
 type rawKeys struct{ x *session }
 
 // OpenKeys is for 'streambed migrate', and other programs have no need of it. It connects as [Open] does,
-// but admits a store that is being moved. It returns [ErrInUse] if any process has the store open.
+// but fails if the server is away, and admits a store that is being moved. It returns [ErrInUse] if any process has the store open.
 // Its one connection holds a lock throughout, so url must be direct, and [Options.DirectURL] is not used.
 func OpenKeys(ctx context.Context, url string, options Options) (_ move.Keys, err error) {
 	pool, err := connect(ctx, url, &options)

@@ -44,6 +44,8 @@ type Options struct {
 	DirectURL string
 	// MustExist refuses to make a store, so that a mistyped database is an error.
 	MustExist bool
+	// MustConnect makes Open fail if the server is away, so that a mistyped host is an error.
+	MustConnect bool
 	// NoUpgrade refuses a schema of an older version, since to upgrade it stops the processes that have it open.
 	NoUpgrade bool
 	// Logger gets reports of outages and of failures in the background. The default is [slog.Default].

@@ -36,8 +36,16 @@ type session struct {
 	finished   int64
 }
 
-// with runs f on a connection, and rolls back what it leaves open.
+// with runs f on a connection, if the store is attached. Before that, the schema may be absent or of another version.
 func (d *database) with(ctx context.Context, f func(*session) error) error {
+	if err := d.unattached.Load(); err != nil {
+		return *err
+	}
+	return d.withConnection(ctx, f)
+}
+
+// withConnection runs f on a connection, and rolls back what it leaves open.
+func (d *database) withConnection(ctx context.Context, f func(*session) error) error {
 	x := &session{database: d, timeout: roundTripTimeout}
 	bounded, cancel := x.bound(ctx)
 	conn, err := d.pool.Acquire(bounded)

@@ -3,7 +3,6 @@ package postgres
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -19,6 +18,7 @@ type Store struct {
 	methods
 	*database
 
+	// id is fixed once the store is attached. Until then, only the attaching goroutine uses it.
 	id        streambed.StoreID
 	writer    *writer
 	closeOnce func()
@@ -41,7 +41,10 @@ type methods = core.Methods
 var _ protocol.Store = (*Store)(nil)
 
 // Open connects to a database, and makes or upgrades the store in it if need be. Many
-// processes may do so at once. It fails if the server is down; later calls wait for it.
+// processes may do so at once. It fails if the server refuses the login, or cannot hold the store.
+//
+// If the server is away, Open logs a warning and returns. The store goes on trying in the
+// background, and its calls wait as in any outage. A refusal that comes then fails them.
 //
 // The URL is libpq's, or its key=value form, with the pool_ parameters of [pgxpool.ParseConfig].
 // It may list several hosts, of which the primary is used.
@@ -77,41 +80,31 @@ func New(ctx context.Context, pool *pgxpool.Pool, options Options) (*Store, erro
 	s.tails.Budget, s.followed.streams, s.notifier.waking = cmp.Or(options.TailBytes, defaultTailBytes), map[*stream]int{}, make(chan struct{}, 1)
 	s.compactor = core.Compactor{Backend: backend{s}, Log: d.log, Now: d.now, Wakeups: make(chan struct{}, 1), Claim: s.leaseWork}
 
-	listener, err := s.attach(ctx, options)
-	if err != nil {
-		s.closePools()
-		return nil, fmt.Errorf("opening %s: %w", d, err)
+	if options.DirectURL != "" {
+		if err := s.usePooler(ctx, options); err != nil {
+			s.closePools()
+			return nil, fmt.Errorf("opening %s: %w", d, err)
+		}
 	}
-	s.workers.Go(func() { s.listenLoop(listener) })
-	s.workers.Go(s.notifyLoop)
-	s.workers.Go(func() { s.compactor.Loop(s.open) })
+	switch err := s.attach(ctx, options); {
+	case err == nil:
+	case !isOutage(err) || options.MustConnect || ctx.Err() != nil:
+		s.closePools()
+		return nil, err
+	default:
+		s.noteOutage(err)
+		s.workers.Go(func() { s.attachLoop(options) })
+	}
 	return s, nil
 }
 
-// attach finds or makes the store in the database, and returns the listening connection.
-func (s *Store) attach(ctx context.Context, options Options) (*session, error) {
-	if options.DirectURL != "" {
-		if err := s.usePooler(ctx, options); err != nil {
-			return nil, err
-		}
-	}
-	if err := s.requireSessions(ctx); errors.Is(err, ErrPooler) {
-		return nil, fmt.Errorf("%w; set the direct URL to the server's own address", err)
-	} else if err != nil {
-		return nil, err
-	}
-	err := s.with(ctx, func(x *session) (err error) {
-		s.id, err = x.prepare(ctx, options)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return s.listen(ctx)
-}
-
 // ID implements [streambed.Store].
-func (s *Store) ID() streambed.StoreID { return s.id }
+func (s *Store) ID() streambed.StoreID {
+	if s.unattached.Load() != nil {
+		return ""
+	}
+	return s.id
+}
 
 // spawn runs f in the background, unless the store has stopped.
 func (s *Store) spawn(f func()) bool {

@@ -105,8 +105,10 @@ func TestDialNamesWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	server := serve(t, open(t, t.TempDir()))
 	require.NoError(t, server.Close())
-	_, err := remote.Dial(t.Context(), server.Addr().String(), remote.Options{})
+	_, err := remote.Dial(t.Context(), server.Addr().String(), remote.Options{MustConnect: true})
 	require.ErrorContains(t, err, "connection refused")
+	_, err = remote.Dial(t.Context(), "localhost:70700", remote.Options{})
+	require.ErrorIs(t, err, streambed.ErrInvalid)
 	_, err = remote.Dial(t.Context(), "7070", remote.Options{})
 	require.ErrorContains(t, err, "host:port")
 }

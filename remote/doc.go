@@ -8,7 +8,7 @@
 // While the server is away, stopping, or holding a store that has failed, a
 // client's calls wait and try again until their context ends. A Follow goes on
 // after the last page that it yielded. A Write that is not safe to repeat, if it
-// was already on its way, gives [ErrInDoubt].
+// was already on its way, gives [ErrInDoubt]. A client can be dialled during an outage.
 //
 // # Appends
 //

@@ -52,6 +52,9 @@ func (s *Server) admit(ctx context.Context, call *tap.Info) (context.Context, er
 		refusal = status.New(codes.InvalidArgument, "this server speaks version 2 of the streambed protocol, and the client version 1; upgrade the client")
 	case !allowed:
 		refusal = status.New(codes.PermissionDenied, "the token may only read")
+	case level > access.None && s.store.ID() == "" && (expected != "" || call.FullMethodName == wire.Store_Identify_FullMethodName):
+		// There is no telling yet whether it is the client's store. That is an outage, not a refusal.
+		return ctx, status.Error(codes.Unavailable, "the server has not reached its own store yet")
 	case level > access.None && expected != "" && expected != string(s.store.ID()):
 		refusal = status.Newf(codes.FailedPrecondition, "it serves %s, and the client had dialled %.40q; start it on the directory that it had before", s.store.ID(), expected)
 	default:

@@ -252,6 +252,18 @@ func TestNginxOutagesAndRefusals(t *testing.T) {
 	require.Eventually(t, func() bool { return client.Touch(ctx, stream) == nil }, patience, 10*time.Millisecond)
 }
 
+func TestAClientDialledWhileTheServerBehindNginxIsAway(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	address := startNginx(t, s.server, "", "")
+	s.stop()
+	client := dialWith(t, address, remote.Options{})
+	require.Empty(t, client.ID())
+	s.start()
+	// Only a tunnel carries this much.
+	put(t, client, create(t, client), streambed.Entry{Body: noise(2 << 20)})
+}
+
 func TestNginxWithTLSAndTokens(t *testing.T) {
 	t.Parallel()
 	issuer := httptest.NewTLSServer(nil)

@@ -20,6 +20,9 @@ import (
 const (
 	firstRetry   = 20 * time.Millisecond
 	longestRetry = time.Second
+	// firstTryTimeout is how long Dial waits for an answer before it leaves the server to the background.
+	firstTryTimeout = 3 * time.Second
+	warnEvery       = 10 * time.Second
 )
 
 // ended says why a call must stop, if it must.
@@ -37,13 +40,12 @@ func (c *Client) retry(ctx context.Context, try func(wait grpc.CallOption) error
 	var delays backoff.BackOff
 	var outage error
 	for c.ended(ctx) == nil {
-		err := try(grpc.WaitForReady(outage != nil && c.tunnel == nil))
+		again, err := c.tryOnce(try, outage != nil)
 		if err == nil {
 			return nil
 		} else if c.ended(ctx) != nil {
 			break
 		}
-		again, err := interpret(c.tunnel.explain(err))
 		if !again {
 			return err
 		}
@@ -53,9 +55,7 @@ func (c *Client) retry(ctx context.Context, try func(wait grpc.CallOption) error
 			break
 		}
 		outage = err
-		c.warnings.Do(func() {
-			c.log.Warn("streambed: the store is unavailable; calls wait for it", "address", c.address, "error", outage)
-		})
+		c.warnUnavailable(outage)
 		if delays == nil {
 			delays = flow.BackOff(firstRetry, longestRetry)
 		}
@@ -65,6 +65,25 @@ func (c *Client) retry(ctx context.Context, try func(wait grpc.CallOption) error
 		return fmt.Errorf("%w while the store at %s was unavailable: %w", ctx.Err(), c.address, outage)
 	}
 	return c.ended(ctx)
+}
+
+// tryOnce runs try if the client has a link, and says whether another try could do better.
+func (c *Client) tryOnce(try func(wait grpc.CallOption) error, wait bool) (again bool, _ error) {
+	l := c.link.Load()
+	if l == nil {
+		failure := c.noLink.Load()
+		return failure.away, failure.error
+	}
+	if err := try(grpc.WaitForReady(wait && l.tunnel == nil)); err != nil {
+		return interpret(l.tunnel.explain(err))
+	}
+	return false, nil
+}
+
+func (c *Client) warnUnavailable(cause error) {
+	c.warnings.Do(func() {
+		c.log.Warn("streambed: the store is unavailable; calls wait for it", "address", c.address, "error", cause)
+	})
 }
 
 // interpret turns gRPC's error into the store's, and says whether another try could do better.

@@ -23,7 +23,7 @@ var postgresBackend = backend{
 		direct := addDirectFlag(flags)
 		return func(ctx context.Context, url string) (protocol.Store, error) {
 			// A mistyped database must not become a new store, nor must a command stop an older release's workers.
-			store, err := postgres.Open(ctx, url, postgres.Options{DirectURL: direct(), MustExist: true, NoUpgrade: true, Logger: c.logger()})
+			store, err := postgres.Open(ctx, url, postgres.Options{DirectURL: direct(), MustConnect: true, MustExist: true, NoUpgrade: true, Logger: c.logger()})
 			return postgresStore{store}, explainPostgres(err)
 		}
 	},
@@ -62,9 +62,9 @@ func explainPostgres(err error) error {
 
 // makePostgres opens a store, and says whether it had to make it.
 func makePostgres(ctx context.Context, db postgresURLs, log *slog.Logger) (_ postgresStore, made bool, _ error) {
-	store, err := postgres.Open(ctx, db.url, postgres.Options{DirectURL: db.direct, MustExist: true, Logger: log})
+	store, err := postgres.Open(ctx, db.url, postgres.Options{DirectURL: db.direct, MustConnect: true, MustExist: true, Logger: log})
 	if made = errors.Is(err, postgres.ErrNoStore); made {
-		store, err = postgres.Open(ctx, db.url, postgres.Options{DirectURL: db.direct, Logger: log})
+		store, err = postgres.Open(ctx, db.url, postgres.Options{DirectURL: db.direct, MustConnect: true, Logger: log})
 	}
 	return postgresStore{store}, made, explainPostgres(err)
 }

@@ -19,7 +19,6 @@ import (
 
 const (
 	tokenVariable = "STREAMBED_TOKEN"
-	dialTimeout   = 10 * time.Second
 	// outageTimeout is how long a command waits at its start for a server's store.
 	outageTimeout = 5 * time.Second
 )
@@ -51,9 +50,7 @@ func (d *dialer) dial(ctx context.Context, address string) (protocol.Store, erro
 	if err != nil {
 		return nil, err
 	}
-	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	store, err := remote.Dial(dialing, address, options)
+	store, err := remote.Dial(ctx, address, options)
 	switch {
 	case errors.Is(err, streambed.ErrInvalid):
 		return nil, exitUsage.errorf("%w", err)
@@ -75,7 +72,7 @@ func (d *dialer) dial(ctx context.Context, address string) (protocol.Store, erro
 }
 
 func (d *dialer) options() (remote.Options, error) {
-	options := remote.Options{Plaintext: d.plaintext, Logger: d.logger()}
+	options := remote.Options{Plaintext: d.plaintext, MustConnect: true, Logger: d.logger()}
 	if d.tokenFile != "" || os.Getenv(tokenVariable) != "" {
 		tokens, err := readTokens(d.tokenFile, tokenVariable)
 		if err != nil {
