@@ -22,11 +22,24 @@ type feedKey struct {
 	form   form
 }
 
+func (v *view) feedKey() feedKey {
+	// The topics have been read with, so they hold no line break.
+	return feedKey{v.stream, strings.Join(v.topics, "\n"), v.form}
+}
+
+// keepFeed is for a long poll that did not have to wait. The next one may, and a new feed's watch would ask Temporal again.
+func (r *reader) keepFeed() {
+	all, key := &r.feeds, r.view.feedKey()
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if f := all.byKey[key]; f != nil {
+		f.unused.Reset(r.linger)
+	}
+}
+
 // join adds the reader to the feed of its view, starting one at its place if need be.
 func (r *reader) join() (leave func()) {
-	all := &r.feeds
-	// The topics have been read with, so they hold no line break.
-	key := feedKey{r.view.stream, strings.Join(r.view.topics, "\n"), r.view.form}
+	all, key := &r.feeds, r.view.feedKey()
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	f := all.byKey[key]

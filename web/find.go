@@ -11,12 +11,15 @@ import (
 )
 
 // find returns the stream that the call names.
-func (c *call) find(ctx context.Context) (streambed.Info, error) {
+func (c *call) find(ctx context.Context) (streambed.Info, error) { return c.findFor(ctx, readQuery{}) }
+
+// findFor is find for a read, which may not need Temporal to be asked.
+func (c *call) findFor(ctx context.Context, q readQuery) (streambed.Info, error) {
 	switch {
 	case c.name.Owner == streambed.OwnerNone:
 		return c.findStandalone(ctx)
 	case c.options.Provider != nil:
-		return patiently(ctx, c.Handler, func(ctx context.Context) (streambed.Info, error) { return c.options.Provider.Find(ctx, c.name) })
+		return patiently(ctx, c.Handler, func(ctx context.Context) (streambed.Info, error) { return c.findShared(ctx, q) })
 	}
 	return c.findOwned(ctx)
 }

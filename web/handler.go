@@ -25,6 +25,7 @@ type Handler struct {
 	options   Options
 	routes    http.Handler
 	feeds     feeds
+	lookups   lookups
 	budget    *inflight.Budget
 
 	// heartbeat is how often a quiet SSE response is sent something, and stall how long a client may take over one piece.
@@ -121,13 +122,16 @@ type call struct {
 	r     *http.Request
 	query url.Values
 	name  streambed.Name
+	// arrived is when the request came, and newest is the store's newest stream with the name's id, if the call has looked.
+	arrived time.Time
+	newest  streambed.StreamID
 	// room is the call's hold on the budget, for its body or for the part of its response that is being sent.
 	room *inflight.Hold
 }
 
 func (h *Handler) route(mux *http.ServeMux, pattern string, owner streambed.Owner, action Action, serve func(*call, context.Context) error) {
 	mux.HandleFunc(pattern+"{id...}", func(w http.ResponseWriter, r *http.Request) {
-		c := &call{Handler: h, w: w, r: r}
+		c := &call{Handler: h, w: w, r: r, arrived: time.Now()}
 		defer c.hold(nil)
 		err := c.admit(owner, action)
 		if err == nil {

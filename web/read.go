@@ -49,6 +49,8 @@ func (c *call) read(ctx context.Context) error {
 		r, b, err = &reader{}, &batch{body: []byte("[]")}, nil
 	case err == nil && live != "" && !b.shown && !b.more && b.closed == "":
 		b, err = r.poll(ctx, c.options.LongPollTimeout)
+	case err == nil && live != "":
+		r.keepFeed()
 	}
 	if err == nil {
 		c.respond(out, r, b, live != "")
@@ -95,7 +97,7 @@ func (c *call) open(ctx context.Context, q readQuery) (*reader, *batch, error) {
 	if q.live != "" && c.serving.Err() != nil {
 		return nil, nil, errShutdown
 	}
-	info, err := c.find(ctx)
+	info, err := c.findFor(ctx, q)
 	if errors.Is(err, streambed.ErrNotFound) && q.waits {
 		return nil, nil, errEarly
 	}
@@ -109,16 +111,19 @@ func (c *call) open(ctx context.Context, q readQuery) (*reader, *batch, error) {
 	if !q.asRecords {
 		r.contentType = info.ContentType
 	}
+	if charset := otherCharset(r.contentType); r.events && charset != "" && charset != "us-ascii" {
+		return nil, nil, invalid("SSE carries only UTF-8, and the stream's charset is %.40q; read it with live=long-poll", charset)
+	}
 	r.view = &view{
 		Handler: c.Handler, stream: info.ID, name: info.Name, topics: q.topics, idle: info.Expiry.Idle,
-		form: formOf(r.contentType), isUTF8: isUTF8Text(r.contentType),
+		form: formOf(r.contentType), isUTF8: formOf(r.contentType) == asText && otherCharset(r.contentType) == "",
 	}
 	b, err := r.read(ctx, q.start, streambed.Cursor{})
 	return r, b, err
 }
 
 // await opens a stream whose owner may be about to start. After the timeout it returns errEarly.
-// It asks again and again: making a stream for the owner to adopt would let any reader fill the store.
+// It looks again and again: making a stream for the owner to adopt would let any reader fill the store.
 func (c *call) await(ctx context.Context, q readQuery, timeout time.Duration) (*reader, *batch, error) {
 	// All that the stream will have is later than now.
 	q.start = streambed.Beginning()

@@ -18,10 +18,14 @@ const (
 	maxLookBack = 16
 )
 
-// isUTF8Text reports whether a content type is text that names no other character set.
-func isUTF8Text(contentType string) bool {
+// otherCharset returns the character set that a content type of text names, unless that is UTF-8.
+func otherCharset(contentType string) string {
 	_, parameters, _ := mime.ParseMediaType(contentType) // With a bad parameter there are none.
-	return formOf(contentType) == asText && slices.Contains([]string{"", "utf-8", "utf8"}, strings.ToLower(parameters["charset"]))
+	charset := strings.ToLower(parameters["charset"])
+	if formOf(contentType) != asText || charset == "utf-8" || charset == "utf8" {
+		return ""
+	}
+	return charset
 }
 
 // unfinished returns the end of text, if that is only the start of a character.

@@ -103,3 +103,14 @@ func TestBytesThatAreNotUTF8AreNotLost(t *testing.T) {
 	require.Equal(t, "caf\xe9 th\xe9", first.body+second.body+r.do(200, "GET /v1/stream/s?offset="+second.next(), "").body)
 	r.do(400, fmt.Sprintf("GET /v1/stream/s?offset=%s%x", first.next(), "abc"), "")
 }
+
+func TestSSERefusesAnotherCharset(t *testing.T) {
+	r := newRig(t, Options{})
+	r.do(201, "PUT /v1/stream/latin", "caf\xe9", "Content-Type: text/plain; charset=ISO-8859-1")
+	require.Contains(t, r.do(400, "GET /v1/stream/latin?offset=-1&live=sse", "").body, "iso-8859-1")
+	require.Equal(t, "caf\xe9", r.do(200, "GET /v1/stream/latin?offset=-1&live=long-poll", "").body)
+	require.Contains(t, r.listen("/v1/stream/latin?offset=-1&view=records").until("data").data, `"base64":"Y2Fm6Q=="`)
+
+	r.do(201, "PUT /v1/stream/ascii", "tea", "Content-Type: text/plain; charset=US-ASCII")
+	require.Equal(t, "tea", r.listen("/v1/stream/ascii?offset=-1").until("data").data)
+}
