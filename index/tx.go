@@ -48,8 +48,18 @@ type Tx struct {
 	arena []byte
 }
 
-// Reset makes tx ready for another operation, reusing its memory.
+// A Tx keeps buffers up to these sizes. Each pooled Tx would otherwise hold the memory of its largest operation.
+const (
+	maxKeptItems      = 1 << 14
+	maxKeptArenaBytes = 4 << 20
+)
+
+// Reset makes tx ready for another operation, reusing its memory unless that is large.
 func (tx *Tx) Reset() {
+	if max(cap(tx.Writes), cap(tx.Records)) > maxKeptItems || cap(tx.arena) > maxKeptArenaBytes {
+		*tx = Tx{}
+		return
+	}
 	clear(tx.Writes)
 	clear(tx.Records)
 	*tx = Tx{Writes: tx.Writes[:0], Records: tx.Records[:0], arena: tx.arena[:0]}
