@@ -105,7 +105,9 @@ func (a *appender) run(ctx context.Context, store protocol.Store, args []string)
 // mayCreate refuses to make a stream whose name was more likely meant as something else.
 func (a *appender) mayCreate(ctx context.Context, store protocol.Store, paths []string) error {
 	name := a.stream.name()
-	if other, ok := similar(ctx, store, name); ok && other.Owner != streambed.OwnerNone {
+	if other, found, err := similar(ctx, store, name); err != nil {
+		return fmt.Errorf("looking for other streams with this id: %w", err)
+	} else if found && other.Owner != streambed.OwnerNone {
 		return missing(ctx, store, name)
 	}
 	// The file is not being read, unless it is named again or may be on standard input.

@@ -141,3 +141,16 @@ func TestAppendNamesTheBadValue(t *testing.T) {
 	sh := inDir(t, newStore(t, nil))
 	require.Contains(t, sh.feed("[1,2,3,tea]", "append", "s").exits(exitFailed).stderr.String(), "through value 3 on line 1 of standard input, and no further")
 }
+
+func TestTailRefusesToPrintHalfASurrogatePairAsText(t *testing.T) {
+	t.Parallel()
+	s := serve(t, t.TempDir(), anyPorts...)
+	for i, value := range []string{`"\ud83d"`, `"a\uDE00"`, `"\ud83d\ud83d\ude00"`, `"\\\ud83d"`} {
+		name := string(rune('a' + i))
+		s.shell().feed(value, "append", name).exits(exitDone)
+		require.Contains(t, s.shell().fails(exitFailed, "tail", name, "--text"), "half of a surrogate pair", value)
+		require.Equal(t, value+"\n", s.shell().ok("tail", name, "--values"))
+	}
+	s.shell().feed(`"\uD83D\ude00 \ufffd \\ud83d"`, "append", "whole").exits(exitDone)
+	require.Equal(t, "😀 \ufffd \\ud83d\n", s.shell().ok("tail", "whole", "--text"))
+}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strconv"
 	"unicode/utf8"
 
@@ -69,6 +70,9 @@ func (p *printer) appendBare(line []byte, r *streambed.Record) ([]byte, error) {
 	encoding := p.encoder.Encoding(r)
 	if p.text && encoding.JSON {
 		if text, isString := unquote(r.Body); isString {
+			if bytes.ContainsRune(text, utf8.RuneError) && hasLoneSurrogate(r.Body) {
+				return nil, fmt.Errorf("the string at offset %d has half of a surrogate pair, which is not text; --values prints it as JSON", r.Offset)
+			}
 			return p.appendText(line, text), nil
 		}
 	}
@@ -110,6 +114,20 @@ func unquote(body []byte) (_ []byte, isString bool) {
 	var text string
 	err := json.Unmarshal(body, &text)
 	return []byte(text), err == nil && utf8.Valid(body)
+}
+
+// escapes matches the start of each escape in a JSON string. It takes a surrogate pair as one, and its group is a lone half.
+var escapes = regexp.MustCompile(`(?i)\\(?:ud[89ab]..\\ud[c-f]|(ud[89a-f])|.)`)
+
+// hasLoneSurrogate reports whether a JSON string has an escape that decoding would replace with U+FFFD.
+func hasLoneSurrogate(body []byte) bool {
+	for match := escapes.FindSubmatchIndex(body); match != nil; match = escapes.FindSubmatchIndex(body) {
+		if match[2] >= 0 {
+			return true
+		}
+		body = body[match[1]:]
+	}
+	return false
 }
 
 func describeNotice(r *streambed.Record) string {

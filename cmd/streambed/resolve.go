@@ -41,21 +41,31 @@ func missing(ctx context.Context, store protocol.Store, name streambed.Name) err
 	if name.Owner == streambed.OwnerNone {
 		what = "there is no standalone stream " + name.String()
 	}
-	if other, ok := similar(ctx, store, name); ok {
+	switch other, found, err := similar(ctx, store, name); {
+	case err != nil:
+		return exitNotFound.errorf("%s, and the search for another with that id failed: %w", what, err)
+	case found:
 		return exitNotFound.errorf("%s; did you mean %s?", what, arguments(other))
 	}
 	return exitNotFound.errorf("%s; 'streambed ls' lists the streams", what)
 }
 
-// similar is for advice alone, so it takes an error for no answer.
-func similar(ctx context.Context, store protocol.Store, name streambed.Name) (streambed.Name, bool) {
-	others, _ := groups(ctx, store)
+// similar returns a name with the same id, of any kind and in any namespace.
+func similar(ctx context.Context, store protocol.Store, name streambed.Name) (_ streambed.Name, found bool, _ error) {
+	others, err := groups(ctx, store)
+	if err != nil {
+		return streambed.Name{}, false, err
+	}
 	for _, prefix := range others {
 		prefix.ID = name.ID
-		if page, _ := store.List(ctx, streambed.ListRequest{Prefix: &prefix, Limit: 1}); len(page) > 0 && page[0].Name.ID == name.ID {
+		page, err := store.List(ctx, streambed.ListRequest{Prefix: &prefix, Limit: 1})
+		if err != nil {
+			return streambed.Name{}, false, err
+		}
+		if len(page) > 0 && page[0].Name.ID == name.ID {
 			page[0].Name.Run = ""
-			return page[0].Name, true
+			return page[0].Name, true, nil
 		}
 	}
-	return streambed.Name{}, false
+	return streambed.Name{}, false, nil
 }
