@@ -49,8 +49,8 @@ func Count(_ context.Context, text string) (int, error) { return len(strings.Fie
 
 // Agent answers one message of its inbox in each run, until the user has finished.
 func Agent(ctx workflow.Context, turn int) error {
-	// The stream goes on through continue-as-new, and with Resume so does a reader.
-	message, err := inbox.Reader(ctx, provider.Resume()).Next(ctx)
+	// The stream goes on through continue-as-new, and so does a reader.
+	message, err := inbox.Reader(ctx).Next(ctx)
 	if err != nil || message.Kind == streambed.Finish {
 		return err
 	}

@@ -147,8 +147,8 @@ func (c *commit) prepare(ctx context.Context, s temporal.Server, req *sdkhooks.C
 	if closesOutbox && c.task.attempt <= maxSignalAttempt {
 		return c.checkOutbox(ctx, s)
 	}
-	// The signal waits for this task, so it overtakes no later one that closes the run. If it fails, the next look sends it.
-	if c.host.unmarked && len(c.result.Looks) > 0 && !c.ending.endsRun {
+	// The signal waits for this task, so it overtakes no later one that closes the run. If it fails, the next stage sends it.
+	if c.host.unmarked && !c.ending.endsRun {
 		ctx, cancel := context.WithTimeout(ctx, optionalCallTimeout)
 		defer cancel()
 		c.host.unmarked = s.MarkUpgraded(ctx, c.host.run(), c.stamp.Store) != nil

@@ -22,6 +22,8 @@ type history struct {
 	identities map[int64]string
 	// unreadable is set if one of the provider's signals has reached this process encoded.
 	unreadable error
+	// marked says that the run has the signal of [temporal.Server.MarkUpgraded].
+	marked bool
 }
 
 // holdHistory and dropHistory are called with mu held.
@@ -57,6 +59,7 @@ func (h *history) note(events []*historypb.HistoryEvent) {
 		if h.chain.Store == "" || event.GetWorkflowExecutionStartedEventAttributes() != nil {
 			h.chain.Learn(event)
 		}
+		h.marked = h.marked || temporal.IsUpgradeMark(event)
 		if completed := event.GetWorkflowTaskCompletedEventAttributes(); completed != nil {
 			h.identities[completed.GetStartedEventId()] = completed.GetIdentity()
 		} else if h.unreadable == nil {
@@ -71,6 +74,18 @@ func (h *history) stamp(started int64) (_ temporal.Stamp, seen bool) {
 	defer h.mu.Unlock()
 	identity, seen := h.identities[started]
 	return temporal.StampOf(identity), seen
+}
+
+// isUnmarked reports whether the run has a task of version 1, and nothing to stop a worker of that version.
+func (h *history) isUnmarked() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, identity := range h.identities {
+		if temporal.StampOf(identity).Version == 1 {
+			return !h.marked
+		}
+	}
+	return false
 }
 
 // facts returns the chain as far as the events tell it, and an error if some event could not be read.

@@ -38,7 +38,7 @@ type host struct {
 	lastCommit <-chan struct{}
 	// committed says that the instance has ended a task, and followsOn that the provider asked for the present one.
 	committed, followsOn bool
-	// unmarked says that the run has replayed a task of version 1, and may not have been marked as upgraded.
+	// unmarked says that the run has a task of version 1, and has not been marked as upgraded.
 	unmarked bool
 	// usedTask is the last task that has used the stream.
 	usedTask int64
@@ -66,7 +66,6 @@ func (h *host) Stamp() (temporal.Stamp, error) {
 	if events := h.committer.history(h.key); events != nil {
 		// A replayer can be given a History that ends before its last task did.
 		if stamp, seen := events.stamp(h.Task()); seen || h.key != h.run().ID {
-			h.unmarked = h.unmarked || stamp.Version == 1
 			return stamp, nil
 		}
 	}
@@ -108,6 +107,7 @@ func (h *host) Look(ctx context.Context, req protocol.LookRequest) (protocol.Vie
 func (h *host) Commit(token []byte, result runstate.Result) {
 	h.usedTask = 0
 	if t := h.committer.task(token); t != nil {
+		h.unmarked = h.unmarked || (!h.committed && t.history.isUnmarked())
 		stage := streambed.Task{ID: rand.Text()[:stageIDLength], Run: t.run, Started: t.started, Token: token}
 		t.commit = &commit{Committer: h.committer, host: h, task: t, stage: stage, result: result, firstOfInstance: !h.committed}
 	}

@@ -75,9 +75,9 @@ func (s Server) SendBatch(ctx context.Context, run Run, store streambed.StoreID,
 }
 
 // MarkUpgraded stops workers that know only version 1 from replaying a run that began with it.
-// They read only a run's first stamp, and would miss its looks. But they refuse this signal by name.
+// They read only a run's first stamp, and would miss what later ones say. But they refuse this signal by name.
 func (s Server) MarkUpgraded(ctx context.Context, run Run, store streambed.StoreID) error {
-	return s.signal(ctx, run, store, BindSignal, "streambed-v2-"+run.ID, jsonArgument([]byte(`{"v":2}`)))
+	return s.signal(ctx, run, store, BindSignal, "streambed-v2-"+run.ID, jsonArgument([]byte(upgradeMark)))
 }
 
 func jsonArgument(data []byte) *commonpb.Payloads {

@@ -21,6 +21,16 @@ const (
 	BatchSignal = "streambed.notify"
 )
 
+// upgradeMark is the argument of the [BindSignal] that [Server.MarkUpgraded] sends.
+const upgradeMark = `{"v":2}`
+
+// IsUpgradeMark reports whether an event is that signal.
+func IsUpgradeMark(event *historypb.HistoryEvent) bool {
+	signal := event.GetWorkflowExecutionSignaledEventAttributes()
+	payloads := signal.GetInput().GetPayloads()
+	return signal.GetSignalName() == BindSignal && len(payloads) == 1 && string(payloads[0].GetData()) == upgradeMark
+}
+
 // A SignalledView is how a History of version 1 records what its run saw.
 type SignalledView struct {
 	Version int               `json:"v"`
