@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"runtime"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -39,6 +40,7 @@ func (s meteredStore) Promote(ctx context.Context, id streambed.StreamID, task s
 }
 
 func (m *meter) wrote(seconds prometheus.Observer, began time.Time, entries []streambed.Entry, err *error) {
+	defer collectAfter(entries)
 	if seconds.Observe(time.Since(began).Seconds()); *err != nil {
 		m.writeErrors.WithLabelValues(reasonOf(*err)).Inc()
 		return
@@ -49,6 +51,16 @@ func (m *meter) wrote(seconds prometheus.Observer, began time.Time, entries []st
 	}
 	m.records.Add(float64(len(entries)))
 	m.bytes.Add(float64(bytes))
+}
+
+// hugeWriteRecords is where a write's records take about as much memory as the default budget has for all writes.
+const hugeWriteRecords = 1 << 17
+
+// collectAfter frees a huge write's memory before the next is let in. Left alone, the heap would grow to hold several.
+func collectAfter(entries []streambed.Entry) {
+	if len(entries) >= hugeWriteRecords {
+		runtime.GC()
+	}
 }
 
 var writeErrorReasons = []string{"no_space", "damaged", "store_failed", "canceled", "refused"}
