@@ -112,7 +112,7 @@ func TestReadersOfAWorkflowToComeAskTemporalOnceASecond(t *testing.T) {
 
 func TestAReadFromTheStartAlwaysNoticesAReusedID(t *testing.T) {
 	t.Parallel()
-	r := newRig(t).serve(func(ctx workflow.Context, word string) error { return tokens.Publish(ctx, word) })
+	r := newRig(t).serve(tokens.Publish)
 	s, path := r.site(), "/v1/workflow/"+r.queue
 	require.Equal(t, "[]", s.get(200, path+"?offset=-1"))
 	for _, word := range numbered("run", 10) {
