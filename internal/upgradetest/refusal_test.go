@@ -1,10 +1,13 @@
 package upgradetest
 
 import (
+	"cmp"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -49,21 +52,22 @@ func TestFirstReleaseStopsAtANewStamp(t *testing.T) {
 		// starter runs the first task.
 		starter release
 		// restored gives the old worker a copy from before the upgrade, which has the very id that the stamps name.
-		restored bool
+		restored  bool
+		scenarios []scenario
 	}{
-		"in every task on another store":    {current, false},
-		"in every task on a restored store": {current, true},
-		"after its own on another store":    {first, false},
-		"after its own on a restored store": {first, true},
+		"in every task on another store":    {current, false, []scenario{publish, next}},
+		"in every task on a restored store": {current, true, []scenario{publish, next}},
+		"after its own on another store":    {first, false, []scenario{publish, next}},
+		// A run that only publishes is not stopped here. Its stamps have nothing that the old worker would miss.
+		"after its own on a restored store": {first, true, []scenario{next}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			dir, own := newDirectory(t), newDirectory(t)
+			var chains []*chain
 			w := first.worker(t, dir)
-			var publisher *chain
 			if c.starter == first {
-				publisher = publish.start(t, dial(t), idle)
-				awaitRound(t, w, opening, publisher)
+				chains = open(t, w, c.scenarios...)
 			}
 			w.stop(t)
 			if c.restored {
@@ -71,44 +75,53 @@ func TestFirstReleaseStopsAtANewStamp(t *testing.T) {
 			}
 			w = current.worker(t, dir)
 			if c.starter == current {
-				publisher = publish.start(t, dial(t), idle)
+				chains = open(t, w, c.scenarios...)
 			}
-			awaitRound(t, w, opening, publisher)
-			play(t, w, roundA, publisher)
+			play(t, w, roundA, chains...)
 			w.stop(t)
 
 			old := first.worker(t, own)
-			publisher.requireRefused(t, old, "ErrWrongStore|upgrade streambed")
+			for _, c := range chains {
+				c.requireRefused(t, old, 0, "ErrWrongStore|upgrade streambed")
+			}
 			old.stop(t)
 			own.verify(t, first)
-			finish(t, dir, []*chain{publisher})
+			finish(t, dir, chains)
 		})
 	}
 }
 
-// requireRefused signals "b" to a chain. The task that follows must fail, with a message that matches cause.
-func (c *chain) requireRefused(t *testing.T, old *worker, cause string) {
+// requireRefused signals "b" to a chain. The first task that the worker ends, after so many events, must fail and match cause.
+func (c *chain) requireRefused(t *testing.T, old *worker, after int, cause string) {
 	t.Helper()
-	before := len(c.events(t))
-	give(t, old, roundB, c)
+	require.NoError(t, old.do("signal", c.id, "b", nil))
 	var end *historypb.HistoryEvent
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
-		since := c.events(t)[before:]
+		since := c.events(t)[after:]
 		at := slices.IndexFunc(since, func(e *historypb.HistoryEvent) bool {
-			return e.GetWorkflowTaskCompletedEventAttributes() != nil || e.GetWorkflowTaskFailedEventAttributes() != nil
+			identity := cmp.Or(e.GetWorkflowTaskCompletedEventAttributes().GetIdentity(), e.GetWorkflowTaskFailedEventAttributes().GetIdentity())
+			return strings.HasPrefix(identity, fmt.Sprint(old.Process.Pid, "@"))
 		})
 		require.NotEqual(t, -1, at)
 		end = since[at]
 	}, patience, 100*time.Millisecond)
-	require.Empty(t, end.GetWorkflowTaskCompletedEventAttributes().GetIdentity(), "the old worker completed the task")
+	require.Empty(t, end.GetWorkflowTaskCompletedEventAttributes().GetIdentity(), "the old worker completed a task of %s", c.id)
 	require.Regexp(t, cause, end.GetWorkflowTaskFailedEventAttributes().GetFailure().GetMessage())
+}
+
+// open starts a chain of each scenario, and waits for its first task.
+func open(t *testing.T, w *worker, scenarios ...scenario) (chains []*chain) {
+	c := dial(t)
+	for _, s := range scenarios {
+		chains = append(chains, s.start(t, c, idle))
+	}
+	awaitRound(t, w, opening, chains...)
+	return chains
 }
 
 // begin starts a chain that publishes and one that reads, and gives them "a".
 func begin(t *testing.T, w *worker) []*chain {
-	c := dial(t)
-	chains := []*chain{publish.start(t, c, idle), next.start(t, c, idle)}
-	awaitRound(t, w, opening, chains...)
+	chains := open(t, w, publish, next)
 	play(t, w, roundA, chains...)
 	return chains
 }
@@ -118,7 +131,7 @@ func checkStopped(t *testing.T, old *worker, chains []*chain, cause string) {
 	t.Helper()
 	publisher, reader := chains[0], chains[1]
 	require.ErrorContains(t, old.do("append", reader.id, "refused", nil), cause)
-	publisher.requireRefused(t, old, cause)
+	publisher.requireRefused(t, old, len(publisher.events(t)), cause)
 	old.kill()
 }
 
@@ -126,8 +139,8 @@ func checkStopped(t *testing.T, old *worker, chains []*chain, cause string) {
 func finish(t *testing.T, s store, chains []*chain) {
 	w := current.worker(t, s)
 	for _, c := range chains {
-		// A chain whose task has failed has been given "b".
-		if len(c.failures(t)) == 0 {
+		// A publisher whose task was refused already has "b".
+		if c.scenario != publish || len(c.failures(t)) == 0 {
 			give(t, w, roundB, c)
 		}
 	}

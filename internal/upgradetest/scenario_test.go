@@ -2,6 +2,7 @@ package upgradetest
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"regexp"
 	"strings"
@@ -91,7 +92,8 @@ func dial(t *testing.T) client.Client {
 }
 
 func (s *scenario) start(t *testing.T, c client.Client, fault string) *chain {
-	options := client.StartWorkflowOptions{ID: t.Name() + "/" + s.workflow + "/" + fault, TaskQueue: t.Name(), WorkflowTaskTimeout: 5 * time.Second}
+	id := s.workflow + "/" + fault + "/" + rand.Text()
+	options := client.StartWorkflowOptions{ID: id, TaskQueue: t.Name(), WorkflowTaskTimeout: 5 * time.Second}
 	run, err := c.ExecuteWorkflow(t.Context(), options, s.workflow, []string{})
 	require.NoError(t, err)
 	return &chain{*s, fault, run.GetID(), run.GetRunID(), c}
