@@ -46,6 +46,7 @@ var (
 var scenarios = []scenario{
 	publish,
 	next,
+	{"SecondStart", "append", reading},
 	{"Select", "append", reading},
 	{"Watch", "append", reading},
 	{"Recorded", "append", reading},

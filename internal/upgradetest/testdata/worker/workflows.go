@@ -25,7 +25,9 @@ var (
 )
 
 func registerWorkflows(registry interface{ RegisterWorkflow(any) }) {
-	for _, w := range []any{Publish, Next, Select, Until, CatchUp, Watch, Resume, NoStart, FromEnd, Recorded, Hooked, Closes, Subscribe, Linked} {
+	for _, w := range []any{
+		Publish, Next, SecondStart, Select, Until, CatchUp, Watch, Resume, NoStart, FromEnd, Recorded, Hooked, Closes, Subscribe, Linked,
+	} {
 		registry.RegisterWorkflow(w)
 	}
 }
@@ -72,8 +74,14 @@ func Publish(ctx workflow.Context, e echoes) (echoes, error) {
 	return e, nil
 }
 
-// Next reads through a second reader, whose start the first release ignored.
 func Next(ctx workflow.Context, e echoes) (echoes, error) {
+	ready(ctx)
+	e.readTo(ctx, In.Reader(ctx), "c")
+	return e, nil
+}
+
+// SecondStart reads through a second reader, whose start the first release ignored and this one would refuse.
+func SecondStart(ctx workflow.Context, e echoes) (echoes, error) {
 	ready(ctx)
 	In.Reader(ctx, streambed.Beginning())
 	e.readTo(ctx, In.Reader(ctx, streambed.End()), "c")
