@@ -41,6 +41,7 @@ func (s *Stream) Reconcile(tx *Tx, generation int64, outcome streambed.Outcome) 
 
 func (h *Head) close(tx *Tx, outcome streambed.Outcome) {
 	h.endRun(tx)
+	h.releaseHold()
 	h.Closed, h.ClosedAt = outcome, tx.Now.UnixMilli()
 	h.Generation++
 	h.reviewNow(tx)

@@ -38,7 +38,9 @@ func (h *Head) look(keys View, req *protocol.LookRequest) (view protocol.View, f
 	if err := h.settled(); err != nil {
 		return view, 0, err
 	}
-	view, floor = protocol.View{At: h.Latest(), Base: h.Base, Digest: h.Digest}, h.End
+	view = protocol.View{At: h.Latest(), Base: h.Base, Digest: h.Digest}
+	// A replay checks the digest against the last record, even if no reader is placed before it.
+	floor = max(h.Base, h.End-1)
 	placer := h.newPlacer(keys, req.Run)
 	for _, reader := range req.Readers {
 		if reader.Deferred && placer.stored[reader.ID] == nil {
@@ -66,7 +68,7 @@ func (h *Head) keeps(run string, floor int64) bool {
 	return (h.isWatching(run) && h.Watch.Floor <= floor) || (h.Held != nil && *h.Held <= floor)
 }
 
-// releaseHold is part of every promotion, whose watch pins what its task has read.
+// releaseHold is part of every promotion, whose watch pins what its task has read, and of a close, after which no task commits.
 func (h *Head) releaseHold() {
 	before := h.reclaimable()
 	h.Held = nil

@@ -21,6 +21,13 @@ type attempt struct {
 	interceptor.ActivityInboundInterceptorBase
 	link *link
 
+	// scheduled is when the activity was, by Temporal's clock and in Unix microseconds.
+	scheduled int64
+	// resumed is the checkpoint that Temporal has for the activity, if any.
+	resumed func() (checkpoint, error)
+	// running ends when the attempt returns.
+	running context.Context
+
 	mu      sync.Mutex
 	opened  map[streamKey]*opened
 	writers map[writerKey]*writer
@@ -51,10 +58,23 @@ func (l *link) InterceptActivity(_ context.Context, next interceptor.ActivityInb
 }
 
 func (a *attempt) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (result any, err error) {
+	info := activity.GetInfo(ctx)
+	a.scheduled = cmp.Or(outcome.TakeScheduled(interceptor.Header(ctx)), info.ScheduledTime.UnixMicro())
+	a.resumed = sync.OnceValues(func() (checkpoint, error) { return readCheckpoint(ctx, a.link.client) })
+	var stop context.CancelFunc
+	a.running, stop = context.WithCancel(a.link.p.process.Context)
+	defer stop()
+	if err := a.resume(ctx, &info); err != nil {
+		return nil, err
+	}
 	// Deferred, so that the records of an attempt that panics also come before its failure.
 	defer func() {
 		if flushErr := a.flush(ctx); flushErr != nil && (err == nil || errors.Is(err, activity.ErrResultPending)) {
 			result, err = nil, flushErr
+		}
+		// The workflow has moved on, so another attempt could only be refused too.
+		if errors.As(err, new(*streambed.AbortedError)) {
+			err = sdktemporal.NewNonRetryableApplicationError(err.Error(), "StreamAborted", err)
 		}
 	}()
 	return a.Next.ExecuteActivity(context.WithValue(ctx, attemptKey{}, a), in)
@@ -136,46 +156,3 @@ func (a *attempt) open(ctx context.Context, stream Stream) (*opened, error) {
 	return o, err
 }
 
-// writer returns the attempt's one writer for a stream and identity, which defaults to the activity's.
-func (a *attempt) writer(ctx context.Context, o *opened, options streambed.ProducerOptions) (*writer, error) {
-	info := activity.GetInfo(ctx)
-	if options.ID == "" {
-		options.ID = identity(&info)
-	}
-	if options.Attempt == 0 && !info.IsLocalActivity {
-		options.Attempt = int64(info.Attempt)
-	}
-	key := writerKey{o.p, o.info.ID, options.ID, options.Attempt}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if w := a.writers[key]; w != nil {
-		w.share(o)
-		return w, nil
-	}
-	// A local activity counts from 1 again each time its task is retried.
-	if options.Attempt == 0 {
-		before, err := o.p.process.Store.DescribeProducer(ctx, o.info.ID, options.ID)
-		if err != nil {
-			return nil, err
-		}
-		options.Attempt = max(int64(info.Attempt), before.Attempt+1)
-	}
-	w, err := newWriter(ctx, o, options)
-	if err != nil {
-		return nil, err
-	}
-	if a.writers == nil {
-		a.writers = map[writerKey]*writer{}
-	}
-	a.writers[key] = w
-	return w, nil
-}
-
-// identity is an activity's producer id. Activity ids repeat across a chain, and within a run if the workflow chooses them.
-func identity(info *activity.Info) string {
-	suffix := "local"
-	if !info.IsLocalActivity {
-		suffix = strconv.FormatInt(info.ScheduledTime.UnixMicro(), 36)
-	}
-	return info.WorkflowExecution.RunID + info.ActivityRunID + "/" + info.ActivityID + "/" + suffix
-}

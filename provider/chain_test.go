@@ -424,3 +424,40 @@ func TestHooks(t *testing.T) {
 		"start", "finish: true true", "start", "finish: false true", "<superseded>", "start", "finish: false false",
 	}, r.all(streambed.Beginning()))
 }
+
+func TestTwoResetsInARowSupersedeTheFirstRun(t *testing.T) {
+	r := newRig(t)
+	var first string
+	var once sync.Once
+	wf := func(ctx workflow.Context) error {
+		run := workflow.GetInfo(ctx).WorkflowExecution.RunID
+		once.Do(func() { first = run })
+		must(decisions.Publish(ctx, "kept"))
+		nextTask(ctx)
+		must(decisions.Publish(ctx, fmt.Sprint("by the first run: ", run == first)))
+		return nil
+	}
+	run := r.serve(wf).start()
+	require.NoError(t, run.Get(r.ctx, nil))
+	r.stopWorkers()
+	last := r.resetAt(r.reset(run.GetRunID(), 2))
+	require.NoError(t, r.serve(wf).client.GetWorkflow(r.ctx, r.queue, last).Get(r.ctx, nil))
+	values, _ := r.survivors(r.stream())
+	require.Equal(t, []string{"kept", "by the first run: false"}, values)
+}
+
+// resetAt resets a reset run again, to the point of its own reset.
+func (r *rig) resetAt(runID string) string {
+	var at int64
+	for _, event := range r.history(runID).GetEvents() {
+		if event.GetEventType() == enumspb.EVENT_TYPE_WORKFLOW_TASK_FAILED {
+			at = event.GetEventId()
+		}
+	}
+	resp, err := r.client.ResetWorkflowExecution(r.ctx, &workflowservice.ResetWorkflowExecutionRequest{
+		Namespace: temporalServer.Namespace, WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: r.queue, RunId: runID},
+		WorkflowTaskFinishEventId: at, Reason: "test",
+	})
+	require.NoError(r.t, err)
+	return resp.GetRunId()
+}

@@ -158,7 +158,7 @@ func (c *codec) same(a, b *streambed.Entry) (bool, error) {
 
 func decodeRecord[T any](c *codec, stream streambed.StreamID, r *streambed.Record) (Record[T], error) {
 	record := Record[T]{
-		Kind: r.Kind, Cursor: r.Cursor(stream), Offset: r.Offset, From: r.From, Topic: r.Topic,
+		Kind: r.Kind, Outcome: r.Outcome(), Cursor: r.Cursor(stream), Offset: r.Offset, From: r.From, Topic: r.Topic,
 		Producer: r.Producer, Attempt: r.Attempt, Sequence: r.Sequence, Time: r.Time,
 	}
 	var value T

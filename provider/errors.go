@@ -52,3 +52,14 @@ func (e *DecodeError) Error() string {
 }
 
 func (e *DecodeError) Unwrap() error { return e.Cause }
+
+// A SupersededError says that values which [Reader.Values] gave have been taken back, as when their activity was retried.
+type SupersededError struct {
+	// Producer's values from the offset From on no longer stand.
+	Producer string
+	From     int64
+}
+
+func (e *SupersededError) Error() string {
+	return fmt.Sprintf("streambed: the values of producer %q from offset %d on were taken back by a retry or a reset; drop them and go on, or read Records to see which they are", e.Producer, e.From)
+}

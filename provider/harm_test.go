@@ -232,3 +232,25 @@ func TestALongIdentityStillTakesAStamp(t *testing.T) {
 	r.append("a")
 	require.Equal(t, []string{"a"}, runAndReplay(r, func(ctx workflow.Context) ([]string, error) { return take(ctx, tokens.Reader(ctx), 1), nil }))
 }
+
+func TestUnsubscribingInTheClosingTaskCostsNoUpdate(t *testing.T) {
+	seen, counted := countCalls()
+	var r *rig
+	var once sync.Once
+	r = newRig(t, counted, withWorker(worker.Options{DeadlockDetectionTimeout: patience})).serve(func(ctx workflow.Context) error {
+		c, err := provider.SubscribeChannel(ctx, r.queue)
+		must(err)
+		must(stoppable(func(workflow.Context) {})(ctx))
+		once.Do(func() {
+			r.notify(r.queue, 1)
+			for counts := map[string]int{}; counts["SignalWorkflowExecution"] == 0 && r.ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+				counts, _ = seen.take()
+			}
+			time.Sleep(300 * time.Millisecond)
+		})
+		return c.Unsubscribe(ctx)
+	})
+	r.start()
+	r.awaitListeners(r.queue, 1)
+	require.NoError(t, r.stop(r.queue))
+}

@@ -1,6 +1,7 @@
 package provider_test
 
 import (
+	"github.com/streambed/streambed/provider/providertest"
 	"fmt"
 	"io"
 	"os"
@@ -231,4 +232,18 @@ func TestAHistoryThatAnInterceptorEncodedIsExportedOrRefused(t *testing.T) {
 	}
 	require.ErrorContains(t, r.streams.Export(r.ctx, io.Discard, history), `cannot be read, and has the encoding "binary/zlib"`)
 	require.ErrorContains(t, replay(t, history, idle, worker.WorkflowReplayerOptions{Plugins: []worker.Plugin{r.streams}}), "cannot be read")
+}
+
+func TestManyReadersInTheTestEnvironment(t *testing.T) {
+	env := new(testsuite.WorkflowTestSuite).NewTestWorkflowEnvironment()
+	streams, topics := providertest.New(t, env), numbered("topic ", 100)
+	env.RegisterDelayedCallback(func() { providertest.Feed(streams, provider.NewTopic[string](topics[0]), "a") }, time.Minute)
+	env.ExecuteWorkflow(func(ctx workflow.Context) error {
+		for _, name := range topics {
+			provider.NewTopic[string](name).Reader(ctx)
+		}
+		_, err := provider.NewTopic[string](topics[0]).Reader(ctx).Next(ctx)
+		return err
+	})
+	require.NoError(t, env.GetWorkflowError())
 }

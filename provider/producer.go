@@ -30,9 +30,12 @@ type outlet struct {
 // for a standalone activity, on its own. See also [ActivityStream].
 //
 // All that an attempt opens, on any topic, share its identity and one sequence.
-// Opening one in a retry supersedes what the earlier attempts wrote, so open it
-// first. What they were sent is flushed before the activity's result is reported,
-// and the activity fails if that fails.
+// What they were sent is flushed before the activity's result is reported, and the
+// activity fails if that fails.
+//
+// The stream follows what Temporal decides. What an attempt wrote is superseded if the activity
+// is retried, or its workflow is retried or reset; but see [Checkpoint]. Once the workflow has
+// moved on from the activity, its writes are refused with a [*streambed.AbortedError].
 func (t Topic[T]) Producer(ctx context.Context) (*Producer[T], error) {
 	a := attemptOf(ctx)
 	if a == nil {
@@ -85,6 +88,9 @@ func (o *outlet) shared() *outlet { return o }
 
 // admit says why the topic takes no value through this handle, if it does not.
 func (o *outlet) admit(ctx context.Context, topic string) error {
+	if aborted := o.writer.fence.Load(); aborted != nil {
+		return aborted
+	}
 	if _, finished := o.writer.finished.Load(topic); finished {
 		return fmt.Errorf("%w: producer %q has finished %q", ErrFinished, o.writer.ID(), topic)
 	}

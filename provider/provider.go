@@ -1,6 +1,7 @@
 package provider
 
 import (
+	lru "github.com/hashicorp/golang-lru/v2"
 	"cmp"
 	"fmt"
 	"io"
@@ -51,6 +52,9 @@ type Provider struct {
 	owners  lifecycle.Owners
 	newHost func(workflow.Context, *runstate.Run) runstate.Host
 
+	// localWriters has, by producer id, the streams that each recent local activity has written to.
+	localWriters *lru.Cache[string, []streambed.StreamID]
+
 	listings sdkhooks.Listings
 	start    sync.Once
 	// newClient has the work that others have left looked for again.
@@ -87,6 +91,7 @@ func New(store streambed.Store, options ...Option) *Provider {
 	for _, option := range options {
 		option(&p.options)
 	}
+	p.localWriters, _ = lru.New[string, []streambed.StreamID](maxLocalWriters) // It fails only on a size below 1.
 	whole, err := wholeStore(store)
 	p.source, p.invalid = whole, cmp.Or(err, p.options.validate())
 

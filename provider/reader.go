@@ -124,12 +124,21 @@ func (r *Reader[T]) yieldUntil(ctx workflow.Context, done func() bool, yield fun
 	}
 }
 
-// Values is [Reader.Records] for the values alone. It passes over Finish records
-// and notices, so use Records where a producer may be retried.
+// Values is [Reader.Records] for the values alone. It passes over Finish records and notices.
+// If values that it has given are taken back, it yields a [*SupersededError], and the loop may go on.
 func (r *Reader[T]) Values(ctx workflow.Context) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for record, err := range r.Records(ctx) {
-			if (err != nil || record.Kind == streambed.Data) && !yield(record.Value, err) {
+			switch {
+			case err != nil:
+			case record.Kind == streambed.Data:
+				r.state.Gave(record.Producer, record.Offset)
+			case record.Kind == streambed.Superseded && r.state.TakesBack(record.Producer, record.From):
+				err = &SupersededError{Producer: record.Producer, From: record.From}
+			default:
+				continue
+			}
+			if !yield(record.Value, err) {
 				return
 			}
 		}

@@ -12,6 +12,8 @@ type Record[T any] struct {
 	// Value is set only if Kind is [streambed.Data].
 	Value T
 	Kind  streambed.Kind
+	// Outcome is set only if Kind is [streambed.Aborted]. It says how the producer's activity ended.
+	Outcome streambed.Outcome
 	// Cursor resumes a read just after this record.
 	Cursor streambed.Cursor
 
@@ -32,7 +34,7 @@ func (r Record[T]) Supersedes(earlier Record[T]) bool {
 }
 
 // ByActivity reports whether the record or notice is of an activity with this id, writing under
-// its own identity. It tells one turn's records from those of a cancelled turn that is still running.
+// its own identity. It tells apart activities that run at once.
 func (r Record[T]) ByActivity(activityID string) bool {
 	_, rest, _ := strings.Cut(r.Producer, "/")
 	suffix, ok := strings.CutPrefix(rest, activityID+"/")

@@ -218,3 +218,40 @@ func TestCallsOfAWorkflow(t *testing.T) {
 		})
 	}
 }
+
+func TestRunsWithNoWorkerLeaveSlotsForOtherWakes(t *testing.T) {
+	t.Parallel()
+	seen, counted := countCalls()
+	var sent sync.Map
+	r := newRig(t, counted, withNetwork(func(req *updateRequest, send func() error) error {
+		sent.Store(req.GetWorkflowExecution().GetWorkflowId(), true)
+		return send()
+	})).serve(echoing(""))
+	ids := r.startMany(60)
+	for _, id := range ids {
+		r.eventually(func() bool {
+			info, err := r.streams.Workflow(id).Describe(r.ctx)
+			return err == nil && info.Watcher != ""
+		}, "it reads")
+	}
+	r.stopWorkers()
+	// This provider has no producer, and so no long poll but its wakes.
+	writer := newRig(t, onStore(r.store), withoutWakes())
+	for _, id := range ids {
+		p, err := tokens.ProducerOn(r.ctx, writer.streams.Workflow(id), streambed.ProducerOptions{})
+		require.NoError(t, err)
+		require.NoError(t, failure(p.Append(r.ctx, "stuck")))
+	}
+	const retrySlots = 8
+	r.eventually(func() bool {
+		held, _ := seen.longPolls()
+		return held <= retrySlots && !slices.ContainsFunc(ids, func(id string) bool {
+			_, woken := sent.Load(id)
+			return !woken
+		})
+	}, "each has had its first wake")
+	require.Never(t, func() bool {
+		held, _ := seen.longPolls()
+		return held > retrySlots
+	}, 3*time.Second, 10*time.Millisecond, "the retries keep to slots of their own")
+}

@@ -16,8 +16,13 @@ import (
 	"github.com/streambed/streambed/provider/internal/temporal"
 )
 
-// importPause is how often an append asks again while its workflow imports records.
-const importPause = 50 * time.Millisecond
+const (
+	// importPause is how often an append asks again while its workflow imports records.
+	importPause = 50 * time.Millisecond
+	fenceWatchDelay = 50 * time.Millisecond
+	// onlyNotices is a topic that nobody writes to. Notices pass every filter.
+	onlyNotices = "streambed.notices"
+)
 
 // A writer is one identity on one stream. Its producers share its sequence, and each encodes with its own codec.
 type writer struct {
@@ -30,6 +35,8 @@ type writer struct {
 	codecs sync.Map
 	// failed is the last Append, if it failed.
 	failed atomic.Pointer[failedAppend]
+	// fence is set once the stream is known to refuse the producer.
+	fence atomic.Pointer[streambed.AbortedError]
 }
 
 type failedAppend struct {
@@ -37,11 +44,35 @@ type failedAppend struct {
 	entries []streambed.Entry
 }
 
-// newWriter has a retry supersede the earlier attempts at once, since it may never write.
-func newWriter(ctx context.Context, o *opened, options streambed.ProducerOptions) (*writer, error) {
+func begunWriter(o *opened, options streambed.ProducerOptions) *writer {
 	w := new(writer)
 	w.stream.Store(o)
 	w.Producer = streambed.NewProducer(writerStore{w}, o.info.ID, options)
+	return w
+}
+
+// awaitFence follows the stream's notices, so that a Send after the fence is refused at once, and not by the write that follows it.
+func (w *writer) awaitFence(ctx context.Context) {
+	// Most activities are over before it would matter.
+	if flow.Pause(ctx, fenceWatchDelay, nil) != nil {
+		return
+	}
+	o := w.stream.Load()
+	req := streambed.ReadRequest{Stream: o.info.ID, Start: streambed.After(o.info.Latest).SkipTruncated(), Topics: []string{onlyNotices}}
+	// After an error the store still refuses the write.
+	for page := range o.p.process.Store.Follow(ctx, req) {
+		for _, notice := range page.Records {
+			if notice.Kind == streambed.Aborted && notice.Producer == w.ID() {
+				w.fence.Store(&streambed.AbortedError{Producer: notice.Producer, Outcome: notice.Outcome()})
+				return
+			}
+		}
+	}
+}
+
+// newWriter has a retry supersede the earlier attempts at once, since it may never write.
+func newWriter(ctx context.Context, o *opened, options streambed.ProducerOptions) (*writer, error) {
+	w := begunWriter(o, options)
 	if options.Attempt <= 1 || options.Sequence != 0 {
 		return w, nil
 	}

@@ -64,7 +64,7 @@ func New[E Environment](t testing.TB, env E, options ...Options) *Streams {
 		s.check(store.Close())
 	})
 	// A test environment takes no plugins. It needs the interceptors that a replayer gets.
-	replayer := worker.WorkflowReplayerOptions{DataConverter: o.DataConverter, Interceptors: o.Worker.Interceptors}
+	replayer := worker.WorkflowReplayerOptions{DataConverter: o.DataConverter, Interceptors: slices.Concat([]interceptor.WorkerInterceptor{simulated.Interceptor()}, o.Worker.Interceptors)}
 	s.check(s.ConfigureWorkflowReplayer(t.Context(), worker.PluginConfigureWorkflowReplayerOptions{WorkflowReplayerOptions: &replayer}))
 	o.Worker.Interceptors = replayer.Interceptors
 	switch env := any(env).(type) {

@@ -32,13 +32,18 @@ type Committer struct {
 	// tasks are those in this process's workers, by token. Histories are those of their runs, and of replayers.
 	tasks     map[string]*task
 	histories map[string]*history
+	// pages has the same tasks, by the key of the pages that the SDK fetches for them.
+	pages map[sdkhooks.PageKey]*task
 	// staged has, by stage id, a channel that is closed when this process is done with its commit.
 	staged map[string]chan struct{}
 }
 
 // New returns a committer. Set its Owners and Delivery, which need it, before use.
 func New(p *process.Process) *Committer {
-	c := &Committer{Process: p, tasks: map[string]*task{}, histories: map[string]*history{}, staged: map[string]chan struct{}{}}
+	c := &Committer{
+		Process: p, tasks: map[string]*task{}, histories: map[string]*history{}, 
+		pages: map[sdkhooks.PageKey]*task{}, staged: map[string]chan struct{}{},
+	}
 	c.settling = process.NewJobs(p, "settling a task", func(id streambed.StreamID, _ <-chan struct{}) error { return c.settleStream(id) })
 	return c
 }
@@ -56,6 +61,8 @@ type task struct {
 	// rejections answer the wakes that it brought.
 	rejections []*protocolpb.Message
 	history    *history
+	pageKey sdkhooks.PageKey
+	announcer announcer
 	expiry     *time.Timer
 
 	// commit is set once the task's code has run.
@@ -84,8 +91,8 @@ func (c *Committer) Intercept(ctx context.Context, conn *grpc.ClientConn, req, r
 		return err
 	}
 	c.arrive(sdkhooks.TaskIn(reply))
-	if get, ok := req.(*workflowservice.GetWorkflowExecutionHistoryRequest); ok {
-		c.notePage(get.GetExecution().GetRunId(), reply)
+	if key, page := sdkhooks.PageIn(req, reply); page != nil {
+		return c.notePage(key, page)
 	}
 	return nil
 }
@@ -96,7 +103,7 @@ func (c *Committer) arrive(in *sdkhooks.WorkflowTask) {
 	}
 	t := &task{
 		token: in.GetTaskToken(), run: in.GetWorkflowExecution().GetRunId(), started: in.GetStartedEventId(), attempt: in.GetAttempt(),
-		first: in.GetPreviousStartedEventId() == 0, speculative: len(in.GetMessages()) > 0,
+		first: in.GetPreviousStartedEventId() == 0, speculative: len(in.GetMessages()) > 0, pageKey: sdkhooks.PageKeyOf(in),
 	}
 	if in.GetQuery() == nil {
 		t.rejections = sdkhooks.TakeUpdate(in, temporal.WakeUpdate)
@@ -105,9 +112,10 @@ func (c *Committer) arrive(in *sdkhooks.WorkflowTask) {
 	c.mu.Lock()
 	t.history = c.holdHistory(t.run)
 	t.expiry = time.AfterFunc(taskLife, func() { c.forget(t) })
-	c.tasks[string(t.token)] = t
+	c.tasks[string(t.token)], c.pages[t.pageKey] = t, t
 	c.mu.Unlock()
 	t.history.note(in.GetHistory().GetEvents())
+	t.announcer.announce(in.GetHistory().GetEvents())
 }
 
 func (c *Committer) task(token []byte) *task {
@@ -133,16 +141,37 @@ func (c *Committer) forget(t *task) {
 	if c.tasks[string(t.token)] == t {
 		delete(c.tasks, string(t.token))
 	}
+	delete(c.pages, t.pageKey)
 	c.dropHistory(t.run)
 }
 
-// notePage takes a page of History, if the SDK may have fetched it for a replay.
-func (c *Committer) notePage(run string, reply any) {
-	page, _ := reply.(*workflowservice.GetWorkflowExecutionHistoryResponse)
-	if h := c.history(run); h != nil {
-		// The SDK reports a page that does not decode.
-		events, _ := sdkhooks.EventsOf(page)
-		h.note(events)
+// notePage takes a page of History, if the SDK has fetched it for a task.
+func (c *Committer) notePage(key sdkhooks.PageKey, page *workflowservice.GetWorkflowExecutionHistoryResponse) error {
+	c.mu.Lock()
+	t := c.pages[key]
+	c.mu.Unlock()
+	if t == nil {
+		return nil
+	}
+	events, err := sdkhooks.EventsOf(page)
+	t.history.note(events)
+	t.announcer.announce(events)
+	page.History, page.RawHistory = &historypb.History{Events: events}, nil
+	return err
+}
+
+// An announcer has a run look at its stream ahead of each activity's result, while the run has a reader in a selector.
+// The stamps say when that is, so a replay gets the same announcements, and a run with no such reader gets none.
+type announcer struct{ selects bool }
+
+// announce replaces some of the events, which follow those of the last call or begin again.
+func (a *announcer) announce(events []*historypb.HistoryEvent) {
+	for i, event := range events {
+		if completed := event.GetWorkflowTaskCompletedEventAttributes(); completed != nil || event.GetEventId() == 1 {
+			a.selects = temporal.StampOf(completed.GetIdentity()).Selects()
+		} else if a.selects {
+			events[i] = sdkhooks.AnnounceResult(event)
+		}
 	}
 }
 
@@ -163,5 +192,6 @@ func (c *Committer) Replay(recorded *historypb.History, replay func(*historypb.H
 		c.dropHistory(key)
 	}()
 	h.note(recorded.GetEvents())
+	new(announcer).announce(marked.GetEvents())
 	return replay(marked)
 }

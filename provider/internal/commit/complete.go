@@ -45,6 +45,8 @@ type commit struct {
 	prepared bool
 	ending   ending
 	stamp    temporal.Stamp
+	// hasVerdicts says that the task has seen, or caused, an end of an activity that its stream may have to show.
+	hasVerdicts bool
 	// stream is zero if nothing is staged.
 	stream streambed.StreamID
 	// staging is how long that took.
@@ -128,13 +130,16 @@ func (c *commit) prepare(ctx context.Context, s temporal.Server, req *sdkhooks.C
 	}
 	info := c.host.info
 	c.ending = endingOf(req.GetCommands(), info.CronSchedule != "", info.RetryPolicy != nil)
+	c.host.activities.ledger.LearnCommands(req.GetCommands(), c.ending.endsRun)
+	c.host.activities.take(c.stage.Run)
+	c.hasVerdicts, c.host.activities.news = c.host.activities.news, false
 	closesOutbox := c.ending.endsRun && c.result.Receives
 	if !c.result.HasEffects() && !closesOutbox {
 		// A task that leaves its stream alone may run anywhere, and goes without a stamp rather than fail.
 		ctx, cancel := context.WithTimeout(ctx, optionalCallTimeout)
 		defer cancel()
 		if store, err := c.host.findStore(ctx, s); err == nil {
-			c.stamp.Store = cmp.Or(store, c.Store.ID())
+			c.stamp = temporal.Stamp{Store: cmp.Or(store, c.Store.ID())}.WithReads(nil, c.result.Selects)
 		}
 		return nil
 	}
@@ -143,7 +148,7 @@ func (c *commit) prepare(ctx context.Context, s temporal.Server, req *sdkhooks.C
 		return fmt.Errorf("streambed: staging the task: %w", err)
 	}
 	c.staging = time.Since(began)
-	c.stamp = temporal.Stamp{Store: c.Store.ID(), Task: c.stage.ID}.WithLooks(c.result.Looks)
+	c.stamp = temporal.Stamp{Store: c.Store.ID(), Task: c.stage.ID}.WithReads(c.result.Looks, c.result.Selects)
 	if closesOutbox && c.task.attempt <= maxSignalAttempt {
 		return c.checkOutbox(ctx, s)
 	}
@@ -160,13 +165,16 @@ func (c *commit) writeStage(ctx context.Context, s temporal.Server) error {
 	if err := c.host.enter(ctx, s); err != nil {
 		return err
 	}
+	if err := c.host.resolveChildren(ctx, s, c.ending.endsRun); err != nil {
+		return err
+	}
 	done := make(chan struct{})
 	c.mu.Lock()
 	c.staged[c.stage.ID] = done
 	c.mu.Unlock()
 	c.stream, c.host.lastCommit = c.host.stream, done
 	effects := c.result.Effects
-	effects.EndsRun, effects.Close = c.ending.endsRun, c.ending.outcome
+	effects.Verdicts, effects.EndsRun, effects.Close = c.host.activities.drain(), c.ending.endsRun, c.ending.outcome
 	return c.Store.Stage(ctx, c.stream, c.stage, effects)
 }
 
@@ -210,15 +218,16 @@ func (c *commit) accepted(s temporal.Server) {
 func (c *commit) hint(s temporal.Server) {
 	info := c.host.info
 	mayRestart := info.RetryPolicy != nil || info.CronSchedule != ""
-	if c.isStaged() {
-		if c.ending.endsRun && c.ending.outcome == "" && mayRestart {
-			c.Owners.Changed(s, c.host.Name())
-		}
-		return
+	changed := c.ending.endsRun && c.ending.outcome == "" && mayRestart
+	if !c.isStaged() {
+		beginsChain := c.task.first && c.stage.Run == info.FirstRunID
+		changed = beginsChain || c.ending.endsRun || (c.firstOfInstance && c.host.replaces())
 	}
-	beginsChain := c.task.first && c.stage.Run == info.FirstRunID
-	if beginsChain || c.ending.endsRun || (c.firstOfInstance && c.host.replaces()) {
+	if changed {
 		c.Owners.Changed(s, c.host.Name())
+	} else if c.hasVerdicts || c.ending.endsRun {
+		// Even a stage has no verdicts for the other streams that the run's activities wrote to.
+		c.Owners.ActivityEnded(s, c.host.Name())
 	}
 }
 

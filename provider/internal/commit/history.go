@@ -20,6 +20,9 @@ type history struct {
 	chain temporal.Chain
 	// identities are those of the completed tasks, by the id of the event that started each.
 	identities map[int64]string
+	lastTask   int64
+	// activities are the events that an [outcome.Ledger] learns from, by id.
+	activities map[int64]*historypb.HistoryEvent
 	// unreadable is set if one of the provider's signals has reached this process encoded.
 	unreadable error
 	// marked says that the run has the signal of [temporal.Server.MarkUpgraded].
@@ -30,7 +33,7 @@ type history struct {
 func (c *Committer) holdHistory(key string) *history {
 	h := c.histories[key]
 	if h == nil {
-		h = &history{identities: map[int64]string{}}
+		h = &history{identities: map[int64]string{}, activities: map[int64]*historypb.HistoryEvent{}}
 		c.histories[key] = h
 	}
 	h.holders++
@@ -59,9 +62,13 @@ func (h *history) note(events []*historypb.HistoryEvent) {
 		if h.chain.Store == "" || event.GetWorkflowExecutionStartedEventAttributes() != nil {
 			h.chain.Learn(event)
 		}
+		if outcome.Matters(event) {
+			h.activities[event.GetEventId()] = event
+		}
 		h.marked = h.marked || temporal.IsUpgradeMark(event)
 		if completed := event.GetWorkflowTaskCompletedEventAttributes(); completed != nil {
 			h.identities[completed.GetStartedEventId()] = completed.GetIdentity()
+			h.lastTask = max(h.lastTask, completed.GetStartedEventId())
 		} else if h.unreadable == nil {
 			h.unreadable = temporal.CheckReadable(event)
 		}
@@ -74,6 +81,33 @@ func (h *history) stamp(started int64) (_ temporal.Stamp, seen bool) {
 	defer h.mu.Unlock()
 	identity, seen := h.identities[started]
 	return temporal.StampOf(identity), seen
+}
+
+// taskAfter returns the event that started the first completed task after another, or 0.
+func (h *history) taskAfter(started int64) (next int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	// It is a few events on, unless those are many signals or commands.
+	for id := started + 1; id <= h.lastTask; id++ {
+		if _, completed := h.identities[id]; completed {
+			return id
+		}
+	}
+	return 0
+}
+
+// teach has a ledger learn the events after one, and returns the last.
+func (h *history) teach(ledger *outcome.Ledger, after int64) (last int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	last = after
+	for id, event := range h.activities {
+		if id > after {
+			ledger.Learn(event)
+			last = max(last, id)
+		}
+	}
+	return last
 }
 
 // isUnmarked reports whether the run has a task of version 1, and nothing to stop a worker of that version.

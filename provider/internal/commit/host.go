@@ -40,6 +40,8 @@ type host struct {
 	committed, followsOn bool
 	// unmarked says that the run has a task of version 1, and has not been marked as upgraded.
 	unmarked bool
+	// activities is what the instance has yet to tell its stream of them.
+	activities activities
 	// usedTask is the last task that has used the stream.
 	usedTask int64
 }
@@ -62,10 +64,14 @@ func (h *host) Task() int64 { return sdkhooks.TaskID(h.info) }
 
 func (h *host) Returned(error) {}
 
-func (h *host) Stamp() (temporal.Stamp, error) {
+func (h *host) Stamp(upcoming bool) (temporal.Stamp, error) {
 	if events := h.committer.history(h.key); events != nil {
+		task := h.Task()
+		if upcoming {
+			task = events.taskAfter(task)
+		}
 		// A replayer can be given a History that ends before its last task did.
-		if stamp, seen := events.stamp(h.Task()); seen || h.key != h.run().ID {
+		if stamp, seen := events.stamp(task); seen || h.key != h.run().ID {
 			return stamp, nil
 		}
 	}
@@ -93,6 +99,9 @@ func (h *host) Look(ctx context.Context, req protocol.LookRequest) (protocol.Vie
 	if err == nil && h.lastCommit != nil {
 		err = flow.Pause(ctx, ownCommitWait, h.lastCommit)
 	}
+	if err == nil {
+		err = h.resolveBeforeLook(ctx, s)
+	}
 	req.Stream, req.Run = h.stream, h.run().ID
 	for err == nil {
 		var view protocol.View
@@ -108,6 +117,7 @@ func (h *host) Commit(token []byte, result runstate.Result) {
 	h.usedTask = 0
 	if t := h.committer.task(token); t != nil {
 		h.unmarked = h.unmarked || (!h.committed && t.history.isUnmarked())
+		h.activities.learn(t.history, t.run)
 		stage := streambed.Task{ID: rand.Text()[:stageIDLength], Run: t.run, Started: t.started, Token: token}
 		t.commit = &commit{Committer: h.committer, host: h, task: t, stage: stage, result: result, firstOfInstance: !h.committed}
 	}

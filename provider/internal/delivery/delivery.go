@@ -167,8 +167,10 @@ func (l *loop) target() temporal.Run {
 }
 
 func (l *loop) wake(ctx context.Context, s temporal.Server, batch channel.Batch) error {
+	repeated := l.plan.retry > 0
 	l.plan.noteWake(time.Now())
-	switch err := s.Wake(ctx, l.target()); {
+	err := s.Wake(ctx, l.target(), repeated)
+	switch {
 	case err == nil:
 		s.Metrics().Counter(process.WakesSent).Inc(1)
 	case errors.Is(err, temporal.ErrTakesNoUpdate):

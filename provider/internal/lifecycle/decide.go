@@ -16,6 +16,8 @@ const (
 	adopt
 	// beginRuns records the runs that began with no task to tell the store.
 	beginRuns
+	// resolveWork applies the verdicts on activities that have written. A reader of a closed stream would miss them.
+	resolveWork
 	// setOutcome closes the stream, or reopens it.
 	setOutcome
 	// distrust changes nothing: the owner is missing from a cluster that is not known to be its own.
@@ -28,6 +30,8 @@ type facts struct {
 	owner  *Status
 	// newRun says that the store has no record of the owner's newest run.
 	newRun bool
+	// openWork says that some activity which has written may have a verdict that the store lacks.
+	openWork bool
 	// cluster is the id of the namespace that was asked.
 	cluster string
 }
@@ -38,6 +42,8 @@ func nextStep(f facts) step {
 		return adopt
 	case f.newRun:
 		return beginRuns
+	case f.openWork && !f.owner.gone:
+		return resolveWork
 	case f.owner.Outcome == f.stream.Closed, f.owner.reused && f.stream.Closed != "":
 		return inStep
 	case f.owner.gone && (f.stream.Cluster == "" || f.stream.Cluster != f.cluster):
@@ -65,7 +71,7 @@ func planReview(stream *streambed.Info, namespace temporal.Namespace, now time.T
 	switch {
 	case stream.Closed == "" && now.Sub(stream.Created) < every:
 		return now.Add(every), false
-	case stream.Closed != "" && stream.Cluster != "" && now.Before(expires):
+	case stream.Closed != "" && stream.Cluster != "" && stream.OpenWork == 0 && now.Before(expires):
 		return expires, false
 	}
 	return now.Add(every), true

@@ -28,6 +28,7 @@ func TestNextStep(t *testing.T) {
 		"reopened":                  {facts{stream: &closed, owner: &Status{}}, setOutcome},
 		"a run comes before an end": {facts{stream: &open, owner: &Status{Outcome: streambed.Completed}, newRun: true}, beginRuns},
 		"reset, and failed again":   {facts{stream: &closed, owner: &Status{Outcome: streambed.Failed}, newRun: true}, beginRuns},
+		"verdicts come before an end": {facts{stream: &open, owner: &Status{Outcome: streambed.Completed}, openWork: true}, resolveWork},
 		"the stream knows better":   {facts{stream: &closed, owner: &gone, cluster: "ours"}, inStep},
 		"gone from its own cluster": {facts{stream: &open, owner: &gone, cluster: "ours"}, setOutcome},
 		"missing from another":      {facts{stream: &open, owner: &gone, cluster: "theirs"}, distrust},

@@ -1,6 +1,6 @@
 // Package lifecycle keeps each owned stream in step with its owner: a chain of workflow
 // runs, or an activity. It gives a stream to the owner that it awaited, begins the chain's
-// runs in it, closes it, reopens it, and deletes it once the owner's History is gone.
+// runs in it, applies the verdicts on its activities, closes it, reopens it, and deletes it once the owner's History is gone.
 //
 // [Reconciler.Reconcile] does all of that but the deleting. It compares the store with what
 // Temporal says, and nextStep decides what to change. It can be called at any time, by any

@@ -29,13 +29,20 @@ const (
 type hint struct {
 	server temporal.Server
 	name   streambed.Name
+	// ofActivity says that only some of the owner's activities have changed.
+	ofActivity bool
 }
 
 // Changed has the stream of an owner that has begun or ended, if it has one, reconciled soon. It never waits.
-func (r *Reconciler) Changed(s temporal.Server, name streambed.Name) {
+func (r *Reconciler) Changed(s temporal.Server, name streambed.Name) { r.enqueue(hint{s, name, false}) }
+
+// ActivityEnded has the verdicts on a workflow's activities applied soon, if any has written. It never waits.
+func (r *Reconciler) ActivityEnded(s temporal.Server, name streambed.Name) { r.enqueue(hint{s, name, true}) }
+
+func (r *Reconciler) enqueue(h hint) {
 	r.unhandled.Add(1)
 	select {
-	case r.hints <- hint{s, name}:
+	case r.hints <- h:
 	default:
 		r.unhandled.Add(-1)
 	}
@@ -67,6 +74,12 @@ func (r *Reconciler) hintLoop() {
 func (r *Reconciler) follow(ctx context.Context, h hint) error {
 	s := h.server.With(temporal.Background)
 	stream, err := r.Store.Lookup(ctx, h.name)
+	if h.ofActivity {
+		if err != nil || stream.OpenWork == 0 {
+			return err
+		}
+		return r.resolveWork(ctx, s, stream.ID, nil)
+	}
 	if errors.Is(err, streambed.ErrNotFound) {
 		stream, err = r.adoptAwaiting(ctx, s, h.name)
 	}

@@ -29,6 +29,8 @@ type Owners interface {
 	Watch(stream streambed.StreamID) (_ context.Context, stop func())
 	// Guard returns what a producer calls before each append, so that appends are refused once the owner has closed.
 	Guard(client *temporal.Client, stream streambed.StreamID) func(context.Context) error
+	// BeginAttempt readies a stream for an attempt of an activity, and returns the attempt's number there.
+	BeginAttempt(ctx context.Context, client *temporal.Client, attempt Attempt) (int64, error)
 	// OpenedByActivity notes that a running activity has opened its own stream.
 	OpenedByActivity(token []byte, name streambed.Name)
 }

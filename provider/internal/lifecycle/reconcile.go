@@ -36,6 +36,9 @@ type Reconciler struct {
 	// activities has, by task token, the stream of each running activity that has opened its own.
 	activities *lru.Cache[string, streambed.Name]
 
+	// ledgers are by run.
+	ledgers *lru.Cache[string, *runLedger]
+
 	mu sync.Mutex
 	// watches are by stream, and watched by owner's id.
 	watches map[streambed.StreamID]*watch
@@ -48,7 +51,9 @@ func New(p *process.Process, options Options) *Reconciler {
 		Process: p, options: options, hints: make(chan hint, maxHints),
 		watches: map[streambed.StreamID]*watch{}, watched: map[ownerID]map[*watch]bool{},
 	}
-	r.activities, _ = lru.New[string, streambed.Name](maxRunningActivities) // It fails only on a size below 1.
+	// These fail only on a size below 1.
+	r.activities, _ = lru.New[string, streambed.Name](maxRunningActivities)
+	r.ledgers, _ = lru.New[string, *runLedger](maxLedgers)
 	return r
 }
 
@@ -66,6 +71,11 @@ func (r *Reconciler) Start() {
 // Each change is made only if the stream's generation is still the one from before
 // Temporal was asked. So an answer that has been overtaken changes nothing.
 func (r *Reconciler) Reconcile(ctx context.Context, s temporal.Server, stream *streambed.Info) (Status, error) {
+	return r.reconcile(ctx, s, stream, true)
+}
+
+// reconcile, with others, first reconciles the other workflows that wrote to a stream which it closes.
+func (r *Reconciler) reconcile(ctx context.Context, s temporal.Server, stream *streambed.Info, others bool) (Status, error) {
 	for {
 		owner, err := statusOf(ctx, s, stream.Name, stream.Run)
 		if err == nil {
@@ -74,7 +84,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, s temporal.Server, stream *s
 		if err != nil {
 			return owner, err
 		}
-		err = r.catchUp(ctx, s, stream, &owner)
+		err = r.catchUp(ctx, s, stream, &owner, others)
 		if errors.Is(err, protocol.ErrEarlierStage) {
 			err = r.options.Settle(ctx, s, stream.ID)
 		} else if !errors.Is(err, protocol.ErrMoved) {
@@ -90,8 +100,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, s temporal.Server, stream *s
 }
 
 // catchUp applies one answer of Temporal's. It returns [protocol.ErrMoved] if Temporal must be asked again.
-func (r *Reconciler) catchUp(ctx context.Context, s temporal.Server, stream *streambed.Info, owner *Status) (err error) {
-	f := facts{stream: stream, owner: owner}
+func (r *Reconciler) catchUp(ctx context.Context, s temporal.Server, stream *streambed.Info, owner *Status, others bool) (err error) {
+	f := facts{stream: stream, owner: owner, openWork: stream.OpenWork > 0}
 	if f.newRun, err = r.isNewRun(ctx, stream, owner.Run); err != nil {
 		return err
 	}
@@ -111,6 +121,15 @@ func (r *Reconciler) catchUp(ctx context.Context, s temporal.Server, stream *str
 				return err
 			}
 			return r.describe(ctx, stream)
+		case resolveWork:
+			err := r.resolveWork(ctx, s, stream.ID, owner)
+			if err == nil && others && owner.Outcome != "" {
+				err = r.ResolveOthers(ctx, s, stream.ID, func(string) bool { return true })
+			}
+			if err != nil {
+				return err
+			}
+			f.openWork = false
 		case beginRuns:
 			if err := r.beginRuns(ctx, s, stream, owner.Run); err != nil {
 				return err

@@ -70,7 +70,7 @@ func EndedRun(ctx context.Context, store protocol.Store, stream streambed.Stream
 // A missedRun is one that the store has no record of.
 type missedRun struct {
 	id       string
-	replaces *protocol.Replacement
+	temporal.Origin
 }
 
 // beginRuns begins the runs that the store has missed, up to the newest, and updates stream.
@@ -80,7 +80,10 @@ func (r *Reconciler) beginRuns(ctx context.Context, s temporal.Server, stream *s
 		return err
 	}
 	for _, run := range slices.Backward(missed) {
-		if err := r.Store.BeginRun(ctx, stream.ID, stream.Generation, run.id, run.replaces); err != nil {
+		if err := r.undoReplaced(ctx, s, stream, &run); err != nil {
+			return err
+		}
+		if err := r.Store.BeginRun(ctx, stream.ID, stream.Generation, run.id, run.Replaces); err != nil {
 			return err
 		}
 		if err := r.describe(ctx, stream); err != nil {
@@ -105,23 +108,32 @@ func (r *Reconciler) missedRuns(ctx context.Context, s temporal.Server, stream *
 		} else if err != nil {
 			return nil, err
 		}
-		missed = append(missed, missedRun{run, origin.Replaces})
-		// What came before a reset's base may be older than runs that the store has.
-		if origin.Previous == "" || (origin.Replaces != nil && origin.Replaces.Reset) {
-			break
+		known, err := r.hasRun(ctx, stream, origin.Previous)
+		if err != nil {
+			return nil, err
 		}
-		if known, err := r.hasRun(ctx, stream, origin.Previous); known || err != nil {
-			return missed, err
+		// The base of a reset may be older than the runs that the store has, unless it replaces one of those or the first.
+		if n := len(missed); n > 0 && missed[n-1].Replaces != nil && missed[n-1].Replaces.Reset {
+			if origin.Replaces == nil || (!known && !origin.Replaces.Reset && origin.Previous != stream.Name.Run) {
+				break
+			}
+		}
+		missed = append(missed, missedRun{run, origin})
+		if known || origin.Previous == "" {
+			break
 		}
 		run = origin.Previous
 	}
 	return missed, nil
 }
 
-// isUnused reports whether a stream has no record and no run, so that earlier runs have left nothing to replace.
+// isUnused reports whether a stream has no record, run or work, so that earlier runs have left nothing to replace.
 func (r *Reconciler) isUnused(ctx context.Context, stream *streambed.Info) (bool, error) {
 	if stream.End > 0 || stream.Run != "" || len(stream.Stages) > 0 {
 		return false, nil
+	}
+	if work, err := r.Store.ListWork(ctx, protocol.WorkRequest{Stream: stream.ID, All: true}); len(work) > 0 || err != nil {
+		return false, err
 	}
 	runs, err := r.Store.Runs(ctx, stream.ID, "", 1)
 	return len(runs) == 0, err

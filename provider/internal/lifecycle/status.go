@@ -19,6 +19,8 @@ type Status struct {
 	// Run is its newest workflow run, if it has one.
 	Run string
 
+	// started is as in [temporal.StandaloneActivity].
+	started int64
 	// reused says that another chain has its id, so a stream that is closed knows the outcome better.
 	reused bool
 	// gone says that the owner itself was not found.
@@ -32,7 +34,7 @@ func statusOf(ctx context.Context, s temporal.Server, name streambed.Name, hint 
 	case streambed.OwnerActivity:
 		found, err := s.DescribeStandalone(ctx, name.ID, name.Run)
 		name.Run = found.Run
-		return Status{Name: name, Store: found.Store, Outcome: found.Outcome}, err
+		return Status{Name: name, Store: found.Store, Outcome: found.Outcome, started: found.Started}, err
 	case streambed.OwnerWorkflowActivity:
 		return activityStatus(ctx, s, name)
 	default:

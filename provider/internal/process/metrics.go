@@ -38,6 +38,8 @@ func Reason(cause error) string {
 		return "not_drained"
 	case errors.Is(cause, streambed.ErrStreamClosed):
 		return "closed"
+	case errors.As(cause, new(*streambed.AbortedError)):
+		return "aborted"
 	case errors.As(cause, new(*streambed.StaleAttemptError)):
 		return "stale_attempt"
 	case errors.As(cause, new(*streambed.ConflictError)), errors.As(cause, new(*streambed.SequenceError)):

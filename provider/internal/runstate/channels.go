@@ -111,7 +111,7 @@ func (r *Run) Deliver(batch *channel.Batch) {
 func (cs *channels) drain(result *Result) {
 	r := cs.run
 	result.Acked = cs.acked
-	result.Receives = result.Receives || len(cs.open) > 0
+	result.Receives = result.Receives || cs.opens != nil
 	if handsOn := r.handsOn && cs.opens != nil; !cs.changed && !handsOn {
 		return
 	}

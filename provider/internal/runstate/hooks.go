@@ -31,6 +31,8 @@ type innermost struct {
 
 func (i *innermost) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkflowInput) (any, error) {
 	r := Of(ctx)
+	// The run's own coroutine passes through the user's interceptors too, and they expect their values.
+	r.root = ctx
 	r.start(ctx)
 	result, err := i.Next.ExecuteWorkflow(ctx, in)
 	if !r.inVersion1Task() {

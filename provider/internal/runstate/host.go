@@ -14,8 +14,8 @@ type Host interface {
 	Name() streambed.Name
 	// Task returns a number that changes with each task.
 	Task() int64
-	// Stamp returns that of the task which is being replayed.
-	Stamp() (temporal.Stamp, error)
+	// Stamp returns that of the task which is being replayed or, with upcoming, of the one whose events are being applied.
+	Stamp(upcoming bool) (temporal.Stamp, error)
 	// Look says where the stream stands. The request's stream and run are the host's to fill in.
 	Look(ctx context.Context, req protocol.LookRequest) (protocol.View, error)
 	// Changed is called after each effect.
@@ -37,6 +37,8 @@ type Source interface {
 type Result struct {
 	Effects protocol.Effects
 	Looks   []temporal.Look
+	// Selects says that the run has a reader in a selector.
+	Selects bool
 	// Failure is why the task must not complete.
 	Failure error
 	// NeedsTask says that code waits for what only another task can give. WantsTask says that another would have records to read.

@@ -63,6 +63,9 @@ type lookPoint struct {
 	opened int
 }
 
+// upcomingTask stands for the id of a task whose events are being applied.
+const upcomingTask = -1
+
 // look moves the position to where the stream stands, once in each task and again after a reader has been opened.
 // It may be called anywhere in workflow code, and in the condition of an Await.
 func (p *position) look() {
@@ -71,27 +74,47 @@ func (p *position) look() {
 	if len(p.readers) == 0 || r.inSignal || workflow.IsReadOnly(r.root) {
 		return
 	}
-	here, last := lookPoint{r.host.Task(), p.opened}, p.looked
-	if here == last {
+	here := lookPoint{r.host.Task(), p.opened}
+	if p.looked.task == upcomingTask {
+		p.looked.task = here.task
+	}
+	if here == p.looked {
 		return
 	}
-	p.looked = here
 	var err error
-	sdkhooks.WithoutDeadlockDetection(r.root, func() {
-		newTask := last.opened == 0 || last.task != here.task
-		if workflow.IsReplaying(r.root) {
-			err = p.replayLook(newTask)
-		} else {
-			err = p.liveLook(newTask)
-		}
-	})
+	sdkhooks.WithoutDeadlockDetection(r.root, func() { err = p.lookAt(here) })
 	if err != nil {
 		r.Fail(err)
 	}
 }
 
+// LookAhead makes a task's first look before its code runs, so that a blocked Select is given the records first.
+func (r *Run) LookAhead() error {
+	p := &r.position
+	if p.looked.task == upcomingTask || !p.selects() {
+		return nil
+	}
+	return p.lookAt(lookPoint{upcomingTask, p.opened})
+}
+
+func (p *position) selects() bool {
+	return slices.ContainsFunc(p.readers, func(r *Reader) bool { return r.selected })
+}
+
+func (p *position) lookAt(here lookPoint) error {
+	newTask := p.looked.opened == 0 || p.looked.task != here.task
+	p.looked = here
+	if newTask {
+		p.looks, p.full = nil, false
+	}
+	if workflow.IsReplaying(p.run.root) {
+		return p.replayLook(newTask)
+	}
+	return p.liveLook()
+}
+
 func (p *position) replayLook(newTask bool) error {
-	stamp, err := p.run.host.Stamp()
+	stamp, err := p.run.host.Stamp(p.looked.task == upcomingTask)
 	if newTask && err == nil {
 		p.looks, err = stamp.Looks()
 	}
@@ -106,10 +129,7 @@ func (p *position) replayLook(newTask bool) error {
 	return err
 }
 
-func (p *position) liveLook(newTask bool) error {
-	if newTask {
-		p.looks = nil
-	}
+func (p *position) liveLook() error {
 	// The offsets of a stream that this task imports into are not known until it commits.
 	if p.full || p.run.buffer.imports != (protocol.Range{}) {
 		return nil
@@ -246,17 +266,9 @@ func (p *position) follow() {
 			// Waking after a look gives the coroutines that ran before it another round. With this ctx it cannot fail.
 			_ = workflow.Await(ctx, func() bool {
 				p.look()
-				p.holdSelectors()
 				return p.moves-p.signalled != looks
 			})
 		}
 	})
 }
 
-func (p *position) holdSelectors() {
-	for _, r := range p.readers {
-		if r.selected && !p.run.inVersion1Task() {
-			r.gate.Hold()
-		}
-	}
-}

@@ -41,9 +41,11 @@ type Reader struct {
 	// taken counts the records since the reader last yielded, and waiters the coroutines that wait for one.
 	taken, waiters int
 
+	// given has, by producer, the offsets of the first and last values that [Reader.Gave] was told of.
+	given map[string]protocol.Range
+
 	// ready, once a selector has asked, holds a token whenever a take would not wait.
 	ready    workflow.Channel
-	gate     *sdkhooks.SelectGate
 	selected bool
 }
 
@@ -65,8 +67,9 @@ func (r *Run) OpenReader(ctx workflow.Context, topic string, start *streambed.St
 	if at := slices.IndexFunc(p.resumed, ofTopic); resumes && at >= 0 && !p.resumed[at].resumeAt().IsZero() {
 		stated.Start.Origin, stated.Start.Cursor, stated.Resumes = streambed.FromCursor, p.resumed[at].resumeAt(), true
 	}
-	// The end is after what the task has published so far, and that has no offsets until the task commits.
-	stated.Deferred = start.Origin == streambed.FromEnd && len(r.buffer.entries) > 0
+	// The end is after what the task has published so far, and after the last record of an activity that it has abandoned.
+	// Neither is known until the task commits.
+	stated.Deferred = start.Origin == streambed.FromEnd && (len(r.buffer.entries) > 0 || r.hasAbandoned())
 	reader := p.open(ctx, stated, recorded)
 	reader.start = *start
 	if resumes {
@@ -112,6 +115,33 @@ func (r *Reader) Cursor() streambed.Cursor { return r.cursor }
 // Stream returns the id and the name of the stream, once a record has been taken.
 func (r *Reader) Stream() (streambed.StreamID, streambed.Name) {
 	return r.position.seen.Stream, r.position.name
+}
+
+// Gave notes that workflow code has been given a value with no way to see it taken back.
+func (r *Reader) Gave(producer string, offset int64) {
+	given, some := r.given[producer]
+	if !some {
+		given.From = offset
+	}
+	given.To = offset + 1
+	if r.given == nil {
+		r.given = map[string]protocol.Range{}
+	}
+	r.given[producer] = given
+}
+
+// TakesBack reports whether a notice supersedes such a value. Tasks of version 1 did not say.
+func (r *Reader) TakesBack(producer string, from int64) bool {
+	given := r.given[producer]
+	if given.To <= from {
+		return false
+	}
+	if given.From < from {
+		r.given[producer] = protocol.Range{From: given.From, To: from}
+	} else {
+		delete(r.given, producer)
+	}
+	return !r.position.run.inVersion1Task()
 }
 
 // SetPace sets the time between the wakes that this reader asks for.
@@ -221,7 +251,7 @@ func (r *Reader) yieldSometimes(ctx workflow.Context) {
 
 // CatchUp waits until the position has all that has been appended by now.
 func (r *Reader) CatchUp(ctx workflow.Context) error {
-	return r.position.catchUp(ctx, r.recorded, false)
+	return r.position.catchUp(ctx, r.recorded, r.position.run.hasAbandoned())
 }
 
 // catchUp opens a reader only to be told its place. With commit, that is after this task has committed.

@@ -40,6 +40,8 @@ type Run struct {
 	buffer   buffer
 	position position
 	channels channels
+	// abandonable are the activities that a cancellation would not wait for, until a task has ended after their result.
+	abandonable []runningActivity
 	// Values is package provider's state for converting the run's values.
 	Values interface{ Returned(workflow.Context) }
 
@@ -137,7 +139,7 @@ func (r *Run) inVersion1Task() bool {
 }
 
 func (r *Run) stamp() temporal.Stamp {
-	stamp, err := r.host.Stamp()
+	stamp, err := r.host.Stamp(false)
 	if err != nil {
 		r.Fail(err)
 	}
@@ -155,6 +157,7 @@ func (r *Run) Drain() Result {
 	r.buffer.drain(&result.Effects)
 	r.position.drain(&result)
 	r.channels.drain(&result)
+	r.abandonable = slices.DeleteFunc(r.abandonable, func(a runningActivity) bool { return a.future.IsReady() })
 	return result
 }
 
@@ -204,6 +207,8 @@ func (r *Run) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInp
 	switch in.SignalName {
 	case temporal.BatchSignal:
 		return r.channels.handleSignal(in.Arg)
+	case sdkhooks.ResultSignal:
+		return r.LookAhead()
 	case temporal.BindSignal:
 		return r.position.handleSignal(in.Arg)
 	}

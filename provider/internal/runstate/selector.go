@@ -25,14 +25,9 @@ func (r *Reader) AddToSelector(ctx workflow.Context, selector workflow.Selector,
 			take()
 		}
 	})
-	if r.err != nil {
-		return
+	if r.err == nil {
+		r.position.follow()
 	}
-	if r.gate == nil {
-		r.gate = sdkhooks.NewSelectGate(ctx)
-	}
-	r.gate.AddTo(ctx, selector, r.position.look)
-	r.position.follow()
 }
 
 // arm brings the selectors' token up to date.

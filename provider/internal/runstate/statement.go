@@ -17,13 +17,13 @@ func (p *position) drain(result *Result) {
 	if p.opened == 0 {
 		return
 	}
-	if p.looked.task == p.run.host.Task() {
+	if task := p.looked.task; task == p.run.host.Task() || task == upcomingTask {
 		result.Looks = p.looks
 	}
-	result.NeedsTask = p.full
+	// The outbox was filled by the run's last statement, so a reader that has just closed counts too.
+	result.NeedsTask, result.Selects, result.Receives = p.full, p.selects(), true
 	for _, r := range p.readers {
 		if r.isAwaited() {
-			result.Receives = true
 			result.NeedsTask = result.NeedsTask || (r.stated.Announce && !r.stated.Placed)
 			result.WantsTask = result.WantsTask || slices.ContainsFunc(result.Effects.Entries, r.reads)
 		}

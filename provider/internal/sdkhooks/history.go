@@ -52,7 +52,7 @@ const replayHeader = "streambed.replay"
 func MarkReplay(history *historypb.History) (marked *historypb.History, key string) {
 	events := slices.Clone(history.GetEvents())
 	if len(events) == 0 || events[0].GetWorkflowExecutionStartedEventAttributes() == nil {
-		return history, ""
+		return &historypb.History{Events: events}, ""
 	}
 	key = rand.Text()
 	events[0] = proto.CloneOf(events[0])

@@ -23,6 +23,8 @@ type StandaloneActivity struct {
 	// Store is the one that its result names, if it used a stream.
 	Store   streambed.StoreID
 	Outcome streambed.Outcome
+	// Started is when its last attempt did, in Unix microseconds, or 0.
+	Started int64
 }
 
 // DescribeStandalone describes a standalone activity. With no run id it is the newest.
@@ -30,7 +32,11 @@ func (s Server) DescribeStandalone(ctx context.Context, id, runID string) (Stand
 	resp, err := call(ctx, s, callTimeout, s.service.DescribeActivityExecution,
 		&workflowservice.DescribeActivityExecutionRequest{Namespace: s.Namespace, ActivityId: id, RunId: runID})
 	info := resp.GetInfo()
-	return StandaloneActivity{Run: resp.GetRunId(), Store: StampOf(info.GetLastWorkerIdentity()).Store, Outcome: activityOutcomes[info.GetStatus()]}, err
+	found := StandaloneActivity{Run: resp.GetRunId(), Store: StampOf(info.GetLastWorkerIdentity()).Store, Outcome: activityOutcomes[info.GetStatus()]}
+	if started := info.GetLastStartedTime(); started != nil {
+		found.Started = started.AsTime().UnixMicro()
+	}
+	return found, err
 }
 
 // ActivityOutcome returns that of the first activity with an id in a run, or none while it is open or still to come.
@@ -46,7 +52,7 @@ func findActivityOutcome(activityID string, forward Events) (streambed.Outcome, 
 		}
 		if scheduled == 0 && event.GetActivityTaskScheduledEventAttributes().GetActivityId() == activityID {
 			scheduled = event.GetEventId()
-		} else if of, outcome := activityEnd(event); outcome != "" && of == scheduled {
+		} else if of, outcome := ActivityEnd(event); outcome != "" && of == scheduled {
 			return outcome, nil
 		} else if _, outcome := RunEnd(event); outcome != "" {
 			return streambed.Ended, nil

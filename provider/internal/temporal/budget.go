@@ -9,10 +9,12 @@ import (
 const (
 	// DefaultCallsPerSecond is about a fifth of what a server allows a namespace by default.
 	DefaultCallsPerSecond = 500
-	// MaxOwnerPolls and maxWakes bound the calls that the server holds open. By default it takes
+	// These bound the calls that the server holds open. By default it takes
 	// 1,200 for a namespace, from all processes, and users' own waits for results are among them.
 	MaxOwnerPolls = 32
 	maxWakes      = 32
+	// maxRepeatedWakes are apart from those, so that runs with no worker hold up no others.
+	maxRepeatedWakes = 8
 	// idleTurnsPerSecond bounds the questions about owners that only a timer prompts. Each takes one or two calls.
 	idleTurnsPerSecond = 3
 	idleTurnBurst      = 20
@@ -34,7 +36,7 @@ type Budget struct {
 	total  *rate.Limiter
 	shares map[Priority]*rate.Limiter
 
-	ownerPolls, wakes chan struct{}
+	ownerPolls, wakes, repeatedWakes chan struct{}
 
 	idle *rate.Limiter
 	// idleQueue admits one waiter at a time to the limiter, so that those who give up have reserved nothing.
@@ -52,6 +54,7 @@ func NewBudget(callsPerSecond int) *Budget {
 		shares:     map[Priority]*rate.Limiter{Delivery: limiter(0.4), Background: limiter(0.4)},
 		ownerPolls: make(chan struct{}, MaxOwnerPolls),
 		wakes:      make(chan struct{}, maxWakes),
+		repeatedWakes: make(chan struct{}, maxRepeatedWakes),
 		idle:       rate.NewLimiter(idleTurnsPerSecond, idleTurnBurst),
 		idleQueue:  make(chan struct{}, 1),
 	}

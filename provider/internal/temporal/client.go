@@ -35,6 +35,9 @@ type Client struct {
 	// Outbound is the rest of the client's interceptors. A replayer has none.
 	Outbound interceptor.ClientOutboundInterceptor
 
+	// PassesRawValues is set once the converter has been seen to.
+	PassesRawValues atomic.Bool
+
 	// conn is learnt from the first call that passes.
 	conn atomic.Pointer[grpc.ClientConn]
 	// bypassesCodec says that this client has no converter of its own, and one that was derived from it has.

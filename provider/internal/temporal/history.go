@@ -92,8 +92,8 @@ func RunEnd(event *historypb.HistoryEvent) (next string, outcome streambed.Outco
 	}
 }
 
-// activityEnd returns no outcome for an event that does not close an activity.
-func activityEnd(event *historypb.HistoryEvent) (scheduled int64, outcome streambed.Outcome) {
+// ActivityEnd returns the event that scheduled the activity which this one closes, and how. For any other event it returns no outcome.
+func ActivityEnd(event *historypb.HistoryEvent) (scheduled int64, outcome streambed.Outcome) {
 	switch event.GetEventType() {
 	case enumspb.EVENT_TYPE_ACTIVITY_TASK_COMPLETED:
 		return event.GetActivityTaskCompletedEventAttributes().GetScheduledEventId(), streambed.Completed

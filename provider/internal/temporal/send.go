@@ -22,8 +22,8 @@ import (
 const (
 	// WakeUpdate is the id and the name of every wake, so a run has at most one in flight, whoever sends it.
 	WakeUpdate = "streambed.wake"
-	// wakeTimeout keeps runs that have no worker from holding the budget's slots. The server keeps the update after it.
-	wakeTimeout = 2 * time.Second
+	// These keep runs that have no worker from holding the budget's slots. The server keeps the update after them.
+	wakeTimeout, repeatedWakeTimeout = 500 * time.Millisecond, 2 * time.Second
 )
 
 // ErrTakesNoUpdate says that a run cannot be woken by an update, though a signal may reach it.
@@ -32,13 +32,18 @@ var ErrTakesNoUpdate = errors.New("the run takes no update")
 // Wake causes a Workflow Task, by an update that the worker's provider rejects. So it leaves
 // no event of its own, cannot fail a task that closes the run, and is not copied by a reset.
 // It returns when the task has completed, or has kept it waiting for a while.
-func (s Server) Wake(ctx context.Context, run Run) error {
-	release, err := acquire(ctx, s.clients.Budget.wakes)
+// Repeated says that the last wake moved nothing.
+func (s Server) Wake(ctx context.Context, run Run, repeated bool) error {
+	slots, timeout := s.clients.Budget.wakes, wakeTimeout
+	if repeated {
+		slots, timeout = s.clients.Budget.repeatedWakes, repeatedWakeTimeout
+	}
+	release, err := acquire(ctx, slots)
 	if err != nil {
 		return err
 	}
 	defer release()
-	_, err = callOnce(ctx, s, wakeTimeout, s.service.UpdateWorkflowExecution, &workflowservice.UpdateWorkflowExecutionRequest{
+	_, err = callOnce(ctx, s, timeout, s.service.UpdateWorkflowExecution, &workflowservice.UpdateWorkflowExecutionRequest{
 		Namespace: s.Namespace, WorkflowExecution: run.execution(),
 		WaitPolicy: &updatepb.WaitPolicy{LifecycleStage: enumspb.UPDATE_WORKFLOW_EXECUTION_LIFECYCLE_STAGE_ACCEPTED},
 		Request:    &updatepb.Request{Meta: &updatepb.Meta{UpdateId: WakeUpdate, Identity: "streambed"}, Input: &updatepb.Input{Name: WakeUpdate}},

@@ -14,6 +14,7 @@ const (
 	// part of the id, and so stops with ErrWrongStore. Another stampMark would be invisible to it.
 	versionMark = "v2."
 	lookField   = "r"
+	selectsField = "s"
 )
 
 const (
@@ -37,10 +38,18 @@ type Stamp struct {
 	fields string
 }
 
-// WithLooks returns the stamp with the looks of its task.
-func (s Stamp) WithLooks(looks []Look) Stamp {
+// WithReads returns the stamp with the looks of its task, and with whether its run has a reader in a selector.
+func (s Stamp) WithReads(looks []Look, selects bool) Stamp {
 	s.fields = encodeLooks(looks)
+	if selects {
+		s.fields = strings.TrimRight(selectsField+":"+s.fields, ":")
+	}
 	return s
+}
+
+// Selects reports whether the task left its run with a reader in a selector.
+func (s Stamp) Selects() bool {
+	return s.Version == 2 && slices.Contains(strings.Split(s.fields, ":"), selectsField)
 }
 
 func encodeLooks(looks []Look) string {

@@ -27,6 +27,7 @@ func TestLooksSurviveAStamp(t *testing.T) {
 	}
 	for range 1000 {
 		var looks []Look
+		selects := random.IntN(2) == 0
 		for range random.IntN(3) {
 			look := Look{Opened: random.IntN(1000), View: protocol.View{At: cursor(0), Digest: random.Uint64()}}
 			look.Base = min(number(), look.At.Offset)
@@ -36,14 +37,15 @@ func TestLooksSurviveAStamp(t *testing.T) {
 			}
 			looks = append(looks, look)
 		}
-		identity := Stamp{Store: "store", Task: "task"}.WithLooks(looks).Onto(strings.Repeat("é", random.IntN(501)))
+		identity := Stamp{Store: "store", Task: "task"}.WithReads(looks, selects).Onto(strings.Repeat("é", random.IntN(501)))
 		require.LessOrEqual(t, len(identity), maxIdentityBytes)
 		require.True(t, utf8.ValidString(identity))
 		stamp := StampOf(identity)
 		got, err := stamp.Looks()
 		require.NoError(t, err)
 		require.Equal(t, looks, got)
-		require.Equal(t, Stamp{Store: "store", Task: "task", Version: 2}.WithLooks(looks), stamp)
+		require.Equal(t, selects, stamp.Selects())
+		require.Equal(t, Stamp{Store: "store", Task: "task", Version: 2}.WithReads(looks, selects), stamp)
 	}
 }
 

@@ -94,6 +94,8 @@ type Origin struct {
 	Previous string
 	// Replaces is set if it is a retry or a reset.
 	Replaces *protocol.Replacement
+	// Began is the time of its first event. A reset run has that of the run that it was reset from.
+	Began time.Time
 }
 
 // OriginOf reads a run's origin from its History.
@@ -103,9 +105,11 @@ func (s Server) OriginOf(ctx context.Context, run Run) (Origin, error) {
 			return Origin{}, err
 		}
 		started := event.GetWorkflowExecutionStartedEventAttributes()
-		origin := Origin{Previous: started.GetContinuedExecutionRunId()}
+		origin := Origin{Previous: started.GetContinuedExecutionRunId(), Began: event.GetEventTime().AsTime()}
 		if started.GetOriginalExecutionRunId() != run.ID {
-			return s.resetOrigin(ctx, run)
+			reset, err := s.resetOrigin(ctx, run)
+			reset.Began = origin.Began
+			return reset, err
 		} else if started.GetAttempt() > 1 {
 			origin.Replaces = &protocol.Replacement{Run: origin.Previous}
 		}

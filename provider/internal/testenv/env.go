@@ -39,11 +39,13 @@ type Env struct {
 	// root is the id of the first workflow to start.
 	root  string
 	hosts map[streambed.Name]*host
+	// activities are by the key in their header.
+	activities map[string]*activityRun
 }
 
 // New returns an environment on a store.
 func New(store protocol.Store, dc converter.DataConverter) *Env {
-	return &Env{Store: store, converter: dc, hosts: map[streambed.Name]*host{}}
+	return &Env{Store: store, converter: dc, hosts: map[streambed.Name]*host{}, activities: map[string]*activityRun{}}
 }
 
 // Orchestrate is called by the provider that is given the environment.

@@ -25,6 +25,10 @@ type host struct {
 	name       streambed.Name
 	// runID stands for the run's own, which the environment does not make unique.
 	runID string
+	// activities are those that the workflow has started and that have no verdict yet, and decided are the rest.
+	activities, decided []*activityRun
+	// waking says that the environment's loop is running, and not the workflow, so no future can be asked for its result.
+	waking bool
 	// wakes stand for tasks, and commits count the promotions.
 	wakes, commits int64
 	// receives says that the run has read or listened, and posted that a wake for it is on the environment's queue.
@@ -39,8 +43,14 @@ func (e *Env) NewHost(ctx workflow.Context, run *runstate.Run) runstate.Host {
 	e.mu.Unlock()
 	h.name = e.rename(process.WorkflowStream(Namespace, h.workflowID, ""))
 	e.mu.Lock()
-	defer e.mu.Unlock()
+	before := e.hosts[h.name]
 	e.hosts[h.name] = h
+	e.mu.Unlock()
+	if before != nil && workflow.GetInfo(ctx).Attempt > 1 {
+		if err := h.replace(before); err != nil {
+			run.Fail(err)
+		}
+	}
 	return h
 }
 
@@ -49,7 +59,7 @@ func (h *host) Name() streambed.Name { return h.name }
 func (h *host) Task() int64 { return h.wakes }
 
 // Stamp and Commit are never called, since the environment has no replays and no completions.
-func (*host) Stamp() (temporal.Stamp, error) { return temporal.Stamp{}, nil }
+func (*host) Stamp(bool) (temporal.Stamp, error) { return temporal.Stamp{}, nil }
 func (*host) Commit([]byte, runstate.Result) {}
 
 func (h *host) stream() (streambed.Info, error) {
@@ -61,11 +71,14 @@ func (h *host) Look(ctx context.Context, req protocol.LookRequest) (protocol.Vie
 	if err != nil {
 		return protocol.View{}, err
 	}
+	if err := h.resolve(false); err != nil {
+		return protocol.View{}, err
+	}
 	req.Stream, req.Run = stream.ID, h.runID
 	return h.env.Look(ctx, req)
 }
 
-func (h *host) Changed() error { return h.commit("") }
+func (h *host) Changed() error { return cmp.Or(h.resolve(false), h.commit("")) }
 
 func (h *host) Returned(err error) {
 	outcome := streambed.Completed
@@ -77,7 +90,7 @@ func (h *host) Returned(err error) {
 	case err != nil:
 		outcome = streambed.Failed
 	}
-	if err := h.commit(outcome); err != nil {
+	if err := cmp.Or(h.resolve(true), h.commit(outcome)); err != nil {
 		h.run.Fail(err)
 	}
 	h.receives.Store(false)
@@ -123,7 +136,9 @@ func (h *host) countListeners(ctx context.Context, stream *streambed.Info) error
 func (h *host) wake() {
 	h.posted.Store(false)
 	h.wakes++
-	if err := h.deliver(); err != nil {
+	h.waking = true
+	defer func() { h.waking = false }()
+	if err := cmp.Or(h.deliver(), h.run.LookAhead()); err != nil {
 		h.env.process.Logger().Error("streambed: waking a workflow under test", "Error", err)
 	}
 	// The signal only gives the workflow a turn. It fails if the workflow has closed, and then there is nobody to wake.

@@ -13,7 +13,7 @@ import (
 )
 
 // A replay checks a look's digest against the record before it, so the hold must keep that record.
-func TestReviewATruncationDuringATaskKeepsWhatItsLookVouchesFor(t *testing.T) {
+func TestATruncationDuringATaskKeepsWhatItsLookVouchesFor(t *testing.T) {
 	r := newRig(t)
 	looked, reclaimed := make(chan struct{}), make(chan struct{})
 	wf := func(ctx workflow.Context) ([]string, error) {
@@ -44,7 +44,7 @@ func TestReviewATruncationDuringATaskKeepsWhatItsLookVouchesFor(t *testing.T) {
 	require.NoError(t, r.replay("", wf))
 }
 
-func TestReviewAHoldEndsWithItsRun(t *testing.T) {
+func TestAHoldEndsWithItsRun(t *testing.T) {
 	r := newRig(t)
 	r.appendApart("secret", "secret", "kept")
 	r.serve(func(ctx workflow.Context) error {

@@ -15,7 +15,7 @@ import (
 func sayTwo(ctx context.Context) error { return sendAll(ctx, []string{"a", "b"}) }
 
 // A run that gets an activity's result has been shown its records, so the reader's case is ready.
-func TestReviewASelectorIsReadyAfterAnActivitysResult(t *testing.T) {
+func TestASelectorIsReadyAfterAnActivitysResult(t *testing.T) {
 	require.Equal(t, []string{"a", "b"}, runAndReplay(newRig(t, withoutWakes()), func(ctx workflow.Context) (got []string, _ error) {
 		selector := workflow.NewSelector(ctx)
 		tokens.Reader(ctx).AddToSelector(ctx, selector, func(record provider.Record[string], _ error) { got = append(got, record.Value) })
@@ -28,7 +28,7 @@ func TestReviewASelectorIsReadyAfterAnActivitysResult(t *testing.T) {
 }
 
 // The loop is busy with one record when the rest arrive with the result.
-func TestReviewACallbackThatBlocksMissesNoRecord(t *testing.T) {
+func TestACallbackThatBlocksMissesNoRecord(t *testing.T) {
 	r := newRig(t, withoutWakes())
 	r.append("first")
 	r.serve(func(ctx workflow.Context) (got []string, _ error) {
@@ -48,7 +48,7 @@ func TestReviewACallbackThatBlocksMissesNoRecord(t *testing.T) {
 	require.Equal(t, []string{"first", "a", "b"}, result[[]string](r, r.start()))
 }
 
-func TestReviewANestedSelectTakesRecordsBeforeTheResult(t *testing.T) {
+func TestANestedSelectTakesRecordsBeforeTheResult(t *testing.T) {
 	require.Equal(t, []string{"a", "b"}, runAndReplay(newRig(t, withoutWakes()), func(ctx workflow.Context) (got []string, _ error) {
 		keep := func(record provider.Record[string], _ error) { got = append(got, record.Value) }
 		outer := workflow.NewSelector(ctx)
@@ -66,7 +66,7 @@ func TestReviewANestedSelectTakesRecordsBeforeTheResult(t *testing.T) {
 	}, sayTwo))
 }
 
-func TestReviewABlockedSelectStillTakesASendAsync(t *testing.T) {
+func TestABlockedSelectStillTakesASendAsync(t *testing.T) {
 	require.Equal(t, "poked", runAndReplay(newRig(t), func(ctx workflow.Context) (got string, _ error) {
 		poke := workflow.NewChannel(ctx)
 		workflow.Go(ctx, func(ctx workflow.Context) {
@@ -82,7 +82,7 @@ func TestReviewABlockedSelectStillTakesASendAsync(t *testing.T) {
 	}))
 }
 
-func TestReviewABlockedSelectTakesTheFirstEvent(t *testing.T) {
+func TestABlockedSelectTakesTheFirstEvent(t *testing.T) {
 	wf := func(ctx workflow.Context) (got string, _ error) {
 		selector := workflow.NewSelector(ctx)
 		tokens.Reader(ctx).AddToSelector(ctx, selector, func(provider.Record[string], error) {})

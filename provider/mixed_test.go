@@ -69,7 +69,7 @@ func mixed(ctx workflow.Context) (seen []string, _ error) {
 	return seen, nil
 }
 
-func TestReviewAMixedRunReplays(t *testing.T) {
+func TestAMixedRunReplays(t *testing.T) {
 	r := newRig(t, withWorker(worker.Options{DeadlockDetectionTimeout: patience})).serve(mixed)
 	run, p := r.startWith(client.StartWorkflowOptions{WorkflowTaskTimeout: 3 * time.Second}), r.producer(streambed.ProducerOptions{})
 	ctx, stop := context.WithCancel(r.ctx)
@@ -97,8 +97,8 @@ func TestReviewAMixedRunReplays(t *testing.T) {
 	require.Equal(t, live, replayed)
 }
 
-func TestReviewAMixedRunReplaysWithNoCache(t *testing.T) {
+func TestAMixedRunReplaysWithNoCache(t *testing.T) {
 	if uncached(t) {
-		TestReviewAMixedRunReplays(t)
+		TestAMixedRunReplays(t)
 	}
 }

@@ -1,0 +1,158 @@
+package provider
+
+// An activity that writes under its own identity is listed in the store, so that its records can follow what Temporal decides.
+
+// maxLocalWriters bounds the local activities that are remembered for their next attempt.
+const maxLocalWriters = 16 << 10
+
+// identity is an activity's producer id.
+func identity(info *activity.Info) string {
+	run := info.WorkflowExecution.RunID + info.ActivityRunID
+	if info.IsLocalActivity {
+		return outcome.LocalProducer(run, info.ActivityID)
+	}
+	return outcome.Producer(run, info.ActivityID, info.ScheduledTime)
+}
+
+// writer returns the attempt's one writer for a stream and identity, which defaults to the activity's.
+func (a *attempt) writer(ctx context.Context, o *opened, options streambed.ProducerOptions) (*writer, error) {
+	info := activity.GetInfo(ctx)
+	own := options == streambed.ProducerOptions{}
+	options.ID = cmp.Or(options.ID, identity(&info))
+	var home *opened
+	if own {
+		var err error
+		if home, err = a.home(ctx, o); err != nil {
+			return nil, err
+		}
+	}
+	key := writerKey{o.p, o.info.ID, options.ID, options.Attempt}
+	if options.Attempt == int64(info.Attempt) {
+		key.attempt = 0
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if w := a.writers[key]; w != nil {
+		w.share(o)
+		return w, nil
+	}
+	w, err := a.newWriter(ctx, o, home, options, own)
+	if err != nil {
+		return nil, err
+	}
+	if a.writers == nil {
+		a.writers = map[writerKey]*writer{}
+	}
+	a.writers[key] = w
+	return w, nil
+}
+
+// home returns the stream of the activity's own workflow, or nil if that is in another store than target.
+func (a *attempt) home(ctx context.Context, target *opened) (*opened, error) {
+	if target.p != a.link.p {
+		return nil, nil
+	}
+	home, err := a.open(ctx, a.stream(ctx, false))
+	return home, flow.Ignore(err, ErrWrongStore)
+}
+
+// newWriter begins the attempt on a stream. With own, the producer's identity is all the activity's.
+func (a *attempt) newWriter(ctx context.Context, o, home *opened, options streambed.ProducerOptions, own bool) (*writer, error) {
+	if options.Attempt != 0 || options.Sequence != 0 {
+		options.Attempt = cmp.Or(options.Attempt, int64(activity.GetInfo(ctx).Attempt))
+		return newWriter(ctx, o, options)
+	}
+	info := activity.GetInfo(ctx)
+	resumed, err := a.resumed()
+	if err != nil {
+		return nil, err
+	}
+	mark := resumed.find(o.info.ID, options.ID)
+	req, err := attemptRequest(ctx, o.p.process.Store, &info, o.info.ID, options.ID, own)
+	if err != nil {
+		return nil, err
+	}
+	req.Keep = mark.Keep
+	if home == nil {
+		options.Attempt, err = o.p.process.Store.BeginAttempt(ctx, req)
+	} else {
+		options.Attempt, err = o.p.owners.BeginAttempt(ctx, home.client, lifecycle.Attempt{
+			AttemptRequest: req, Owned: o.info.Name.Owner != streambed.OwnerNone, Home: home.info.ID,
+			Work: protocol.Work{
+				Producer: options.ID, Workflow: info.WorkflowExecution.ID, Run: info.WorkflowExecution.RunID,
+				Scheduled: a.scheduled, Local: info.IsLocalActivity,
+			},
+		})
+	}
+	// These are left for a write to report: an attempt that only repeats, or writes nothing, does no harm.
+	if errors.Is(err, streambed.ErrStreamClosed) || (!own && errors.As(err, new(*streambed.StaleAttemptError))) {
+		options.Attempt, err = req.Attempt, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	w := begunWriter(o, options)
+	for topic, held := range mark.Held {
+		w.hold(topic, "", string(held))
+	}
+	if own && info.IsLocalActivity {
+		o.p.rememberLocal(options.ID, o.info.ID)
+	} else if own {
+		o.p.process.Go(func() { w.awaitFence(a.running) })
+	}
+	return w, nil
+}
+
+func attemptRequest(ctx context.Context, store streambed.Store, info *activity.Info, stream streambed.StreamID, producer string, own bool) (protocol.AttemptRequest, error) {
+	req := protocol.AttemptRequest{Stream: stream, Producer: producer, Attempt: int64(info.Attempt)}
+	if info.IsLocalActivity {
+		// A local activity counts from 1 again each time its task is retried.
+		before, err := store.DescribeProducer(ctx, stream, producer)
+		req.Attempt = max(req.Attempt, before.Attempt+1)
+		return req, err
+	}
+	// An operator can lower an activity's attempt, so the time at which Temporal started it tells which is the newest.
+	if own {
+		req.Started = info.StartedTime.UnixMicro()
+	}
+	return req, nil
+}
+
+func (p *Provider) rememberLocal(producer string, stream streambed.StreamID) {
+	streams, _ := p.localWriters.Get(producer)
+	if !slices.Contains(streams, stream) {
+		p.localWriters.Add(producer, append(slices.Clip(streams), stream))
+	}
+}
+
+// resume begins the attempt wherever an earlier one is known to have written, since this one may open no producer.
+//
+// For any other activity a verdict takes back what the earlier attempts wrote. But History has no
+// checkpoint, so the verdict would take back too much, and it has no attempts of a local activity.
+func (a *attempt) resume(ctx context.Context, info *activity.Info) error {
+	p, producer := a.link.p, identity(info)
+	var marks checkpoint
+	if info.IsLocalActivity {
+		streams, _ := p.localWriters.Get(producer)
+		for _, stream := range streams {
+			marks = append(marks, mark{Stream: stream, Producer: producer})
+		}
+	} else {
+		// An activity that uses no stream must not fail by this. One that does meets the error as it opens a producer.
+		marks, _ = a.resumed()
+	}
+	for _, mark := range marks {
+		if mark.Producer != producer {
+			continue
+		}
+		req, err := attemptRequest(ctx, p.process.Store, info, mark.Stream, producer, true)
+		if err == nil {
+			req.Keep = mark.Keep
+			_, err = p.process.Store.BeginAttempt(ctx, req)
+		}
+		if err != nil && !errors.Is(err, streambed.ErrNotFound) && !errors.Is(err, streambed.ErrStreamClosed) {
+			return fmt.Errorf("streambed: resuming the activity's records: %w", err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,74 @@
+package commit
+
+const (
+	// These bound what an instance keeps for a stream that it may never use. The reconciler derives any that are dropped.
+	maxDecisions, maxRoutineDecisions, maxChildren = 1000, 64, 100
+)
+
+// activities is what one instance has seen become of its activities and children, and has yet to tell its stream.
+//
+// Telling the store with the task itself is what fences an activity ahead of all that the task publishes.
+type activities struct {
+	ledger outcome.Ledger
+	// learnt is the last event that the ledger has had.
+	learnt           int64
+	notable, routine []protocol.Verdict
+	// news says that some verdict is notable since the last task, so the reconciler has work if the stream does.
+	news bool
+	// children have closed, and may have had activities that wrote to this stream. AnyChild says that some ever has.
+	children []string
+	anyChild bool
+}
+
+func (a *activities) learn(events *history, run string) {
+	a.learnt = events.teach(&a.ledger, a.learnt)
+	a.take(run)
+}
+
+func (a *activities) take(run string) {
+	decisions, children := a.ledger.Take(run)
+	for _, d := range decisions {
+		if d.Routine {
+			a.routine = append(a.routine, d.Verdict)
+		} else {
+			a.notable, a.news = append(a.notable, d.Verdict), true
+		}
+	}
+	a.notable, a.routine = newest(a.notable, maxDecisions), newest(a.routine, maxRoutineDecisions)
+	a.children = newest(append(a.children, children...), maxChildren)
+	a.anyChild = a.anyChild || len(children) > 0
+}
+
+func newest[T any](list []T, count int) []T { return list[max(len(list)-count, 0):] }
+
+// drain returns the verdicts for a task's stage.
+func (a *activities) drain() []protocol.Verdict {
+	verdicts := slices.Concat(a.notable, a.routine)
+	a.notable, a.routine = nil, nil
+	return verdicts
+}
+
+// resolveBeforeLook applies the verdicts that are already in History, so that a task which gets an activity's result reads its notices too.
+func (h *host) resolveBeforeLook(ctx context.Context, s temporal.Server) error {
+	a := &h.activities
+	if events := h.committer.history(h.key); events != nil {
+		a.learn(events, h.run().ID)
+	}
+	if len(a.notable) > 0 {
+		if err := h.committer.Store.Resolve(ctx, h.stream, a.drain()); err != nil {
+			return err
+		}
+	}
+	return h.resolveChildren(ctx, s, false)
+}
+
+// resolveChildren applies the verdicts on the activities of the children that have closed or, as the run ends, of all its descendants.
+func (h *host) resolveChildren(ctx context.Context, s temporal.Server, endsRun bool) error {
+	a := &h.activities
+	all, closed := endsRun && a.anyChild, a.children
+	if !all && len(closed) == 0 {
+		return nil
+	}
+	a.children = nil
+	return h.committer.Owners.ResolveOthers(ctx, s, h.stream, func(workflowID string) bool { return all || slices.Contains(closed, workflowID) })
+}

@@ -1,0 +1,174 @@
+package lifecycle
+
+// Each activity that writes is listed, as work, on the stream of its own workflow: its home. That
+// is the stream that the workflow's tasks and the reconciler can find, wherever the records went.
+
+const (
+	maxLedgers  = 1024
+	maxVerdicts = 1000
+)
+
+// An Attempt is one attempt of an activity that is about to write under its own identity.
+type Attempt struct {
+	protocol.AttemptRequest
+	// Owned says that the stream has an owner, whose close must wait for the activity's verdict.
+	Owned bool
+	Home  streambed.StreamID
+	Work  protocol.Work
+}
+
+// List lists an attempt's work, and begins the attempt.
+func (a Attempt) List(ctx context.Context, store protocol.Store) (int64, error) {
+	if a.Stream == a.Home {
+		a.AttemptRequest.Work = &a.Work
+		return store.BeginAttempt(ctx, a.AttemptRequest)
+	}
+	a.Work.Target = a.Stream
+	if err := store.AddWork(ctx, a.Home, a.Work); err != nil {
+		return 0, err
+	}
+	if a.Owned && a.Work.Workflow != "" {
+		link := protocol.Work{Producer: "home/" + a.Home.String(), Workflow: a.Work.Workflow, Home: a.Home}
+		if err := store.AddWork(ctx, a.Stream, link); err != nil {
+			return 0, err
+		}
+	}
+	return store.BeginAttempt(ctx, a.AttemptRequest)
+}
+
+// BeginAttempt implements [Owners].
+//
+// The work is listed before History is read. So either a verdict is in what is read here, or whoever applies it later
+// finds the work. The same read fences the activities that the workflow moved on from before it started this one.
+func (r *Reconciler) BeginAttempt(ctx context.Context, client *temporal.Client, a Attempt) (int64, error) {
+	s, err := r.Clients.ServerOf(client)
+	if err != nil {
+		return 0, err
+	}
+	number, err := a.List(ctx, r.Store)
+	if err != nil {
+		return 0, err
+	}
+	return number, r.resolveWork(ctx, s, a.Home, nil)
+}
+
+func (r *Reconciler) listWork(ctx context.Context, req protocol.WorkRequest) (all []protocol.Work, _ error) {
+	for {
+		page, err := r.Store.ListWork(ctx, req)
+		if len(page) == 0 {
+			return all, err
+		}
+		all, req.After = append(all, page...), &page[len(page)-1]
+	}
+}
+
+// resolveWork applies every verdict that Temporal has on a stream's open work. A standalone activity's is in its status, if that is given.
+func (r *Reconciler) resolveWork(ctx context.Context, s temporal.Server, home streambed.StreamID, owner *Status) error {
+	open, err := r.listWork(ctx, protocol.WorkRequest{Stream: home})
+	if err != nil {
+		return err
+	}
+	var verdicts []protocol.Verdict
+	byRun := map[temporal.Run][]protocol.Work{}
+	for _, work := range open {
+		switch {
+		case work.Home != streambed.StreamID{}:
+		case work.Local:
+			// It is listed only so that a retry or a reset can undo it.
+			verdicts = append(verdicts, protocol.Verdict{Producer: work.Producer, Target: work.Target})
+		case work.Workflow != "":
+			run := temporal.Run{Workflow: work.Workflow, ID: work.Run}
+			byRun[run] = append(byRun[run], work)
+		case owner != nil && owner.Outcome == streambed.Completed:
+			verdicts = append(verdicts, protocol.Verdict{Producer: work.Producer, Target: work.Target, Started: owner.started})
+		case owner != nil && owner.Outcome != "":
+			verdicts = append(verdicts, protocol.Verdict{Producer: work.Producer, Target: work.Target, Started: owner.started, Outcome: owner.Outcome})
+		}
+	}
+	for run, works := range byRun {
+		found, err := r.ledgerOf(run).verdicts(ctx, s, run, works)
+		// The work of a run whose History is gone goes when the run is forgotten.
+		if err != nil && !temporal.IsNotFound(err) {
+			return err
+		}
+		verdicts = append(verdicts, found...)
+	}
+	return r.apply(ctx, home, verdicts)
+}
+
+// apply applies each verdict where the records are, and only then at home, which closes its work.
+func (r *Reconciler) apply(ctx context.Context, home streambed.StreamID, verdicts []protocol.Verdict) error {
+	for _, v := range verdicts {
+		if v.Target == (streambed.StreamID{}) {
+			continue
+		}
+		if err := r.Store.Resolve(ctx, v.Target, []protocol.Verdict{v}); flow.Ignore(err, streambed.ErrNotFound) != nil {
+			return err
+		}
+	}
+	for some := range slices.Chunk(verdicts, maxVerdicts) {
+		if err := r.Store.Resolve(ctx, home, some); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ResolveOthers reconciles the chosen ones among the other workflows whose activities have written to a stream.
+func (r *Reconciler) ResolveOthers(ctx context.Context, s temporal.Server, id streambed.StreamID, chosen func(workflowID string) bool) error {
+	open, err := r.listWork(ctx, protocol.WorkRequest{Stream: id})
+	if err != nil {
+		return err
+	}
+	var done []protocol.Verdict
+	for _, link := range open {
+		if link.Home == (streambed.StreamID{}) || !chosen(link.Workflow) {
+			continue
+		}
+		home, err := r.Store.Describe(ctx, link.Home)
+		// A workflow in another namespace is left to its own workers.
+		if err == nil && home.Name.Namespace == s.Namespace {
+			_, err = r.reconcile(ctx, s, &home, false)
+		}
+		gone := errors.Is(err, streambed.ErrNotFound) || temporal.IsNotFound(err)
+		if err != nil && !gone {
+			return err
+		}
+		if gone || home.Closed != "" {
+			done = append(done, protocol.Verdict{Producer: link.Producer, Void: true})
+		}
+	}
+	return r.apply(ctx, id, done)
+}
+
+// undoReplaced supersedes the records of the activities that a run, if it is a retry or a reset, has undone.
+func (r *Reconciler) undoReplaced(ctx context.Context, s temporal.Server, stream *streambed.Info, run *missedRun) error {
+	if run.Replaces == nil {
+		return nil
+	}
+	var replaced outcome.Replaced
+	var err error
+	if run.Replaces.Reset {
+		replaced, err = outcome.ByReset(run.id, s.HistoryBackward(ctx, temporal.Run{Workflow: stream.Name.ID, ID: run.id}))
+	} else {
+		var failed temporal.Origin
+		failed, err = s.OriginOf(ctx, temporal.Run{Workflow: stream.Name.ID, ID: run.Previous})
+		replaced = outcome.ByRetry(failed.Began, run.Began)
+	}
+	// If the failed run's History is gone, then only its id says which work was its own.
+	byID := temporal.IsNotFound(err) && !run.Replaces.Reset
+	if err != nil && !byID {
+		return err
+	}
+	listed, err := r.listWork(ctx, protocol.WorkRequest{Stream: stream.ID, All: true, Since: max(replaced.Since, 0)})
+	if err != nil {
+		return err
+	}
+	var verdicts []protocol.Verdict
+	for _, work := range listed {
+		if work.Run != run.id && work.Home == (streambed.StreamID{}) && replaced.Undoes(&work) && (!byID || work.Run == run.Previous) {
+			verdicts = append(verdicts, protocol.Verdict{Producer: work.Producer, Target: work.Target, Void: true})
+		}
+	}
+	return r.apply(ctx, stream.ID, verdicts)
+}

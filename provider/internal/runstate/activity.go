@@ -1,0 +1,38 @@
+package runstate
+
+// A runningActivity is one that the workflow has started.
+type runningActivity struct {
+	ctx    workflow.Context
+	future workflow.Future
+}
+
+// hasAbandoned reports whether the task has cancelled an activity without waiting for it. The task's commit will fence that one.
+func (r *Run) hasAbandoned() bool {
+	return slices.ContainsFunc(r.abandonable, func(a runningActivity) bool { return a.ctx.Err() != nil })
+}
+
+// Init implements [interceptor.WorkflowInboundInterceptor].
+func (r *Run) Init(next interceptor.WorkflowOutboundInterceptor) error {
+	return r.Next.Init(&outbound{interceptor.WorkflowOutboundInterceptorBase{Next: next}, r})
+}
+
+// outbound puts in an activity's header what its verdict needs, and History would not otherwise say.
+type outbound struct {
+	interceptor.WorkflowOutboundInterceptorBase
+	run *Run
+}
+
+func (o *outbound) ExecuteActivity(ctx workflow.Context, activityType string, args ...any) workflow.Future {
+	if workflow.GetActivityOptions(ctx).WaitForCancellation {
+		outcome.MarkWaits(interceptor.WorkflowHeader(ctx))
+		return o.Next.ExecuteActivity(ctx, activityType, args...)
+	}
+	future := o.Next.ExecuteActivity(ctx, activityType, args...)
+	o.run.abandonable = append(o.run.abandonable, runningActivity{ctx, future})
+	return future
+}
+
+func (o *outbound) ExecuteLocalActivity(ctx workflow.Context, activityType string, args ...any) workflow.Future {
+	outcome.MarkScheduled(interceptor.WorkflowHeader(ctx), workflow.Now(ctx))
+	return o.Next.ExecuteLocalActivity(ctx, activityType, args...)
+}
