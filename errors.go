@@ -73,6 +73,17 @@ func (e *StaleAttemptError) Error() string {
 	return fmt.Sprintf("streambed: attempt %d of producer %q is superseded by attempt %d", e.Attempt, e.Producer, e.Newest)
 }
 
+// An AbortedError refuses an append from a producer whose work has ended: Temporal has
+// failed it, cancelled it or timed it out or, with [Ended], has retried or reset its run.
+type AbortedError struct {
+	Producer string
+	Outcome  Outcome
+}
+
+func (e *AbortedError) Error() string {
+	return fmt.Sprintf("streambed: the work of producer %q is over (%s), so it can write no more", e.Producer, e.Outcome)
+}
+
 // A SequenceError refuses an append that would leave a hole in its producer's sequence.
 type SequenceError struct {
 	Producer       string

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Outcome says why a stream closed.
+// Outcome says why a stream closed, or why a producer was [Aborted].
 type Outcome string
 
 // The outcomes. A workflow's stream closes with the outcome of its last run.
@@ -49,6 +49,8 @@ type Info struct {
 
 	// Listeners counts those of a channel.
 	Listeners int
+	// OpenWork counts the listed activities whose outcome is not applied yet: see package protocol.
+	OpenWork int
 
 	// The rest is set on owned streams alone.
 

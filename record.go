@@ -25,6 +25,9 @@ const (
 	// Gap is a notice, to a reader that asked to skip ahead, that the records
 	// from the offset From up to Offset were truncated before it read them.
 	Gap
+	// Aborted is a notice that the work of Producer ended without success, as
+	// [Record.Outcome] says. Its records stay, and it writes no more.
+	Aborted
 )
 
 // String returns the kind's name in lower case.
@@ -38,6 +41,8 @@ func (k Kind) String() string {
 		return "superseded"
 	case Gap:
 		return "gap"
+	case Aborted:
+		return "aborted"
 	}
 	return fmt.Sprintf("kind(%d)", uint8(k))
 }
@@ -72,10 +77,18 @@ type Record struct {
 	Time time.Time
 }
 
+// Outcome returns how the work ended if r is an [Aborted] notice, whose Body is that text. It is empty for other kinds.
+func (r *Record) Outcome() Outcome {
+	if r.Kind != Aborted {
+		return ""
+	}
+	return Outcome(r.Body)
+}
+
 // Cursor returns the position just after r, which was read from the given stream.
 func (r *Record) Cursor(stream StreamID) Cursor {
 	switch r.Kind {
-	case Superseded:
+	case Superseded, Aborted:
 		return Cursor{Stream: stream, Offset: r.Offset, Notices: r.Sequence + 1}
 	case Gap:
 		return Cursor{Stream: stream, Offset: r.Offset}

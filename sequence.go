@@ -78,7 +78,7 @@ func (p *Producer) write(ctx context.Context, entries []Entry) (Cursor, error) {
 func isRefusal(err error) bool {
 	return errors.Is(err, ErrInvalid) || errors.Is(err, ErrStreamClosed) || errors.As(err, new(*NoSpaceError)) ||
 		errors.As(err, new(*LimitError)) || errors.As(err, new(*ConflictError)) ||
-		errors.As(err, new(*StaleAttemptError)) || errors.As(err, new(*SequenceError))
+		errors.As(err, new(*StaleAttemptError)) || errors.As(err, new(*SequenceError)) || errors.As(err, new(*AbortedError))
 }
 
 func fingerprint(entries []Entry) uint64 {

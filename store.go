@@ -87,10 +87,10 @@ type Appender interface {
 	// cursor is never later than the original.
 	//
 	// The first append of a newer attempt puts a [Superseded] notice before its
-	// records, if the attempt before wrote any. That append may have no entries, so
+	// records, if any of the earlier ones stand. That append may have no entries, so
 	// that a retry supersedes though it writes nothing; it returns the latest cursor.
 	//
-	// The refusals are [*ConflictError], [*StaleAttemptError],
+	// The refusals are [*ConflictError], [*StaleAttemptError], [*AbortedError],
 	// [*SequenceError], [*LimitError], [*NoSpaceError], [ErrInvalid] and [ErrStreamClosed];
 	// it is also refused while a workflow imports its earlier records.
 	// Append does not keep the entries after it returns.

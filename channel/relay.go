@@ -129,7 +129,7 @@ func (h *Hub) relayStream(ctx context.Context, a *Address, log streambed.StreamI
 			if err != nil {
 				return err
 			}
-			if closed = page.Closed != ""; slices.ContainsFunc(page.Records, func(r streambed.Record) bool { return r.Kind != streambed.Superseded }) {
+			if closed = page.Closed != ""; slices.ContainsFunc(page.Records, func(r streambed.Record) bool { return r.Kind == streambed.Gap || !r.Kind.IsNotice() }) {
 				break
 			}
 		}

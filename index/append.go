@@ -38,19 +38,19 @@ func (s *Stream) Append(tx *Tx, req *streambed.AppendRequest) (streambed.Cursor,
 	if len(req.Entries) == 0 && req.Attempt == p.Attempt {
 		return s.Head.Latest(), nil
 	}
-	if s.Head.Closed != "" {
-		return streambed.Cursor{}, s.Head.refuseClosed()
+	if p.Ended != "" {
+		return streambed.Cursor{}, p.refuseEnded(req.Producer)
 	}
-	if err := s.Head.awaitsImport(tx.View); err != nil {
+	if err := s.Head.admitAppend(tx.View); err != nil {
 		return streambed.Cursor{}, err
 	}
 
-	superseding := p.Next > 0 && req.Attempt > p.Attempt
-	if superseding {
-		s.Head.addNotice(tx, notice{Producer: req.Producer, Attempt: req.Attempt, From: p.First})
+	superseding := false
+	if req.Attempt > p.Attempt {
+		superseding = s.Head.supersede(tx, req.Producer, p, req.Attempt, 0)
 	}
 	if len(req.Entries) == 0 {
-		s.begin(req.Producer, p, req.Attempt, s.Head.End)
+		s.changed(req.Producer, p)
 	} else {
 		records, bodyBytes := s.Head.addRecords(tx, req.Entries[repeats:], req.Producer, req.Attempt, next)
 		s.wrote(p, records, bodyBytes)
@@ -58,6 +58,14 @@ func (s *Stream) Append(tx *Tx, req *streambed.AppendRequest) (streambed.Cursor,
 	// Load cannot recover a notice, or an attempt with no record, from segments, so those are checkpointed at once.
 	s.checkpoint(tx, superseding || len(req.Entries) == 0)
 	return s.Head.Latest(), nil
+}
+
+// admitAppend refuses a producer's new records and attempts while the stream takes none.
+func (h *Head) admitAppend(view View) error {
+	if h.Closed != "" {
+		return h.refuseClosed()
+	}
+	return h.awaitsImport(view)
 }
 
 // checkpoint ends an append: it counts it as a use, and saves the state if that is needed or due.

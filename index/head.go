@@ -39,6 +39,9 @@ type Head struct {
 	// ExpiresAt is when the stream is to be deleted, if ever.
 	ExpiresAt int64 `json:"expiresAt,omitempty"`
 
+	// OpenWork counts the open [protocol.Work] entries.
+	OpenWork int `json:"openWork,omitempty"`
+
 	Owned
 	Audience
 	Subscriber
@@ -99,7 +102,7 @@ func (h *Head) Info() streambed.Info {
 		ID: h.ID, Name: h.Name, Created: time.UnixMilli(h.Created), Closed: h.Closed,
 		Base: h.Base, End: h.End, Latest: h.Latest(), Stages: slices.Clone(h.Stages),
 		Policy: h.Policy, Cluster: h.Cluster, Generation: h.Generation, RunFrom: h.RunFrom,
-		ContentType: h.ContentType, Version: h.Version, Listeners: h.Listeners,
+		ContentType: h.ContentType, Version: h.Version, Listeners: h.Listeners, OpenWork: h.OpenWork,
 	}
 	info.Expiry, _ = h.expiry()
 	if h.Closed != "" {

@@ -25,6 +25,9 @@ const (
 const (
 	tagCarried  = 'a'
 	tagRun      = 'c'
+	tagWork     = 'd'
+	tagOpenWork = 'e'
+	tagRunWork  = 'f'
 	tagHead     = 'h'
 	tagListener = 'l'
 	tagNotice   = 'n'
@@ -84,6 +87,10 @@ func listenerKey(id streambed.StreamID, listener string) []byte {
 
 func subscriptionsKey(id streambed.StreamID, run string) []byte {
 	return append(streamKey(id, tagListened), run...)
+}
+
+func runWorkKey(id streambed.StreamID, run string) []byte {
+	return appendText(streamKey(id, tagRunWork), run)
 }
 
 func receiptsKey(id streambed.StreamID, run string) []byte {

@@ -17,11 +17,17 @@ type notice struct {
 	Attempt  int64            `json:"attempt"`
 	From     int64            `json:"from,omitempty"`
 	Time     int64            `json:"time"`
+	// Outcome makes it an Aborted notice. Without one it is a Superseded notice.
+	Outcome streambed.Outcome `json:"outcome,omitempty"`
 }
 
 func (n *notice) record() streambed.Record {
+	entry := streambed.Entry{Kind: streambed.Superseded}
+	if n.Outcome != "" {
+		entry = streambed.Entry{Kind: streambed.Aborted, Body: []byte(n.Outcome)}
+	}
 	return streambed.Record{
-		Entry:  streambed.Entry{Kind: streambed.Superseded},
+		Entry:  entry,
 		Offset: n.At.Offset, From: n.From, Sequence: n.At.Notices, Producer: n.Producer, Attempt: n.Attempt, Time: time.UnixMilli(n.Time),
 	}
 }

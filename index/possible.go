@@ -2,6 +2,7 @@ package index
 
 import (
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/streambed/streambed"
@@ -11,6 +12,8 @@ import (
 const (
 	// maxOffset is far beyond any stream, and leaves room to add to an offset without overflow.
 	maxOffset = 1 << 62
+	// maxAttempt is the highest attempt that the store counts on from.
+	maxAttempt = math.MaxInt64 - 2
 	// maxStageParts is more segments than one task's entries can fill.
 	maxStageParts = 4096
 )
@@ -36,11 +39,14 @@ func (h *Head) possible(stream streambed.StreamID) bool {
 }
 
 func (p *producer) possible(streambed.StreamID) bool {
-	return ascending(p.First) && ascending(p.Anchor.Sequence, p.Next) && ascending(p.Anchor.Offset) && ascending(p.Writes)
+	return ascending(p.First) && ascending(p.Anchor.Sequence, p.Next) && ascending(p.Anchor.Offset) && ascending(p.Writes) &&
+		ascending(p.Kept.From, p.Kept.To) && p.Ended.Validate() == nil
 }
+
+func (n *notice) possible(streambed.StreamID) bool { return n.Outcome.Validate() == nil }
 
 func (p *pin) possible(streambed.StreamID) bool { return p.From >= 0 && p.To >= 0 }
 
 func (e *stagedEffects) possible(streambed.StreamID) bool {
-	return e.Parts >= 0 && e.Parts <= maxStageParts && ascending(e.Import.From, e.Import.To)
+	return e.Parts >= 0 && e.Parts <= maxStageParts && ascending(e.Import.From, e.Import.To) && protocol.ValidateVerdicts(e.Verdicts) == nil
 }

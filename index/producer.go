@@ -5,10 +5,11 @@ import (
 	"cmp"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/segment"
 )
 
-// A producer is the dedupe state of one producer's newest attempt. Its size is constant.
+// A producer is the dedupe state of one producer's newest attempt, and what stands of the earlier ones. Its size is constant.
 //
 // It holds no hash of the content: a repeat is compared with the records
 // themselves. That costs a first append nothing, and a hash of a short token
@@ -22,6 +23,17 @@ type producer struct {
 	Anchor landmark `json:"anchor"`
 	// Writes counts the attempt's [streambed.WriteRequest]s.
 	Writes int64 `json:"writes,omitempty"`
+	// Started is when Temporal started the attempt, in Unix microseconds, if that is known.
+	Started int64 `json:"started,omitempty"`
+	// Overruled is the latest start time of an attempt that a verdict made stale. It can be after Started.
+	Overruled int64 `json:"overruled,omitempty"`
+
+	// Kept holds the records of earlier attempts that still stand, and Wrote says that those attempts wrote any.
+	Kept  protocol.Range `json:"kept,omitzero"`
+	Wrote bool           `json:"wrote,omitempty"`
+	// Ended is set once a verdict has ended the producer, and Void once one has taken back all its records.
+	Ended streambed.Outcome `json:"ended,omitempty"`
+	Void  bool              `json:"void,omitempty"`
 
 	// found is the last repeat compared, so that repeating a whole attempt reads the log once.
 	found   landmark
@@ -79,8 +91,20 @@ func (s *Stream) Producer(view View, name string) (streambed.ProducerInfo, error
 // begin readies p for an attempt to write at an offset, and notes it for the next checkpoint.
 func (s *Stream) begin(name string, p *producer, attempt, offset int64) {
 	if attempt != p.Attempt {
-		*p = producer{Attempt: attempt, First: offset, unsaved: p.unsaved}
+		p.restart(attempt, offset)
 	}
+	s.changed(name, p)
+}
+
+// restart makes p the state of a newer attempt, with no earlier record left for a notice to take back.
+func (p *producer) restart(attempt, offset int64) {
+	*p = producer{Attempt: attempt, First: offset, Wrote: p.hasWritten(), unsaved: p.unsaved}
+}
+
+func (p *producer) hasWritten() bool { return p.Wrote || p.Next > 0 }
+
+// changed notes p for the next checkpoint.
+func (s *Stream) changed(name string, p *producer) {
 	// Records with no producer leave no state.
 	if !p.unsaved && name != "" {
 		p.unsaved, s.unsaved = true, append(s.unsaved, name)

@@ -52,15 +52,19 @@ func (s *Stream) forgetRuns(tx *Tx, head *Head, ids []string) error {
 		visit(head.Live)
 		needed[head.Live.ID] = true
 	}
+	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
+	ids = slices.DeleteFunc(ids, func(id string) bool { return needed[id] })
+	// This can fail, so it comes before forget, which changes the Stream itself.
+	if err := head.forgetWork(tx, ids); err != nil {
+		return err
+	}
 	// A run's cursors go with it or, if something still names them then, with the last run that does.
 	unnamed := map[string]bool{}
 	for _, id := range ids {
-		if !needed[id] {
-			s.forget(tx, id)
-			head.ReclaimsAsked++
-			unnamed[id], unnamed[beganWith[id]] = true, true
-			delete(beganWith, id)
-		}
+		s.forget(tx, id)
+		head.ReclaimsAsked++
+		unnamed[id], unnamed[beganWith[id]] = true, true
+		delete(beganWith, id)
 	}
 	delete(unnamed, "")
 	delete(unnamed, head.CarriedBy)

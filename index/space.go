@@ -9,7 +9,7 @@ import (
 // short of space still answers the rest: a repeat must learn that it has landed.
 func (s *Stream) AppendGrows(view View, req *streambed.AppendRequest) (bool, error) {
 	p, err := s.producer(view, req.Producer)
-	if err != nil || s.Head.Closed != "" {
+	if err != nil || s.Head.Closed != "" || p.Ended != "" {
 		return false, err
 	}
 	return req.Attempt > p.Attempt || (req.Attempt == p.Attempt && req.Sequence+int64(len(req.Entries)) > p.Next), nil

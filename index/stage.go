@@ -95,17 +95,22 @@ func (s *Stream) Promote(tx *Tx, task streambed.Task) (protocol.Receipt, error) 
 
 	head.beginImport(tx, effects.Import)
 	done := receipt{Task: task.ID, Receipt: protocol.Receipt{From: head.End}}
-	if err := head.apply(tx, task.Run, effects); err != nil {
+	if err := head.applyRun(tx, task.Run, effects); err != nil {
 		return protocol.Receipt{}, err
 	}
+	verdicts := resolver{stream: s, head: &head, tx: tx}
+	if err := verdicts.apply(effects.Verdicts); err != nil {
+		return protocol.Receipt{}, err
+	}
+	head.publish(tx, effects)
 	done.To = head.End
 	put(tx, receiptKey(head.ID, task.Run, task.Started), &done)
-	s.save(tx, head)
+	verdicts.save()
 	return done.Receipt, nil
 }
 
-// apply makes a task's effects. All that reads comes before the records are added, since the view cannot see them.
-func (h *Head) apply(tx *Tx, run string, effects *stagedEffects) error {
+// applyRun makes a task's effects on its run and readers. It comes before the verdicts' notices and the records, since the view cannot see those.
+func (h *Head) applyRun(tx *Tx, run string, effects *stagedEffects) error {
 	if h.Live == nil || h.Live.ID != run {
 		if err := h.beginRun(tx, run, effects.Replaces); err != nil {
 			return err
@@ -126,6 +131,11 @@ func (h *Head) apply(tx *Tx, run string, effects *stagedEffects) error {
 	if effects.Listening != nil {
 		h.setListening(run, *effects.Listening)
 	}
+	return nil
+}
+
+// publish makes a task's effects on the log.
+func (h *Head) publish(tx *Tx, effects *stagedEffects) {
 	if effects.Policy != nil {
 		h.Policy = *effects.Policy
 		h.keepLast()
@@ -138,7 +148,6 @@ func (h *Head) apply(tx *Tx, run string, effects *stagedEffects) error {
 	} else if effects.EndsRun || h.Closed != "" {
 		h.endRun(tx)
 	}
-	return nil
 }
 
 // Drop forgets a staged task.

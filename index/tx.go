@@ -73,7 +73,7 @@ func (tx *Tx) deleteRange(lo, hi []byte) {
 
 // stored lists the types kept as JSON. None has a field that can fail to marshal.
 type stored interface {
-	Head | producer | notice | pin | receipt | stagedEffects | pendingMark | run | cursors | reclaimedTopic | protocol.Listener | protocol.Subscriptions
+	Head | producer | notice | pin | receipt | stagedEffects | pendingMark | run | cursors | reclaimedTopic | protocol.Listener | protocol.Subscriptions | protocol.Work
 }
 
 func put[T stored](tx *Tx, key []byte, value *T) {

@@ -37,6 +37,8 @@ func (s *Stream) admitWrite(view View, req *streambed.WriteRequest) (p *producer
 		err = &streambed.StaleAttemptError{Producer: req.Producer, Attempt: req.Attempt, Newest: p.Attempt}
 	case req.Number < next, h.Closed != "" && len(req.Entries) == 0 && req.Producer == "":
 		return p, false, nil
+	case p.Ended != "":
+		err = p.refuseEnded(req.Producer)
 	case h.Closed != "" && (h.Name.Channel == "" || req.Close != ""):
 		err = h.refuseClosed()
 	case req.Number > next:

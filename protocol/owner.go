@@ -50,7 +50,7 @@ type Review struct {
 	Next       time.Time
 	// Cluster is recorded if the stream has none. See [streambed.CreateOptions].
 	Cluster string
-	// Forget lists ended runs whose History is gone. Their pins and receipts go, as
+	// Forget lists ended runs whose History is gone. Their pins, receipts and [Work] go, as
 	// does the state of producers whose id is the run's followed by a slash. A run
 	// is kept while one that was reset from it is.
 	Forget []string

@@ -12,6 +12,7 @@ type Store interface {
 	streambed.Store
 	TaskStore
 	OwnerStore
+	WorkStore
 	ChannelStore
 }
 

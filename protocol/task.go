@@ -41,6 +41,8 @@ type TaskStore interface {
 
 // Effects are all that one task does to its stream.
 type Effects struct {
+	// Verdicts are applied as by [WorkStore.Resolve], before the entries and the close.
+	Verdicts []Verdict `json:"verdicts,omitempty"`
 	// Entries are appended with an empty producer.
 	Entries []streambed.Entry `json:"-"`
 	// Import, if not zero, gives the offsets that records from elsewhere are to keep: these

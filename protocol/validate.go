@@ -8,8 +8,8 @@ import (
 	"github.com/streambed/streambed"
 )
 
-// maxImported is the highest integer that every reader of JSON holds exactly.
-const maxImported = 1 << 53
+// maxExact is the highest integer that every reader of JSON holds exactly.
+const maxExact = 1 << 53
 
 // Validate returns an error matching [streambed.ErrInvalid], or a [*streambed.LimitError], if task cannot be staged with the effects.
 func (e *Effects) Validate(task *streambed.Task) error {
@@ -19,7 +19,7 @@ func (e *Effects) Validate(task *streambed.Task) error {
 	if err := cmp.Or(validateID("task id", task.ID), validateID("run id", task.Run)); err != nil {
 		return err
 	}
-	if r := e.Import; r.From < 0 || r.To < r.From || r.To > maxImported {
+	if r := e.Import; r.From < 0 || r.To < r.From || r.To > maxExact {
 		return fmt.Errorf("%w: cannot import offsets %d to %d", streambed.ErrInvalid, r.From, r.To)
 	}
 	if e.Policy != nil {
@@ -32,7 +32,7 @@ func (e *Effects) Validate(task *streambed.Task) error {
 			return err
 		}
 	}
-	if err := cmp.Or(e.Watch.validate(len(e.Entries)), e.Listening.validate()); err != nil {
+	if err := cmp.Or(e.Watch.validate(len(e.Entries)), e.Listening.validate(), ValidateVerdicts(e.Verdicts)); err != nil {
 		return err
 	}
 	var budget streambed.Budget

@@ -67,7 +67,7 @@ func TestAReadOnlyTokenChangesNothing(t *testing.T) {
 	put(t, writer, stream, streambed.Entry{})
 	require.Len(t, pull(t, reader, streambed.ReadRequest{Stream: stream})().Records, 1)
 
-	reads := []string{"Lookup", "Describe", "DescribeProducer", "Inspect", "List", "Read", "Digests", "Runs", "Listeners", "Subscriptions", "Touch"}
+	reads := []string{"Lookup", "Describe", "DescribeProducer", "Inspect", "List", "Read", "Digests", "Runs", "ListWork", "Listeners", "Subscriptions", "Touch"}
 	for method := range reflect.TypeFor[protocol.Store]().Methods() {
 		if method.Type.NumIn() == 0 || method.Name == "Follow" {
 			continue

@@ -26,7 +26,7 @@ func levelFor(method string) access.Level {
 	case grpc_health_v1.Health_Watch_FullMethodName, grpc_health_v1.Health_List_FullMethodName,
 		wire.Store_Identify_FullMethodName, wire.Store_Lookup_FullMethodName, wire.Store_List_FullMethodName,
 		wire.Store_Describe_FullMethodName, wire.Store_DescribeProducer_FullMethodName, wire.Store_Inspect_FullMethodName,
-		wire.Store_Read_FullMethodName, wire.Store_Follow_FullMethodName, wire.Store_Digests_FullMethodName, wire.Store_Runs_FullMethodName,
+		wire.Store_Read_FullMethodName, wire.Store_Follow_FullMethodName, wire.Store_Digests_FullMethodName, wire.Store_Runs_FullMethodName, wire.Store_ListWork_FullMethodName,
 		wire.Store_Listeners_FullMethodName, wire.Store_Subscriptions_FullMethodName:
 		return access.Read
 	case wire.Store_Touch_FullMethodName:

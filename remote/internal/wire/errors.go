@@ -42,6 +42,7 @@ type typed struct {
 	Limit        *streambed.LimitError
 	Conflict     *streambed.ConflictError
 	StaleAttempt *streambed.StaleAttemptError
+	Aborted      *streambed.AbortedError
 	Sequence     *streambed.SequenceError
 	Version      *streambed.VersionError
 	Corrupt      *streambed.CorruptError

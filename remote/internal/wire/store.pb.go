@@ -725,6 +725,7 @@ type Info struct {
 	Expiry        *Expiry                `protobuf:"bytes,17,opt,name=expiry" json:"expiry,omitempty"`
 	Version       string                 `protobuf:"bytes,18,opt,name=version" json:"version,omitempty"`
 	Listeners     int64                  `protobuf:"varint,19,opt,name=listeners" json:"listeners,omitempty"`
+	OpenWork      int64                  `protobuf:"varint,20,opt,name=open_work,json=openWork" json:"open_work,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -888,6 +889,13 @@ func (x *Info) GetVersion() string {
 func (x *Info) GetListeners() int64 {
 	if x != nil {
 		return x.Listeners
+	}
+	return 0
+}
+
+func (x *Info) GetOpenWork() int64 {
+	if x != nil {
+		return x.OpenWork
 	}
 	return 0
 }
@@ -2132,6 +2140,7 @@ type Effects struct {
 	Close         string                 `protobuf:"bytes,8,opt,name=close" json:"close,omitempty"`
 	Listening     *Listening             `protobuf:"bytes,10,opt,name=listening" json:"listening,omitempty"`
 	Import        *Range                 `protobuf:"bytes,9,opt,name=import" json:"import,omitempty"`
+	Verdicts      []*Verdict             `protobuf:"bytes,11,rep,name=verdicts" json:"verdicts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2225,6 +2234,13 @@ func (x *Effects) GetListening() *Listening {
 func (x *Effects) GetImport() *Range {
 	if x != nil {
 		return x.Import
+	}
+	return nil
+}
+
+func (x *Effects) GetVerdicts() []*Verdict {
+	if x != nil {
+		return x.Verdicts
 	}
 	return nil
 }
@@ -3799,6 +3815,527 @@ func (x *ReviewRequest) GetReview() *Review {
 	return nil
 }
 
+type Work struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Producer string                 `protobuf:"bytes,1,opt,name=producer" json:"producer,omitempty"`
+	Workflow string                 `protobuf:"bytes,2,opt,name=workflow" json:"workflow,omitempty"`
+	Run      string                 `protobuf:"bytes,3,opt,name=run" json:"run,omitempty"`
+	// In Unix microseconds, as are the other times of work.
+	Scheduled     int64  `protobuf:"varint,4,opt,name=scheduled" json:"scheduled,omitempty"`
+	Local         bool   `protobuf:"varint,5,opt,name=local" json:"local,omitempty"`
+	Target        []byte `protobuf:"bytes,6,opt,name=target" json:"target,omitempty"`
+	Home          []byte `protobuf:"bytes,7,opt,name=home" json:"home,omitempty"`
+	Open          bool   `protobuf:"varint,8,opt,name=open" json:"open,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Work) Reset() {
+	*x = Work{}
+	mi := &file_streambed_v2_store_proto_msgTypes[56]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Work) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Work) ProtoMessage() {}
+
+func (x *Work) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[56]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Work.ProtoReflect.Descriptor instead.
+func (*Work) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{56}
+}
+
+func (x *Work) GetProducer() string {
+	if x != nil {
+		return x.Producer
+	}
+	return ""
+}
+
+func (x *Work) GetWorkflow() string {
+	if x != nil {
+		return x.Workflow
+	}
+	return ""
+}
+
+func (x *Work) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *Work) GetScheduled() int64 {
+	if x != nil {
+		return x.Scheduled
+	}
+	return 0
+}
+
+func (x *Work) GetLocal() bool {
+	if x != nil {
+		return x.Local
+	}
+	return false
+}
+
+func (x *Work) GetTarget() []byte {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *Work) GetHome() []byte {
+	if x != nil {
+		return x.Home
+	}
+	return nil
+}
+
+func (x *Work) GetOpen() bool {
+	if x != nil {
+		return x.Open
+	}
+	return false
+}
+
+type AttemptRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
+	Producer      string                 `protobuf:"bytes,2,opt,name=producer" json:"producer,omitempty"`
+	Attempt       int64                  `protobuf:"varint,3,opt,name=attempt" json:"attempt,omitempty"`
+	Started       int64                  `protobuf:"varint,4,opt,name=started" json:"started,omitempty"`
+	Keep          int64                  `protobuf:"varint,5,opt,name=keep" json:"keep,omitempty"`
+	Work          *Work                  `protobuf:"bytes,6,opt,name=work" json:"work,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttemptRequest) Reset() {
+	*x = AttemptRequest{}
+	mi := &file_streambed_v2_store_proto_msgTypes[57]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttemptRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttemptRequest) ProtoMessage() {}
+
+func (x *AttemptRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[57]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttemptRequest.ProtoReflect.Descriptor instead.
+func (*AttemptRequest) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{57}
+}
+
+func (x *AttemptRequest) GetStream() []byte {
+	if x != nil {
+		return x.Stream
+	}
+	return nil
+}
+
+func (x *AttemptRequest) GetProducer() string {
+	if x != nil {
+		return x.Producer
+	}
+	return ""
+}
+
+func (x *AttemptRequest) GetAttempt() int64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *AttemptRequest) GetStarted() int64 {
+	if x != nil {
+		return x.Started
+	}
+	return 0
+}
+
+func (x *AttemptRequest) GetKeep() int64 {
+	if x != nil {
+		return x.Keep
+	}
+	return 0
+}
+
+func (x *AttemptRequest) GetWork() *Work {
+	if x != nil {
+		return x.Work
+	}
+	return nil
+}
+
+type AttemptResult struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Attempt       int64                  `protobuf:"varint,1,opt,name=attempt" json:"attempt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttemptResult) Reset() {
+	*x = AttemptResult{}
+	mi := &file_streambed_v2_store_proto_msgTypes[58]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttemptResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttemptResult) ProtoMessage() {}
+
+func (x *AttemptResult) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[58]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttemptResult.ProtoReflect.Descriptor instead.
+func (*AttemptResult) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{58}
+}
+
+func (x *AttemptResult) GetAttempt() int64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+type AddWorkRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
+	Work          *Work                  `protobuf:"bytes,2,opt,name=work" json:"work,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddWorkRequest) Reset() {
+	*x = AddWorkRequest{}
+	mi := &file_streambed_v2_store_proto_msgTypes[59]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddWorkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddWorkRequest) ProtoMessage() {}
+
+func (x *AddWorkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[59]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddWorkRequest.ProtoReflect.Descriptor instead.
+func (*AddWorkRequest) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{59}
+}
+
+func (x *AddWorkRequest) GetStream() []byte {
+	if x != nil {
+		return x.Stream
+	}
+	return nil
+}
+
+func (x *AddWorkRequest) GetWork() *Work {
+	if x != nil {
+		return x.Work
+	}
+	return nil
+}
+
+type WorkRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
+	All           bool                   `protobuf:"varint,2,opt,name=all" json:"all,omitempty"`
+	Since         int64                  `protobuf:"varint,3,opt,name=since" json:"since,omitempty"`
+	After         *Work                  `protobuf:"bytes,4,opt,name=after" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkRequest) Reset() {
+	*x = WorkRequest{}
+	mi := &file_streambed_v2_store_proto_msgTypes[60]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkRequest) ProtoMessage() {}
+
+func (x *WorkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[60]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkRequest.ProtoReflect.Descriptor instead.
+func (*WorkRequest) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{60}
+}
+
+func (x *WorkRequest) GetStream() []byte {
+	if x != nil {
+		return x.Stream
+	}
+	return nil
+}
+
+func (x *WorkRequest) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
+func (x *WorkRequest) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *WorkRequest) GetAfter() *Work {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+type WorkList struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Items         []*Work                `protobuf:"bytes,1,rep,name=items" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkList) Reset() {
+	*x = WorkList{}
+	mi := &file_streambed_v2_store_proto_msgTypes[61]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkList) ProtoMessage() {}
+
+func (x *WorkList) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[61]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkList.ProtoReflect.Descriptor instead.
+func (*WorkList) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{61}
+}
+
+func (x *WorkList) GetItems() []*Work {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+type Verdict struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Producer      string                 `protobuf:"bytes,1,opt,name=producer" json:"producer,omitempty"`
+	Target        []byte                 `protobuf:"bytes,2,opt,name=target" json:"target,omitempty"`
+	Started       int64                  `protobuf:"varint,3,opt,name=started" json:"started,omitempty"`
+	Outcome       string                 `protobuf:"bytes,4,opt,name=outcome" json:"outcome,omitempty"`
+	Void          bool                   `protobuf:"varint,5,opt,name=void" json:"void,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Verdict) Reset() {
+	*x = Verdict{}
+	mi := &file_streambed_v2_store_proto_msgTypes[62]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Verdict) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Verdict) ProtoMessage() {}
+
+func (x *Verdict) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[62]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
+func (*Verdict) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{62}
+}
+
+func (x *Verdict) GetProducer() string {
+	if x != nil {
+		return x.Producer
+	}
+	return ""
+}
+
+func (x *Verdict) GetTarget() []byte {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *Verdict) GetStarted() int64 {
+	if x != nil {
+		return x.Started
+	}
+	return 0
+}
+
+func (x *Verdict) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+func (x *Verdict) GetVoid() bool {
+	if x != nil {
+		return x.Void
+	}
+	return false
+}
+
+type ResolveRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
+	Verdicts      []*Verdict             `protobuf:"bytes,2,rep,name=verdicts" json:"verdicts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResolveRequest) Reset() {
+	*x = ResolveRequest{}
+	mi := &file_streambed_v2_store_proto_msgTypes[63]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResolveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResolveRequest) ProtoMessage() {}
+
+func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[63]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResolveRequest.ProtoReflect.Descriptor instead.
+func (*ResolveRequest) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{63}
+}
+
+func (x *ResolveRequest) GetStream() []byte {
+	if x != nil {
+		return x.Stream
+	}
+	return nil
+}
+
+func (x *ResolveRequest) GetVerdicts() []*Verdict {
+	if x != nil {
+		return x.Verdicts
+	}
+	return nil
+}
+
 type Listener struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
@@ -3812,7 +4349,7 @@ type Listener struct {
 
 func (x *Listener) Reset() {
 	*x = Listener{}
-	mi := &file_streambed_v2_store_proto_msgTypes[56]
+	mi := &file_streambed_v2_store_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3824,7 +4361,7 @@ func (x *Listener) String() string {
 func (*Listener) ProtoMessage() {}
 
 func (x *Listener) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[56]
+	mi := &file_streambed_v2_store_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3837,7 +4374,7 @@ func (x *Listener) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listener.ProtoReflect.Descriptor instead.
 func (*Listener) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{56}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *Listener) GetId() string {
@@ -3886,7 +4423,7 @@ type ListenerRequest struct {
 
 func (x *ListenerRequest) Reset() {
 	*x = ListenerRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[57]
+	mi := &file_streambed_v2_store_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3898,7 +4435,7 @@ func (x *ListenerRequest) String() string {
 func (*ListenerRequest) ProtoMessage() {}
 
 func (x *ListenerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[57]
+	mi := &file_streambed_v2_store_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3911,7 +4448,7 @@ func (x *ListenerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenerRequest.ProtoReflect.Descriptor instead.
 func (*ListenerRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{57}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *ListenerRequest) GetStream() []byte {
@@ -3945,7 +4482,7 @@ type ListenersRequest struct {
 
 func (x *ListenersRequest) Reset() {
 	*x = ListenersRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[58]
+	mi := &file_streambed_v2_store_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3957,7 +4494,7 @@ func (x *ListenersRequest) String() string {
 func (*ListenersRequest) ProtoMessage() {}
 
 func (x *ListenersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[58]
+	mi := &file_streambed_v2_store_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3970,7 +4507,7 @@ func (x *ListenersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenersRequest.ProtoReflect.Descriptor instead.
 func (*ListenersRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{58}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *ListenersRequest) GetStream() []byte {
@@ -3998,7 +4535,7 @@ type ListenerList struct {
 
 func (x *ListenerList) Reset() {
 	*x = ListenerList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[59]
+	mi := &file_streambed_v2_store_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4010,7 +4547,7 @@ func (x *ListenerList) String() string {
 func (*ListenerList) ProtoMessage() {}
 
 func (x *ListenerList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[59]
+	mi := &file_streambed_v2_store_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4023,7 +4560,7 @@ func (x *ListenerList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenerList.ProtoReflect.Descriptor instead.
 func (*ListenerList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{59}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *ListenerList) GetRevision() int64 {
@@ -4053,7 +4590,7 @@ type Listening struct {
 
 func (x *Listening) Reset() {
 	*x = Listening{}
-	mi := &file_streambed_v2_store_proto_msgTypes[60]
+	mi := &file_streambed_v2_store_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4065,7 +4602,7 @@ func (x *Listening) String() string {
 func (*Listening) ProtoMessage() {}
 
 func (x *Listening) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[60]
+	mi := &file_streambed_v2_store_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4078,7 +4615,7 @@ func (x *Listening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listening.ProtoReflect.Descriptor instead.
 func (*Listening) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{60}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *Listening) GetChannels() []*Subscription {
@@ -4130,7 +4667,7 @@ type Subscription struct {
 
 func (x *Subscription) Reset() {
 	*x = Subscription{}
-	mi := &file_streambed_v2_store_proto_msgTypes[61]
+	mi := &file_streambed_v2_store_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4142,7 +4679,7 @@ func (x *Subscription) String() string {
 func (*Subscription) ProtoMessage() {}
 
 func (x *Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[61]
+	mi := &file_streambed_v2_store_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4155,7 +4692,7 @@ func (x *Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
 func (*Subscription) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{61}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *Subscription) GetChannel() string {
@@ -4210,7 +4747,7 @@ type SubscriptionsRequest struct {
 
 func (x *SubscriptionsRequest) Reset() {
 	*x = SubscriptionsRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[62]
+	mi := &file_streambed_v2_store_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4222,7 +4759,7 @@ func (x *SubscriptionsRequest) String() string {
 func (*SubscriptionsRequest) ProtoMessage() {}
 
 func (x *SubscriptionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[62]
+	mi := &file_streambed_v2_store_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4235,7 +4772,7 @@ func (x *SubscriptionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionsRequest.ProtoReflect.Descriptor instead.
 func (*SubscriptionsRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{62}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *SubscriptionsRequest) GetStream() []byte {
@@ -4265,7 +4802,7 @@ type RunSubscriptions struct {
 
 func (x *RunSubscriptions) Reset() {
 	*x = RunSubscriptions{}
-	mi := &file_streambed_v2_store_proto_msgTypes[63]
+	mi := &file_streambed_v2_store_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4277,7 +4814,7 @@ func (x *RunSubscriptions) String() string {
 func (*RunSubscriptions) ProtoMessage() {}
 
 func (x *RunSubscriptions) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[63]
+	mi := &file_streambed_v2_store_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4290,7 +4827,7 @@ func (x *RunSubscriptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunSubscriptions.ProtoReflect.Descriptor instead.
 func (*RunSubscriptions) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{63}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *RunSubscriptions) GetRun() string {
@@ -4331,7 +4868,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[64]
+	mi := &file_streambed_v2_store_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4343,7 +4880,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[64]
+	mi := &file_streambed_v2_store_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4356,7 +4893,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{64}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *Batch) GetNumber() int64 {
@@ -4384,7 +4921,7 @@ type ScheduleRequest struct {
 
 func (x *ScheduleRequest) Reset() {
 	*x = ScheduleRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[65]
+	mi := &file_streambed_v2_store_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4396,7 +4933,7 @@ func (x *ScheduleRequest) String() string {
 func (*ScheduleRequest) ProtoMessage() {}
 
 func (x *ScheduleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[65]
+	mi := &file_streambed_v2_store_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4409,7 +4946,7 @@ func (x *ScheduleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScheduleRequest.ProtoReflect.Descriptor instead.
 func (*ScheduleRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{65}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *ScheduleRequest) GetStream() []byte {
@@ -4442,7 +4979,7 @@ type Damage struct {
 
 func (x *Damage) Reset() {
 	*x = Damage{}
-	mi := &file_streambed_v2_store_proto_msgTypes[66]
+	mi := &file_streambed_v2_store_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4454,7 +4991,7 @@ func (x *Damage) String() string {
 func (*Damage) ProtoMessage() {}
 
 func (x *Damage) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[66]
+	mi := &file_streambed_v2_store_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4467,7 +5004,7 @@ func (x *Damage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Damage.ProtoReflect.Descriptor instead.
 func (*Damage) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{66}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *Damage) GetItems() []*CorruptError {
@@ -4488,7 +5025,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_streambed_v2_store_proto_msgTypes[67]
+	mi := &file_streambed_v2_store_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4500,7 +5037,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[67]
+	mi := &file_streambed_v2_store_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4513,7 +5050,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{67}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *BackupChunk) GetPath() string {
@@ -4541,7 +5078,7 @@ type TunnelChunk struct {
 
 func (x *TunnelChunk) Reset() {
 	*x = TunnelChunk{}
-	mi := &file_streambed_v2_store_proto_msgTypes[68]
+	mi := &file_streambed_v2_store_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4553,7 +5090,7 @@ func (x *TunnelChunk) String() string {
 func (*TunnelChunk) ProtoMessage() {}
 
 func (x *TunnelChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[68]
+	mi := &file_streambed_v2_store_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4566,7 +5103,7 @@ func (x *TunnelChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TunnelChunk.ProtoReflect.Descriptor instead.
 func (*TunnelChunk) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{68}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *TunnelChunk) GetTunnel() string {
@@ -4597,13 +5134,14 @@ type Error struct {
 	Corrupt       *CorruptError      `protobuf:"bytes,9,opt,name=corrupt" json:"corrupt,omitempty"`
 	NoSpace       *NoSpaceError      `protobuf:"bytes,10,opt,name=no_space,json=noSpace" json:"no_space,omitempty"`
 	Version       *VersionError      `protobuf:"bytes,11,opt,name=version" json:"version,omitempty"`
+	Aborted       *AbortedError      `protobuf:"bytes,12,opt,name=aborted" json:"aborted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_streambed_v2_store_proto_msgTypes[69]
+	mi := &file_streambed_v2_store_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4615,7 +5153,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[69]
+	mi := &file_streambed_v2_store_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4628,7 +5166,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{69}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *Error) GetMessage() string {
@@ -4708,6 +5246,13 @@ func (x *Error) GetVersion() *VersionError {
 	return nil
 }
 
+func (x *Error) GetAborted() *AbortedError {
+	if x != nil {
+		return x.Aborted
+	}
+	return nil
+}
+
 type TruncatedError struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Offset        int64                  `protobuf:"varint,1,opt,name=offset" json:"offset,omitempty"`
@@ -4718,7 +5263,7 @@ type TruncatedError struct {
 
 func (x *TruncatedError) Reset() {
 	*x = TruncatedError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[70]
+	mi := &file_streambed_v2_store_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4730,7 +5275,7 @@ func (x *TruncatedError) String() string {
 func (*TruncatedError) ProtoMessage() {}
 
 func (x *TruncatedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[70]
+	mi := &file_streambed_v2_store_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4743,7 +5288,7 @@ func (x *TruncatedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncatedError.ProtoReflect.Descriptor instead.
 func (*TruncatedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{70}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *TruncatedError) GetOffset() int64 {
@@ -4770,7 +5315,7 @@ type BeyondEndError struct {
 
 func (x *BeyondEndError) Reset() {
 	*x = BeyondEndError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[71]
+	mi := &file_streambed_v2_store_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4782,7 +5327,7 @@ func (x *BeyondEndError) String() string {
 func (*BeyondEndError) ProtoMessage() {}
 
 func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[71]
+	mi := &file_streambed_v2_store_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4795,7 +5340,7 @@ func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeyondEndError.ProtoReflect.Descriptor instead.
 func (*BeyondEndError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{71}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *BeyondEndError) GetOffset() int64 {
@@ -4823,7 +5368,7 @@ type LimitError struct {
 
 func (x *LimitError) Reset() {
 	*x = LimitError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[72]
+	mi := &file_streambed_v2_store_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4835,7 +5380,7 @@ func (x *LimitError) String() string {
 func (*LimitError) ProtoMessage() {}
 
 func (x *LimitError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[72]
+	mi := &file_streambed_v2_store_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4848,7 +5393,7 @@ func (x *LimitError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitError.ProtoReflect.Descriptor instead.
 func (*LimitError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{72}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *LimitError) GetWhat() string {
@@ -4884,7 +5429,7 @@ type ConflictError struct {
 
 func (x *ConflictError) Reset() {
 	*x = ConflictError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[73]
+	mi := &file_streambed_v2_store_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4896,7 +5441,7 @@ func (x *ConflictError) String() string {
 func (*ConflictError) ProtoMessage() {}
 
 func (x *ConflictError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[73]
+	mi := &file_streambed_v2_store_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4909,7 +5454,7 @@ func (x *ConflictError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConflictError.ProtoReflect.Descriptor instead.
 func (*ConflictError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{73}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *ConflictError) GetProducer() string {
@@ -4951,7 +5496,7 @@ type StaleAttemptError struct {
 
 func (x *StaleAttemptError) Reset() {
 	*x = StaleAttemptError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[74]
+	mi := &file_streambed_v2_store_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4963,7 +5508,7 @@ func (x *StaleAttemptError) String() string {
 func (*StaleAttemptError) ProtoMessage() {}
 
 func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[74]
+	mi := &file_streambed_v2_store_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4976,7 +5521,7 @@ func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StaleAttemptError.ProtoReflect.Descriptor instead.
 func (*StaleAttemptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{74}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *StaleAttemptError) GetProducer() string {
@@ -5000,6 +5545,58 @@ func (x *StaleAttemptError) GetNewest() int64 {
 	return 0
 }
 
+type AbortedError struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Producer      string                 `protobuf:"bytes,1,opt,name=producer" json:"producer,omitempty"`
+	Outcome       string                 `protobuf:"bytes,2,opt,name=outcome" json:"outcome,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AbortedError) Reset() {
+	*x = AbortedError{}
+	mi := &file_streambed_v2_store_proto_msgTypes[83]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AbortedError) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AbortedError) ProtoMessage() {}
+
+func (x *AbortedError) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[83]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AbortedError.ProtoReflect.Descriptor instead.
+func (*AbortedError) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{83}
+}
+
+func (x *AbortedError) GetProducer() string {
+	if x != nil {
+		return x.Producer
+	}
+	return ""
+}
+
+func (x *AbortedError) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
 type SequenceError struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Producer      string                 `protobuf:"bytes,1,opt,name=producer" json:"producer,omitempty"`
@@ -5011,7 +5608,7 @@ type SequenceError struct {
 
 func (x *SequenceError) Reset() {
 	*x = SequenceError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[75]
+	mi := &file_streambed_v2_store_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5023,7 +5620,7 @@ func (x *SequenceError) String() string {
 func (*SequenceError) ProtoMessage() {}
 
 func (x *SequenceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[75]
+	mi := &file_streambed_v2_store_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5036,7 +5633,7 @@ func (x *SequenceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SequenceError.ProtoReflect.Descriptor instead.
 func (*SequenceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{75}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *SequenceError) GetProducer() string {
@@ -5070,7 +5667,7 @@ type VersionError struct {
 
 func (x *VersionError) Reset() {
 	*x = VersionError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[76]
+	mi := &file_streambed_v2_store_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5082,7 +5679,7 @@ func (x *VersionError) String() string {
 func (*VersionError) ProtoMessage() {}
 
 func (x *VersionError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[76]
+	mi := &file_streambed_v2_store_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5095,7 +5692,7 @@ func (x *VersionError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionError.ProtoReflect.Descriptor instead.
 func (*VersionError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{76}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *VersionError) GetVersion() string {
@@ -5124,7 +5721,7 @@ type CorruptError struct {
 
 func (x *CorruptError) Reset() {
 	*x = CorruptError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[77]
+	mi := &file_streambed_v2_store_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5136,7 +5733,7 @@ func (x *CorruptError) String() string {
 func (*CorruptError) ProtoMessage() {}
 
 func (x *CorruptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[77]
+	mi := &file_streambed_v2_store_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5149,7 +5746,7 @@ func (x *CorruptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorruptError.ProtoReflect.Descriptor instead.
 func (*CorruptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{77}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *CorruptError) GetStream() []byte {
@@ -5190,7 +5787,7 @@ type NoSpaceError struct {
 
 func (x *NoSpaceError) Reset() {
 	*x = NoSpaceError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[78]
+	mi := &file_streambed_v2_store_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5202,7 +5799,7 @@ func (x *NoSpaceError) String() string {
 func (*NoSpaceError) ProtoMessage() {}
 
 func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[78]
+	mi := &file_streambed_v2_store_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5215,7 +5812,7 @@ func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoSpaceError.ProtoReflect.Descriptor instead.
 func (*NoSpaceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{78}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *NoSpaceError) GetFreeBytes() int64 {
@@ -5255,7 +5852,7 @@ type Records_Span struct {
 
 func (x *Records_Span) Reset() {
 	*x = Records_Span{}
-	mi := &file_streambed_v2_store_proto_msgTypes[79]
+	mi := &file_streambed_v2_store_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5267,7 +5864,7 @@ func (x *Records_Span) String() string {
 func (*Records_Span) ProtoMessage() {}
 
 func (x *Records_Span) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[79]
+	mi := &file_streambed_v2_store_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5366,7 +5963,7 @@ type AppendResults_Result struct {
 
 func (x *AppendResults_Result) Reset() {
 	*x = AppendResults_Result{}
-	mi := &file_streambed_v2_store_proto_msgTypes[80]
+	mi := &file_streambed_v2_store_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5378,7 +5975,7 @@ func (x *AppendResults_Result) String() string {
 func (*AppendResults_Result) ProtoMessage() {}
 
 func (x *AppendResults_Result) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[80]
+	mi := &file_streambed_v2_store_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5484,7 +6081,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\aoptions\x18\x02 \x01(\v2\x1b.streambed.v2.CreateOptionsR\aoptions\"@\n" +
 	"\fCloseRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x18\n" +
-	"\aoutcome\x18\x02 \x01(\tR\aoutcome\"\xfd\x04\n" +
+	"\aoutcome\x18\x02 \x01(\tR\aoutcome\"\x9a\x05\n" +
 	"\x04Info\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12&\n" +
 	"\x04name\x18\x02 \x01(\v2\x12.streambed.v2.NameR\x04name\x124\n" +
@@ -5507,7 +6104,8 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\fcontent_type\x18\x10 \x01(\tR\vcontentType\x12,\n" +
 	"\x06expiry\x18\x11 \x01(\v2\x14.streambed.v2.ExpiryR\x06expiry\x12\x18\n" +
 	"\aversion\x18\x12 \x01(\tR\aversion\x12\x1c\n" +
-	"\tlisteners\x18\x13 \x01(\x03R\tlisteners\"\x95\x01\n" +
+	"\tlisteners\x18\x13 \x01(\x03R\tlisteners\x12\x1b\n" +
+	"\topen_work\x18\x14 \x01(\x03R\bopenWork\"\x95\x01\n" +
 	"\vListRequest\x12*\n" +
 	"\x06prefix\x18\x01 \x01(\v2\x12.streambed.v2.NameR\x06prefix\x12(\n" +
 	"\x05after\x18\x02 \x01(\v2\x12.streambed.v2.NameR\x05after\x12\x14\n" +
@@ -5602,7 +6200,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
 	"\astarted\x18\x03 \x01(\x03R\astarted\x12\x14\n" +
 	"\x05token\x18\x04 \x01(\fR\x05token\x122\n" +
-	"\x06staged\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06staged\"\xf7\x02\n" +
+	"\x06staged\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06staged\"\xaa\x03\n" +
 	"\aEffects\x12/\n" +
 	"\aentries\x18\x01 \x01(\v2\x15.streambed.v2.RecordsR\aentries\x12\x1a\n" +
 	"\btruncate\x18\x03 \x01(\x03R\btruncate\x12,\n" +
@@ -5613,7 +6211,8 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x05close\x18\b \x01(\tR\x05close\x125\n" +
 	"\tlistening\x18\n" +
 	" \x01(\v2\x17.streambed.v2.ListeningR\tlistening\x12+\n" +
-	"\x06import\x18\t \x01(\v2\x13.streambed.v2.RangeR\x06importJ\x04\b\x02\x10\x03\"{\n" +
+	"\x06import\x18\t \x01(\v2\x13.streambed.v2.RangeR\x06import\x121\n" +
+	"\bverdicts\x18\v \x03(\v2\x15.streambed.v2.VerdictR\bverdictsJ\x04\b\x02\x10\x03\"{\n" +
 	"\vReplacement\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x14\n" +
 	"\x05reset\x18\x02 \x01(\bR\x05reset\x12&\n" +
@@ -5738,7 +6337,44 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x06forget\x18\x04 \x03(\tR\x06forget\"U\n" +
 	"\rReviewRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12,\n" +
-	"\x06review\x18\x02 \x01(\v2\x14.streambed.v2.ReviewR\x06review\"~\n" +
+	"\x06review\x18\x02 \x01(\v2\x14.streambed.v2.ReviewR\x06review\"\xc4\x01\n" +
+	"\x04Work\x12\x1a\n" +
+	"\bproducer\x18\x01 \x01(\tR\bproducer\x12\x1a\n" +
+	"\bworkflow\x18\x02 \x01(\tR\bworkflow\x12\x10\n" +
+	"\x03run\x18\x03 \x01(\tR\x03run\x12\x1c\n" +
+	"\tscheduled\x18\x04 \x01(\x03R\tscheduled\x12\x14\n" +
+	"\x05local\x18\x05 \x01(\bR\x05local\x12\x16\n" +
+	"\x06target\x18\x06 \x01(\fR\x06target\x12\x12\n" +
+	"\x04home\x18\a \x01(\fR\x04home\x12\x12\n" +
+	"\x04open\x18\b \x01(\bR\x04open\"\xb4\x01\n" +
+	"\x0eAttemptRequest\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x1a\n" +
+	"\bproducer\x18\x02 \x01(\tR\bproducer\x12\x18\n" +
+	"\aattempt\x18\x03 \x01(\x03R\aattempt\x12\x18\n" +
+	"\astarted\x18\x04 \x01(\x03R\astarted\x12\x12\n" +
+	"\x04keep\x18\x05 \x01(\x03R\x04keep\x12&\n" +
+	"\x04work\x18\x06 \x01(\v2\x12.streambed.v2.WorkR\x04work\")\n" +
+	"\rAttemptResult\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\x03R\aattempt\"P\n" +
+	"\x0eAddWorkRequest\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\fR\x06stream\x12&\n" +
+	"\x04work\x18\x02 \x01(\v2\x12.streambed.v2.WorkR\x04work\"w\n" +
+	"\vWorkRequest\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x10\n" +
+	"\x03all\x18\x02 \x01(\bR\x03all\x12\x14\n" +
+	"\x05since\x18\x03 \x01(\x03R\x05since\x12(\n" +
+	"\x05after\x18\x04 \x01(\v2\x12.streambed.v2.WorkR\x05after\"4\n" +
+	"\bWorkList\x12(\n" +
+	"\x05items\x18\x01 \x03(\v2\x12.streambed.v2.WorkR\x05items\"\x85\x01\n" +
+	"\aVerdict\x12\x1a\n" +
+	"\bproducer\x18\x01 \x01(\tR\bproducer\x12\x16\n" +
+	"\x06target\x18\x02 \x01(\fR\x06target\x12\x18\n" +
+	"\astarted\x18\x03 \x01(\x03R\astarted\x12\x18\n" +
+	"\aoutcome\x18\x04 \x01(\tR\aoutcome\x12\x12\n" +
+	"\x04void\x18\x05 \x01(\bR\x04void\"[\n" +
+	"\x0eResolveRequest\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\fR\x06stream\x121\n" +
+	"\bverdicts\x18\x02 \x03(\v2\x15.streambed.v2.VerdictR\bverdicts\"~\n" +
 	"\bListener\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x03R\brevision\x12\x1a\n" +
@@ -5790,7 +6426,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"9\n" +
 	"\vTunnelChunk\x12\x16\n" +
 	"\x06tunnel\x18\x01 \x01(\tR\x06tunnel\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xb5\x04\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xeb\x04\n" +
 	"\x05Error\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x0e\n" +
 	"\x02is\x18\x02 \x03(\tR\x02is\x12:\n" +
@@ -5804,7 +6440,8 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\acorrupt\x18\t \x01(\v2\x1a.streambed.v2.CorruptErrorR\acorrupt\x125\n" +
 	"\bno_space\x18\n" +
 	" \x01(\v2\x1a.streambed.v2.NoSpaceErrorR\anoSpace\x124\n" +
-	"\aversion\x18\v \x01(\v2\x1a.streambed.v2.VersionErrorR\aversion\"<\n" +
+	"\aversion\x18\v \x01(\v2\x1a.streambed.v2.VersionErrorR\aversion\x124\n" +
+	"\aaborted\x18\f \x01(\v2\x1a.streambed.v2.AbortedErrorR\aaborted\"<\n" +
 	"\x0eTruncatedError\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x12\n" +
 	"\x04base\x18\x02 \x01(\x03R\x04base\":\n" +
@@ -5824,7 +6461,10 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x11StaleAttemptError\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\tR\bproducer\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x03R\aattempt\x12\x16\n" +
-	"\x06newest\x18\x03 \x01(\x03R\x06newest\"[\n" +
+	"\x06newest\x18\x03 \x01(\x03R\x06newest\"D\n" +
+	"\fAbortedError\x12\x1a\n" +
+	"\bproducer\x18\x01 \x01(\tR\bproducer\x12\x18\n" +
+	"\aoutcome\x18\x02 \x01(\tR\aoutcome\"[\n" +
 	"\rSequenceError\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\tR\bproducer\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x03R\bsequence\x12\x12\n" +
@@ -5841,7 +6481,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\n" +
 	"free_bytes\x18\x01 \x01(\x03R\tfreeBytes\x12\x1f\n" +
 	"\vfloor_bytes\x18\x02 \x01(\x03R\n" +
-	"floorBytes2\xc7\x11\n" +
+	"floorBytes2\xd3\x13\n" +
 	"\x05Store\x12:\n" +
 	"\bIdentify\x12\x16.google.protobuf.Empty\x1a\x16.streambed.v2.Identity\x120\n" +
 	"\x06Lookup\x12\x12.streambed.v2.Name\x1a\x12.streambed.v2.Info\x12;\n" +
@@ -5852,7 +6492,8 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x04Read\x12\x19.streambed.v2.ReadRequest\x1a\x12.streambed.v2.Page\x129\n" +
 	"\x06Follow\x12\x19.streambed.v2.ReadRequest\x1a\x12.streambed.v2.Page0\x01\x12@\n" +
 	"\aDigests\x12\x1b.streambed.v2.OffsetRequest\x1a\x18.streambed.v2.DigestList\x128\n" +
-	"\x04Runs\x12\x19.streambed.v2.RunsRequest\x1a\x15.streambed.v2.RunList\x12G\n" +
+	"\x04Runs\x12\x19.streambed.v2.RunsRequest\x1a\x15.streambed.v2.RunList\x12=\n" +
+	"\bListWork\x12\x19.streambed.v2.WorkRequest\x1a\x16.streambed.v2.WorkList\x12G\n" +
 	"\tListeners\x12\x1e.streambed.v2.ListenersRequest\x1a\x1a.streambed.v2.ListenerList\x12S\n" +
 	"\rSubscriptions\x12\".streambed.v2.SubscriptionsRequest\x1a\x1e.streambed.v2.RunSubscriptions\x129\n" +
 	"\x06Create\x12\x1b.streambed.v2.CreateRequest\x1a\x12.streambed.v2.Info\x12D\n" +
@@ -5871,7 +6512,10 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\tReconcile\x12\x1e.streambed.v2.ReconcileRequest\x1a\x16.google.protobuf.Empty\x12A\n" +
 	"\bBeginRun\x12\x1d.streambed.v2.BeginRunRequest\x1a\x16.google.protobuf.Empty\x12B\n" +
 	"\fDueForReview\x12\x18.streambed.v2.DueRequest\x1a\x18.streambed.v2.StreamList\x12=\n" +
-	"\x06Review\x12\x1b.streambed.v2.ReviewRequest\x1a\x16.google.protobuf.Empty\x12D\n" +
+	"\x06Review\x12\x1b.streambed.v2.ReviewRequest\x1a\x16.google.protobuf.Empty\x12I\n" +
+	"\fBeginAttempt\x12\x1c.streambed.v2.AttemptRequest\x1a\x1b.streambed.v2.AttemptResult\x12?\n" +
+	"\aAddWork\x12\x1c.streambed.v2.AddWorkRequest\x1a\x16.google.protobuf.Empty\x12?\n" +
+	"\aResolve\x12\x1c.streambed.v2.ResolveRequest\x1a\x16.google.protobuf.Empty\x12D\n" +
 	"\vSetListener\x12\x1d.streambed.v2.ListenerRequest\x1a\x16.streambed.v2.Listener\x12>\n" +
 	"\bSchedule\x12\x1d.streambed.v2.ScheduleRequest\x1a\x13.streambed.v2.Batch\x126\n" +
 	"\x06Verify\x12\x16.google.protobuf.Empty\x1a\x14.streambed.v2.Damage\x12=\n" +
@@ -5892,7 +6536,7 @@ func file_streambed_v2_store_proto_rawDescGZIP() []byte {
 	return file_streambed_v2_store_proto_rawDescData
 }
 
-var file_streambed_v2_store_proto_msgTypes = make([]protoimpl.MessageInfo, 81)
+var file_streambed_v2_store_proto_msgTypes = make([]protoimpl.MessageInfo, 90)
 var file_streambed_v2_store_proto_goTypes = []any{
 	(*Records)(nil),               // 0: streambed.v2.Records
 	(*Cursor)(nil),                // 1: streambed.v2.Cursor
@@ -5950,46 +6594,55 @@ var file_streambed_v2_store_proto_goTypes = []any{
 	(*StreamList)(nil),            // 53: streambed.v2.StreamList
 	(*Review)(nil),                // 54: streambed.v2.Review
 	(*ReviewRequest)(nil),         // 55: streambed.v2.ReviewRequest
-	(*Listener)(nil),              // 56: streambed.v2.Listener
-	(*ListenerRequest)(nil),       // 57: streambed.v2.ListenerRequest
-	(*ListenersRequest)(nil),      // 58: streambed.v2.ListenersRequest
-	(*ListenerList)(nil),          // 59: streambed.v2.ListenerList
-	(*Listening)(nil),             // 60: streambed.v2.Listening
-	(*Subscription)(nil),          // 61: streambed.v2.Subscription
-	(*SubscriptionsRequest)(nil),  // 62: streambed.v2.SubscriptionsRequest
-	(*RunSubscriptions)(nil),      // 63: streambed.v2.RunSubscriptions
-	(*Batch)(nil),                 // 64: streambed.v2.Batch
-	(*ScheduleRequest)(nil),       // 65: streambed.v2.ScheduleRequest
-	(*Damage)(nil),                // 66: streambed.v2.Damage
-	(*BackupChunk)(nil),           // 67: streambed.v2.BackupChunk
-	(*TunnelChunk)(nil),           // 68: streambed.v2.TunnelChunk
-	(*Error)(nil),                 // 69: streambed.v2.Error
-	(*TruncatedError)(nil),        // 70: streambed.v2.TruncatedError
-	(*BeyondEndError)(nil),        // 71: streambed.v2.BeyondEndError
-	(*LimitError)(nil),            // 72: streambed.v2.LimitError
-	(*ConflictError)(nil),         // 73: streambed.v2.ConflictError
-	(*StaleAttemptError)(nil),     // 74: streambed.v2.StaleAttemptError
-	(*SequenceError)(nil),         // 75: streambed.v2.SequenceError
-	(*VersionError)(nil),          // 76: streambed.v2.VersionError
-	(*CorruptError)(nil),          // 77: streambed.v2.CorruptError
-	(*NoSpaceError)(nil),          // 78: streambed.v2.NoSpaceError
-	(*Records_Span)(nil),          // 79: streambed.v2.Records.Span
-	(*AppendResults_Result)(nil),  // 80: streambed.v2.AppendResults.Result
-	(*timestamppb.Timestamp)(nil), // 81: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 82: google.protobuf.Empty
+	(*Work)(nil),                  // 56: streambed.v2.Work
+	(*AttemptRequest)(nil),        // 57: streambed.v2.AttemptRequest
+	(*AttemptResult)(nil),         // 58: streambed.v2.AttemptResult
+	(*AddWorkRequest)(nil),        // 59: streambed.v2.AddWorkRequest
+	(*WorkRequest)(nil),           // 60: streambed.v2.WorkRequest
+	(*WorkList)(nil),              // 61: streambed.v2.WorkList
+	(*Verdict)(nil),               // 62: streambed.v2.Verdict
+	(*ResolveRequest)(nil),        // 63: streambed.v2.ResolveRequest
+	(*Listener)(nil),              // 64: streambed.v2.Listener
+	(*ListenerRequest)(nil),       // 65: streambed.v2.ListenerRequest
+	(*ListenersRequest)(nil),      // 66: streambed.v2.ListenersRequest
+	(*ListenerList)(nil),          // 67: streambed.v2.ListenerList
+	(*Listening)(nil),             // 68: streambed.v2.Listening
+	(*Subscription)(nil),          // 69: streambed.v2.Subscription
+	(*SubscriptionsRequest)(nil),  // 70: streambed.v2.SubscriptionsRequest
+	(*RunSubscriptions)(nil),      // 71: streambed.v2.RunSubscriptions
+	(*Batch)(nil),                 // 72: streambed.v2.Batch
+	(*ScheduleRequest)(nil),       // 73: streambed.v2.ScheduleRequest
+	(*Damage)(nil),                // 74: streambed.v2.Damage
+	(*BackupChunk)(nil),           // 75: streambed.v2.BackupChunk
+	(*TunnelChunk)(nil),           // 76: streambed.v2.TunnelChunk
+	(*Error)(nil),                 // 77: streambed.v2.Error
+	(*TruncatedError)(nil),        // 78: streambed.v2.TruncatedError
+	(*BeyondEndError)(nil),        // 79: streambed.v2.BeyondEndError
+	(*LimitError)(nil),            // 80: streambed.v2.LimitError
+	(*ConflictError)(nil),         // 81: streambed.v2.ConflictError
+	(*StaleAttemptError)(nil),     // 82: streambed.v2.StaleAttemptError
+	(*AbortedError)(nil),          // 83: streambed.v2.AbortedError
+	(*SequenceError)(nil),         // 84: streambed.v2.SequenceError
+	(*VersionError)(nil),          // 85: streambed.v2.VersionError
+	(*CorruptError)(nil),          // 86: streambed.v2.CorruptError
+	(*NoSpaceError)(nil),          // 87: streambed.v2.NoSpaceError
+	(*Records_Span)(nil),          // 88: streambed.v2.Records.Span
+	(*AppendResults_Result)(nil),  // 89: streambed.v2.AppendResults.Result
+	(*timestamppb.Timestamp)(nil), // 90: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 91: google.protobuf.Empty
 }
 var file_streambed_v2_store_proto_depIdxs = []int32{
-	79,  // 0: streambed.v2.Records.spans:type_name -> streambed.v2.Records.Span
-	81,  // 1: streambed.v2.Expiry.at:type_name -> google.protobuf.Timestamp
+	88,  // 0: streambed.v2.Records.spans:type_name -> streambed.v2.Records.Span
+	90,  // 1: streambed.v2.Expiry.at:type_name -> google.protobuf.Timestamp
 	3,   // 2: streambed.v2.CreateOptions.policy:type_name -> streambed.v2.Policy
 	4,   // 3: streambed.v2.CreateOptions.expiry:type_name -> streambed.v2.Expiry
 	0,   // 4: streambed.v2.CreateOptions.entries:type_name -> streambed.v2.Records
 	2,   // 5: streambed.v2.CreateRequest.name:type_name -> streambed.v2.Name
 	8,   // 6: streambed.v2.CreateRequest.options:type_name -> streambed.v2.CreateOptions
 	2,   // 7: streambed.v2.Info.name:type_name -> streambed.v2.Name
-	81,  // 8: streambed.v2.Info.created:type_name -> google.protobuf.Timestamp
+	90,  // 8: streambed.v2.Info.created:type_name -> google.protobuf.Timestamp
 	1,   // 9: streambed.v2.Info.latest:type_name -> streambed.v2.Cursor
-	81,  // 10: streambed.v2.Info.closed_at:type_name -> google.protobuf.Timestamp
+	90,  // 10: streambed.v2.Info.closed_at:type_name -> google.protobuf.Timestamp
 	3,   // 11: streambed.v2.Info.policy:type_name -> streambed.v2.Policy
 	30,  // 12: streambed.v2.Info.stages:type_name -> streambed.v2.Task
 	4,   // 13: streambed.v2.Info.expiry:type_name -> streambed.v2.Expiry
@@ -5997,143 +6650,158 @@ var file_streambed_v2_store_proto_depIdxs = []int32{
 	2,   // 15: streambed.v2.ListRequest.after:type_name -> streambed.v2.Name
 	11,  // 16: streambed.v2.Infos.items:type_name -> streambed.v2.Info
 	11,  // 17: streambed.v2.Inspection.info:type_name -> streambed.v2.Info
-	81,  // 18: streambed.v2.Inspection.newest:type_name -> google.protobuf.Timestamp
+	90,  // 18: streambed.v2.Inspection.newest:type_name -> google.protobuf.Timestamp
 	18,  // 19: streambed.v2.Inspection.producers:type_name -> streambed.v2.InspectedProducer
 	19,  // 20: streambed.v2.Inspection.pins:type_name -> streambed.v2.Pin
 	20,  // 21: streambed.v2.Inspection.contents:type_name -> streambed.v2.Contents
 	15,  // 22: streambed.v2.InspectedProducer.producer_info:type_name -> streambed.v2.ProducerInfo
 	0,   // 23: streambed.v2.AppendRequest.entries:type_name -> streambed.v2.Records
 	21,  // 24: streambed.v2.AppendBatch.appends:type_name -> streambed.v2.AppendRequest
-	80,  // 25: streambed.v2.AppendResults.results:type_name -> streambed.v2.AppendResults.Result
+	89,  // 25: streambed.v2.AppendResults.results:type_name -> streambed.v2.AppendResults.Result
 	0,   // 26: streambed.v2.WriteRequest.entries:type_name -> streambed.v2.Records
 	1,   // 27: streambed.v2.WriteResult.latest:type_name -> streambed.v2.Cursor
 	1,   // 28: streambed.v2.Start.cursor:type_name -> streambed.v2.Cursor
 	26,  // 29: streambed.v2.ReadRequest.start:type_name -> streambed.v2.Start
 	0,   // 30: streambed.v2.Page.records:type_name -> streambed.v2.Records
 	1,   // 31: streambed.v2.Page.next:type_name -> streambed.v2.Cursor
-	81,  // 32: streambed.v2.Task.staged:type_name -> google.protobuf.Timestamp
+	90,  // 32: streambed.v2.Task.staged:type_name -> google.protobuf.Timestamp
 	0,   // 33: streambed.v2.Effects.entries:type_name -> streambed.v2.Records
 	3,   // 34: streambed.v2.Effects.policy:type_name -> streambed.v2.Policy
 	33,  // 35: streambed.v2.Effects.carry:type_name -> streambed.v2.Carried
 	34,  // 36: streambed.v2.Effects.watch:type_name -> streambed.v2.Watch
-	60,  // 37: streambed.v2.Effects.listening:type_name -> streambed.v2.Listening
+	68,  // 37: streambed.v2.Effects.listening:type_name -> streambed.v2.Listening
 	45,  // 38: streambed.v2.Effects.import:type_name -> streambed.v2.Range
-	30,  // 39: streambed.v2.Replacement.kept:type_name -> streambed.v2.Task
-	1,   // 40: streambed.v2.Carried.at:type_name -> streambed.v2.Cursor
-	35,  // 41: streambed.v2.Watch.readers:type_name -> streambed.v2.Reader
-	1,   // 42: streambed.v2.Watch.seen:type_name -> streambed.v2.Cursor
-	26,  // 43: streambed.v2.Reader.start:type_name -> streambed.v2.Start
-	30,  // 44: streambed.v2.StageRequest.task:type_name -> streambed.v2.Task
-	31,  // 45: streambed.v2.StageRequest.effects:type_name -> streambed.v2.Effects
-	30,  // 46: streambed.v2.TaskRequest.task:type_name -> streambed.v2.Task
-	39,  // 47: streambed.v2.PendingList.items:type_name -> streambed.v2.Pending
-	1,   // 48: streambed.v2.LookRequest.seen:type_name -> streambed.v2.Cursor
-	35,  // 49: streambed.v2.LookRequest.readers:type_name -> streambed.v2.Reader
-	1,   // 50: streambed.v2.View.at:type_name -> streambed.v2.Cursor
-	46,  // 51: streambed.v2.View.places:type_name -> streambed.v2.Place
-	45,  // 52: streambed.v2.View.lost:type_name -> streambed.v2.Range
-	1,   // 53: streambed.v2.RunStatus.seen:type_name -> streambed.v2.Cursor
-	60,  // 54: streambed.v2.RunStatus.listening:type_name -> streambed.v2.Listening
-	64,  // 55: streambed.v2.RunStatus.outbox:type_name -> streambed.v2.Batch
-	1,   // 56: streambed.v2.Place.from:type_name -> streambed.v2.Cursor
-	32,  // 57: streambed.v2.BeginRunRequest.replaces:type_name -> streambed.v2.Replacement
-	81,  // 58: streambed.v2.Run.ended:type_name -> google.protobuf.Timestamp
-	50,  // 59: streambed.v2.RunList.items:type_name -> streambed.v2.Run
-	81,  // 60: streambed.v2.DueRequest.now:type_name -> google.protobuf.Timestamp
-	81,  // 61: streambed.v2.Review.next:type_name -> google.protobuf.Timestamp
-	54,  // 62: streambed.v2.ReviewRequest.review:type_name -> streambed.v2.Review
-	56,  // 63: streambed.v2.ListenerRequest.listener:type_name -> streambed.v2.Listener
-	56,  // 64: streambed.v2.ListenerList.all:type_name -> streambed.v2.Listener
-	61,  // 65: streambed.v2.Listening.channels:type_name -> streambed.v2.Subscription
-	60,  // 66: streambed.v2.RunSubscriptions.listening:type_name -> streambed.v2.Listening
-	64,  // 67: streambed.v2.RunSubscriptions.outbox:type_name -> streambed.v2.Batch
-	64,  // 68: streambed.v2.ScheduleRequest.batch:type_name -> streambed.v2.Batch
-	77,  // 69: streambed.v2.Damage.items:type_name -> streambed.v2.CorruptError
-	70,  // 70: streambed.v2.Error.truncated:type_name -> streambed.v2.TruncatedError
-	71,  // 71: streambed.v2.Error.beyond_end:type_name -> streambed.v2.BeyondEndError
-	72,  // 72: streambed.v2.Error.limit:type_name -> streambed.v2.LimitError
-	73,  // 73: streambed.v2.Error.conflict:type_name -> streambed.v2.ConflictError
-	74,  // 74: streambed.v2.Error.stale_attempt:type_name -> streambed.v2.StaleAttemptError
-	75,  // 75: streambed.v2.Error.sequence:type_name -> streambed.v2.SequenceError
-	77,  // 76: streambed.v2.Error.corrupt:type_name -> streambed.v2.CorruptError
-	78,  // 77: streambed.v2.Error.no_space:type_name -> streambed.v2.NoSpaceError
-	76,  // 78: streambed.v2.Error.version:type_name -> streambed.v2.VersionError
-	69,  // 79: streambed.v2.AppendResults.Result.error:type_name -> streambed.v2.Error
-	82,  // 80: streambed.v2.Store.Identify:input_type -> google.protobuf.Empty
-	2,   // 81: streambed.v2.Store.Lookup:input_type -> streambed.v2.Name
-	6,   // 82: streambed.v2.Store.Describe:input_type -> streambed.v2.StreamRequest
-	14,  // 83: streambed.v2.Store.DescribeProducer:input_type -> streambed.v2.ProducerRequest
-	16,  // 84: streambed.v2.Store.Inspect:input_type -> streambed.v2.InspectRequest
-	12,  // 85: streambed.v2.Store.List:input_type -> streambed.v2.ListRequest
-	27,  // 86: streambed.v2.Store.Read:input_type -> streambed.v2.ReadRequest
-	27,  // 87: streambed.v2.Store.Follow:input_type -> streambed.v2.ReadRequest
-	7,   // 88: streambed.v2.Store.Digests:input_type -> streambed.v2.OffsetRequest
-	49,  // 89: streambed.v2.Store.Runs:input_type -> streambed.v2.RunsRequest
-	58,  // 90: streambed.v2.Store.Listeners:input_type -> streambed.v2.ListenersRequest
-	62,  // 91: streambed.v2.Store.Subscriptions:input_type -> streambed.v2.SubscriptionsRequest
-	9,   // 92: streambed.v2.Store.Create:input_type -> streambed.v2.CreateRequest
-	22,  // 93: streambed.v2.Store.Append:input_type -> streambed.v2.AppendBatch
-	24,  // 94: streambed.v2.Store.Write:input_type -> streambed.v2.WriteRequest
-	6,   // 95: streambed.v2.Store.Touch:input_type -> streambed.v2.StreamRequest
-	7,   // 96: streambed.v2.Store.Truncate:input_type -> streambed.v2.OffsetRequest
-	10,  // 97: streambed.v2.Store.CloseStream:input_type -> streambed.v2.CloseRequest
-	6,   // 98: streambed.v2.Store.Delete:input_type -> streambed.v2.StreamRequest
-	36,  // 99: streambed.v2.Store.Stage:input_type -> streambed.v2.StageRequest
-	37,  // 100: streambed.v2.Store.Promote:input_type -> streambed.v2.TaskRequest
-	37,  // 101: streambed.v2.Store.Drop:input_type -> streambed.v2.TaskRequest
-	6,   // 102: streambed.v2.Store.Pending:input_type -> streambed.v2.StreamRequest
-	41,  // 103: streambed.v2.Store.Look:input_type -> streambed.v2.LookRequest
-	43,  // 104: streambed.v2.Store.AwaitRun:input_type -> streambed.v2.RunRequest
-	48,  // 105: streambed.v2.Store.Reconcile:input_type -> streambed.v2.ReconcileRequest
-	47,  // 106: streambed.v2.Store.BeginRun:input_type -> streambed.v2.BeginRunRequest
-	52,  // 107: streambed.v2.Store.DueForReview:input_type -> streambed.v2.DueRequest
-	55,  // 108: streambed.v2.Store.Review:input_type -> streambed.v2.ReviewRequest
-	57,  // 109: streambed.v2.Store.SetListener:input_type -> streambed.v2.ListenerRequest
-	65,  // 110: streambed.v2.Store.Schedule:input_type -> streambed.v2.ScheduleRequest
-	82,  // 111: streambed.v2.Store.Verify:input_type -> google.protobuf.Empty
-	82,  // 112: streambed.v2.Store.Backup:input_type -> google.protobuf.Empty
-	82,  // 113: streambed.v2.Store.OpenTunnel:input_type -> google.protobuf.Empty
-	68,  // 114: streambed.v2.Store.WriteTunnel:input_type -> streambed.v2.TunnelChunk
-	5,   // 115: streambed.v2.Store.Identify:output_type -> streambed.v2.Identity
-	11,  // 116: streambed.v2.Store.Lookup:output_type -> streambed.v2.Info
-	11,  // 117: streambed.v2.Store.Describe:output_type -> streambed.v2.Info
-	15,  // 118: streambed.v2.Store.DescribeProducer:output_type -> streambed.v2.ProducerInfo
-	17,  // 119: streambed.v2.Store.Inspect:output_type -> streambed.v2.Inspection
-	13,  // 120: streambed.v2.Store.List:output_type -> streambed.v2.Infos
-	28,  // 121: streambed.v2.Store.Read:output_type -> streambed.v2.Page
-	28,  // 122: streambed.v2.Store.Follow:output_type -> streambed.v2.Page
-	29,  // 123: streambed.v2.Store.Digests:output_type -> streambed.v2.DigestList
-	51,  // 124: streambed.v2.Store.Runs:output_type -> streambed.v2.RunList
-	59,  // 125: streambed.v2.Store.Listeners:output_type -> streambed.v2.ListenerList
-	63,  // 126: streambed.v2.Store.Subscriptions:output_type -> streambed.v2.RunSubscriptions
-	11,  // 127: streambed.v2.Store.Create:output_type -> streambed.v2.Info
-	23,  // 128: streambed.v2.Store.Append:output_type -> streambed.v2.AppendResults
-	25,  // 129: streambed.v2.Store.Write:output_type -> streambed.v2.WriteResult
-	82,  // 130: streambed.v2.Store.Touch:output_type -> google.protobuf.Empty
-	82,  // 131: streambed.v2.Store.Truncate:output_type -> google.protobuf.Empty
-	82,  // 132: streambed.v2.Store.CloseStream:output_type -> google.protobuf.Empty
-	82,  // 133: streambed.v2.Store.Delete:output_type -> google.protobuf.Empty
-	82,  // 134: streambed.v2.Store.Stage:output_type -> google.protobuf.Empty
-	38,  // 135: streambed.v2.Store.Promote:output_type -> streambed.v2.Receipt
-	82,  // 136: streambed.v2.Store.Drop:output_type -> google.protobuf.Empty
-	40,  // 137: streambed.v2.Store.Pending:output_type -> streambed.v2.PendingList
-	42,  // 138: streambed.v2.Store.Look:output_type -> streambed.v2.View
-	44,  // 139: streambed.v2.Store.AwaitRun:output_type -> streambed.v2.RunStatus
-	82,  // 140: streambed.v2.Store.Reconcile:output_type -> google.protobuf.Empty
-	82,  // 141: streambed.v2.Store.BeginRun:output_type -> google.protobuf.Empty
-	53,  // 142: streambed.v2.Store.DueForReview:output_type -> streambed.v2.StreamList
-	82,  // 143: streambed.v2.Store.Review:output_type -> google.protobuf.Empty
-	56,  // 144: streambed.v2.Store.SetListener:output_type -> streambed.v2.Listener
-	64,  // 145: streambed.v2.Store.Schedule:output_type -> streambed.v2.Batch
-	66,  // 146: streambed.v2.Store.Verify:output_type -> streambed.v2.Damage
-	67,  // 147: streambed.v2.Store.Backup:output_type -> streambed.v2.BackupChunk
-	68,  // 148: streambed.v2.Store.OpenTunnel:output_type -> streambed.v2.TunnelChunk
-	82,  // 149: streambed.v2.Store.WriteTunnel:output_type -> google.protobuf.Empty
-	115, // [115:150] is the sub-list for method output_type
-	80,  // [80:115] is the sub-list for method input_type
-	80,  // [80:80] is the sub-list for extension type_name
-	80,  // [80:80] is the sub-list for extension extendee
-	0,   // [0:80] is the sub-list for field type_name
+	62,  // 39: streambed.v2.Effects.verdicts:type_name -> streambed.v2.Verdict
+	30,  // 40: streambed.v2.Replacement.kept:type_name -> streambed.v2.Task
+	1,   // 41: streambed.v2.Carried.at:type_name -> streambed.v2.Cursor
+	35,  // 42: streambed.v2.Watch.readers:type_name -> streambed.v2.Reader
+	1,   // 43: streambed.v2.Watch.seen:type_name -> streambed.v2.Cursor
+	26,  // 44: streambed.v2.Reader.start:type_name -> streambed.v2.Start
+	30,  // 45: streambed.v2.StageRequest.task:type_name -> streambed.v2.Task
+	31,  // 46: streambed.v2.StageRequest.effects:type_name -> streambed.v2.Effects
+	30,  // 47: streambed.v2.TaskRequest.task:type_name -> streambed.v2.Task
+	39,  // 48: streambed.v2.PendingList.items:type_name -> streambed.v2.Pending
+	1,   // 49: streambed.v2.LookRequest.seen:type_name -> streambed.v2.Cursor
+	35,  // 50: streambed.v2.LookRequest.readers:type_name -> streambed.v2.Reader
+	1,   // 51: streambed.v2.View.at:type_name -> streambed.v2.Cursor
+	46,  // 52: streambed.v2.View.places:type_name -> streambed.v2.Place
+	45,  // 53: streambed.v2.View.lost:type_name -> streambed.v2.Range
+	1,   // 54: streambed.v2.RunStatus.seen:type_name -> streambed.v2.Cursor
+	68,  // 55: streambed.v2.RunStatus.listening:type_name -> streambed.v2.Listening
+	72,  // 56: streambed.v2.RunStatus.outbox:type_name -> streambed.v2.Batch
+	1,   // 57: streambed.v2.Place.from:type_name -> streambed.v2.Cursor
+	32,  // 58: streambed.v2.BeginRunRequest.replaces:type_name -> streambed.v2.Replacement
+	90,  // 59: streambed.v2.Run.ended:type_name -> google.protobuf.Timestamp
+	50,  // 60: streambed.v2.RunList.items:type_name -> streambed.v2.Run
+	90,  // 61: streambed.v2.DueRequest.now:type_name -> google.protobuf.Timestamp
+	90,  // 62: streambed.v2.Review.next:type_name -> google.protobuf.Timestamp
+	54,  // 63: streambed.v2.ReviewRequest.review:type_name -> streambed.v2.Review
+	56,  // 64: streambed.v2.AttemptRequest.work:type_name -> streambed.v2.Work
+	56,  // 65: streambed.v2.AddWorkRequest.work:type_name -> streambed.v2.Work
+	56,  // 66: streambed.v2.WorkRequest.after:type_name -> streambed.v2.Work
+	56,  // 67: streambed.v2.WorkList.items:type_name -> streambed.v2.Work
+	62,  // 68: streambed.v2.ResolveRequest.verdicts:type_name -> streambed.v2.Verdict
+	64,  // 69: streambed.v2.ListenerRequest.listener:type_name -> streambed.v2.Listener
+	64,  // 70: streambed.v2.ListenerList.all:type_name -> streambed.v2.Listener
+	69,  // 71: streambed.v2.Listening.channels:type_name -> streambed.v2.Subscription
+	68,  // 72: streambed.v2.RunSubscriptions.listening:type_name -> streambed.v2.Listening
+	72,  // 73: streambed.v2.RunSubscriptions.outbox:type_name -> streambed.v2.Batch
+	72,  // 74: streambed.v2.ScheduleRequest.batch:type_name -> streambed.v2.Batch
+	86,  // 75: streambed.v2.Damage.items:type_name -> streambed.v2.CorruptError
+	78,  // 76: streambed.v2.Error.truncated:type_name -> streambed.v2.TruncatedError
+	79,  // 77: streambed.v2.Error.beyond_end:type_name -> streambed.v2.BeyondEndError
+	80,  // 78: streambed.v2.Error.limit:type_name -> streambed.v2.LimitError
+	81,  // 79: streambed.v2.Error.conflict:type_name -> streambed.v2.ConflictError
+	82,  // 80: streambed.v2.Error.stale_attempt:type_name -> streambed.v2.StaleAttemptError
+	84,  // 81: streambed.v2.Error.sequence:type_name -> streambed.v2.SequenceError
+	86,  // 82: streambed.v2.Error.corrupt:type_name -> streambed.v2.CorruptError
+	87,  // 83: streambed.v2.Error.no_space:type_name -> streambed.v2.NoSpaceError
+	85,  // 84: streambed.v2.Error.version:type_name -> streambed.v2.VersionError
+	83,  // 85: streambed.v2.Error.aborted:type_name -> streambed.v2.AbortedError
+	77,  // 86: streambed.v2.AppendResults.Result.error:type_name -> streambed.v2.Error
+	91,  // 87: streambed.v2.Store.Identify:input_type -> google.protobuf.Empty
+	2,   // 88: streambed.v2.Store.Lookup:input_type -> streambed.v2.Name
+	6,   // 89: streambed.v2.Store.Describe:input_type -> streambed.v2.StreamRequest
+	14,  // 90: streambed.v2.Store.DescribeProducer:input_type -> streambed.v2.ProducerRequest
+	16,  // 91: streambed.v2.Store.Inspect:input_type -> streambed.v2.InspectRequest
+	12,  // 92: streambed.v2.Store.List:input_type -> streambed.v2.ListRequest
+	27,  // 93: streambed.v2.Store.Read:input_type -> streambed.v2.ReadRequest
+	27,  // 94: streambed.v2.Store.Follow:input_type -> streambed.v2.ReadRequest
+	7,   // 95: streambed.v2.Store.Digests:input_type -> streambed.v2.OffsetRequest
+	49,  // 96: streambed.v2.Store.Runs:input_type -> streambed.v2.RunsRequest
+	60,  // 97: streambed.v2.Store.ListWork:input_type -> streambed.v2.WorkRequest
+	66,  // 98: streambed.v2.Store.Listeners:input_type -> streambed.v2.ListenersRequest
+	70,  // 99: streambed.v2.Store.Subscriptions:input_type -> streambed.v2.SubscriptionsRequest
+	9,   // 100: streambed.v2.Store.Create:input_type -> streambed.v2.CreateRequest
+	22,  // 101: streambed.v2.Store.Append:input_type -> streambed.v2.AppendBatch
+	24,  // 102: streambed.v2.Store.Write:input_type -> streambed.v2.WriteRequest
+	6,   // 103: streambed.v2.Store.Touch:input_type -> streambed.v2.StreamRequest
+	7,   // 104: streambed.v2.Store.Truncate:input_type -> streambed.v2.OffsetRequest
+	10,  // 105: streambed.v2.Store.CloseStream:input_type -> streambed.v2.CloseRequest
+	6,   // 106: streambed.v2.Store.Delete:input_type -> streambed.v2.StreamRequest
+	36,  // 107: streambed.v2.Store.Stage:input_type -> streambed.v2.StageRequest
+	37,  // 108: streambed.v2.Store.Promote:input_type -> streambed.v2.TaskRequest
+	37,  // 109: streambed.v2.Store.Drop:input_type -> streambed.v2.TaskRequest
+	6,   // 110: streambed.v2.Store.Pending:input_type -> streambed.v2.StreamRequest
+	41,  // 111: streambed.v2.Store.Look:input_type -> streambed.v2.LookRequest
+	43,  // 112: streambed.v2.Store.AwaitRun:input_type -> streambed.v2.RunRequest
+	48,  // 113: streambed.v2.Store.Reconcile:input_type -> streambed.v2.ReconcileRequest
+	47,  // 114: streambed.v2.Store.BeginRun:input_type -> streambed.v2.BeginRunRequest
+	52,  // 115: streambed.v2.Store.DueForReview:input_type -> streambed.v2.DueRequest
+	55,  // 116: streambed.v2.Store.Review:input_type -> streambed.v2.ReviewRequest
+	57,  // 117: streambed.v2.Store.BeginAttempt:input_type -> streambed.v2.AttemptRequest
+	59,  // 118: streambed.v2.Store.AddWork:input_type -> streambed.v2.AddWorkRequest
+	63,  // 119: streambed.v2.Store.Resolve:input_type -> streambed.v2.ResolveRequest
+	65,  // 120: streambed.v2.Store.SetListener:input_type -> streambed.v2.ListenerRequest
+	73,  // 121: streambed.v2.Store.Schedule:input_type -> streambed.v2.ScheduleRequest
+	91,  // 122: streambed.v2.Store.Verify:input_type -> google.protobuf.Empty
+	91,  // 123: streambed.v2.Store.Backup:input_type -> google.protobuf.Empty
+	91,  // 124: streambed.v2.Store.OpenTunnel:input_type -> google.protobuf.Empty
+	76,  // 125: streambed.v2.Store.WriteTunnel:input_type -> streambed.v2.TunnelChunk
+	5,   // 126: streambed.v2.Store.Identify:output_type -> streambed.v2.Identity
+	11,  // 127: streambed.v2.Store.Lookup:output_type -> streambed.v2.Info
+	11,  // 128: streambed.v2.Store.Describe:output_type -> streambed.v2.Info
+	15,  // 129: streambed.v2.Store.DescribeProducer:output_type -> streambed.v2.ProducerInfo
+	17,  // 130: streambed.v2.Store.Inspect:output_type -> streambed.v2.Inspection
+	13,  // 131: streambed.v2.Store.List:output_type -> streambed.v2.Infos
+	28,  // 132: streambed.v2.Store.Read:output_type -> streambed.v2.Page
+	28,  // 133: streambed.v2.Store.Follow:output_type -> streambed.v2.Page
+	29,  // 134: streambed.v2.Store.Digests:output_type -> streambed.v2.DigestList
+	51,  // 135: streambed.v2.Store.Runs:output_type -> streambed.v2.RunList
+	61,  // 136: streambed.v2.Store.ListWork:output_type -> streambed.v2.WorkList
+	67,  // 137: streambed.v2.Store.Listeners:output_type -> streambed.v2.ListenerList
+	71,  // 138: streambed.v2.Store.Subscriptions:output_type -> streambed.v2.RunSubscriptions
+	11,  // 139: streambed.v2.Store.Create:output_type -> streambed.v2.Info
+	23,  // 140: streambed.v2.Store.Append:output_type -> streambed.v2.AppendResults
+	25,  // 141: streambed.v2.Store.Write:output_type -> streambed.v2.WriteResult
+	91,  // 142: streambed.v2.Store.Touch:output_type -> google.protobuf.Empty
+	91,  // 143: streambed.v2.Store.Truncate:output_type -> google.protobuf.Empty
+	91,  // 144: streambed.v2.Store.CloseStream:output_type -> google.protobuf.Empty
+	91,  // 145: streambed.v2.Store.Delete:output_type -> google.protobuf.Empty
+	91,  // 146: streambed.v2.Store.Stage:output_type -> google.protobuf.Empty
+	38,  // 147: streambed.v2.Store.Promote:output_type -> streambed.v2.Receipt
+	91,  // 148: streambed.v2.Store.Drop:output_type -> google.protobuf.Empty
+	40,  // 149: streambed.v2.Store.Pending:output_type -> streambed.v2.PendingList
+	42,  // 150: streambed.v2.Store.Look:output_type -> streambed.v2.View
+	44,  // 151: streambed.v2.Store.AwaitRun:output_type -> streambed.v2.RunStatus
+	91,  // 152: streambed.v2.Store.Reconcile:output_type -> google.protobuf.Empty
+	91,  // 153: streambed.v2.Store.BeginRun:output_type -> google.protobuf.Empty
+	53,  // 154: streambed.v2.Store.DueForReview:output_type -> streambed.v2.StreamList
+	91,  // 155: streambed.v2.Store.Review:output_type -> google.protobuf.Empty
+	58,  // 156: streambed.v2.Store.BeginAttempt:output_type -> streambed.v2.AttemptResult
+	91,  // 157: streambed.v2.Store.AddWork:output_type -> google.protobuf.Empty
+	91,  // 158: streambed.v2.Store.Resolve:output_type -> google.protobuf.Empty
+	64,  // 159: streambed.v2.Store.SetListener:output_type -> streambed.v2.Listener
+	72,  // 160: streambed.v2.Store.Schedule:output_type -> streambed.v2.Batch
+	74,  // 161: streambed.v2.Store.Verify:output_type -> streambed.v2.Damage
+	75,  // 162: streambed.v2.Store.Backup:output_type -> streambed.v2.BackupChunk
+	76,  // 163: streambed.v2.Store.OpenTunnel:output_type -> streambed.v2.TunnelChunk
+	91,  // 164: streambed.v2.Store.WriteTunnel:output_type -> google.protobuf.Empty
+	126, // [126:165] is the sub-list for method output_type
+	87,  // [87:126] is the sub-list for method input_type
+	87,  // [87:87] is the sub-list for extension type_name
+	87,  // [87:87] is the sub-list for extension extendee
+	0,   // [0:87] is the sub-list for field type_name
 }
 
 func init() { file_streambed_v2_store_proto_init() }
@@ -6147,7 +6815,7 @@ func file_streambed_v2_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_streambed_v2_store_proto_rawDesc), len(file_streambed_v2_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   81,
+			NumMessages:   90,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

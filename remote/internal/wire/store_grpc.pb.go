@@ -47,6 +47,7 @@ const (
 	Store_Follow_FullMethodName           = "/streambed.v2.Store/Follow"
 	Store_Digests_FullMethodName          = "/streambed.v2.Store/Digests"
 	Store_Runs_FullMethodName             = "/streambed.v2.Store/Runs"
+	Store_ListWork_FullMethodName         = "/streambed.v2.Store/ListWork"
 	Store_Listeners_FullMethodName        = "/streambed.v2.Store/Listeners"
 	Store_Subscriptions_FullMethodName    = "/streambed.v2.Store/Subscriptions"
 	Store_Create_FullMethodName           = "/streambed.v2.Store/Create"
@@ -66,6 +67,9 @@ const (
 	Store_BeginRun_FullMethodName         = "/streambed.v2.Store/BeginRun"
 	Store_DueForReview_FullMethodName     = "/streambed.v2.Store/DueForReview"
 	Store_Review_FullMethodName           = "/streambed.v2.Store/Review"
+	Store_BeginAttempt_FullMethodName     = "/streambed.v2.Store/BeginAttempt"
+	Store_AddWork_FullMethodName          = "/streambed.v2.Store/AddWork"
+	Store_Resolve_FullMethodName          = "/streambed.v2.Store/Resolve"
 	Store_SetListener_FullMethodName      = "/streambed.v2.Store/SetListener"
 	Store_Schedule_FullMethodName         = "/streambed.v2.Store/Schedule"
 	Store_Verify_FullMethodName           = "/streambed.v2.Store/Verify"
@@ -90,6 +94,7 @@ type StoreClient interface {
 	Follow(ctx context.Context, in *ReadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Page], error)
 	Digests(ctx context.Context, in *OffsetRequest, opts ...grpc.CallOption) (*DigestList, error)
 	Runs(ctx context.Context, in *RunsRequest, opts ...grpc.CallOption) (*RunList, error)
+	ListWork(ctx context.Context, in *WorkRequest, opts ...grpc.CallOption) (*WorkList, error)
 	Listeners(ctx context.Context, in *ListenersRequest, opts ...grpc.CallOption) (*ListenerList, error)
 	Subscriptions(ctx context.Context, in *SubscriptionsRequest, opts ...grpc.CallOption) (*RunSubscriptions, error)
 	Create(ctx context.Context, in *CreateRequest, opts ...grpc.CallOption) (*Info, error)
@@ -112,6 +117,9 @@ type StoreClient interface {
 	BeginRun(ctx context.Context, in *BeginRunRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	DueForReview(ctx context.Context, in *DueRequest, opts ...grpc.CallOption) (*StreamList, error)
 	Review(ctx context.Context, in *ReviewRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	BeginAttempt(ctx context.Context, in *AttemptRequest, opts ...grpc.CallOption) (*AttemptResult, error)
+	AddWork(ctx context.Context, in *AddWorkRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	Resolve(ctx context.Context, in *ResolveRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	SetListener(ctx context.Context, in *ListenerRequest, opts ...grpc.CallOption) (*Listener, error)
 	Schedule(ctx context.Context, in *ScheduleRequest, opts ...grpc.CallOption) (*Batch, error)
 	// These are UNIMPLEMENTED if the store does not offer them.
@@ -238,6 +246,16 @@ func (c *storeClient) Runs(ctx context.Context, in *RunsRequest, opts ...grpc.Ca
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RunList)
 	err := c.cc.Invoke(ctx, Store_Runs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *storeClient) ListWork(ctx context.Context, in *WorkRequest, opts ...grpc.CallOption) (*WorkList, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WorkList)
+	err := c.cc.Invoke(ctx, Store_ListWork_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -437,6 +455,36 @@ func (c *storeClient) Review(ctx context.Context, in *ReviewRequest, opts ...grp
 	return out, nil
 }
 
+func (c *storeClient) BeginAttempt(ctx context.Context, in *AttemptRequest, opts ...grpc.CallOption) (*AttemptResult, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AttemptResult)
+	err := c.cc.Invoke(ctx, Store_BeginAttempt_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *storeClient) AddWork(ctx context.Context, in *AddWorkRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Store_AddWork_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *storeClient) Resolve(ctx context.Context, in *ResolveRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Store_Resolve_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *storeClient) SetListener(ctx context.Context, in *ListenerRequest, opts ...grpc.CallOption) (*Listener, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Listener)
@@ -534,6 +582,7 @@ type StoreServer interface {
 	Follow(*ReadRequest, grpc.ServerStreamingServer[Page]) error
 	Digests(context.Context, *OffsetRequest) (*DigestList, error)
 	Runs(context.Context, *RunsRequest) (*RunList, error)
+	ListWork(context.Context, *WorkRequest) (*WorkList, error)
 	Listeners(context.Context, *ListenersRequest) (*ListenerList, error)
 	Subscriptions(context.Context, *SubscriptionsRequest) (*RunSubscriptions, error)
 	Create(context.Context, *CreateRequest) (*Info, error)
@@ -556,6 +605,9 @@ type StoreServer interface {
 	BeginRun(context.Context, *BeginRunRequest) (*emptypb.Empty, error)
 	DueForReview(context.Context, *DueRequest) (*StreamList, error)
 	Review(context.Context, *ReviewRequest) (*emptypb.Empty, error)
+	BeginAttempt(context.Context, *AttemptRequest) (*AttemptResult, error)
+	AddWork(context.Context, *AddWorkRequest) (*emptypb.Empty, error)
+	Resolve(context.Context, *ResolveRequest) (*emptypb.Empty, error)
 	SetListener(context.Context, *ListenerRequest) (*Listener, error)
 	Schedule(context.Context, *ScheduleRequest) (*Batch, error)
 	// These are UNIMPLEMENTED if the store does not offer them.
@@ -608,6 +660,9 @@ func (UnimplementedStoreServer) Digests(context.Context, *OffsetRequest) (*Diges
 }
 func (UnimplementedStoreServer) Runs(context.Context, *RunsRequest) (*RunList, error) {
 	return nil, status.Error(codes.Unimplemented, "method Runs not implemented")
+}
+func (UnimplementedStoreServer) ListWork(context.Context, *WorkRequest) (*WorkList, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListWork not implemented")
 }
 func (UnimplementedStoreServer) Listeners(context.Context, *ListenersRequest) (*ListenerList, error) {
 	return nil, status.Error(codes.Unimplemented, "method Listeners not implemented")
@@ -665,6 +720,15 @@ func (UnimplementedStoreServer) DueForReview(context.Context, *DueRequest) (*Str
 }
 func (UnimplementedStoreServer) Review(context.Context, *ReviewRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Review not implemented")
+}
+func (UnimplementedStoreServer) BeginAttempt(context.Context, *AttemptRequest) (*AttemptResult, error) {
+	return nil, status.Error(codes.Unimplemented, "method BeginAttempt not implemented")
+}
+func (UnimplementedStoreServer) AddWork(context.Context, *AddWorkRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method AddWork not implemented")
+}
+func (UnimplementedStoreServer) Resolve(context.Context, *ResolveRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Resolve not implemented")
 }
 func (UnimplementedStoreServer) SetListener(context.Context, *ListenerRequest) (*Listener, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetListener not implemented")
@@ -874,6 +938,24 @@ func _Store_Runs_Handler(srv interface{}, ctx context.Context, dec func(interfac
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(StoreServer).Runs(ctx, req.(*RunsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Store_ListWork_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WorkRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StoreServer).ListWork(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Store_ListWork_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServer).ListWork(ctx, req.(*WorkRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1209,6 +1291,60 @@ func _Store_Review_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Store_BeginAttempt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AttemptRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StoreServer).BeginAttempt(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Store_BeginAttempt_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServer).BeginAttempt(ctx, req.(*AttemptRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Store_AddWork_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AddWorkRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StoreServer).AddWork(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Store_AddWork_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServer).AddWork(ctx, req.(*AddWorkRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Store_Resolve_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResolveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StoreServer).Resolve(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Store_Resolve_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServer).Resolve(ctx, req.(*ResolveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Store_SetListener_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListenerRequest)
 	if err := dec(in); err != nil {
@@ -1336,6 +1472,10 @@ var Store_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Store_Runs_Handler,
 		},
 		{
+			MethodName: "ListWork",
+			Handler:    _Store_ListWork_Handler,
+		},
+		{
 			MethodName: "Listeners",
 			Handler:    _Store_Listeners_Handler,
 		},
@@ -1406,6 +1546,18 @@ var Store_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Review",
 			Handler:    _Store_Review_Handler,
+		},
+		{
+			MethodName: "BeginAttempt",
+			Handler:    _Store_BeginAttempt_Handler,
+		},
+		{
+			MethodName: "AddWork",
+			Handler:    _Store_AddWork_Handler,
+		},
+		{
+			MethodName: "Resolve",
+			Handler:    _Store_Resolve_Handler,
 		},
 		{
 			MethodName: "SetListener",
