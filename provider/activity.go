@@ -1,17 +1,19 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"sync"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/interceptor"
+	sdktemporal "go.temporal.io/sdk/temporal"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/provider/internal/lifecycle"
+	"github.com/streambed/streambed/provider/internal/outcome"
 	"github.com/streambed/streambed/provider/internal/process"
 	"github.com/streambed/streambed/provider/internal/temporal"
 )
@@ -155,4 +157,3 @@ func (a *attempt) open(ctx context.Context, stream Stream) (*opened, error) {
 	}
 	return o, err
 }
-

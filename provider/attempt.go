@@ -1,5 +1,21 @@
 package provider
 
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider/internal/lifecycle"
+	"github.com/streambed/streambed/provider/internal/outcome"
+)
+
 // An activity that writes under its own identity is listed in the store, so that its records can follow what Temporal decides.
 
 // maxLocalWriters bounds the local activities that are remembered for their next attempt.

@@ -1,5 +1,20 @@
 package provider
 
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/converter"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/provider/internal/temporal"
+)
+
 const (
 	// maxCheckpointDetails bounds the user's details. The provider's own comes after them, where the SDK ignores it.
 	maxCheckpointDetails = 15

@@ -1,8 +1,8 @@
 package provider_test
 
 import (
-	"github.com/streambed/streambed/provider/providertest"
 	"fmt"
+	"github.com/streambed/streambed/provider/providertest"
 	"io"
 	"os"
 	"sync"

@@ -1,9 +1,9 @@
 package provider
 
 import (
-	lru "github.com/hashicorp/golang-lru/v2"
 	"cmp"
 	"fmt"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"io"
 	"sync"
 

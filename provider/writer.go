@@ -18,7 +18,7 @@ import (
 
 const (
 	// importPause is how often an append asks again while its workflow imports records.
-	importPause = 50 * time.Millisecond
+	importPause     = 50 * time.Millisecond
 	fenceWatchDelay = 50 * time.Millisecond
 	// onlyNotices is a topic that nobody writes to. Notices pass every filter.
 	onlyNotices = "streambed.notices"

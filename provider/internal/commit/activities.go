@@ -1,5 +1,14 @@
 package commit
 
+import (
+	"context"
+	"slices"
+
+	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider/internal/outcome"
+	"github.com/streambed/streambed/provider/internal/temporal"
+)
+
 const (
 	// These bound what an instance keeps for a stream that it may never use. The reconciler derives any that are dropped.
 	maxDecisions, maxRoutineDecisions, maxChildren = 1000, 64, 100

@@ -41,7 +41,7 @@ type Committer struct {
 // New returns a committer. Set its Owners and Delivery, which need it, before use.
 func New(p *process.Process) *Committer {
 	c := &Committer{
-		Process: p, tasks: map[string]*task{}, histories: map[string]*history{}, 
+		Process: p, tasks: map[string]*task{}, histories: map[string]*history{},
 		pages: map[sdkhooks.PageKey]*task{}, staged: map[string]chan struct{}{},
 	}
 	c.settling = process.NewJobs(p, "settling a task", func(id streambed.StreamID, _ <-chan struct{}) error { return c.settleStream(id) })
@@ -61,8 +61,8 @@ type task struct {
 	// rejections answer the wakes that it brought.
 	rejections []*protocolpb.Message
 	history    *history
-	pageKey sdkhooks.PageKey
-	announcer announcer
+	pageKey    sdkhooks.PageKey
+	announcer  announcer
 	expiry     *time.Timer
 
 	// commit is set once the task's code has run.

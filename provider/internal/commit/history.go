@@ -6,6 +6,7 @@ import (
 
 	historypb "go.temporal.io/api/history/v1"
 
+	"github.com/streambed/streambed/provider/internal/outcome"
 	"github.com/streambed/streambed/provider/internal/temporal"
 )
 

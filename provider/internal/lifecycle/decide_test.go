@@ -21,18 +21,18 @@ func TestNextStep(t *testing.T) {
 		facts
 		want step
 	}{
-		"awaited":                   {facts{stream: &streambed.Info{}, owner: &Status{}}, adopt},
-		"running":                   {facts{stream: &open, owner: &Status{}}, inStep},
-		"closed":                    {facts{stream: &closed, owner: &Status{Outcome: streambed.Failed}}, inStep},
-		"terminated":                {facts{stream: &open, owner: &Status{Outcome: streambed.Terminated}}, setOutcome},
-		"reopened":                  {facts{stream: &closed, owner: &Status{}}, setOutcome},
-		"a run comes before an end": {facts{stream: &open, owner: &Status{Outcome: streambed.Completed}, newRun: true}, beginRuns},
-		"reset, and failed again":   {facts{stream: &closed, owner: &Status{Outcome: streambed.Failed}, newRun: true}, beginRuns},
+		"awaited":                     {facts{stream: &streambed.Info{}, owner: &Status{}}, adopt},
+		"running":                     {facts{stream: &open, owner: &Status{}}, inStep},
+		"closed":                      {facts{stream: &closed, owner: &Status{Outcome: streambed.Failed}}, inStep},
+		"terminated":                  {facts{stream: &open, owner: &Status{Outcome: streambed.Terminated}}, setOutcome},
+		"reopened":                    {facts{stream: &closed, owner: &Status{}}, setOutcome},
+		"a run comes before an end":   {facts{stream: &open, owner: &Status{Outcome: streambed.Completed}, newRun: true}, beginRuns},
+		"reset, and failed again":     {facts{stream: &closed, owner: &Status{Outcome: streambed.Failed}, newRun: true}, beginRuns},
 		"verdicts come before an end": {facts{stream: &open, owner: &Status{Outcome: streambed.Completed}, openWork: true}, resolveWork},
-		"the stream knows better":   {facts{stream: &closed, owner: &gone, cluster: "ours"}, inStep},
-		"gone from its own cluster": {facts{stream: &open, owner: &gone, cluster: "ours"}, setOutcome},
-		"missing from another":      {facts{stream: &open, owner: &gone, cluster: "theirs"}, distrust},
-		"no cluster is known":       {facts{stream: &unknownCluster, owner: &gone}, distrust},
+		"the stream knows better":     {facts{stream: &closed, owner: &gone, cluster: "ours"}, inStep},
+		"gone from its own cluster":   {facts{stream: &open, owner: &gone, cluster: "ours"}, setOutcome},
+		"missing from another":        {facts{stream: &open, owner: &gone, cluster: "theirs"}, distrust},
+		"no cluster is known":         {facts{stream: &unknownCluster, owner: &gone}, distrust},
 	} {
 		require.Equal(t, test.want, nextStep(test.facts), name)
 	}

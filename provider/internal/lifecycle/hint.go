@@ -37,7 +37,9 @@ type hint struct {
 func (r *Reconciler) Changed(s temporal.Server, name streambed.Name) { r.enqueue(hint{s, name, false}) }
 
 // ActivityEnded has the verdicts on a workflow's activities applied soon, if any has written. It never waits.
-func (r *Reconciler) ActivityEnded(s temporal.Server, name streambed.Name) { r.enqueue(hint{s, name, true}) }
+func (r *Reconciler) ActivityEnded(s temporal.Server, name streambed.Name) {
+	r.enqueue(hint{s, name, true})
+}
 
 func (r *Reconciler) enqueue(h hint) {
 	r.unhandled.Add(1)

@@ -1,5 +1,19 @@
 package lifecycle
 
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"sync"
+
+	historypb "go.temporal.io/api/history/v1"
+
+	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider/internal/outcome"
+	"github.com/streambed/streambed/provider/internal/temporal"
+)
+
 // A runLedger is what has been read of the end of one run's History. It spares
 // each of many parallel activities from reading again what the others have.
 type runLedger struct {

@@ -69,7 +69,7 @@ func EndedRun(ctx context.Context, store protocol.Store, stream streambed.Stream
 
 // A missedRun is one that the store has no record of.
 type missedRun struct {
-	id       string
+	id string
 	temporal.Origin
 }
 

@@ -1,5 +1,17 @@
 package lifecycle
 
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider/internal/outcome"
+	"github.com/streambed/streambed/provider/internal/temporal"
+)
+
 // Each activity that writes is listed, as work, on the stream of its own workflow: its home. That
 // is the stream that the workflow's tasks and the reconciler can find, wherever the records went.
 

@@ -1,5 +1,13 @@
 package outcome
 
+import (
+	"strconv"
+	"time"
+
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/sdk/converter"
+)
+
 // Producer returns an activity's producer id. Activity ids repeat across a chain, and within a run if the workflow chooses them.
 func Producer(run, activityID string, scheduled time.Time) string {
 	return run + "/" + activityID + "/" + strconv.FormatInt(scheduled.UnixMicro(), 36)

@@ -5,6 +5,22 @@
 // one that Temporal ended with are superseded. An activity that did not succeed is fenced and marked.
 package outcome
 
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	commandpb "go.temporal.io/api/command/v1"
+	enumspb "go.temporal.io/api/enums/v1"
+	historypb "go.temporal.io/api/history/v1"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider/internal/temporal"
+)
+
 // A Ledger holds what some events say about a run's activities. It takes them in any order, and any number of times.
 type Ledger struct {
 	// activities are by the id of the event that scheduled each.
@@ -148,7 +164,9 @@ func (l *Ledger) Decisions(run string) (all []Decision) {
 			all = append(all, d)
 		}
 	}
-	slices.SortFunc(all, func(a, b Decision) int { return cmp.Or(cmp.Compare(a.Event, b.Event), cmp.Compare(a.Producer, b.Producer)) })
+	slices.SortFunc(all, func(a, b Decision) int {
+		return cmp.Or(cmp.Compare(a.Event, b.Event), cmp.Compare(a.Producer, b.Producer))
+	})
 	return all
 }
 

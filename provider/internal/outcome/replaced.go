@@ -1,5 +1,13 @@
 package outcome
 
+import (
+	"cmp"
+	"time"
+
+	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider/internal/temporal"
+)
+
 // Replaced says which activities a retry or a reset has undone.
 type Replaced struct {
 	// Since and until bound the times at which they were scheduled, in Unix microseconds.

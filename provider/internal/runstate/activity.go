@@ -1,5 +1,14 @@
 package runstate
 
+import (
+	"slices"
+
+	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/streambed/streambed/provider/internal/outcome"
+)
+
 // A runningActivity is one that the workflow has started.
 type runningActivity struct {
 	ctx    workflow.Context

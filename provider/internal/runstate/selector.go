@@ -6,7 +6,6 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed/provider/internal/fault"
-	"github.com/streambed/streambed/provider/internal/sdkhooks"
 )
 
 // AddToSelector adds a case that calls take whenever [Reader.Take] would not wait.

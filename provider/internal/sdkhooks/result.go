@@ -1,5 +1,12 @@
 package sdkhooks
 
+import (
+	commonpb "go.temporal.io/api/common/v1"
+	enumspb "go.temporal.io/api/enums/v1"
+	historypb "go.temporal.io/api/history/v1"
+	"go.temporal.io/api/workflowservice/v1"
+)
+
 // A blocked Select takes the case of the first event that the SDK applies, before any workflow code has
 // run. So an activity's result would win over the records that the activity wrote, unless something looks
 // for those first. The one event that calls an interceptor as it is applied is a signal. The SDK ignores

@@ -50,13 +50,13 @@ func NewBudget(callsPerSecond int) *Budget {
 		return rate.NewLimiter(rate.Limit(perSecond), max(int(perSecond), 1))
 	}
 	return &Budget{
-		total:      limiter(1),
-		shares:     map[Priority]*rate.Limiter{Delivery: limiter(0.4), Background: limiter(0.4)},
-		ownerPolls: make(chan struct{}, MaxOwnerPolls),
-		wakes:      make(chan struct{}, maxWakes),
+		total:         limiter(1),
+		shares:        map[Priority]*rate.Limiter{Delivery: limiter(0.4), Background: limiter(0.4)},
+		ownerPolls:    make(chan struct{}, MaxOwnerPolls),
+		wakes:         make(chan struct{}, maxWakes),
 		repeatedWakes: make(chan struct{}, maxRepeatedWakes),
-		idle:       rate.NewLimiter(idleTurnsPerSecond, idleTurnBurst),
-		idleQueue:  make(chan struct{}, 1),
+		idle:          rate.NewLimiter(idleTurnsPerSecond, idleTurnBurst),
+		idleQueue:     make(chan struct{}, 1),
 	}
 }
 

@@ -2,6 +2,7 @@ package temporal
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/streambed/streambed"
@@ -12,8 +13,8 @@ const (
 	stampMark = " sb1:"
 	// versionMark comes before the store's id. A worker that knows only version 1 takes it for
 	// part of the id, and so stops with ErrWrongStore. Another stampMark would be invisible to it.
-	versionMark = "v2."
-	lookField   = "r"
+	versionMark  = "v2."
+	lookField    = "r"
 	selectsField = "s"
 )
 

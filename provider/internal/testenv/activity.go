@@ -1,5 +1,25 @@
 package testenv
 
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"sync"
+
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/interceptor"
+	sdktemporal "go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider/internal/lifecycle"
+	"github.com/streambed/streambed/provider/internal/runstate"
+	"github.com/streambed/streambed/provider/internal/temporal"
+)
+
 // The environment has no History. So the verdict on an activity comes from its future, and a header joins the two.
 const activityHeader = "streambed.test"
 

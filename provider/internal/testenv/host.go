@@ -60,7 +60,7 @@ func (h *host) Task() int64 { return h.wakes }
 
 // Stamp and Commit are never called, since the environment has no replays and no completions.
 func (*host) Stamp(bool) (temporal.Stamp, error) { return temporal.Stamp{}, nil }
-func (*host) Commit([]byte, runstate.Result) {}
+func (*host) Commit([]byte, runstate.Result)     {}
 
 func (h *host) stream() (streambed.Info, error) {
 	return h.env.Create(h.env.process.Context, h.name, streambed.CreateOptions{})
