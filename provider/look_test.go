@@ -2,12 +2,12 @@ package provider_test
 
 import (
 	"fmt"
-	"github.com/streambed/streambed/provider/providertest"
 	"io"
 	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	enumspb "go.temporal.io/api/enums/v1"
@@ -15,12 +15,14 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 	"google.golang.org/grpc"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/provider"
+	"github.com/streambed/streambed/provider/providertest"
 )
 
 // These tests cover what is particular to recording a read in its task's stamp.
