@@ -87,12 +87,18 @@ type ReadRequest struct {
 	// Reuse lets [Store.Follow] overwrite a page's records and bodies once the loop
 	// asks for the next page, which makes catching up about three times as fast.
 	Reuse bool
+	// AsOf, unless it is 0, makes [Start.SkipSuperseded] go only by the notices up to this offset. A read
+	// that will stop there sets it, or a retry between its pages could leave it with part of an attempt.
+	AsOf int64
 }
 
 // Validate returns an error matching [ErrInvalid], or a [*LimitError], if no stream could answer the request.
 func (r *ReadRequest) Validate() error {
 	if r.Limit < 0 {
 		return fmt.Errorf("%w: the page limit %d is negative", ErrInvalid, r.Limit)
+	}
+	if r.AsOf < 0 {
+		return fmt.Errorf("%w: a read cannot be as of the negative offset %d", ErrInvalid, r.AsOf)
 	}
 	if r.Start.Origin == FromCarried {
 		return fmt.Errorf("%w: only a reader in a workflow can resume from an earlier run; start after a cursor", ErrInvalid)

@@ -26,6 +26,8 @@ type Start struct {
 	N      int64  `json:"n,omitempty"`
 	// Skip is set by [Start.SkipTruncated].
 	Skip bool `json:"skip,omitempty"`
+	// Standing is set by [Start.SkipSuperseded]. It is not stored, since a workflow's reader cannot have it.
+	Standing bool `json:"-"`
 }
 
 // Beginning starts at the oldest retained record.
@@ -54,6 +56,24 @@ func Last(n int64) Start { return Start{Origin: FromEnd, N: n} }
 func (s Start) SkipTruncated() Start {
 	s.Skip = true
 	return s
+}
+
+// SkipSuperseded returns the same start for a reader that wants only what stands. Each
+// page leaves out the records that a [Superseded] notice already in the stream takes
+// back, and [Last] does not count them. The reader still gets every notice that may be
+// of a record that it has, so it applies notices as any reader does.
+//
+// A workflow's reader refuses this start, because a replay would find later notices.
+func (s Start) SkipSuperseded() Start {
+	s.Standing = true
+	return s
+}
+
+// After returns the start after c that skips what s does. It is for going on from [Page.Next].
+func (s Start) After(c Cursor) Start {
+	next := After(c)
+	next.Skip, next.Standing = s.Skip, s.Standing
+	return next
 }
 
 // Validate returns an error matching [ErrInvalid] if no stream has such a start.

@@ -38,7 +38,8 @@ type Store interface {
 	List(ctx context.Context, req ListRequest) ([]Info, error)
 
 	// Read returns the next page without waiting. The page may be empty short of
-	// the end, when a topic filter has passed over much; go on from its Next.
+	// the end, when a topic filter or [Start.SkipSuperseded] has passed over much; go on
+	// from its Next, with [Start.After].
 	//
 	// A start below the base is a [*TruncatedError], one past the end a
 	// [*BeyondEndError], and another stream's cursor [ErrForeignCursor]. With

@@ -17,10 +17,18 @@ const (
 type pager struct {
 	*Reader
 	records []streambed.Record
+	// from is the offset at which the page starts, and latest is the stream's last cursor.
+	from   int64
+	latest streambed.Cursor
 	// next is the cursor after all that is taken or left out.
 	next         streambed.Cursor
 	count, bytes int
 	full         bool
+}
+
+// passes reports whether the reader wants r.
+func (p *pager) passes(r *streambed.Record) bool {
+	return p.topics.passes(r) && !p.skipsSuperseded(r)
 }
 
 // admit counts r into the page, or finds that the page is full.
@@ -48,15 +56,15 @@ func (p *pager) admitAll(records []streambed.Record) bool {
 // share fills an empty page from records in memory, without copying if nothing is left out.
 func (p *pager) share(records []streambed.Record, id streambed.StreamID) {
 	passed := 0
-	if p.topics == nil && p.admitAll(records) {
+	if p.topics == nil && p.Ahead.ranges == nil && p.admitAll(records) {
 		passed = len(records)
 	}
-	for passed < len(records) && p.topics.passes(&records[passed]) && p.admit(&records[passed]) {
+	for passed < len(records) && p.passes(&records[passed]) && p.admit(&records[passed]) {
 		passed++
 	}
 	p.records = records[:passed:passed]
 	for ; passed < len(records) && !p.full; passed++ {
-		if r := &records[passed]; p.topics.passes(r) {
+		if r := &records[passed]; p.passes(r) {
 			if !p.admit(r) {
 				break
 			}
@@ -75,11 +83,19 @@ func (p *pager) load(view View, h *Head) error {
 	if err != nil {
 		return err
 	}
+	moreNotices := len(notices) > p.limit
 	// takeNotices takes those up to and including the ones at offset.
 	takeNotices := func(offset int64) bool {
-		for len(notices) > 0 && notices[0].Offset <= offset && p.admit(&notices[0]) {
-			p.records, p.next = append(p.records, notices[0]), notices[0].Cursor(h.ID)
-			notices = notices[1:]
+		for len(notices) > 0 && notices[0].Offset <= offset {
+			if p.passes(&notices[0]) {
+				if !p.admit(&notices[0]) {
+					break
+				}
+				p.records = append(p.records, notices[0])
+			}
+			p.next, notices = notices[0].Cursor(h.ID), notices[1:]
+			// Notices that are left out take no room, so they can run out first.
+			p.full = moreNotices && len(notices) == 0
 		}
 		return !p.full
 	}
@@ -104,7 +120,7 @@ func (p *pager) load(view View, h *Head) error {
 			}
 			records := within(decoded, p.next.Offset, end)
 			for i := 0; i < len(records) && takeNotices(records[i].Offset); i++ {
-				if r := &records[i]; p.topics.passes(r) {
+				if r := &records[i]; p.passes(r) {
 					if !p.admit(r) {
 						break
 					}

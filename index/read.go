@@ -38,10 +38,15 @@ func (f filter) skips(s *segment.Segment) bool { return f != nil && !s.HasAny(f)
 
 // A Reader pages through one stream.
 type Reader struct {
-	start               streambed.Start
-	topics              filter
-	limit               int
-	pinned, skip, reuse bool
+	// Ahead is empty unless the reader skips superseded records. Before the first page it may
+	// be set to that of a reader which stopped at this one's start, and has the same AsOf.
+	Ahead Lookahead
+
+	start         streambed.Start
+	topics        filter
+	limit         int
+	asOf          int64
+	pinned, reuse bool
 	// behind says that the last page was short of the end.
 	behind  bool
 	backlog *backlog
@@ -52,22 +57,27 @@ type Reader struct {
 // NewReader returns a reader for a request that has passed its Validate.
 func NewReader(req *streambed.ReadRequest) *Reader {
 	limit := min(cmp.Or(req.Limit, streambed.MaxPageRecords), streambed.MaxPageRecords)
-	return &Reader{start: req.Start, topics: newFilter(req.Topics), limit: limit, pinned: req.Pinned, skip: req.Start.Skip, reuse: req.Reuse}
+	return &Reader{start: req.Start, topics: newFilter(req.Topics), limit: limit, asOf: req.AsOf, pinned: req.Pinned, reuse: req.Reuse}
 }
 
 // Next returns the next page. After an error the reader has not moved.
 func (r *Reader) Next(view View, s *Snapshot) (streambed.Page, error) {
-	place, err := s.place(view, r.start, r.topics, nil)
+	place, err := r.place(view, &s.Head)
 	if err != nil {
 		return streambed.Page{}, err
 	}
 	if r.pinned {
 		place.Base = 0
 	}
+	if r.start.Standing && place.Err(s.ID) == nil {
+		if err := r.Ahead.extend(view, s.Head, place.From, r.asOf); err != nil {
+			return streambed.Page{}, err
+		}
+	}
 	p := &r.pager
-	*p = pager{Reader: r, next: place.From}
+	*p = pager{Reader: r, from: place.From.Offset, next: place.From, latest: s.Latest()}
 	defer func() { p.records = nil }()
-	if err := place.Err(s.ID); r.skip && errors.As(err, new(*streambed.TruncatedError)) {
+	if err := place.Err(s.ID); r.start.Skip && errors.As(err, new(*streambed.TruncatedError)) {
 		gap := streambed.Record{Entry: streambed.Entry{Kind: streambed.Gap}, From: place.From.Offset, Offset: s.Base}
 		p.records, p.next = []streambed.Record{gap}, gap.Cursor(s.ID)
 	} else if err != nil {
@@ -79,13 +89,21 @@ func (r *Reader) Next(view View, s *Snapshot) (streambed.Page, error) {
 			return streambed.Page{}, err
 		}
 	}
-	r.start = streambed.After(p.next)
+	r.start = r.start.After(p.next)
 	page := streambed.Page{Records: slices.Clip(p.records), Next: p.next, Base: s.Base, End: s.End, More: p.next.Compare(s.Latest()) < 0}
 	r.behind = page.More
 	if !page.More {
-		page.Closed, r.backlog = s.Closed, nil
+		page.Closed, r.backlog, r.Ahead = s.Closed, nil, Lookahead{}
 	}
 	return page, nil
+}
+
+func (r *Reader) place(view View, h *Head) (protocol.Place, error) {
+	if r.start.Standing && r.start.Origin == streambed.FromEnd && r.start.N > 0 {
+		from, err := h.lastStanding(view, r.start.N, r.topics, r.asOf)
+		return protocol.Place{From: from, Base: h.Base, End: h.End}, err
+	}
+	return h.place(view, r.start, r.topics, nil)
 }
 
 // tailAfter returns everything after from, if the tail has it all.
@@ -138,17 +156,24 @@ func (h *Head) last(view View, n int64, topics filter, more []streambed.Entry) (
 			}
 		}
 	}
-	offset = h.Base
+	offset, _, err := h.countBack(view, n, h.Base, topics, new(Lookahead))
+	return h.at(offset), err
+}
+
+// countBack returns the offset of the nth record from the end that passes topics and is
+// not superseded. It looks no further back than from, and returns that if there are too few.
+func (h *Head) countBack(view View, n, from int64, topics filter, ahead *Lookahead) (offset int64, found bool, err error) {
+	offset = from
 	var records []streambed.Record
-	err := h.cover(view, h.Base, Descending, func(seg *segment.Segment) (_ bool, err error) {
+	err = h.cover(view, from, Descending, func(seg *segment.Segment) (_ bool, err error) {
 		if topics.skips(seg) {
 			return true, nil
 		}
 		if records, err = h.decode(seg, records[:0]); err != nil {
 			return false, err
 		}
-		for _, r := range slices.Backward(within(records, h.Base, h.End)) {
-			if topics.has(r.Topic) {
+		for _, r := range slices.Backward(within(records, from, h.End)) {
+			if topics.passes(&r) && !ahead.supersedes(&r) {
 				if n--; n == 0 {
 					offset = r.Offset
 					return false, nil
@@ -157,5 +182,5 @@ func (h *Head) last(view View, n int64, topics filter, more []streambed.Entry) (
 		}
 		return true, nil
 	})
-	return h.at(offset), err
+	return offset, n == 0, err
 }

@@ -3,6 +3,7 @@ package provider
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"iter"
 	"time"
 
@@ -44,7 +45,10 @@ func Resume() streambed.Start { return streambed.Start{Origin: streambed.FromCar
 
 func (t Topic[T]) reader(ctx workflow.Context, starts []streambed.Start, recorded bool) *Reader[T] {
 	r, err := runstate.Writable(ctx)
-	_, badStart := t.startAt(starts)
+	from, badStart := t.startAt(starts)
+	if badStart == nil && from.Standing {
+		badStart = fmt.Errorf("%w: a workflow's reader cannot skip superseded records, because a replay would find later notices", streambed.ErrInvalid)
+	}
 	if err := cmp.Or(err, badStart); err != nil {
 		return &Reader[T]{state: runstate.FailedReader(err)}
 	}

@@ -172,6 +172,7 @@ func TestReaderErrors(t *testing.T) {
 			errors.As(failure(streambed.At(0)), new(*streambed.TruncatedError)),
 			errors.As(failure(streambed.At(99)), new(*streambed.BeyondEndError)),
 			errors.Is(failure(streambed.Last(-1)), streambed.ErrInvalid),
+			errors.Is(failure(streambed.Beginning().SkipSuperseded()), streambed.ErrInvalid),
 			errors.Is(failure(streambed.End(), streambed.End()), streambed.ErrInvalid))
 		for value, err := range tokens.Reader(ctx).Values(ctx) {
 			bad, _ := errors.AsType[*provider.DecodeError](err)
@@ -181,7 +182,7 @@ func TestReaderErrors(t *testing.T) {
 		}
 		return got, nil
 	})
-	require.Equal(t, []bool{true, true, true, true, true, true, true, true}, got)
+	require.Equal(t, []bool{true, true, true, true, true, true, true, true, true}, got)
 }
 
 func TestResumeGoesOnWithinARun(t *testing.T) {

@@ -69,6 +69,7 @@ func read[T any](ctx context.Context, stream Stream, start streambed.Start, topi
 				return yield(record, err)
 			}
 			err = o.narrow(&r)
+			r.req.AsOf = r.asOf(o.info.End, use)
 		}
 		if err == nil && use == lifecycle.ToFollow {
 			err = o.follow(ctx, &r)
@@ -79,6 +80,18 @@ func read[T any](ctx context.Context, stream Stream, start streambed.Start, topi
 			yield(Record[T]{}, err)
 		}
 	}
+}
+
+// asOf returns the request's AsOf, given the stream's end. A read must skip no record because of a notice that it will not visit.
+func (r *reading) asOf(end int64, use lifecycle.Use) int64 {
+	switch {
+	case r.oneRun:
+		// A notice at the run's end may be the next run's, and a run that is open may end where it stands.
+		return max(min(r.to, end)-1, 1)
+	case use == lifecycle.ToLook:
+		return max(end, 1)
+	}
+	return 0
 }
 
 // place says whether a record is to be visited, or else is beyond the read's end.
@@ -106,7 +119,7 @@ func (r *reading) take(ctx context.Context, page *streambed.Page) error {
 		}
 	}
 	r.done = page.Next.Offset > r.to || (page.Next.Offset == r.to && !page.More) || page.Closed != ""
-	r.req.Start = streambed.Start{Origin: streambed.FromCursor, Cursor: page.Next, Skip: r.req.Start.Skip}
+	r.req.Start = r.req.Start.After(page.Next)
 	return nil
 }
 

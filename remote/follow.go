@@ -26,7 +26,7 @@ func orCut(err error) error {
 
 // after returns the request that goes on from a page.
 func after(req streambed.ReadRequest, page *streambed.Page) streambed.ReadRequest {
-	req.Start = streambed.Start{Origin: streambed.FromCursor, Cursor: page.Next, Skip: req.Start.Skip}
+	req.Start = req.Start.After(page.Next)
 	return req
 }
 

@@ -114,8 +114,8 @@ func (f *fixture) pages(req streambed.ReadRequest) (pages []streambed.Page) {
 		if pages = append(pages, page); !page.More {
 			return pages
 		}
-		require.NotEqual(f.t, req.Start, streambed.After(page.Next), "a page short of the end must move on")
-		req.Start = streambed.After(page.Next)
+		require.NotEqual(f.t, req.Start, req.Start.After(page.Next), "a page short of the end must move on")
+		req.Start = req.Start.After(page.Next)
 	}
 }
 

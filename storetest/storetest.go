@@ -48,6 +48,7 @@ func Run(t *testing.T, prepare func(t *testing.T) (open func() streambed.Store))
 		{"Expiry", expiryChecks},
 		{"Limits", limitChecks},
 		{"Notices", noticeChecks},
+		{"Standing", standingChecks},
 		{"Read", readChecks},
 		{"Follow", followChecks},
 		{"CatchUp", catchUpChecks},

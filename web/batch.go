@@ -12,6 +12,8 @@ type batch struct {
 	next   position
 	more   bool
 	closed streambed.Outcome
+	// supersededTo is the offset of the last Superseded notice, or 0.
+	supersededTo int64
 
 	body []byte
 	// shown says that the body is more than an empty one.
@@ -29,7 +31,13 @@ func (v *view) encode(stored *streambed.Page) (*batch, error) {
 		return nil, err
 	}
 	body, shown := v.render(page.Records)
-	return v.complete(batch{next: position{Cursor: page.Next}, more: page.More, closed: page.Closed, body: body, shown: shown}), nil
+	b := batch{next: position{Cursor: page.Next}, more: page.More, closed: page.Closed, body: body, shown: shown}
+	for i := range page.Records {
+		if r := &page.Records[i]; r.Kind == streambed.Superseded {
+			b.supersededTo = r.Offset
+		}
+	}
+	return v.complete(b), nil
 }
 
 // complete fills in a batch's events and size.

@@ -66,6 +66,8 @@ type readQuery struct {
 	topics  []string
 	// asRecords shows records even if the stream has a content type.
 	asRecords bool
+	// standing leaves out the records that are already superseded.
+	standing bool
 	// waits says that the stream may be one whose owner has yet to start. A client of the
 	// protocol opens a live read with a catch-up read, so any read with an offset does.
 	waits bool
@@ -79,7 +81,11 @@ func (c *call) parseRead(offsets []string, live string) (q readQuery, err error)
 	if view != "" && view != "records" {
 		return q, invalid("view is %.40q; it can be records", view)
 	}
-	q.live, q.asRecords = live, view != ""
+	superseded := c.query.Get("superseded")
+	if superseded != "" && superseded != "skip" {
+		return q, invalid("superseded is %.40q; it can be skip", superseded)
+	}
+	q.live, q.asRecords, q.standing = live, view != "", superseded != ""
 	q.topics = slices.Compact(slices.Sorted(slices.Values(c.query["topic"])))
 	if len(q.topics) > maxTopics {
 		return q, invalid("a read can name %d topics, not %d", maxTopics, len(q.topics))
@@ -107,7 +113,7 @@ func (c *call) open(ctx context.Context, q readQuery) (*reader, *batch, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	r := &reader{call: c, events: q.live == "sse", at: position{pending: q.pending}}
+	r := &reader{call: c, events: q.live == "sse", standing: q.standing, at: position{pending: q.pending}}
 	if !q.asRecords {
 		r.contentType = info.ContentType
 	}

@@ -17,7 +17,10 @@ type reader struct {
 	contentType string
 	// events says that the response is SSE.
 	events bool
-	at     position
+	// standing says that the reader skips superseded records. Its feed never does: which
+	// notices a page may leave out depends on where each of its readers stands.
+	standing bool
+	at       position
 
 	// The rest is set once the reader is live.
 	feed *feed
@@ -45,6 +48,7 @@ func (r *reader) read(ctx context.Context, start streambed.Start, upTo streambed
 
 // load leaves the reader where it stands.
 func (r *reader) load(ctx context.Context, start streambed.Start, upTo streambed.Cursor, reading *inflight.Hold) (*batch, error) {
+	start.Standing = r.standing
 	page, err := r.store.Read(ctx, r.view.request(start))
 	if err != nil {
 		return nil, nameBase(err, r.view.stream)
@@ -73,6 +77,10 @@ func (r *reader) load(ctx context.Context, start streambed.Start, upTo streambed
 func (r *reader) take(batches []*batch) bool {
 	size := 0
 	for _, b := range batches {
+		if r.standing && b.supersededTo > r.at.Offset {
+			// The notice may take back records that the reader has yet to be sent.
+			return false
+		}
 		size += b.bytes
 	}
 	// The feed will let go of these, and a client that stalls would keep them.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -45,6 +46,7 @@ No codec is applied, so an encrypted record shows only its size.`,
 	flags.TextVar(&after, "after", after, "start after this `cursor`, from --json or describe")
 	flags.StringArrayVarP(&t.req.Topics, "topic", "t", nil, "only this `topic`; repeat it for more")
 	skip := flags.Bool("skip-truncated", false, "go on past records that were truncated, with a notice")
+	standing := flags.Bool("skip-superseded", false, "leave out the records that a retry or a reset has already replaced")
 	flags.BoolVar(&t.values, "values", false, "print only each record's value, as JSON")
 	flags.BoolVar(&t.text, "text", false, "print only each record's value, and a string without quotes")
 	c.onStream(cmd, t.run)
@@ -59,7 +61,7 @@ No codec is applied, so an encrypted record shows only its size.`,
 		default:
 			t.req.Start = streambed.Last(*last)
 		}
-		t.req.Start.Skip = *skip
+		t.req.Start.Skip, t.req.Start.Standing = *skip, *standing
 		return t.req.Validate()
 	})
 	return cmd
@@ -68,7 +70,11 @@ No codec is applied, so an encrypted record shows only its size.`,
 func (t *tailer) run(ctx context.Context, store protocol.Store, info streambed.Info) error {
 	t.req.Stream, t.encoder.Stream = info.ID, info.ID
 	_, alone := store.(*dirStore)
-	closed, err := t.pages(ctx, store, t.follow && !alone)
+	wait := t.follow && !alone
+	if !wait {
+		t.req.AsOf = max(info.End, 1)
+	}
+	closed, err := t.pages(ctx, store, wait)
 	switch {
 	case t.follow && errors.Is(ctx.Err(), context.Canceled):
 		// This is how a follow is meant to end.
@@ -89,7 +95,12 @@ func (t *tailer) run(ctx context.Context, store protocol.Store, info streambed.I
 func (t *tailer) pages(ctx context.Context, store protocol.Store, wait bool) (streambed.Outcome, error) {
 	end := int64(-1)
 	t.req.Reuse = true
-	for page, err := range store.Follow(ctx, t.req) {
+	pages := store.Follow(ctx, t.req)
+	if !wait && len(t.req.Topics) > 0 {
+		// Follow would not yield a last page that the filter leaves empty, and would wait for ever.
+		pages = readPages(ctx, store, t.req)
+	}
+	for page, err := range pages {
 		if err != nil {
 			return "", err
 		}
@@ -113,6 +124,19 @@ func (t *tailer) pages(ctx context.Context, store protocol.Store, wait bool) (st
 		}
 	}
 	return "", nil
+}
+
+// readPages yields every page up to the stream's end, empty ones too.
+func readPages(ctx context.Context, store protocol.Store, req streambed.ReadRequest) iter.Seq2[streambed.Page, error] {
+	return func(yield func(streambed.Page, error) bool) {
+		for {
+			page, err := store.Read(ctx, req)
+			if !yield(page, err) || !page.More {
+				return
+			}
+			req.Start = req.Start.After(page.Next)
+		}
+	}
 }
 
 func (t *tailer) explain(err error) error {

@@ -47,10 +47,13 @@ type Backend interface {
 }
 
 // Methods is all of [protocol.Store] but ID and Close. A store embeds it.
-type Methods struct{ backend Backend }
+type Methods struct {
+	backend    Backend
+	lookaheads *lookaheads
+}
 
 // NewMethods returns the methods of a store on backend.
-func NewMethods(backend Backend) Methods { return Methods{backend} }
+func NewMethods(backend Backend) Methods { return Methods{backend, newLookaheads()} }
 
 // decide returns the result of a rule once it is durable.
 func decide[T any](ctx context.Context, m Methods, id streambed.StreamID, rule func(*index.Stream, *index.Tx) (T, error)) (result T, _ error) {

@@ -31,7 +31,11 @@ func (m Methods) Read(ctx context.Context, req streambed.ReadRequest) (streambed
 	if err := req.Validate(); err != nil {
 		return streambed.Page{}, err
 	}
-	return ask(ctx, m, req.Stream, index.NewReader(&req).Next)
+	reader := index.NewReader(&req)
+	reader.Ahead = m.lookaheads.take(&req)
+	page, err := ask(ctx, m, req.Stream, reader.Next)
+	m.lookaheads.keep(&req, &page, reader.Ahead)
+	return page, err
 }
 
 // Follow implements [streambed.Store].
