@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // fold applies records and notices to those that a reader holds, as the docs tell it to.
@@ -58,6 +59,11 @@ func (w *retrier) step() {
 		return
 	case p.Attempt == 0:
 		p.Attempt = 1
+	case choice == 5:
+		// This retry keeps the records before a checkpoint.
+		p.Attempt, p.Next = p.Attempt+1, 0
+		keep := w.random.Int64N(w.info().End + 1)
+		w.ok(second(w.BeginAttempt(w.ctx, protocol.AttemptRequest{Stream: w.id, Producer: fmt.Sprint("p", i), Attempt: p.Attempt, Keep: keep})))
 	case choice < 5:
 		// A retry may write nothing.
 		p.Attempt, p.Next, n = p.Attempt+1, 0, n-1
@@ -158,6 +164,17 @@ var standingChecks = []check{
 			require.Equal(t, want, f.from(streambed.Last(n).SkipSuperseded()), "the last %d", n)
 		}
 		require.Equal(t, "a c d", f.from(streambed.Last(3).SkipSuperseded(), "x"))
+	}},
+	{"AnAbortedNoticeComesAndTakesNothingBack", func(t *testing.T, f *fixture) {
+		f.put("p", 1, 0, "draft")
+		f.put("p", 2, 0, "partial")
+		f.ok(f.Resolve(f.ctx, f.id, []protocol.Verdict{{Producer: "p", Outcome: streambed.Failed}}))
+		f.andReopened(func() {
+			records := f.records(streambed.ReadRequest{Start: streambed.Beginning().SkipSuperseded()})
+			require.Len(t, records, 2)
+			require.Equal(t, "partial", words(records[:1]))
+			require.Equal(t, streambed.Failed, records[1].Outcome())
+		})
 	}},
 	{"GoesOnAfterAGap", func(t *testing.T, f *fixture) {
 		f.put("p", 1, 0, "a b")

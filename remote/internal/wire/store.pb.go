@@ -1779,6 +1779,7 @@ type Start struct {
 	Cursor        *Cursor                `protobuf:"bytes,2,opt,name=cursor" json:"cursor,omitempty"`
 	N             int64                  `protobuf:"varint,3,opt,name=n" json:"n,omitempty"`
 	Skip          bool                   `protobuf:"varint,4,opt,name=skip" json:"skip,omitempty"`
+	Standing      bool                   `protobuf:"varint,5,opt,name=standing" json:"standing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1841,6 +1842,13 @@ func (x *Start) GetSkip() bool {
 	return false
 }
 
+func (x *Start) GetStanding() bool {
+	if x != nil {
+		return x.Standing
+	}
+	return false
+}
+
 type ReadRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
@@ -1849,6 +1857,7 @@ type ReadRequest struct {
 	Limit         int64                  `protobuf:"varint,4,opt,name=limit" json:"limit,omitempty"`
 	Pinned        bool                   `protobuf:"varint,5,opt,name=pinned" json:"pinned,omitempty"`
 	Reuse         bool                   `protobuf:"varint,6,opt,name=reuse" json:"reuse,omitempty"`
+	AsOf          int64                  `protobuf:"varint,7,opt,name=as_of,json=asOf" json:"as_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1923,6 +1932,13 @@ func (x *ReadRequest) GetReuse() bool {
 		return x.Reuse
 	}
 	return false
+}
+
+func (x *ReadRequest) GetAsOf() int64 {
+	if x != nil {
+		return x.AsOf
+	}
+	return 0
 }
 
 type Page struct {
@@ -6172,19 +6188,21 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x06latest\x18\x01 \x01(\v2\x14.streambed.v2.CursorR\x06latest\x12\x16\n" +
 	"\x06closed\x18\x02 \x01(\tR\x06closed\x12\x16\n" +
 	"\x06repeat\x18\x03 \x01(\bR\x06repeat\x12\x12\n" +
-	"\x04next\x18\x04 \x01(\x03R\x04next\"o\n" +
+	"\x04next\x18\x04 \x01(\x03R\x04next\"\x8b\x01\n" +
 	"\x05Start\x12\x16\n" +
 	"\x06origin\x18\x01 \x01(\rR\x06origin\x12,\n" +
 	"\x06cursor\x18\x02 \x01(\v2\x14.streambed.v2.CursorR\x06cursor\x12\f\n" +
 	"\x01n\x18\x03 \x01(\x03R\x01n\x12\x12\n" +
-	"\x04skip\x18\x04 \x01(\bR\x04skip\"\xac\x01\n" +
+	"\x04skip\x18\x04 \x01(\bR\x04skip\x12\x1a\n" +
+	"\bstanding\x18\x05 \x01(\bR\bstanding\"\xc1\x01\n" +
 	"\vReadRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12)\n" +
 	"\x05start\x18\x02 \x01(\v2\x13.streambed.v2.StartR\x05start\x12\x16\n" +
 	"\x06topics\x18\x03 \x03(\tR\x06topics\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\x03R\x05limit\x12\x16\n" +
 	"\x06pinned\x18\x05 \x01(\bR\x06pinned\x12\x14\n" +
-	"\x05reuse\x18\x06 \x01(\bR\x05reuse\"\xb3\x01\n" +
+	"\x05reuse\x18\x06 \x01(\bR\x05reuse\x12\x13\n" +
+	"\x05as_of\x18\a \x01(\x03R\x04asOf\"\xb3\x01\n" +
 	"\x04Page\x12/\n" +
 	"\arecords\x18\x01 \x01(\v2\x15.streambed.v2.RecordsR\arecords\x12(\n" +
 	"\x04next\x18\x02 \x01(\v2\x14.streambed.v2.CursorR\x04next\x12\x12\n" +
