@@ -1,16 +1,15 @@
 package web
 
 import (
+	"context"
 	"fmt"
-	"net/http"
 	"sync"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 const skipping = "/v1/workflow/w?superseded=skip"
@@ -59,32 +58,42 @@ func TestSkippingAndPlainReadersShareAFeed(t *testing.T) {
 	require.Zero(t, r.store.reads.Load())
 }
 
+// A lateStore calls meanwhile between making a skipping read's page and returning it.
+type lateStore struct {
+	protocol.Store
+	meanwhile func()
+}
+
+func (s lateStore) Read(ctx context.Context, req streambed.ReadRequest) (streambed.Page, error) {
+	page, err := s.Store.Read(ctx, req)
+	if req.Start.Standing {
+		s.meanwhile()
+	}
+	return page, err
+}
+
 func TestASkippingReaderBehindItsFeedGetsNoSupersededRecords(t *testing.T) {
-	r := newRig(t, Options{}, func(h *Handler) { h.heartbeat = time.Millisecond })
-	id := r.create(workflow("w", "r"))
-	// The skipping reader is held up in its check of access, while a plain one sees the feed move on.
-	var once sync.Once
-	var holding atomic.Bool
 	held, release := make(chan struct{}), make(chan struct{})
-	authorize := Authorizer(func(req *http.Request, _ streambed.Name, _ Action) error {
-		if holding.Load() && req.URL.Query().Has("superseded") {
-			once.Do(func() { close(held) })
-			select {
-			case <-release:
-			case <-req.Context().Done():
-			}
+	hold := sync.OnceFunc(func() {
+		close(held)
+		select {
+		case <-release:
+		case <-t.Context().Done():
 		}
-		return nil
 	})
-	r.authorize.Store(&authorize)
-	slow, plain := r.listen(skipping+"&offset=-1"), r.listen("/v1/workflow/w?offset=-1")
-	r.awaitReaders(2)
-	holding.Store(true)
+	r := newRig(t, Options{}, func(h *Handler) { h.heartbeat, h.store = patience, lateStore{h.store, hold} })
+	id := r.create(workflow("w", "r"))
+	plain := r.listen("/v1/workflow/w?offset=-1")
+	r.awaitReaders(1)
+	var behind *source
+	var opening sync.WaitGroup
+	opening.Go(func() { behind = r.listen(skipping + "&offset=-1") })
 	<-held
 	r.put(id, 1, "t:draft")
 	require.Equal(t, []string{"draft"}, r.values(plain.until("data").data))
 	r.put(id, 2, "t:final")
 	require.Equal(t, []string{"<superseded>", "final"}, r.values(plain.until("data").data))
 	close(release)
-	require.Equal(t, []string{"final"}, r.values(slow.until("data").data))
+	opening.Wait()
+	require.Equal(t, []string{"final"}, r.values(behind.until("data").data))
 }
