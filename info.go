@@ -74,4 +74,6 @@ type ProducerInfo struct {
 	Attempt int64
 	// Next is the sequence after the last that it wrote.
 	Next int64
+	// Ended is the outcome of its work if that has ended without success, as in an [AbortedError].
+	Ended Outcome
 }

@@ -93,6 +93,9 @@ func (m *model) promote(task streambed.Task) (protocol.Receipt, error) {
 	if shown != nil {
 		m.live.shown = append(m.live.shown, shown)
 	}
+	for _, v := range effects.Verdicts {
+		m.applyVerdict(v)
+	}
 	if effects.Watch != nil {
 		m.reader, m.live.watched = nil, true
 		for _, reader := range effects.Watch.Readers {
@@ -183,6 +186,7 @@ func (m *model) forget(id string) {
 		}
 	}
 	delete(m.runs, id)
+	maps.DeleteFunc(m.work, func(producer string, _ *modelWork) bool { return strings.HasPrefix(producer, id+"/") })
 	maps.DeleteFunc(m.begun, func(producer string, _ int64) bool { return strings.HasPrefix(producer, id+"/") })
 	maps.DeleteFunc(m.written, func(producer string, _ []streambed.Record) bool { return strings.HasPrefix(producer, id+"/") })
 }

@@ -20,12 +20,16 @@ type model struct {
 	written map[string][]streambed.Record
 	// begun is, by producer, an attempt that has no record yet.
 	begun map[string]int64
+	work  map[string]*modelWork
 
 	modelChain
 }
 
 func newModel(id streambed.StreamID, policy streambed.Policy) *model {
-	return &model{id: id, policy: policy, written: map[string][]streambed.Record{}, begun: map[string]int64{}, modelChain: modelChain{runs: map[string]*modelRun{}}}
+	return &model{
+		id: id, policy: policy, written: map[string][]streambed.Record{}, begun: map[string]int64{}, work: map[string]*modelWork{},
+		modelChain: modelChain{runs: map[string]*modelRun{}},
+	}
 }
 
 func (m *model) at(offset int64) streambed.Cursor {
@@ -50,6 +54,8 @@ func (m *model) add(producer string, attempt int64, entries []streambed.Entry) {
 	for _, entry := range entries {
 		r := streambed.Record{Entry: entry, Offset: m.end, Producer: producer, Attempt: attempt, Sequence: int64(len(m.written[producer]))}
 		m.log, m.written[producer], m.end = append(m.log, r), append(m.written[producer], r), m.end+1
+		w := m.workOf(producer)
+		w.standing, w.wrote = append(w.standing, r.Offset), true
 	}
 }
 
@@ -73,9 +79,9 @@ func (m *model) applyPolicy() {
 func (m *model) producer(name string) streambed.ProducerInfo {
 	written := m.written[name]
 	if len(written) == 0 {
-		return streambed.ProducerInfo{Attempt: m.begun[name]}
+		return streambed.ProducerInfo{Attempt: m.begun[name], Ended: m.workOf(name).ended}
 	}
-	return streambed.ProducerInfo{Attempt: written[0].Attempt, Next: int64(len(written))}
+	return streambed.ProducerInfo{Attempt: written[0].Attempt, Next: int64(len(written)), Ended: m.workOf(name).ended}
 }
 
 func modelSameEntry(a, b *streambed.Entry) bool {
@@ -105,13 +111,14 @@ func (m *model) append(req streambed.AppendRequest) (last int64, err error) {
 			return r.Offset, nil
 		}
 	}
+	if ended := m.workOf(req.Producer).ended; ended != "" && (len(fresh) > 0 || req.Attempt > newest) {
+		return 0, &streambed.AbortedError{Producer: req.Producer, Outcome: ended}
+	}
 	if m.closed != "" && (len(fresh) > 0 || req.Attempt > newest) {
 		return 0, streambed.ErrStreamClosed
 	}
-	m.begun[req.Producer] = req.Attempt
-	if len(m.written[req.Producer]) > 0 && req.Attempt > newest {
-		m.notice(req.Producer, req.Attempt, m.written[req.Producer][0].Offset)
-		delete(m.written, req.Producer)
+	if req.Attempt > newest {
+		m.newAttempt(req.Producer, req.Attempt, 0, 0)
 	}
 	m.add(req.Producer, req.Attempt, fresh)
 	m.applyPolicy()

@@ -32,6 +32,8 @@ func (x *offsetsTrial) effects() (effects protocol.Effects) {
 		effects.EndsRun, effects.Carry = true, []protocol.Carried{{Topic: offsetsPick(x, "a", "c"), At: x.cursor()}}
 	case 13:
 		effects.Close = offsetsPick(x, "", "", "", streambed.Completed)
+	case 14:
+		effects.Verdicts = x.verdicts()
 	}
 	return effects
 }

@@ -124,7 +124,7 @@ type offsetsStream struct {
 // operations lists each as often as it should be chosen.
 func (x *offsetsTrial) operations() []func() {
 	return []func(){
-		x.append, x.append, x.append, x.append, x.burst, x.retry, x.retry, x.appendAnyhow,
+		x.append, x.append, x.append, x.append, x.burst, x.retry, x.retry, x.appendAnyhow, x.attempt, x.attempt, x.resolve,
 		x.read, x.read, x.read, x.readPinned, x.follow, x.digest,
 		x.commit, x.commit, x.commit, x.stage, x.settle, x.settle, x.nextRun, x.look, x.look, x.look, x.replay,
 		x.truncate, x.truncate, x.tidy, x.tidy, x.reconcile, x.forget, x.rare,

@@ -12,6 +12,8 @@ var StoredTypes = map[string]reflect.Type{
 	"tagCarried":   reflect.TypeFor[cursors](),
 	"tagTopic":     reflect.TypeFor[reclaimedTopic](),
 	"tagRun":       reflect.TypeFor[run](),
+	"tagWork":      reflect.TypeFor[protocol.Work](),
+	"tagOpenWork":  reflect.TypeFor[protocol.Work](),
 	"tagHead":      reflect.TypeFor[Head](),
 	"tagListener":  reflect.TypeFor[protocol.Listener](),
 	"tagNotice":    reflect.TypeFor[notice](),

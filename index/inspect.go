@@ -36,7 +36,7 @@ func (s *Stream) listProducers(view View) (listed []streambed.InspectedProducer,
 		byID[id] = s.producers[id]
 	}
 	for _, id := range slices.Sorted(maps.Keys(byID)) {
-		listed = append(listed, streambed.InspectedProducer{ID: id, ProducerInfo: streambed.ProducerInfo{Attempt: byID[id].Attempt, Next: byID[id].Next}})
+		listed = append(listed, streambed.InspectedProducer{ID: id, ProducerInfo: byID[id].info()})
 	}
 	return listed, err
 }

@@ -13,7 +13,7 @@ const (
 	// maxOffset is far beyond any stream, and leaves room to add to an offset without overflow.
 	maxOffset = 1 << 62
 	// maxAttempt is the highest attempt that the store counts on from.
-	maxAttempt = math.MaxInt64 - 2
+	maxAttempt = math.MaxInt64 - 1
 	// maxStageParts is more segments than one task's entries can fill.
 	maxStageParts = 4096
 )

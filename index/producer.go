@@ -85,7 +85,11 @@ func (s *Stream) remember(name string, p *producer) {
 // Producer says where a producer stands.
 func (s *Stream) Producer(view View, name string) (streambed.ProducerInfo, error) {
 	p, err := s.producer(view, name)
-	return streambed.ProducerInfo{Attempt: p.Attempt, Next: p.Next}, err
+	return p.info(), err
+}
+
+func (p *producer) info() streambed.ProducerInfo {
+	return streambed.ProducerInfo{Attempt: p.Attempt, Next: p.Next, Ended: p.Ended}
 }
 
 // begin readies p for an attempt to write at an offset, and notes it for the next checkpoint.

@@ -101,7 +101,7 @@ func (h *Head) applyVerdict(tx *Tx, p *producer, v protocol.Verdict) {
 	timed := p.Started != 0 || p.Attempt == 0
 	if v.Started != 0 && timed && v.Started != p.Started {
 		overruled := max(p.Overruled, p.Started)
-		h.supersede(tx, v.Producer, p, p.Attempt+1, 0)
+		h.supersede(tx, v.Producer, p, min(p.Attempt, maxAttempt)+1, 0)
 		p.Started, p.Overruled = v.Started, overruled
 	}
 	p.Ended = v.Outcome

@@ -67,6 +67,7 @@ type AttemptRequest struct {
 	// Started is when Temporal started the attempt, in Unix microseconds. With 0, attempts are ordered by number.
 	Started int64
 	// Keep is the offset below which the producer's earlier records stay. 0 keeps none.
+	// After a Keep that is not just past one of its records, a later notice may take back nothing.
 	Keep int64
 	// Work, if set, is added as by [WorkStore.AddWork], in the same write.
 	Work *Work

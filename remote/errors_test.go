@@ -29,6 +29,7 @@ func typedErrors() []error {
 		filled[*streambed.TruncatedError](f), filled[*streambed.BeyondEndError](f), filled[*streambed.LimitError](f),
 		filled[*streambed.ConflictError](f), filled[*streambed.StaleAttemptError](f), filled[*streambed.SequenceError](f),
 		filled[*streambed.VersionError](f), filled[*streambed.CorruptError](f), filled[*streambed.NoSpaceError](f),
+		filled[*streambed.AbortedError](f),
 	}
 }
 

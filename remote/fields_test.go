@@ -169,6 +169,14 @@ func (e *echo) Stage(_ ctx, s id, t streambed.Task, f protocol.Effects) error {
 	return e.note(s, t, f)
 }
 func (e *echo) Reconcile(_ ctx, s id, g int64, o streambed.Outcome) error { return e.note(s, g, o) }
+func (e *echo) BeginAttempt(_ ctx, r protocol.AttemptRequest) (int64, error) {
+	return reply[int64](e, r)
+}
+func (e *echo) AddWork(_ ctx, s id, w protocol.Work) error      { return e.note(s, w) }
+func (e *echo) Resolve(_ ctx, s id, v []protocol.Verdict) error { return e.note(s, v) }
+func (e *echo) ListWork(_ ctx, r protocol.WorkRequest) ([]protocol.Work, error) {
+	return reply[[]protocol.Work](e, r)
+}
 func (e *echo) SetListener(_ ctx, r protocol.ListenerRequest) (protocol.Listener, error) {
 	return reply[protocol.Listener](e, r)
 }

@@ -78,12 +78,17 @@ func entries(words string) (list []streambed.Entry) {
 	return list
 }
 
-// words is the bodies of records, with a notice as "!" and its producer and attempt.
+// words is the bodies of records, with a notice as "!" and its producer and attempt, and then any ":" and outcome.
 func words(records []streambed.Record) string {
 	list := make([]string, len(records))
 	for i, r := range records {
-		if list[i] = string(r.Body); r.Kind == streambed.Superseded {
+		switch r.Kind {
+		case streambed.Superseded:
 			list[i] = fmt.Sprintf("!%s%d", r.Producer, r.Attempt)
+		case streambed.Aborted:
+			list[i] = fmt.Sprintf("!%s%d:%s", r.Producer, r.Attempt, r.Outcome())
+		default:
+			list[i] = string(r.Body)
 		}
 	}
 	return strings.Join(list, " ")

@@ -76,7 +76,7 @@ func statusOf(err error) (status int, code string) {
 		return http.StatusGone, "foreign-offset"
 	case errors.Is(err, streambed.ErrStreamClosed):
 		return http.StatusConflict, "closed"
-	case has[*streambed.VersionError](err), has[*streambed.SequenceError](err):
+	case has[*streambed.VersionError](err), has[*streambed.SequenceError](err), has[*streambed.AbortedError](err):
 		return http.StatusConflict, "conflict"
 	case has[*streambed.LimitError](err):
 		return http.StatusRequestEntityTooLarge, "too-large"

@@ -26,6 +26,7 @@ func TestRecordsShowWhatTheyAre(t *testing.T) {
 	r.putEntries(id, 1, encoded("json/plain", "{\n\"a\": 1}"), streambed.Entry{Topic: "other"})
 	r.putEntries(id, 2, encoded("binary/null", ""), encoded("binary/plain", "12"), encoded("binary/encrypted", "\xff"),
 		encoded("json/plain", "{oops"), streambed.Entry{Topic: "t", Kind: streambed.Finish})
+	r.ok(r.store.Resolve(r.ctx, id, []protocol.Verdict{{Producer: "p", Outcome: streambed.Canceled}}))
 	r.ok(r.store.CloseStream(r.ctx, id, streambed.Terminated))
 
 	got := r.do(200, "GET /v1/workflow/w?topic=t", "")
@@ -37,7 +38,8 @@ func TestRecordsShowWhatTheyAre(t *testing.T) {
 		{"offset": 3, "topic": "t", "kind": "data", "producer": "p", "attempt": 2, "sequence": 1, "text": "12", "encoding": "binary/plain"},
 		{"offset": 4, "topic": "t", "kind": "data", "producer": "p", "attempt": 2, "sequence": 2, "base64": "/w==", "encoding": "binary/encrypted"},
 		{"offset": 5, "topic": "t", "kind": "data", "producer": "p", "attempt": 2, "sequence": 3, "text": "{oops", "encoding": "json/plain"},
-		{"offset": 6, "topic": "t", "kind": "finish", "producer": "p", "attempt": 2, "sequence": 4}
+		{"offset": 6, "topic": "t", "kind": "finish", "producer": "p", "attempt": 2, "sequence": 4},
+		{"offset": 7, "topic": "", "kind": "aborted", "producer": "p", "attempt": 2, "outcome": "canceled"}
 	]`, regexp.MustCompile(`,"time":"[\d-]{10}T[\d:.]{12}Z"|,"cursor":"[\w-]+"`).ReplaceAllString(got.body, ""))
 }
 

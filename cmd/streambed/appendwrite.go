@@ -79,7 +79,8 @@ func (a *appender) send(ctx context.Context, s *sender, paths []string) error {
 
 // aftermath says what an append that stopped has left in the stream, and how to go on.
 func (a *appender) aftermath(err error, durable int64, last place, writeFailed bool) string {
-	conflict := errors.As(err, new(*streambed.ConflictError)) || errors.As(err, new(*streambed.StaleAttemptError))
+	conflict := errors.As(err, new(*streambed.ConflictError)) || errors.As(err, new(*streambed.StaleAttemptError)) ||
+		errors.As(err, new(*streambed.AbortedError))
 	refused := conflict || errors.Is(err, streambed.ErrStreamClosed) || errors.As(err, new(*streambed.NoSpaceError)) || codeOf(err) == exitDenied
 	written := "Nothing was written."
 	switch inDoubt := writeFailed && !refused; {

@@ -83,8 +83,14 @@ func (c *console) describe(store streambed.StoreID, in *streambed.Inspection, wi
 		listField(c, "Topics", in.Contents.Topics, in.Contents.MoreTopics, shellWord)
 	}
 	listField(c, "Producers", in.Producers, in.MoreProducers, func(p streambed.InspectedProducer) string {
+		if p.Ended != "" {
+			return fmt.Sprintf("%s, attempt %d, %s", shellWord(p.ID), p.Attempt, p.Ended)
+		}
 		return fmt.Sprintf("%s, attempt %d, next sequence %d", shellWord(p.ID), p.Attempt, p.Next)
 	})
+	if info.OpenWork > 0 {
+		c.field("Open work", fmt.Sprintf("%d with no outcome yet", info.OpenWork))
+	}
 	if info.Run != "" {
 		c.field("Live run", fmt.Sprintf("%s, from offset %d", shellWord(info.Run), info.RunFrom))
 	}

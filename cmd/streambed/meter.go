@@ -31,9 +31,9 @@ type meter struct {
 	requestSeconds *prometheus.HistogramVec
 	followers      *prometheus.GaugeVec
 
-	appends, writes, stages, promotions prometheus.Observer
-	writeErrors                         *prometheus.CounterVec
-	records, bytes                      prometheus.Counter
+	appends, writes, stages, promotions, attempts, resolves prometheus.Observer
+	writeErrors                                             *prometheus.CounterVec
+	records, bytes                                          prometheus.Counter
 }
 
 func newMeter(store protocol.Store, dir string, minFreeBytes int64) *meter {
@@ -56,6 +56,7 @@ func newMeter(store protocol.Store, dir string, minFreeBytes int64) *meter {
 		}, []string{"transport"}),
 		appends: writeSeconds.WithLabelValues("append"), writes: writeSeconds.WithLabelValues("write"),
 		stages: writeSeconds.WithLabelValues("stage"), promotions: writeSeconds.WithLabelValues("promote"),
+		attempts: writeSeconds.WithLabelValues("attempt"), resolves: writeSeconds.WithLabelValues("resolve"),
 		writeErrors: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "streambed_write_errors_total", Help: "Writes that were refused or failed.",
 		}, []string{"reason"}),

@@ -13,7 +13,7 @@ import (
 	"github.com/streambed/streambed/protocol"
 )
 
-// A meteredStore measures the writes that carry records, from either transport.
+// A meteredStore measures the writes that carry records or notices, from either transport.
 type meteredStore struct {
 	homeStore
 	meter *meter
@@ -37,6 +37,16 @@ func (s meteredStore) Stage(ctx context.Context, id streambed.StreamID, task str
 func (s meteredStore) Promote(ctx context.Context, id streambed.StreamID, task streambed.Task) (_ protocol.Receipt, err error) {
 	defer s.meter.wrote(s.meter.promotions, time.Now(), nil, &err)
 	return s.homeStore.Promote(ctx, id, task)
+}
+
+func (s meteredStore) BeginAttempt(ctx context.Context, req protocol.AttemptRequest) (_ int64, err error) {
+	defer s.meter.wrote(s.meter.attempts, time.Now(), nil, &err)
+	return s.homeStore.BeginAttempt(ctx, req)
+}
+
+func (s meteredStore) Resolve(ctx context.Context, id streambed.StreamID, verdicts []protocol.Verdict) (err error) {
+	defer s.meter.wrote(s.meter.resolves, time.Now(), nil, &err)
+	return s.homeStore.Resolve(ctx, id, verdicts)
 }
 
 func (m *meter) wrote(seconds prometheus.Observer, began time.Time, entries []streambed.Entry, err *error) {

@@ -134,6 +134,8 @@ func describeNotice(r *streambed.Record) string {
 	switch {
 	case r.Kind == streambed.Gap:
 		return "Skipped " + offsets(r.From, r.Offset) + ", which were truncated."
+	case r.Kind == streambed.Aborted:
+		return fmt.Sprintf("Producer %s did not succeed (%s) and writes no more.", shellWord(r.Producer), r.Outcome())
 	case r.Producer == "":
 		return fmt.Sprintf("A retry or a reset replaces the workflow's own records from offset %d on.", r.From)
 	}

@@ -26,6 +26,7 @@ type streamJSON struct {
 	Expiry      streambed.Expiry `json:"expiry,omitzero"`
 	ContentType string           `json:"contentType,omitempty"`
 	Run         string           `json:"run,omitempty"`
+	OpenWork    int              `json:"openWork,omitempty"`
 	Stages      []stageJSON      `json:"stages"`
 }
 
@@ -41,7 +42,7 @@ func streamJSONOf(info *streambed.Info) streamJSON {
 	s := streamJSON{
 		namedJSON: namedJSON{info.ID, info.Name}, State: stateOf(info), Created: info.Created.UTC(), ClosedAt: info.ClosedAt.UTC(),
 		Base: info.Base, End: info.End, Records: info.End - info.Base, Latest: info.Latest,
-		Policy: info.Policy, Expiry: info.Expiry, ContentType: info.ContentType, Run: info.Run, Stages: []stageJSON{},
+		Policy: info.Policy, Expiry: info.Expiry, ContentType: info.ContentType, Run: info.Run, OpenWork: info.OpenWork, Stages: []stageJSON{},
 	}
 	for _, task := range info.Stages {
 		s.Stages = append(s.Stages, stageJSON{task.ID, task.Run, task.Started, task.Staged.UTC()})
@@ -62,9 +63,10 @@ type inspectionJSON struct {
 }
 
 type producerJSON struct {
-	ID      string `json:"id"`
-	Attempt int64  `json:"attempt"`
-	Next    int64  `json:"next"`
+	ID      string            `json:"id"`
+	Attempt int64             `json:"attempt"`
+	Next    int64             `json:"next"`
+	Ended   streambed.Outcome `json:"ended,omitempty"`
 }
 
 type pinJSON struct {
@@ -87,7 +89,7 @@ func inspectionJSONOf(store streambed.StoreID, in *streambed.Inspection, withCon
 		Producers: []producerJSON{}, MoreProducers: in.MoreProducers, Pins: []pinJSON{}, MorePins: in.MorePins,
 	}
 	for _, p := range in.Producers {
-		s.Producers = append(s.Producers, producerJSON{p.ID, p.Attempt, p.Next})
+		s.Producers = append(s.Producers, producerJSON{p.ID, p.Attempt, p.Next, p.Ended})
 	}
 	for _, pin := range in.Pins {
 		s.Pins = append(s.Pins, pinJSON(pin))

@@ -48,6 +48,7 @@ func (s sample) describe() string {
 		for _, info := range infos {
 			d.head(&info)
 			d.runs(&info)
+			d.work(&info)
 			if channels {
 				d.channel(&info)
 			}
@@ -82,6 +83,17 @@ func (d *description) runs(i *streambed.Info) {
 	if i.Watcher != "" && d.version > 1 {
 		s := d.status(i.ID)
 		d.line("status %d of %s lineage %q seen %s behind %t pace %d load %d", s.Revision, s.Run, s.Lineage, s.Seen, s.Behind, s.Pace, s.Load)
+	}
+}
+
+func (d *description) work(i *streambed.Info) {
+	all, err := d.ListWork(d.ctx, protocol.WorkRequest{Stream: i.ID, All: true})
+	d.ok(nil, err)
+	for _, w := range all {
+		d.line("work %q of %q %q scheduled %d local %t target %s home %s open %t", w.Producer, w.Workflow, w.Run, w.Scheduled, w.Local, w.Target, w.Home, w.Open)
+	}
+	if i.OpenWork > 0 {
+		d.line("open work %d", i.OpenWork)
 	}
 }
 
@@ -135,6 +147,9 @@ func (d *description) contents(i *streambed.Info) {
 	d.ok(nil, err)
 	for _, p := range in.Producers {
 		d.line("producer %q attempt %d next %d", p.ID, p.Attempt, p.Next)
+		if p.Ended != "" {
+			d.line("ended %s", p.Ended)
+		}
 	}
 	from := i.Base
 	for _, p := range in.Pins {

@@ -48,6 +48,7 @@ func Write(t *testing.T, store Store, textPath string, layer func()) {
 	s.fillChannels()
 	s.fillReplaced()
 	s.fillResumed()
+	s.fillWorking()
 	s.fillChat(layer)
 	require.NoError(t, os.WriteFile(textPath, []byte(s.describe()), 0o644))
 }
@@ -76,8 +77,10 @@ func Check(t *testing.T, open func() Store, version int, textPath string) {
 	s.useChannels()
 	s.useReplaced()
 	s.useChat()
+	s.useTimedAttempt()
 	if version > 1 {
 		s.useResumed()
+		s.useWorking()
 	}
 	s.ok(nil, s.Tidy(s.ctx))
 	s.verify()

@@ -62,13 +62,14 @@ test("it shows a workflow's attempts, and one topic", async () => {
   await page.click("#streams a");
   await eventually(() => page.textContent("#state")).toBe("Closed: completed");
   expect(await page.locator(".replaced td:last-child").allTextContents()).toEqual([`"A river "`, `"keeps <b>no</b> "`]);
+  expect(await page.textContent(".notice:last-child td:last-child")).toBe("This producer did not succeed (timed-out) and writes no more.");
   await expectMarkupIsText(page);
   await screenshot(page, "console-workflow");
   await page.setViewportSize({ width: 420, height: 800 });
   await screenshot(page, "console-narrow");
   await page.fill("#topic", "<s>audio</s>");
   await page.press("#topic", "Enter");
-  await eventually(async () => (await values(page)).filter((value) => !value.startsWith("Attempt"))).toEqual(["binary, in base64: //uQ"]);
+  await eventually(async () => (await values(page)).filter((value) => !/^(Attempt|This producer)/.test(value))).toEqual(["binary, in base64: //uQ"]);
 });
 
 test("it stays small with many streams and records", async () => {

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/web"
 )
 
@@ -40,6 +41,7 @@ func TestConsole(t *testing.T) {
 		_, err = store.Append(t.Context(), req)
 		require.NoError(t, err)
 	}
+	require.NoError(t, store.(protocol.Store).Resolve(t.Context(), chat.ID, []protocol.Verdict{{Producer: "<img src=x>/1", Outcome: streambed.TimedOut}}))
 	require.NoError(t, store.CloseStream(t.Context(), chat.ID, streambed.Completed))
 	require.Equal(t, 3, vitest(t, "console.test.js", "", "STREAMBED_URL="+url))
 }

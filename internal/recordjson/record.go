@@ -46,9 +46,12 @@ func (e *Encoder) appendLabels(line []byte, r *streambed.Record) []byte {
 	line = append(append(line, `,"kind":"`...), r.Kind.String()...)
 	line = append(append(line, `","producer":`...), e.producer.Get(r.Producer, Quote)...)
 	line = strconv.AppendInt(append(line, `,"attempt":`...), r.Attempt, 10)
-	if r.Kind.IsNotice() {
+	switch {
+	case r.Kind == streambed.Aborted:
+		line = append(append(line, `,"outcome":`...), Quote(string(r.Outcome()))...)
+	case r.Kind.IsNotice():
 		line = strconv.AppendInt(append(line, `,"from":`...), r.From, 10)
-	} else {
+	default:
 		line = strconv.AppendInt(append(line, `,"sequence":`...), r.Sequence, 10)
 	}
 	if r.Kind != streambed.Gap {

@@ -119,6 +119,8 @@ function describe(record) {
       return "The producer has finished this topic.";
     case "gap":
       return `The records before offset ${record.offset} were truncated.`;
+    case "aborted":
+      return `This producer did not succeed (${record.outcome}) and writes no more.`;
     case "superseded":
       return `${record.producer ? `Attempt ${record.attempt} replaces this producer's` : "A retry or a reset replaces the workflow's own"} records from offset ${record.from} on.`;
   }
@@ -130,7 +132,7 @@ function show(records) {
   const scroller = $("#scroller"), rows = $("#records");
   const following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
   for (const record of records.slice(-maxRows)) {
-    const isNotice = record.kind === "superseded" || record.kind === "gap";
+    const isNotice = ["superseded", "aborted", "gap"].includes(record.kind);
     const producer = record.producer && `#${record.attempt} ${record.producer}`;
     const time = record.time && new Date(record.time).toLocaleTimeString("en-GB", { timeStyle: "medium" });
     const row = Object.assign(element("tr", "", isNotice ? "notice" : record.kind), { producer: record.producer, offset: record.offset });

@@ -1068,6 +1068,7 @@ type ProducerInfo struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Attempt       int64                  `protobuf:"varint,1,opt,name=attempt" json:"attempt,omitempty"`
 	Next          int64                  `protobuf:"varint,2,opt,name=next" json:"next,omitempty"`
+	Ended         string                 `protobuf:"bytes,3,opt,name=ended" json:"ended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1114,6 +1115,13 @@ func (x *ProducerInfo) GetNext() int64 {
 		return x.Next
 	}
 	return 0
+}
+
+func (x *ProducerInfo) GetEnded() string {
+	if x != nil {
+		return x.Ended
+	}
+	return ""
 }
 
 type InspectRequest struct {
@@ -6115,10 +6123,11 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x05items\x18\x01 \x03(\v2\x12.streambed.v2.InfoR\x05items\"E\n" +
 	"\x0fProducerRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x1a\n" +
-	"\bproducer\x18\x02 \x01(\tR\bproducer\"<\n" +
+	"\bproducer\x18\x02 \x01(\tR\bproducer\"R\n" +
 	"\fProducerInfo\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x03R\aattempt\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\x03R\x04next\"D\n" +
+	"\x04next\x18\x02 \x01(\x03R\x04next\x12\x14\n" +
+	"\x05ended\x18\x03 \x01(\tR\x05ended\"D\n" +
 	"\x0eInspectRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x1a\n" +
 	"\bcontents\x18\x02 \x01(\bR\bcontents\"\xc6\x02\n" +
