@@ -78,12 +78,17 @@ func entries(words string) (list []streambed.Entry) {
 	return list
 }
 
-// words is the bodies of records, with a notice as "!" and its producer and attempt.
+// words is the bodies of records, with a notice as "!" and its producer and attempt, and then any ":" and outcome.
 func words(records []streambed.Record) string {
 	list := make([]string, len(records))
 	for i, r := range records {
-		if list[i] = string(r.Body); r.Kind == streambed.Superseded {
+		switch r.Kind {
+		case streambed.Superseded:
 			list[i] = fmt.Sprintf("!%s%d", r.Producer, r.Attempt)
+		case streambed.Aborted:
+			list[i] = fmt.Sprintf("!%s%d:%s", r.Producer, r.Attempt, r.Outcome())
+		default:
+			list[i] = string(r.Body)
 		}
 	}
 	return strings.Join(list, " ")
@@ -114,8 +119,8 @@ func (f *fixture) pages(req streambed.ReadRequest) (pages []streambed.Page) {
 		if pages = append(pages, page); !page.More {
 			return pages
 		}
-		require.NotEqual(f.t, req.Start, streambed.After(page.Next), "a page short of the end must move on")
-		req.Start = streambed.After(page.Next)
+		require.NotEqual(f.t, req.Start, req.Start.After(page.Next), "a page short of the end must move on")
+		req.Start = req.Start.After(page.Next)
 	}
 }
 
