@@ -99,7 +99,7 @@ func (r *reading) place(record *streambed.Record) (wanted, beyond bool) {
 	switch {
 	case record.Offset < r.to || (record.Kind == streambed.Gap && record.From < r.to):
 		return record.Offset >= r.from, false
-	case record.Offset == r.to && record.Kind == streambed.Superseded:
+	case record.Offset == r.to && (record.Kind == streambed.Superseded || record.Kind == streambed.Aborted):
 		// The workflow's own notice begins the next run, and a run with no records has none to replace.
 		return !r.oneRun || (record.Producer != "" && r.from < r.to), false
 	}
