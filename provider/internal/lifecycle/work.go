@@ -35,17 +35,20 @@ func (a Attempt) List(ctx context.Context, store protocol.Store) (int64, error) 
 		a.AttemptRequest.Work = &a.Work
 		return store.BeginAttempt(ctx, a.AttemptRequest)
 	}
+	// It begins first, since a verdict that found it listed and not begun would have no producer to fence.
+	number, err := store.BeginAttempt(ctx, a.AttemptRequest)
+	if err != nil {
+		return 0, err
+	}
 	a.Work.Target = a.Stream
 	if err := store.AddWork(ctx, a.Home, a.Work); err != nil {
 		return 0, err
 	}
-	if a.Owned && a.Work.Workflow != "" {
-		link := protocol.Work{Producer: "home/" + a.Home.String(), Workflow: a.Work.Workflow, Home: a.Home}
-		if err := store.AddWork(ctx, a.Stream, link); err != nil {
-			return 0, err
-		}
+	if !a.Owned || a.Work.Workflow == "" {
+		return number, nil
 	}
-	return store.BeginAttempt(ctx, a.AttemptRequest)
+	link := protocol.Work{Producer: "home/" + a.Home.String(), Workflow: a.Work.Workflow, Home: a.Home}
+	return number, store.AddWork(ctx, a.Stream, link)
 }
 
 // BeginAttempt implements [Owners].

@@ -1,0 +1,211 @@
+package provider_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	commonpb "go.temporal.io/api/common/v1"
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/streambed/streambed"
+)
+
+// sendUntilRefused is a model call that never heartbeats, and pays no heed to its context.
+func sendUntilRefused(ctx context.Context) error {
+	ctx = context.WithoutCancel(ctx)
+	p, err := tokens.Producer(ctx)
+	for err == nil {
+		err = p.Send(ctx, "token")
+		time.Sleep(2 * time.Millisecond)
+	}
+	return err
+}
+
+func TestOutcomeFencesAnActivityThatTheWorkflowMovedOnFrom(t *testing.T) {
+	t.Parallel()
+	ends := map[streambed.Outcome]func(workflow.Context){
+		streambed.Canceled: func(ctx workflow.Context) {
+			turn, stop := workflow.WithCancel(ctx)
+			reply := act(turn, true)
+			awaitSignal(ctx, "press stop")
+			stop()
+			_ = reply.Get(ctx, nil)
+		},
+		streambed.TimedOut: func(ctx workflow.Context) {
+			options := workflow.ActivityOptions{HeartbeatTimeout: 3 * time.Second, RetryPolicy: &oneAttempt}
+			_ = act(workflow.WithActivityOptions(ctx, options), true).Get(ctx, nil)
+		},
+	}
+	nextTurns := map[string]func(workflow.Context) error{
+		"publishes":          func(ctx workflow.Context) error { return tokens.Publish(ctx, "next") },
+		"starts an activity": func(ctx workflow.Context) error { return act(ctx, false).Get(ctx, nil) },
+	}
+	for outcome, end := range ends {
+		for name, nextTurn := range nextTurns {
+			t.Run(string(outcome)+" and "+name, func(t *testing.T) {
+				t.Parallel()
+				refusals := make(chan error, 2)
+				r := newRig(t).serve(func(ctx workflow.Context) error {
+					end(ctx)
+					must(nextTurn(ctx))
+					return idle(ctx)
+				}, func(ctx context.Context, endless bool) error {
+					if !endless {
+						return sendAll(ctx, []string{"next"})
+					}
+					err := sendUntilRefused(ctx)
+					refusals <- err
+					return err
+				})
+				r.start()
+				r.eventually(func() bool { return r.describe().End > 0 }, "the reply begins")
+				r.signal("press stop")
+
+				var aborted *streambed.AbortedError
+				require.ErrorAs(t, <-refusals, &aborted)
+				require.Equal(t, outcome, aborted.Outcome)
+				r.signal("stop")
+				told := r.told()
+				require.Equal(t, []string{"token", "<" + string(outcome) + ">", "next"}, slices.Compact(slices.Clone(told)))
+				r.stands(slices.Delete(told, len(told)-2, len(told)-1)...)
+				require.Empty(t, refusals, "the refusal causes no retry")
+			})
+		}
+	}
+}
+
+func TestOutcomeFencesWhenNothingFollows(t *testing.T) {
+	t.Parallel()
+	refused := make(chan error, 1)
+	r := newRig(t).serve(func(ctx workflow.Context) error {
+		turn, stop := workflow.WithCancel(ctx)
+		act(turn)
+		awaitSignal(ctx, "press stop")
+		stop()
+		return idle(ctx)
+	}, func(ctx context.Context) error {
+		refused <- sendUntilRefused(ctx)
+		return nil
+	})
+	r.start()
+	r.eventually(func() bool { return r.describe().End > 0 }, "the reply begins")
+	r.signal("press stop")
+	require.ErrorAs(t, <-refused, new(*streambed.AbortedError))
+}
+
+func TestOutcomeFencesAnActivityThatOpensItsProducerLate(t *testing.T) {
+	t.Parallel()
+	began, movedOn, refused := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	r := newRig(t).serve(func(ctx workflow.Context) error {
+		turn, stop := workflow.WithCancel(ctx)
+		act(turn)
+		awaitSignal(ctx, "press stop")
+		stop()
+		must(tokens.Publish(ctx, "next"))
+		return idle(ctx)
+	}, func(ctx context.Context) error {
+		close(began)
+		<-movedOn
+		refused <- sendUntilRefused(ctx)
+		return nil
+	})
+	r.start()
+	<-began
+	r.signal("press stop")
+	r.eventually(func() bool { return r.describe().End > 0 }, "the next turn begins")
+	close(movedOn)
+	require.ErrorAs(t, <-refused, new(*streambed.AbortedError))
+	r.signal("stop")
+	require.Equal(t, []string{"next"}, r.told())
+}
+
+func TestOutcomeLetsAnActivityThatIsWaitedForWrite(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, withWorker(worker.Options{MaxHeartbeatThrottleInterval: 20 * time.Millisecond}))
+	r.serve(func(ctx workflow.Context) error {
+		turn, stop := workflow.WithCancel(workflow.WithWaitForCancellation(ctx, true))
+		reply := act(turn)
+		awaitSignal(ctx, "press stop")
+		stop()
+		must(tokens.Publish(ctx, "stopping"))
+		_ = reply.Get(ctx, nil)
+		return tokens.Publish(ctx, "next")
+	}, func(ctx context.Context) error {
+		must(sendAll(ctx, []string{"token"}))
+		for ctx.Err() == nil {
+			activity.RecordHeartbeat(ctx)
+			time.Sleep(10 * time.Millisecond)
+		}
+		r.eventually(func() bool { return r.describe().End == 2 }, "the task that cancelled has committed")
+		must(sendAll(context.WithoutCancel(ctx), []string{"goodbye"}))
+		return ctx.Err()
+	})
+	r.start()
+	r.eventually(func() bool { return r.describe().End > 0 }, "the reply begins")
+	r.signal("press stop")
+	require.Equal(t, []string{"token", "stopping", "goodbye", "<canceled>", "next"}, r.told())
+	r.stands("token", "stopping", "goodbye", "next")
+}
+
+func TestOutcomeOfAnOperatorsReset(t *testing.T) {
+	t.Parallel()
+	for name, operate := range map[string]func(*rig, *commonpb.WorkflowExecution) error{
+		"reset": func(r *rig, run *commonpb.WorkflowExecution) error {
+			_, err := r.client.WorkflowService().ResetActivity(r.ctx, &workflowservice.ResetActivityRequest{
+				Namespace: temporalServer.Namespace, Execution: run, Activity: &workflowservice.ResetActivityRequest_Type{Type: "act"},
+			})
+			return err
+		},
+		"unpause": func(r *rig, run *commonpb.WorkflowExecution) error {
+			_, pauseErr := r.client.WorkflowService().PauseActivity(r.ctx, &workflowservice.PauseActivityRequest{
+				Namespace: temporalServer.Namespace, Execution: run, Activity: &workflowservice.PauseActivityRequest_Type{Type: "act"},
+			})
+			_, err := r.client.WorkflowService().UnpauseActivity(r.ctx, &workflowservice.UnpauseActivityRequest{
+				Namespace: temporalServer.Namespace, Execution: run, Activity: &workflowservice.UnpauseActivityRequest_Type{Type: "act"}, ResetAttempts: true,
+			})
+			return errors.Join(pauseErr, err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var runs, rerunAttempt atomic.Int32
+			refused := make(chan error, 1)
+			r := newRig(t).serve(func(ctx workflow.Context) error {
+				return act(workflow.WithHeartbeatTimeout(ctx, 3*time.Second)).Get(ctx, nil)
+			}, func(ctx context.Context) error {
+				switch runs.Add(1) {
+				case 1, 2:
+					return errBroke
+				case 3:
+					// It outlives its heartbeat timeout, and so runs beside the rerun.
+					refused <- sendUntilRefused(ctx)
+					return nil
+				}
+				rerunAttempt.Store(activity.GetInfo(ctx).Attempt)
+				err := sendAll(ctx, []string{"final"})
+				for len(refused) == 0 {
+					activity.RecordHeartbeat(ctx)
+					time.Sleep(10 * time.Millisecond)
+				}
+				return err
+			})
+			run := r.start()
+			r.eventually(func() bool { return r.describe().End > 0 }, "the third attempt writes")
+			require.NoError(t, operate(r, &commonpb.WorkflowExecution{WorkflowId: r.queue}))
+			require.NoError(t, run.Get(r.ctx, nil))
+			require.Less(t, rerunAttempt.Load(), int32(3), "Temporal has lowered the attempt")
+			require.ErrorAs(t, <-refused, new(*streambed.StaleAttemptError))
+			require.Equal(t, 1, r.count(enumspb.EVENT_TYPE_ACTIVITY_TASK_COMPLETED))
+			r.stands("final")
+		})
+	}
+}
