@@ -118,7 +118,7 @@ func TestResultBringsTheRecordsOfAnAttemptThatDied(t *testing.T) {
 		}
 		return nil
 	})
-	require.Equal(t, []string{"last words"}, got)
+	require.Equal(t, []string{"last words", "<superseded>"}, got)
 }
 
 func TestFlushShowsALocalActivitysRecords(t *testing.T) {

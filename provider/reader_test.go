@@ -283,7 +283,7 @@ func TestUntilEndsAfterTheLastRecord(t *testing.T) {
 		read := func(running workflow.Future) {
 			for record, err := range tokens.Reader(ctx).Until(ctx, running) {
 				must(err)
-				got = append(got, record.Value)
+				got = append(got, show(record))
 			}
 			got = append(got, fmt.Sprint("failed: ", running.Get(ctx, nil) != nil))
 		}
@@ -300,5 +300,5 @@ func TestUntilEndsAfterTheLastRecord(t *testing.T) {
 		}
 		return nil
 	})
-	require.Equal(t, []string{"before the reader opened", "failed: false", "failed: false", "a", "b", "fail", "failed: true", "local", "failed: false"}, got)
+	require.Equal(t, []string{"before the reader opened", "failed: false", "failed: false", "a", "b", "fail", "<aborted>", "failed: true", "local", "failed: false"}, got)
 }
