@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +22,8 @@ type attempt struct {
 	interceptor.ActivityInboundInterceptorBase
 	link *link
 
+	// identity is the activity's producer id.
+	identity string
 	// scheduled is when the activity was, by Temporal's clock and in Unix microseconds.
 	scheduled int64
 	// resumed is the checkpoint that Temporal has for the activity, if any.
@@ -61,25 +62,35 @@ func (l *link) InterceptActivity(_ context.Context, next interceptor.ActivityInb
 
 func (a *attempt) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (result any, err error) {
 	info := activity.GetInfo(ctx)
-	a.scheduled = cmp.Or(outcome.TakeScheduled(interceptor.Header(ctx)), info.ScheduledTime.UnixMicro())
+	a.identify(&info, outcome.LocalCallIn(interceptor.Header(ctx)))
 	a.resumed = sync.OnceValues(func() (checkpoint, error) { return readCheckpoint(ctx, a.link.client) })
 	var stop context.CancelFunc
 	a.running, stop = context.WithCancel(a.link.p.process.Context)
 	defer stop()
 	if err := a.resume(ctx, &info); err != nil {
-		return nil, err
+		return nil, a.forTemporal(&info, err)
 	}
 	// Deferred, so that the records of an attempt that panics also come before its failure.
 	defer func() {
 		if flushErr := a.flush(ctx); flushErr != nil && (err == nil || errors.Is(err, activity.ErrResultPending)) {
 			result, err = nil, flushErr
 		}
-		// The workflow has moved on, so another attempt could only be refused too.
-		if errors.As(err, new(*streambed.AbortedError)) {
-			err = sdktemporal.NewNonRetryableApplicationError(err.Error(), "StreamAborted", err)
-		}
+		err = a.forTemporal(&info, err)
 	}()
 	return a.Next.ExecuteActivity(context.WithValue(ctx, attemptKey{}, a), in)
+}
+
+// forTemporal returns the error to report for an attempt, so that being fenced changes nothing that Temporal has decided.
+func (a *attempt) forTemporal(info *activity.Info, err error) error {
+	// After an operator's reset the newer attempt can have this one's number, and the server would take the failure for that one's.
+	if stale, ok := errors.AsType[*streambed.StaleAttemptError](err); ok && stale.Producer == a.identity && !info.IsLocalActivity {
+		return activity.ErrResultPending
+	}
+	// The workflow has moved on, so another attempt could only be refused too.
+	if errors.As(err, new(*streambed.AbortedError)) {
+		return sdktemporal.NewNonRetryableApplicationError(err.Error(), "StreamAborted", err)
+	}
+	return err
 }
 
 // flush makes the attempt's records durable ahead of its result. The task that gets the result then sees them.

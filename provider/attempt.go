@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"go.temporal.io/sdk/activity"
 
@@ -21,20 +22,20 @@ import (
 // maxLocalWriters bounds the local activities that are remembered for their next attempt.
 const maxLocalWriters = 16 << 10
 
-// identity is an activity's producer id.
-func identity(info *activity.Info) string {
+func (a *attempt) identify(info *activity.Info, call outcome.LocalCall) {
 	run := info.WorkflowExecution.RunID + info.ActivityRunID
 	if info.IsLocalActivity {
-		return outcome.LocalProducer(run, info.ActivityID)
+		a.identity, a.scheduled = outcome.LocalProducer(run, strconv.Itoa(call.Number)), call.Scheduled
+	} else {
+		a.identity, a.scheduled = outcome.Producer(run, info.ActivityID, info.ScheduledTime), info.ScheduledTime.UnixMicro()
 	}
-	return outcome.Producer(run, info.ActivityID, info.ScheduledTime)
 }
 
 // writer returns the attempt's one writer for a stream and identity, which defaults to the activity's.
 func (a *attempt) writer(ctx context.Context, o *opened, options streambed.ProducerOptions) (*writer, error) {
 	info := activity.GetInfo(ctx)
 	own := options == streambed.ProducerOptions{}
-	options.ID = cmp.Or(options.ID, identity(&info))
+	options.ID = cmp.Or(options.ID, a.identity)
 	var home *opened
 	if own {
 		var err error
@@ -93,7 +94,7 @@ func (a *attempt) newWriter(ctx context.Context, o, home *opened, options stream
 		options.Attempt, err = o.p.process.Store.BeginAttempt(ctx, req)
 	} else {
 		options.Attempt, err = o.p.owners.BeginAttempt(ctx, home.client, lifecycle.Attempt{
-			AttemptRequest: req, Owned: o.info.Name.Owner != streambed.OwnerNone, Home: home.info.ID,
+			AttemptRequest: req, Target: &o.info, Home: home.info.ID,
 			Work: protocol.Work{
 				Producer: options.ID, Workflow: info.WorkflowExecution.ID, Run: info.WorkflowExecution.RunID,
 				Scheduled: a.scheduled, Local: info.IsLocalActivity,
@@ -101,6 +102,13 @@ func (a *attempt) newWriter(ctx context.Context, o, home *opened, options stream
 		})
 	}
 	// These are left for a write to report: an attempt that only repeats, or writes nothing, does no harm.
+	if own && errors.Is(err, streambed.ErrStreamClosed) {
+		// It is not listed, so it must stay refused even if a reset opens the stream again.
+		options.Attempt = req.Attempt
+		w := begunWriter(o, options)
+		w.refusal.Store(&err)
+		return w, nil
+	}
 	if errors.Is(err, streambed.ErrStreamClosed) || (!own && errors.As(err, new(*streambed.StaleAttemptError))) {
 		options.Attempt, err = req.Attempt, nil
 	}
@@ -146,7 +154,7 @@ func (p *Provider) rememberLocal(producer string, stream streambed.StreamID) {
 // For any other activity a verdict takes back what the earlier attempts wrote. But History has no
 // checkpoint, so the verdict would take back too much, and it has no attempts of a local activity.
 func (a *attempt) resume(ctx context.Context, info *activity.Info) error {
-	p, producer := a.link.p, identity(info)
+	p, producer := a.link.p, a.identity
 	var marks checkpoint
 	if info.IsLocalActivity {
 		streams, _ := p.localWriters.Get(producer)
@@ -154,8 +162,11 @@ func (a *attempt) resume(ctx context.Context, info *activity.Info) error {
 			marks = append(marks, mark{Stream: stream, Producer: producer})
 		}
 	} else {
-		// An activity that uses no stream must not fail by this. One that does meets the error as it opens a producer.
-		marks, _ = a.resumed()
+		var err error
+		// An activity whose converter can make no checkpoint must not fail by this.
+		if marks, err = a.resumed(); err != nil && passesRawValues(a.link.client) {
+			return err
+		}
 	}
 	for _, mark := range marks {
 		if mark.Producer != producer {

@@ -104,6 +104,8 @@ func readCheckpoint(ctx context.Context, client *temporal.Client) (marks checkpo
 	if activity.GetInfo(ctx).IsLocalActivity || !activity.HasHeartbeatDetails(ctx) {
 		return nil, nil
 	}
+	// A converter of the user's may take it for granted that each pointer has a payload. It knows no raw values, so it made no checkpoint.
+	defer func() { _ = recover() }()
 	details := make([]converter.RawValue, maxCheckpointDetails+1)
 	into := make([]any, len(details))
 	for i := range details {

@@ -88,8 +88,8 @@ func (o *outlet) shared() *outlet { return o }
 
 // admit says why the topic takes no value through this handle, if it does not.
 func (o *outlet) admit(ctx context.Context, topic string) error {
-	if aborted := o.writer.fence.Load(); aborted != nil {
-		return aborted
+	if refusal := o.writer.refusal.Load(); refusal != nil {
+		return *refusal
 	}
 	if _, finished := o.writer.finished.Load(topic); finished {
 		return fmt.Errorf("%w: producer %q has finished %q", ErrFinished, o.writer.ID(), topic)

@@ -35,8 +35,8 @@ type writer struct {
 	codecs sync.Map
 	// failed is the last Append, if it failed.
 	failed atomic.Pointer[failedAppend]
-	// fence is set once the stream is known to refuse the producer.
-	fence atomic.Pointer[streambed.AbortedError]
+	// refusal is set once the stream is known to refuse the producer for good.
+	refusal atomic.Pointer[error]
 }
 
 type failedAppend struct {
@@ -63,7 +63,7 @@ func (w *writer) awaitFence(ctx context.Context) {
 	for page := range o.p.process.Store.Follow(ctx, req) {
 		for _, notice := range page.Records {
 			if notice.Kind == streambed.Aborted && notice.Producer == w.ID() {
-				w.fence.Store(&streambed.AbortedError{Producer: notice.Producer, Outcome: notice.Outcome()})
+				w.refusal.Store(new(error(&streambed.AbortedError{Producer: notice.Producer, Outcome: notice.Outcome()})))
 				return
 			}
 		}

@@ -22,7 +22,7 @@ type activities struct {
 	// learnt is the last event that the ledger has had.
 	learnt           int64
 	notable, routine []protocol.Verdict
-	// news says that some verdict is notable since the last task, so the reconciler has work if the stream does.
+	// news says that some verdict is notable, or some child has closed, since the last task, so the reconciler has work if the stream does.
 	news bool
 	// children have closed, and may have had activities that wrote to this stream. AnyChild says that some ever has.
 	children []string
@@ -45,7 +45,9 @@ func (a *activities) take(run string) {
 	}
 	a.notable, a.routine = newest(a.notable, maxDecisions), newest(a.routine, maxRoutineDecisions)
 	a.children = newest(append(a.children, children...), maxChildren)
-	a.anyChild = a.anyChild || len(children) > 0
+	if len(children) > 0 {
+		a.anyChild, a.news = true, true
+	}
 }
 
 func newest[T any](list []T, count int) []T { return list[max(len(list)-count, 0):] }

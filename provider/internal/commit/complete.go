@@ -47,6 +47,8 @@ type commit struct {
 	stamp    temporal.Stamp
 	// hasVerdicts says that the task has seen, or caused, an end of an activity that its stream may have to show.
 	hasVerdicts bool
+	// closedChildren may have verdicts for it too.
+	closedChildren []string
 	// stream is zero if nothing is staged.
 	stream streambed.StreamID
 	// staging is how long that took.
@@ -133,6 +135,7 @@ func (c *commit) prepare(ctx context.Context, s temporal.Server, req *sdkhooks.C
 	c.host.activities.ledger.LearnCommands(req.GetCommands(), c.ending.endsRun)
 	c.host.activities.take(c.stage.Run)
 	c.hasVerdicts, c.host.activities.news = c.host.activities.news, false
+	c.closedChildren = slices.Clone(c.host.activities.children)
 	closesOutbox := c.ending.endsRun && c.result.Receives
 	if !c.result.HasEffects() && !closesOutbox {
 		// A task that leaves its stream alone may run anywhere, and goes without a stamp rather than fail.
@@ -227,7 +230,7 @@ func (c *commit) hint(s temporal.Server) {
 		c.Owners.Changed(s, c.host.Name())
 	} else if c.hasVerdicts || c.ending.endsRun {
 		// Even a stage has no verdicts for the other streams that the run's activities wrote to.
-		c.Owners.ActivityEnded(s, c.host.Name())
+		c.Owners.ActivityEnded(s, c.host.Name(), c.closedChildren)
 	}
 }
 

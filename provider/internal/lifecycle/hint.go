@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.temporal.io/api/workflowservice/v1"
@@ -31,14 +32,18 @@ type hint struct {
 	name   streambed.Name
 	// ofActivity says that only some of the owner's activities have changed.
 	ofActivity bool
+	// children are workflows of the owner's that have closed.
+	children []string
 }
 
 // Changed has the stream of an owner that has begun or ended, if it has one, reconciled soon. It never waits.
-func (r *Reconciler) Changed(s temporal.Server, name streambed.Name) { r.enqueue(hint{s, name, false}) }
+func (r *Reconciler) Changed(s temporal.Server, name streambed.Name) {
+	r.enqueue(hint{server: s, name: name})
+}
 
-// ActivityEnded has the verdicts on a workflow's activities applied soon, if any has written. It never waits.
-func (r *Reconciler) ActivityEnded(s temporal.Server, name streambed.Name) {
-	r.enqueue(hint{s, name, true})
+// ActivityEnded has the verdicts on the activities of a workflow, and of some children, applied soon, if any has written. It never waits.
+func (r *Reconciler) ActivityEnded(s temporal.Server, name streambed.Name, children []string) {
+	r.enqueue(hint{s, name, true, children})
 }
 
 func (r *Reconciler) enqueue(h hint) {
@@ -80,7 +85,10 @@ func (r *Reconciler) follow(ctx context.Context, h hint) error {
 		if err != nil || stream.OpenWork == 0 {
 			return err
 		}
-		return r.resolveWork(ctx, s, stream.ID, nil)
+		if err := r.resolveWork(ctx, s, stream.ID, nil); err != nil || len(h.children) == 0 {
+			return err
+		}
+		return r.ResolveOthers(ctx, s, stream.ID, func(workflowID string) bool { return slices.Contains(h.children, workflowID) })
 	}
 	if errors.Is(err, streambed.ErrNotFound) {
 		stream, err = r.adoptAwaiting(ctx, s, h.name)

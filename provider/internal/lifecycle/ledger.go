@@ -21,32 +21,41 @@ type runLedger struct {
 	ledger outcome.Ledger
 	// It has every event from the time since, in Unix microseconds, through the event with the id through.
 	since, through int64
+	// firstLen is how many activities its first read found, which is about what another would cost.
+	firstLen int
 }
 
-func (r *Reconciler) ledgerOf(run temporal.Run) *runLedger {
+// maxStaleActivities is the size past which a ledger that reaches further back than any open work is begun again.
+const maxStaleActivities = 256
+
+func (r *Reconciler) ledgerOf(run temporal.Run, since int64) *runLedger {
 	fresh := &runLedger{since: math.MaxInt64}
-	if kept, found, _ := r.ledgers.PeekOrAdd(run.ID, fresh); found {
-		return kept
+	kept, found, _ := r.ledgers.PeekOrAdd(run.ID, fresh)
+	if !found {
+		return fresh
 	}
-	return fresh
+	kept.mu.Lock()
+	defer kept.mu.Unlock()
+	if kept.since < since && kept.ledger.Len() > maxStaleActivities+2*kept.firstLen {
+		r.ledgers.Add(run.ID, fresh)
+		return fresh
+	}
+	return kept
 }
 
 // verdicts returns those that the run's History now has on some of its work.
-func (l *runLedger) verdicts(ctx context.Context, s temporal.Server, run temporal.Run, works []protocol.Work) (verdicts []protocol.Verdict, _ error) {
+func (r *Reconciler) verdicts(ctx context.Context, s temporal.Server, run temporal.Run, works []protocol.Work) (verdicts []protocol.Verdict, _ error) {
 	oldest := slices.MinFunc(works, func(a, b protocol.Work) int { return cmp.Compare(a.Scheduled, b.Scheduled) })
+	l := r.ledgerOf(run, oldest.Scheduled)
 	if err := l.read(oldest.Scheduled, s.HistoryBackward(ctx, run)); err != nil {
 		return nil, err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	decided := map[string]protocol.Verdict{}
-	for _, d := range l.ledger.Decisions(run.ID) {
-		decided[d.Producer] = d.Verdict
-	}
 	for _, work := range works {
-		if verdict, ok := decided[work.Producer]; ok {
-			verdict.Target = work.Target
-			verdicts = append(verdicts, verdict)
+		if d, ok := l.ledger.Decision(run.ID, work.Producer); ok {
+			d.Target = work.Target
+			verdicts = append(verdicts, d.Verdict)
 		}
 	}
 	return verdicts, nil
@@ -82,6 +91,6 @@ func (l *runLedger) read(since int64, backward temporal.Events) error {
 		l.ledger.Learn(event)
 		l.through = max(l.through, event.GetEventId())
 	}
-	l.since = min(l.since, since)
+	l.since, l.firstLen = min(l.since, since), cmp.Or(l.firstLen, l.ledger.Len())
 	return nil
 }

@@ -124,6 +124,9 @@ func (r *Reconciler) openOwned(ctx context.Context, s temporal.Server, owner *St
 	newRun, err := r.isNewRun(ctx, &stream, owner.Run)
 	if err == nil && (newRun || owner.Outcome != stream.Closed) {
 		_, err = r.Reconcile(ctx, s, &stream)
+	} else if err == nil && stream.OpenWork > 0 {
+		// A task that staged nothing may have moved on from an activity. Its fence precedes its effects too.
+		err = errors.Join(r.resolveWork(ctx, s, stream.ID, nil), r.describe(ctx, &stream))
 	}
 	return stream, err
 }

@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/streambed/streambed"
@@ -23,10 +22,10 @@ const (
 // An Attempt is one attempt of an activity that is about to write under its own identity.
 type Attempt struct {
 	protocol.AttemptRequest
-	// Owned says that the stream has an owner, whose close must wait for the activity's verdict.
-	Owned bool
-	Home  streambed.StreamID
-	Work  protocol.Work
+	// Target describes the stream that it writes to.
+	Target *streambed.Info
+	Home   streambed.StreamID
+	Work   protocol.Work
 }
 
 // List lists an attempt's work, and begins the attempt.
@@ -44,11 +43,10 @@ func (a Attempt) List(ctx context.Context, store protocol.Store) (int64, error) 
 	if err := store.AddWork(ctx, a.Home, a.Work); err != nil {
 		return 0, err
 	}
-	if !a.Owned || a.Work.Workflow == "" {
+	if a.Target.Name.Owner == streambed.OwnerNone || a.Work.Workflow == "" {
 		return number, nil
 	}
-	link := protocol.Work{Producer: "home/" + a.Home.String(), Workflow: a.Work.Workflow, Home: a.Home}
-	return number, store.AddWork(ctx, a.Stream, link)
+	return number, store.AddWork(ctx, a.Stream, a.link())
 }
 
 // BeginAttempt implements [Owners].
@@ -101,7 +99,7 @@ func (r *Reconciler) resolveWork(ctx context.Context, s temporal.Server, home st
 		}
 	}
 	for run, works := range byRun {
-		found, err := r.ledgerOf(run).verdicts(ctx, s, run, works)
+		found, err := r.verdicts(ctx, s, run, works)
 		// The work of a run whose History is gone goes when the run is forgotten.
 		if err != nil && !temporal.IsNotFound(err) {
 			return err
@@ -129,33 +127,6 @@ func (r *Reconciler) apply(ctx context.Context, home streambed.StreamID, verdict
 	return nil
 }
 
-// ResolveOthers reconciles the chosen ones among the other workflows whose activities have written to a stream.
-func (r *Reconciler) ResolveOthers(ctx context.Context, s temporal.Server, id streambed.StreamID, chosen func(workflowID string) bool) error {
-	open, err := r.listWork(ctx, protocol.WorkRequest{Stream: id})
-	if err != nil {
-		return err
-	}
-	var done []protocol.Verdict
-	for _, link := range open {
-		if link.Home == (streambed.StreamID{}) || !chosen(link.Workflow) {
-			continue
-		}
-		home, err := r.Store.Describe(ctx, link.Home)
-		// A workflow in another namespace is left to its own workers.
-		if err == nil && home.Name.Namespace == s.Namespace {
-			_, err = r.reconcile(ctx, s, &home, false)
-		}
-		gone := errors.Is(err, streambed.ErrNotFound) || temporal.IsNotFound(err)
-		if err != nil && !gone {
-			return err
-		}
-		if gone || home.Closed != "" {
-			done = append(done, protocol.Verdict{Producer: link.Producer, Void: true})
-		}
-	}
-	return r.apply(ctx, id, done)
-}
-
 // undoReplaced supersedes the records of the activities that a run, if it is a retry or a reset, has undone.
 func (r *Reconciler) undoReplaced(ctx context.Context, s temporal.Server, stream *streambed.Info, run *missedRun) error {
 	if run.Replaces == nil {
@@ -181,7 +152,11 @@ func (r *Reconciler) undoReplaced(ctx context.Context, s temporal.Server, stream
 	}
 	var verdicts []protocol.Verdict
 	for _, work := range listed {
-		if work.Run != run.id && work.Home == (streambed.StreamID{}) && replaced.Undoes(&work) && (!byID || work.Run == run.Previous) {
+		if work.Home != (streambed.StreamID{}) {
+			if err := r.undoChild(ctx, s, stream, work.Home, replaced); err != nil {
+				return err
+			}
+		} else if work.Run != run.id && replaced.Undoes(&work) && (!byID || work.Run == run.Previous) {
 			verdicts = append(verdicts, protocol.Verdict{Producer: work.Producer, Target: work.Target, Void: true})
 		}
 	}

@@ -1,6 +1,7 @@
 package outcome
 
 import (
+	"fmt"
 	"strconv"
 	"time"
 
@@ -18,8 +19,9 @@ func LocalProducer(run, activityID string) string { return run + "/" + activityI
 
 const (
 	// waitsHeader is in recorded Histories. Only its presence counts, so a codec cannot hide it.
-	waitsHeader     = "streambed.waits"
-	scheduledHeader = "streambed.scheduled"
+	waitsHeader = "streambed.waits"
+	// localHeader never leaves the worker.
+	localHeader = "streambed.local"
 )
 
 // MarkWaits says in an activity's header that the workflow waits for it after a cancellation.
@@ -27,14 +29,21 @@ func MarkWaits(header map[string]*commonpb.Payload) {
 	header[waitsHeader] = &commonpb.Payload{Metadata: map[string][]byte{converter.MetadataEncoding: []byte(converter.MetadataEncodingNil)}}
 }
 
-// MarkScheduled puts the workflow's time in a local activity's header. The SDK gives it only the worker's.
-func MarkScheduled(header map[string]*commonpb.Payload, now time.Time) {
-	header[scheduledHeader] = &commonpb.Payload{Data: strconv.AppendInt(nil, now.UnixMicro(), 10)}
+// A LocalCall is what the SDK does not tell a local activity about itself.
+type LocalCall struct {
+	// Number counts the run's local activities from 1. So does the SDK's id, but that changes with each retry that waits on a timer.
+	Number int
+	// Scheduled is the workflow's time, in Unix microseconds.
+	Scheduled int64
 }
 
-// TakeScheduled removes the time of [MarkScheduled] from a header, and returns it in Unix microseconds.
-func TakeScheduled(header map[string]*commonpb.Payload) int64 {
-	micros, _ := strconv.ParseInt(string(header[scheduledHeader].GetData()), 10, 64) // It is 0 if there is none.
-	delete(header, scheduledHeader)
-	return micros
+// Mark puts the call in its header.
+func (c LocalCall) Mark(header map[string]*commonpb.Payload) {
+	header[localHeader] = &commonpb.Payload{Data: fmt.Append(nil, c.Number, c.Scheduled)}
+}
+
+// LocalCallIn returns the call that a header has, or the zero one.
+func LocalCallIn(header map[string]*commonpb.Payload) (c LocalCall) {
+	_, _ = fmt.Sscan(string(header[localHeader].GetData()), &c.Number, &c.Scheduled)
+	return c
 }

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	commandpb "go.temporal.io/api/command/v1"
@@ -25,6 +26,8 @@ import (
 type Ledger struct {
 	// activities are by the id of the event that scheduled each.
 	activities map[int64]*activity
+	// byProducer has those that have an id, by their producer without its run.
+	byProducer map[string]*activity
 	// marking has the completion events of the tasks whose worker marks activities that wait for cancellation.
 	marking map[int64]bool
 	// ended is the event that closed the run, if any.
@@ -34,10 +37,9 @@ type Ledger struct {
 }
 
 type activity struct {
-	// id is empty until the event that scheduled it has been seen. Task is that of the task which did.
-	id        string
-	task      int64
-	scheduled time.Time
+	// producer lacks its run, and is empty until the event that scheduled it has been seen. Task is that of the task which did.
+	producer string
+	task     int64
 	// waits says that the workflow waits for it after a cancellation, and marked that this is known.
 	waits, marked bool
 
@@ -63,7 +65,7 @@ func Matters(event *historypb.HistoryEvent) bool {
 
 func (l *Ledger) activity(scheduled int64) *activity {
 	if l.activities == nil {
-		l.activities = map[int64]*activity{}
+		l.activities, l.byProducer = map[int64]*activity{}, map[string]*activity{}
 	}
 	if l.activities[scheduled] == nil {
 		l.activities[scheduled] = new(activity)
@@ -75,7 +77,8 @@ func (l *Ledger) activity(scheduled int64) *activity {
 func (l *Ledger) Learn(event *historypb.HistoryEvent) {
 	if e := event.GetActivityTaskScheduledEventAttributes(); e != nil {
 		a := l.activity(event.GetEventId())
-		a.id, a.task, a.scheduled = e.GetActivityId(), e.GetWorkflowTaskCompletedEventId(), event.GetEventTime().AsTime()
+		a.producer, a.task = Producer("", e.GetActivityId(), event.GetEventTime().AsTime()), e.GetWorkflowTaskCompletedEventId()
+		l.byProducer[a.producer] = a
 		_, a.waits = e.GetHeader().GetFields()[waitsHeader]
 	} else if e := event.GetActivityTaskStartedEventAttributes(); e != nil {
 		a := l.activity(e.GetScheduledEventId())
@@ -133,11 +136,11 @@ type Decision struct {
 
 // decide reports false for an activity that the workflow still waits for.
 func (l *Ledger) decide(a *activity, run string) (Decision, bool) {
-	d := Decision{Verdict: protocol.Verdict{Producer: Producer(run, a.id, a.scheduled)}}
+	var d Decision
 	// An activity that was scheduled with no plugin may be waited for, so it is left to write until it closes.
 	abandons := !a.waits && (a.marked || l.marking[a.task])
 	switch {
-	case a.id == "":
+	case a.producer == "":
 		return d, false
 	case a.canceled != 0 && abandons:
 		d.Event, d.Outcome = a.canceled, streambed.Canceled
@@ -154,8 +157,20 @@ func (l *Ledger) decide(a *activity, run string) (Decision, bool) {
 	default:
 		return d, false
 	}
+	d.Producer = run + a.producer
 	return d, true
 }
+
+// Decision returns the one on a producer of a run, if there is one yet.
+func (l *Ledger) Decision(run, producer string) (Decision, bool) {
+	if a := l.byProducer[strings.TrimPrefix(producer, run)]; a != nil {
+		return l.decide(a, run)
+	}
+	return Decision{}, false
+}
+
+// Len returns the number of activities that the ledger holds.
+func (l *Ledger) Len() int { return len(l.activities) }
 
 // Decisions returns those on the activities of a run, in the order made.
 func (l *Ledger) Decisions(run string) (all []Decision) {
@@ -177,7 +192,10 @@ func (l *Ledger) Take(run string) (all []Decision, children []string) {
 	maps.DeleteFunc(l.activities, func(_ int64, a *activity) bool {
 		a.marked = a.marked || l.marking[a.task]
 		_, decided := l.decide(a, run)
-		return decided || a.id == ""
+		if decided {
+			delete(l.byProducer, a.producer)
+		}
+		return decided || a.producer == ""
 	})
 	l.marking, l.children = nil, nil
 	return all, children

@@ -22,13 +22,14 @@ func (r *Run) hasAbandoned() bool {
 
 // Init implements [interceptor.WorkflowInboundInterceptor].
 func (r *Run) Init(next interceptor.WorkflowOutboundInterceptor) error {
-	return r.Next.Init(&outbound{interceptor.WorkflowOutboundInterceptorBase{Next: next}, r})
+	return r.Next.Init(&outbound{WorkflowOutboundInterceptorBase: interceptor.WorkflowOutboundInterceptorBase{Next: next}, run: r})
 }
 
 // outbound puts in an activity's header what its verdict needs, and History would not otherwise say.
 type outbound struct {
 	interceptor.WorkflowOutboundInterceptorBase
-	run *Run
+	run        *Run
+	localCalls int
 }
 
 func (o *outbound) ExecuteActivity(ctx workflow.Context, activityType string, args ...any) workflow.Future {
@@ -42,6 +43,7 @@ func (o *outbound) ExecuteActivity(ctx workflow.Context, activityType string, ar
 }
 
 func (o *outbound) ExecuteLocalActivity(ctx workflow.Context, activityType string, args ...any) workflow.Future {
-	outcome.MarkScheduled(interceptor.WorkflowHeader(ctx), workflow.Now(ctx))
+	o.localCalls++
+	outcome.LocalCall{Number: o.localCalls, Scheduled: workflow.Now(ctx).UnixMicro()}.Mark(interceptor.WorkflowHeader(ctx))
 	return o.Next.ExecuteLocalActivity(ctx, activityType, args...)
 }

@@ -100,22 +100,20 @@ type Origin struct {
 
 // OriginOf reads a run's origin from its History.
 func (s Server) OriginOf(ctx context.Context, run Run) (Origin, error) {
-	for event, err := range s.history(ctx, run, allEvents, false) {
-		if err != nil {
-			return Origin{}, err
-		}
-		started := event.GetWorkflowExecutionStartedEventAttributes()
-		origin := Origin{Previous: started.GetContinuedExecutionRunId(), Began: event.GetEventTime().AsTime()}
-		if started.GetOriginalExecutionRunId() != run.ID {
-			reset, err := s.resetOrigin(ctx, run)
-			reset.Began = origin.Began
-			return reset, err
-		} else if started.GetAttempt() > 1 {
-			origin.Replaces = &protocol.Replacement{Run: origin.Previous}
-		}
-		return origin, nil //nolint:staticcheck // The first event is all that is needed.
+	event, err := s.firstEvent(ctx, run)
+	if event == nil {
+		return Origin{}, err
 	}
-	return Origin{}, nil
+	started := event.GetWorkflowExecutionStartedEventAttributes()
+	origin := Origin{Previous: started.GetContinuedExecutionRunId(), Began: event.GetEventTime().AsTime()}
+	if started.GetOriginalExecutionRunId() != run.ID {
+		reset, err := s.resetOrigin(ctx, run)
+		reset.Began = origin.Began
+		return reset, err
+	} else if started.GetAttempt() > 1 {
+		origin.Replaces = &protocol.Replacement{Run: origin.Previous}
+	}
+	return origin, nil
 }
 
 func (s Server) resetOrigin(ctx context.Context, run Run) (Origin, error) {
