@@ -7,7 +7,7 @@
 //
 //   - In a workflow, [Topic.Publish] commits with the Workflow Task, and
 //     [Topic.Reader] sees the same records at the same points on every replay.
-//   - In an activity, [Topic.Producer] appends, and a retry supersedes the attempt before it.
+//   - In an activity, [Topic.Producer] appends, and the records follow the activity's outcome.
 //   - Anywhere else, [Topic.Subscribe] follows a [Stream] and [Topic.ProducerOn] appends to one.
 //
 // [SubscribeChannel], [LinkedChannel] and [Provider.Channels] are notification

@@ -30,7 +30,7 @@ func Speak(ctx context.Context) error {
 func Listen(ctx workflow.Context) error {
 	speaking := workflow.ExecuteActivity(workflow.WithStartToCloseTimeout(ctx, time.Minute), Speak)
 	for word, err := range Words.Reader(ctx).Until(ctx, speaking) {
-		if err == nil {
+		if err == nil && word.Kind == streambed.Data {
 			err = Status.Publish(ctx, "heard "+word.Value)
 		}
 		if err != nil {

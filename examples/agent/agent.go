@@ -27,13 +27,13 @@ var (
 	answers = provider.NewTopic[string]("answers")
 )
 
-// Model stands in for a model whose connection breaks during the first reply.
+// Model stands in for a model whose connection breaks during its first try at each reply.
 func Model(ctx context.Context, prompt string) error {
 	p, err := chunks.Producer(ctx)
 	if err != nil {
 		return err
 	}
-	if info := activity.GetInfo(ctx); info.ActivityID == "turn-1" && info.Attempt == 1 {
+	if activity.GetInfo(ctx).Attempt == 1 {
 		return errors.Join(p.Send(ctx, Chunk{Text: "Let me"}), errors.New("the model hung up"))
 	}
 	for _, chunk := range []Chunk{{Text: fmt.Sprintf("%q has ", prompt)}, {Count: prompt}, {Text: " words."}} {
@@ -48,23 +48,22 @@ func Model(ctx context.Context, prompt string) error {
 func Count(_ context.Context, text string) (int, error) { return len(strings.Fields(text)), nil }
 
 // Agent answers one message of its inbox in each run, until the user has finished.
-func Agent(ctx workflow.Context, turn int) error {
+func Agent(ctx workflow.Context) error {
 	// The stream goes on through continue-as-new, and so does a reader.
 	message, err := inbox.Reader(ctx).Next(ctx)
 	if err != nil || message.Kind == streambed.Finish {
 		return err
 	}
 	if message.Kind == streambed.Data {
-		if err := answer(workflow.WithStartToCloseTimeout(ctx, time.Minute), fmt.Sprint("turn-", turn), message.Value); err != nil {
+		if err := answer(workflow.WithStartToCloseTimeout(ctx, time.Minute), message.Value); err != nil {
 			return err
 		}
-		turn++
 	}
-	return workflow.NewContinueAsNewError(ctx, Agent, turn)
+	return workflow.NewContinueAsNewError(ctx, Agent)
 }
 
-func answer(ctx workflow.Context, id, prompt string) error {
-	reply, err := ask(ctx, id, prompt)
+func answer(ctx workflow.Context, prompt string) error {
+	reply, err := ask(ctx, prompt)
 	if err != nil {
 		return err
 	}
@@ -83,10 +82,8 @@ func answer(ctx workflow.Context, id, prompt string) error {
 }
 
 // ask returns the chunks of the attempt that succeeded.
-func ask(ctx workflow.Context, id, prompt string) (reply []provider.Record[Chunk], _ error) {
-	options := workflow.GetActivityOptions(ctx)
-	options.ActivityID = id
-	model := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), Model, prompt)
+func ask(ctx workflow.Context, prompt string) (reply []provider.Record[Chunk], _ error) {
+	model := workflow.ExecuteActivity(ctx, Model, prompt)
 	reader := chunks.Reader(ctx, streambed.End())
 	defer reader.Close()
 	for chunk, err := range reader.Until(ctx, model) {
@@ -95,7 +92,7 @@ func ask(ctx workflow.Context, id, prompt string) (reply []provider.Record[Chunk
 			return nil, err
 		case chunk.Kind == streambed.Superseded:
 			reply = slices.DeleteFunc(reply, chunk.Supersedes)
-		case chunk.ByActivity(id): // An earlier turn that timed out or was cancelled may still be writing.
+		case chunk.Kind == streambed.Data:
 			reply = append(reply, chunk)
 		}
 	}

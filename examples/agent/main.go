@@ -23,7 +23,7 @@ func run(ctx context.Context, c client.Client, streams *provider.Provider) error
 		return err
 	}
 	defer w.Stop()
-	agent, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: "agent", TaskQueue: "agent"}, Agent, 1)
+	agent, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: "agent", TaskQueue: "agent"}, Agent)
 	if err != nil {
 		return err
 	}

@@ -41,7 +41,6 @@ func Generate(ctx context.Context, prompt string) error {
 // Chat is the workflow. It reviews the reply as it is written, and returns how many words it read.
 func Chat(ctx workflow.Context, prompt string) (int, error) {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		ActivityID:          "reply",
 		StartToCloseTimeout: time.Hour,
 		HeartbeatTimeout:    2 * time.Second, // This is how Temporal notices a dead worker.
 		RetryPolicy:         &temporal.RetryPolicy{InitialInterval: 100 * time.Millisecond, MaximumAttempts: 5},
@@ -50,12 +49,14 @@ func Chat(ctx workflow.Context, prompt string) (int, error) {
 
 	// A replay reads the same tokens at the same points, so this count survives a crash.
 	words := 0
+	var last provider.Record[string]
 	for token, err := range Tokens.Reader(ctx).Until(ctx, reply) {
-		if token.Kind == streambed.Superseded && token.ByActivity("reply") {
+		if words > 0 && token.Supersedes(last) {
 			// The activity was retried, and a model never says the same thing twice.
 			err = Decisions.Publish(ctx, fmt.Sprintf("discard the draft, at word %d", words))
 			words = 0
 		} else if err == nil && token.Kind == streambed.Data {
+			last = token
 			if words++; endsParagraph(token.Value) {
 				err = Decisions.Publish(ctx, fmt.Sprintf("fine up to word %d, go on", words))
 			}

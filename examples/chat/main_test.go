@@ -130,6 +130,7 @@ func TestFailsIfTheRetryGoesWrong(t *testing.T) {
 			out, status := p.finish(t)
 			require.Equal(t, 1, status)
 			require.NotContains(t, out, ">> OK")
+			require.Equal(t, message == "no such file", strings.Contains(out, `>> Aborted: the activity's outcome is "failed"`))
 			require.Contains(t, p.stderr.String(), message)
 		})
 	}

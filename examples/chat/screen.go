@@ -29,6 +29,8 @@ func (s *screen) show(e event) error {
 	case e.Kind == streambed.Superseded && e.Producer == s.author:
 		s.reply.Reset()
 		s.note("Superseded: attempt %d of the activity replaces the text above.\n", e.Attempt)
+	case e.Kind == streambed.Aborted:
+		s.note("Aborted: the activity's outcome is %q, so the reply is unfinished.", e.Outcome)
 	case e.Topic == Decisions.Name():
 		fmt.Fprintf(&s.held, ">> The workflow decides: %s.\n", e.Text)
 	case e.Kind == streambed.Data:

@@ -34,6 +34,7 @@ type event struct {
 	Topic    string
 	Producer string
 	Attempt  int64
+	Outcome  streambed.Outcome
 	Text     string
 
 	// Page is where the page is served, and Ended says that nothing but the page is left to do.
@@ -81,7 +82,7 @@ func runWorker(ctx context.Context, config workerConfig) error {
 		if err != nil {
 			return err
 		}
-		e := event{Cursor: record.Cursor, Kind: record.Kind, Topic: record.Topic, Producer: record.Producer, Attempt: record.Attempt}
+		e := event{Cursor: record.Cursor, Kind: record.Kind, Topic: record.Topic, Producer: record.Producer, Attempt: record.Attempt, Outcome: record.Outcome}
 		if record.Kind == streambed.Data {
 			if err := record.Value.Get(&e.Text); err != nil {
 				return err

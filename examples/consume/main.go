@@ -45,9 +45,14 @@ func Monitor(ctx workflow.Context) (total int, err error) {
 		if err != nil {
 			return 0, err
 		}
-		if reading.Kind == streambed.Superseded {
-			kept = slices.DeleteFunc(kept, reading.Supersedes) // The activity is starting again.
-		} else if kept = append(kept, reading); reading.Value > 90 {
+		switch reading.Kind {
+		case streambed.Superseded: // The activity is starting again.
+			kept = slices.DeleteFunc(kept, reading.Supersedes)
+		case streambed.Data:
+			kept = append(kept, reading)
+			if reading.Value <= 90 {
+				continue
+			}
 			if err := alerts.Publish(ctx, fmt.Sprintf("%d is too high", reading.Value)); err != nil {
 				return 0, err
 			}

@@ -21,9 +21,7 @@ async function open(url) {
 async function expectTheWholeStory(page) {
   await eventually(() => page.textContent("#state")).toBe("The workflow completed");
   expect(await page.textContent("#reply")).toBe(text);
-  const drafts = await page.locator("del").allTextContents();
-  expect(drafts.length).toBeGreaterThan(0);
-  expect(drafts[0]).toBe(text.slice(0, Math.max(drafts[0].length, markup.length)));
+  expect(await page.textContent("#ending")).toBe("");
   expect(await page.locator("#decisions li").allTextContents()).toEqual(
     expect.arrayContaining([expect.stringMatching(/^discard the draft/), expect.stringMatching(/^accept the reply/)]),
   );
@@ -45,20 +43,33 @@ test("the page follows the reply through a killed worker and a reload", async ()
   const steady = await open(url);
   await steady.waitForSelector("details");
   const reloaded = await open(url);
-  await reloaded.waitForFunction(() => document.querySelector("details") && document.querySelector("#reply").textContent.length > 200);
+  await reloaded.waitForFunction(() => document.querySelector("#reply").textContent.length > 200);
   await screenshot(reloaded, "chat-live");
   await reloaded.reload();
 
   await expectTheWholeStory(steady);
   await expectTheWholeStory(reloaded);
+  const [draft] = await steady.locator("del").allTextContents();
+  expect(draft).toBe(text.slice(0, Math.max(draft.length, markup.length)));
   const seen = await steady.evaluate(() => window.seen);
   expect(seen.filter((reply) => !text.startsWith(reply)), "a gap or a duplicate was shown").toEqual([]);
   expect(seen.some((reply, i) => reply.length < seen[i - 1]?.length), "the draft was shown, and then taken back").toBe(true);
 
   await reloaded.reload();
   await expectTheWholeStory(reloaded);
-  await reloaded.click("summary");
-  await screenshot(reloaded, "chat-done");
+  expect(await reloaded.locator("del").count(), "a reload fetched the retracted draft").toBe(0);
+  await steady.click("summary");
+  await screenshot(steady, "chat-done");
+
+  // Nobody stops the example's reply, so this stream is made up.
+  const stopped = [{ kind: "data", topic: "tokens", producer: "p", value: "Hel" }, { kind: "aborted", producer: "p", outcome: "canceled" }];
+  await reloaded.route("**/streams/**", (route) =>
+    route.fulfill({ contentType: "text/event-stream", body: `event: data\ndata: ${JSON.stringify(stopped)}\n\nevent: control\ndata: {"streamClosed":true,"outcome":"canceled"}\n\n` }),
+  );
+  await reloaded.reload();
+  await eventually(() => reloaded.textContent("#ending")).toBe("The reply was stopped.");
+  expect(await reloaded.textContent("#reply")).toBe("Hel");
+  await screenshot(reloaded, "chat-stopped");
   expect((await fetch(`${url}streams/v1/workflow/another`)).status).toBe(403);
 
   await eventually(() => printed).toMatch(/Killed the worker.*OK: .*until Ctrl-C/s);

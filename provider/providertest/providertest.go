@@ -7,8 +7,9 @@
 //	env.ExecuteWorkflow(Chat)
 //	require.Equal(t, []string{"because"}, providertest.Published(streams, Answers))
 //
-// The rules are the real store's, in memory. One thing differs: the environment
-// never fails or retries a task, so a publish commits at once instead of with its task.
+// The rules are the real store's, in memory, and an activity's records follow its
+// outcome. One thing differs: the environment never fails or retries a task, so a
+// publish commits at once instead of with its task.
 package providertest
 
 import (
