@@ -13,10 +13,12 @@ import (
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // sendUntilRefused is a model call that never heartbeats, and pays no heed to its context.
@@ -159,12 +161,7 @@ func TestOutcomeLetsAnActivityThatIsWaitedForWrite(t *testing.T) {
 func TestOutcomeOfAnOperatorsReset(t *testing.T) {
 	t.Parallel()
 	for name, operate := range map[string]func(*rig, *commonpb.WorkflowExecution) error{
-		"reset": func(r *rig, run *commonpb.WorkflowExecution) error {
-			_, err := r.client.WorkflowService().ResetActivity(r.ctx, &workflowservice.ResetActivityRequest{
-				Namespace: temporalServer.Namespace, Execution: run, Activity: &workflowservice.ResetActivityRequest_Type{Type: "act"},
-			})
-			return err
-		},
+		"reset": resetActivity,
 		"unpause": func(r *rig, run *commonpb.WorkflowExecution) error {
 			_, pauseErr := r.client.WorkflowService().PauseActivity(r.ctx, &workflowservice.PauseActivityRequest{
 				Namespace: temporalServer.Namespace, Execution: run, Activity: &workflowservice.PauseActivityRequest_Type{Type: "act"},
@@ -208,4 +205,67 @@ func TestOutcomeOfAnOperatorsReset(t *testing.T) {
 			r.stands("final")
 		})
 	}
+}
+
+func TestOutcomeFencesAheadOfAClientThatHadTheUpdatesResult(t *testing.T) {
+	t.Parallel()
+	// The worker's store is deaf to verdicts, as if the worker had died right after the task.
+	r := newRig(t)
+	newRig(t, onQueue(r.queue), onStore(deafToVerdicts{r.store})).serve(func(ctx workflow.Context) error {
+		turn, stop := workflow.WithCancel(ctx)
+		must(workflow.SetUpdateHandler(ctx, "press stop", func(workflow.Context) error {
+			stop()
+			return nil
+		}))
+		act(turn)
+		return idle(ctx)
+	}, sendUntilRefused)
+	r.start()
+	r.eventually(func() bool { return r.describe().End > 0 }, "the reply begins")
+	_, err := r.client.UpdateWorkflow(r.ctx, client.UpdateWorkflowOptions{WorkflowID: r.queue, UpdateName: "press stop", WaitForStage: client.WorkflowUpdateStageCompleted})
+	require.NoError(t, err)
+	r.append("next")
+	r.signal("stop")
+	require.Equal(t, []string{"token", "<canceled>", "next"}, slices.Compact(r.told()))
+}
+
+type deafToVerdicts struct{ protocol.Store }
+
+func (deafToVerdicts) Resolve(context.Context, streambed.StreamID, []protocol.Verdict) error {
+	return nil
+}
+
+func TestOutcomeOfARerunIsNotThatOfAnOlderAttemptWithItsNumber(t *testing.T) {
+	t.Parallel()
+	var runs atomic.Int32
+	var refused atomic.Bool
+	r := newRig(t).serve(func(ctx workflow.Context) error {
+		return act(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{HeartbeatTimeout: 3 * time.Second})).Get(ctx, nil)
+	}, func(ctx context.Context) error {
+		if runs.Add(1) == 1 {
+			defer refused.Store(true)
+			return sendUntilRefused(ctx)
+		}
+		err := sendAll(ctx, []string{"final"})
+		// It leaves the older attempt time to report.
+		for after := 0; after < 30; time.Sleep(10 * time.Millisecond) {
+			if activity.RecordHeartbeat(ctx); refused.Load() {
+				after++
+			}
+		}
+		return err
+	})
+	run := r.start()
+	r.eventually(func() bool { return r.describe().End > 0 }, "the first attempt writes")
+	require.NoError(t, resetActivity(r, &commonpb.WorkflowExecution{WorkflowId: r.queue}))
+	require.NoError(t, run.Get(r.ctx, nil))
+	require.EqualValues(t, 2, runs.Load())
+	r.stands("final")
+}
+
+func resetActivity(r *rig, run *commonpb.WorkflowExecution) error {
+	_, err := r.client.WorkflowService().ResetActivity(r.ctx, &workflowservice.ResetActivityRequest{
+		Namespace: temporalServer.Namespace, Execution: run, Activity: &workflowservice.ResetActivityRequest_Type{Type: "act"},
+	})
+	return err
 }

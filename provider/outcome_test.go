@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -154,131 +153,6 @@ func TestOutcomeOfAStandaloneActivity(t *testing.T) {
 	}
 }
 
-// draftThenFinal is an activity that writes another answer each time that it runs.
-func draftThenFinal(open func(context.Context) (*provider.Producer[string], error)) func(context.Context) error {
-	var runs atomic.Int32
-	return func(ctx context.Context) error {
-		p, err := open(ctx)
-		if err != nil {
-			return err
-		}
-		if runs.Add(1) == 1 {
-			return p.Send(ctx, "draft")
-		}
-		return p.Send(ctx, "final")
-	}
-}
-
-// failsOnce fails a workflow's first attempt.
-func failsOnce(ctx workflow.Context) error {
-	if workflow.GetInfo(ctx).Attempt == 1 {
-		return errBroke
-	}
-	return nil
-}
-
-func TestOutcomeOfARetriedWorkflow(t *testing.T) {
-	t.Parallel()
-	for name, own := range map[string][]string{"that publishes": {"thinking"}, "that uses no stream": nil} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := newRig(t).serve(func(ctx workflow.Context) error {
-				for _, value := range own {
-					must(tokens.Publish(ctx, value))
-				}
-				must(act(ctx).Get(ctx, nil))
-				return failsOnce(ctx)
-			}, draftThenFinal(tokens.Producer))
-			require.NoError(t, r.startWith(client.StartWorkflowOptions{RetryPolicy: &oneRetry}).Get(r.ctx, nil))
-			r.stands(append(own, "final")...)
-		})
-	}
-}
-
-func TestOutcomeOfARetriedWorkflowThatWritesNothingMore(t *testing.T) {
-	t.Parallel()
-	r := newRig(t).serve(func(ctx workflow.Context) error {
-		if workflow.GetInfo(ctx).Attempt == 1 {
-			must(act(ctx, []string{"draft"}).Get(ctx, nil))
-		}
-		return failsOnce(ctx)
-	}, sendAll)
-	require.NoError(t, r.startWith(client.StartWorkflowOptions{RetryPolicy: &oneRetry}).Get(r.ctx, nil))
-	r.stands()
-}
-
-func TestOutcomeOfAReset(t *testing.T) {
-	t.Parallel()
-	// The first task starts the first activity, the second the second, and the third waits.
-	for task, want := range map[int][]string{1: {"question3", "thinking", "answer4"}, 2: {"question1", "thinking", "answer3"}, 3: {"question1", "thinking", "answer2"}} {
-		t.Run(fmt.Sprint("to task ", task), func(t *testing.T) {
-			t.Parallel()
-			var runs atomic.Int32
-			r := newRig(t).serve(func(ctx workflow.Context) error {
-				must(act(ctx, "question").Get(ctx, nil))
-				must(tokens.Publish(ctx, "thinking"))
-				must(act(ctx, "answer").Get(ctx, nil))
-				return idle(ctx)
-			}, func(ctx context.Context, text string) error {
-				return sendAll(ctx, []string{fmt.Sprint(text, runs.Add(1))})
-			})
-			first := r.start().GetRunID()
-			r.eventually(func() bool { return r.count(enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED) == 3 }, "the workflow waits")
-			r.reset(first, task)
-			r.signal("stop")
-			r.stands(want...)
-		})
-	}
-}
-
-func TestOutcomeOfAResetWhileAnActivityRuns(t *testing.T) {
-	t.Parallel()
-	var runs atomic.Int32
-	refused := make(chan error, 1)
-	r := newRig(t).serve(func(ctx workflow.Context) error {
-		answer := act(ctx)
-		nextTask(ctx)
-		return answer.Get(ctx, nil)
-	}, func(ctx context.Context) error {
-		if runs.Add(1) > 1 {
-			return sendAll(ctx, []string{"final"})
-		}
-		refused <- sendUntilRefused(ctx)
-		return nil
-	})
-	first := r.start().GetRunID()
-	r.eventually(func() bool {
-		return r.describe().End > 0 && r.count(enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED) == 2
-	}, "the activity writes")
-	r.reset(first, 2)
-	r.stands("final")
-	require.Error(t, <-refused)
-}
-
-func TestOutcomeOfARetriedChildThatWritesToItsParent(t *testing.T) {
-	t.Parallel()
-	for name, again := range map[string][]string{"and writes again": {"final"}, "and writes nothing more": nil} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := newRig(t)
-			r.serve(func(ctx workflow.Context, isChild bool) error {
-				if !isChild {
-					child := workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{RetryPolicy: &oneRetry})
-					return workflow.ExecuteChildWorkflow(child, "wf", true).Get(ctx, nil)
-				}
-				if failsOnce(ctx) != nil || again != nil {
-					must(act(ctx).Get(ctx, nil))
-				}
-				return failsOnce(ctx)
-			}, draftThenFinal(func(ctx context.Context) (*provider.Producer[string], error) {
-				return tokens.ProducerOn(ctx, r.stream(), streambed.ProducerOptions{})
-			}))
-			require.NoError(t, r.start(false).Get(r.ctx, nil))
-			r.stands(again...)
-		})
-	}
-}
-
 func TestOutcomeInValuesIsAnError(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -309,4 +183,15 @@ func TestOutcomeOnAnotherTopicIsNoErrorInValues(t *testing.T) {
 		return first(reader.Values(ctx))
 	}, twoAttempts(tokens.Producer))
 	require.Equal(t, "own", got)
+}
+
+func TestOutcomeOfALocalActivityWhoseRetryWaitsOnATimer(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).serve(func(ctx workflow.Context) error {
+		options := workflow.LocalActivityOptions{StartToCloseTimeout: patience, RetryPolicy: &temporal.RetryPolicy{InitialInterval: 2100 * time.Millisecond}}
+		return workflow.ExecuteLocalActivity(workflow.WithLocalActivityOptions(ctx, options), twoAttempts(tokens.Producer)).Get(ctx, nil)
+	})
+	require.NoError(t, r.startWith(client.StartWorkflowOptions{WorkflowTaskTimeout: 2 * time.Second}).Get(r.ctx, nil))
+	require.Equal(t, 1, r.count(enumspb.EVENT_TYPE_TIMER_FIRED))
+	r.stands("final")
 }

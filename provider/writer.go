@@ -59,8 +59,11 @@ func (w *writer) awaitFence(ctx context.Context) {
 	}
 	o := w.stream.Load()
 	req := streambed.ReadRequest{Stream: o.info.ID, Start: streambed.After(o.info.Latest).SkipTruncated(), Topics: []string{onlyNotices}}
-	// After an error the store still refuses the write.
-	for page := range o.p.process.Store.Follow(ctx, req) {
+	for page, err := range o.p.process.Store.Follow(ctx, req) {
+		// After an error the store still refuses the write.
+		if err != nil {
+			return
+		}
 		for _, notice := range page.Records {
 			if notice.Kind == streambed.Aborted && notice.Producer == w.ID() {
 				w.refusal.Store(new(error(&streambed.AbortedError{Producer: notice.Producer, Outcome: notice.Outcome()})))

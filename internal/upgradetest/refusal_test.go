@@ -58,8 +58,7 @@ func TestFirstReleaseStopsAtANewStamp(t *testing.T) {
 		"in every task on another store":    {current, false, []scenario{publish, next}},
 		"in every task on a restored store": {current, true, []scenario{publish, next}},
 		"after its own on another store":    {first, false, []scenario{publish, next}},
-		// A run that only publishes is not stopped here. Its stamps have nothing that the old worker would miss.
-		"after its own on a restored store": {first, true, []scenario{next}},
+		"after its own on a restored store": {first, true, []scenario{publish, next}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
