@@ -9,6 +9,9 @@
 //
 // The rules are the real store's, in memory. One thing differs: the environment
 // never fails or retries a task, so a publish commits at once instead of with its task.
+//
+// Streams follow the outcomes of activities and the retries of child workflows, as on a server. For that, an
+// activity that has opened a producer is waited for under WaitForCancellation, which the environment would ignore.
 package providertest
 
 import (
@@ -65,9 +68,9 @@ func New[E Environment](t testing.TB, env E, options ...Options) *Streams {
 		s.check(store.Close())
 	})
 	// A test environment takes no plugins. It needs the interceptors that a replayer gets.
-	replayer := worker.WorkflowReplayerOptions{DataConverter: o.DataConverter, Interceptors: slices.Concat([]interceptor.WorkerInterceptor{simulated.Interceptor()}, o.Worker.Interceptors)}
+	replayer := worker.WorkflowReplayerOptions{DataConverter: o.DataConverter, Interceptors: slices.Concat([]interceptor.WorkerInterceptor{simulated.WorkflowInterceptor()}, o.Worker.Interceptors)}
 	s.check(s.ConfigureWorkflowReplayer(t.Context(), worker.PluginConfigureWorkflowReplayerOptions{WorkflowReplayerOptions: &replayer}))
-	o.Worker.Interceptors = replayer.Interceptors
+	o.Worker.Interceptors = slices.Insert(replayer.Interceptors, 0, simulated.ActivityInterceptor())
 	switch env := any(env).(type) {
 	case *testsuite.TestActivityEnvironment:
 		env.SetWorkerOptions(o.Worker)
@@ -100,7 +103,8 @@ func Feed[T any](s *Streams, topic provider.Topic[T], values ...T) {
 }
 
 // Published returns the values that a topic of that stream retains, whoever wrote them, less
-// those that a retry has superseded. For whole records and notices, read [Streams.UnderTest].
+// those that a retry has superseded. What a failed or cancelled activity left stands. For whole
+// records and notices, read [Streams.UnderTest].
 func Published[T any](s *Streams, topic provider.Topic[T]) (values []T) {
 	s.t.Helper()
 	var kept []provider.Record[converter.EncodedValue]

@@ -8,16 +8,13 @@ import (
 	"sync"
 
 	commonpb "go.temporal.io/api/common/v1"
-	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/interceptor"
 	sdktemporal "go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/protocol"
-	"github.com/streambed/streambed/provider/internal/lifecycle"
 	"github.com/streambed/streambed/provider/internal/runstate"
-	"github.com/streambed/streambed/provider/internal/temporal"
 )
 
 // The environment has no History. So the verdict on an activity comes from its future, and a header joins the two.
@@ -25,28 +22,34 @@ const activityHeader = "streambed.test"
 
 // An activityRun is one activity of a workflow under test.
 type activityRun struct {
-	// These are the workflow's.
+	host *host
+	// ctx and future are the workflow's. A local activity has neither, since only its run's retry changes its records.
 	ctx    workflow.Context
 	future workflow.Future
 
 	mu sync.Mutex
 	// attempt is the newest that has started. It also stands for the time of its start, which the environment does not move.
 	attempt int64
+	// running says that the attempt has not returned, and cancelRequested that the workflow has cancelled it and waits.
+	running, cancelRequested bool
 	// written has a verdict, with no outcome, for each stream that it has written to.
 	written []protocol.Verdict
-	decided bool
-	outcome streambed.Outcome
+	// decided says that it has a verdict, which is the other two.
+	decided, void bool
+	outcome       streambed.Outcome
 }
 
-// Interceptor returns the interceptor that follows activities. It goes after the provider's.
-func (e *Env) Interceptor() interceptor.WorkerInterceptor { return &workerInterceptor{env: e} }
+// WorkflowInterceptor returns the interceptor that follows the activities which workflows start. It goes after the provider's.
+func (e *Env) WorkflowInterceptor() interceptor.WorkerInterceptor {
+	return &workflowInterceptor{env: e}
+}
 
-type workerInterceptor struct {
+type workflowInterceptor struct {
 	interceptor.WorkerInterceptorBase
 	env *Env
 }
 
-func (w *workerInterceptor) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
+func (w *workflowInterceptor) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
 	return &workflowInbound{interceptor.WorkflowInboundInterceptorBase{Next: next}, w.env}
 }
 
@@ -64,99 +67,121 @@ type workflowOutbound struct {
 	env *Env
 }
 
-func (o *workflowOutbound) ExecuteActivity(ctx workflow.Context, activityType string, args ...any) workflow.Future {
-	run, key, a := runstate.Of(ctx), rand.Text(), &activityRun{ctx: ctx}
+// register notes an activity that is about to start. Those that the workflow has moved on from are fenced before it can write.
+func (o *workflowOutbound) register(ctx workflow.Context, a *activityRun) {
+	name, key := runstate.Of(ctx).Name(), rand.Text()
 	o.env.mu.Lock()
-	h := o.env.hosts[run.Name()]
+	a.host = o.env.hosts[name]
 	o.env.activities[key] = a
 	o.env.mu.Unlock()
 	interceptor.WorkflowHeader(ctx)[activityHeader] = &commonpb.Payload{Data: []byte(key)}
-	a.future = o.Next.ExecuteActivity(ctx, activityType, args...)
-	h.activities = append(h.activities, a)
-	workflow.Go(ctx, func(ctx workflow.Context) {
-		_ = a.future.Get(ctx, nil) // The verdict has the error.
-		if err := h.resolve(false); err != nil {
-			run.Fail(err)
-		}
+	a.host.started = append(a.host.started, a)
+	a.host.resolveOrFail()
+}
+
+func (o *workflowOutbound) ExecuteLocalActivity(ctx workflow.Context, activityType string, args ...any) workflow.Future {
+	o.register(ctx, new(activityRun))
+	return o.Next.ExecuteLocalActivity(ctx, activityType, args...)
+}
+
+func (o *workflowOutbound) ExecuteActivity(ctx workflow.Context, activityType string, args ...any) workflow.Future {
+	a := &activityRun{ctx: ctx}
+	o.register(ctx, a)
+	// The environment ignores WaitForCancellation, so it is told of the cancellation only when there is nothing to wait for.
+	detached, cancel := workflow.NewDisconnectedContext(ctx)
+	if workflow.GetActivityOptions(ctx).WaitForCancellation && ctx.Err() == nil {
+		a.ctx = detached
+	}
+	a.future = o.Next.ExecuteActivity(a.ctx, activityType, args...)
+	a.host.undecided = append(a.host.undecided, a)
+	workflow.Go(detached, func(detached workflow.Context) {
+		// Nothing else cancels this context, so the wait cannot fail.
+		_ = workflow.Await(detached, func() bool {
+			return a.future.IsReady() || a.ctx.Err() != nil || (ctx.Err() != nil && !a.requestCancel())
+		})
+		cancel()
+		a.host.resolveOrFail()
 	})
 	return a.future
 }
 
-func (w *workerInterceptor) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
-	return &activityInbound{interceptor.ActivityInboundInterceptorBase{Next: next}, w.env}
-}
-
-type activityInbound struct {
-	interceptor.ActivityInboundInterceptorBase
-	env *Env
-}
-
-type activityKey struct{}
-
-func (i *activityInbound) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
-	i.env.mu.Lock()
-	a := i.env.activities[string(interceptor.Header(ctx)[activityHeader].GetData())]
-	i.env.mu.Unlock()
-	if a != nil {
-		a.mu.Lock()
-		a.attempt = int64(activity.GetInfo(ctx).Attempt)
-		a.mu.Unlock()
-		ctx = context.WithValue(ctx, activityKey{}, a)
-	}
-	return i.Next.ExecuteActivity(ctx, in)
-}
-
-// BeginAttempt implements [protocol.Store].
-func (e *Env) BeginAttempt(ctx context.Context, req protocol.AttemptRequest) (int64, error) {
-	defer e.changed()
-	if req.Started != 0 {
-		req.Started = req.Attempt
-	}
-	return e.Store.BeginAttempt(ctx, req)
-}
-
-func (o owners) BeginAttempt(ctx context.Context, _ *temporal.Client, attempt lifecycle.Attempt) (int64, error) {
-	number, err := attempt.List(ctx, o.env)
-	a, ofWorkflow := ctx.Value(activityKey{}).(*activityRun)
-	if err != nil || !ofWorkflow {
-		return number, err
-	}
+// requestCancel reports whether there is an attempt to wait for. One that has opened no producer is left to the environment.
+func (a *activityRun) requestCancel() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.written = append(a.written, protocol.Verdict{Producer: attempt.Producer, Target: attempt.Stream})
-	return number, a.apply(o.env, false)
+	a.cancelRequested = a.running && len(a.written) > 0
+	return a.cancelRequested
+}
+
+// decide gives the activity its verdict, unless it has one.
+func (a *activityRun) decide(outcome streambed.Outcome) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.decided {
+		return nil
+	}
+	a.decided, a.outcome = true, outcome
+	return a.apply()
+}
+
+// undo voids the activity, whose run has been retried.
+func (a *activityRun) undo() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.decided, a.void = true, true
+	return a.apply()
 }
 
 // apply is called with mu held. It does nothing until the activity has a verdict.
-func (a *activityRun) apply(env *Env, void bool) (err error) {
-	if !a.decided || env.process.Context.Err() != nil {
+func (a *activityRun) apply() (err error) {
+	env := a.host.env
+	if !a.decided {
 		return nil
 	}
 	for _, v := range a.written {
-		v.Started, v.Outcome, v.Void = a.attempt, a.outcome, void
+		v.Started, v.Outcome, v.Void = a.attempt, a.outcome, a.void
 		err = errors.Join(err, env.Resolve(env.process.Context, v.Target, []protocol.Verdict{v}))
-		env.changed()
+	}
+	if env.process.Context.Err() != nil {
+		return nil
 	}
 	return err
+}
+
+// Resolve implements [protocol.Store].
+func (e *Env) Resolve(ctx context.Context, stream streambed.StreamID, verdicts []protocol.Verdict) error {
+	defer e.changed()
+	return e.Store.Resolve(ctx, stream, verdicts)
 }
 
 // resolve applies the verdicts on the activities that the workflow has moved on from, which is all of them once it has returned.
 func (h *host) resolve(returned bool) (err error) {
-	h.activities = slices.DeleteFunc(h.activities, func(a *activityRun) bool {
-		outcome := streambed.Ended
-		if a.future.IsReady() && !h.waking {
+	if h.waking {
+		return nil
+	}
+	h.undecided = slices.DeleteFunc(h.undecided, func(a *activityRun) bool {
+		var outcome streambed.Outcome
+		switch {
+		case a.future.IsReady():
 			outcome = outcomeOf(a.future.Get(a.ctx, nil))
-		} else if !returned {
+		case a.ctx.Err() != nil:
+			// The environment sets the future only after the workflow has blocked.
+			outcome = streambed.Canceled
+		case returned:
+			outcome = streambed.Ended
+		default:
 			return false
 		}
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.decided, a.outcome = true, outcome
-		err = errors.Join(err, a.apply(h.env, false))
-		h.decided = append(h.decided, a)
+		err = errors.Join(err, a.decide(outcome))
 		return true
 	})
 	return err
+}
+
+func (h *host) resolveOrFail() {
+	if err := h.resolve(false); err != nil {
+		h.run.Fail(err)
+	}
 }
 
 func outcomeOf(err error) streambed.Outcome {
@@ -174,10 +199,8 @@ func outcomeOf(err error) streambed.Outcome {
 // replace supersedes what the failed run of a child workflow, and its activities, wrote.
 func (h *host) replace(failed *host) error {
 	var err error
-	for _, a := range failed.decided {
-		a.mu.Lock()
-		err = errors.Join(err, a.apply(h.env, true))
-		a.mu.Unlock()
+	for _, a := range failed.started {
+		err = errors.Join(err, a.undo())
 	}
 	stream, streamErr := h.stream()
 	if err = errors.Join(err, streamErr); err != nil {

@@ -90,18 +90,18 @@ func (e *Env) CloseStream(ctx context.Context, stream streambed.StreamID, outcom
 	return e.Store.CloseStream(ctx, stream, outcome)
 }
 
-// changed wakes the runs that read or listen. Wakes that are waiting on the environment's bounded queue fold into one.
+// changed wakes the runs that read or listen.
 func (e *Env) changed() {
 	var due []*host
 	e.mu.Lock()
 	for _, h := range e.hosts {
-		if h.receives.Load() && !h.posted.Swap(true) {
+		if h.receives.Load() {
 			due = append(due, h)
 		}
 	}
 	e.mu.Unlock()
 	for _, h := range due {
-		e.Workflows.RegisterDelayedCallback(h.wake, 0)
+		h.postWake()
 	}
 }
 

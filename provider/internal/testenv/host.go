@@ -25,8 +25,8 @@ type host struct {
 	name       streambed.Name
 	// runID stands for the run's own, which the environment does not make unique.
 	runID string
-	// activities are those that the workflow has started and that have no verdict yet, and decided are the rest.
-	activities, decided []*activityRun
+	// started are the run's activities, and undecided those that it has not moved on from.
+	started, undecided []*activityRun
 	// waking says that the environment's loop is running, and not the workflow, so no future can be asked for its result.
 	waking bool
 	// wakes stand for tasks, and commits count the promotions.
@@ -130,6 +130,13 @@ func (h *host) countListeners(ctx context.Context, stream *streambed.Info) error
 		err = errors.Join(err, h.env.hub.Audit(ctx, &logs[i]))
 	}
 	return errors.Join(err, listErr)
+}
+
+// postWake may be called from any goroutine. Wakes that are waiting on the environment's bounded queue fold into one.
+func (h *host) postWake() {
+	if !h.posted.Swap(true) {
+		h.env.Workflows.RegisterDelayedCallback(h.wake, 0)
+	}
 }
 
 // wake runs on the environment's loop, between the workflow's turns.
