@@ -7,11 +7,12 @@
 //	env.ExecuteWorkflow(Chat)
 //	require.Equal(t, []string{"because"}, providertest.Published(streams, Answers))
 //
-// The rules are the real store's, in memory. One thing differs: the environment
-// never fails or retries a task, so a publish commits at once instead of with its task.
+// The rules are the real store's, in memory, and an activity's records follow its
+// outcome. One thing differs: the environment never fails or retries a task, so a
+// publish commits at once instead of with its task.
 //
-// Streams follow the outcomes of activities and the retries of child workflows, as on a server. For that, an
-// activity that has opened a producer is waited for under WaitForCancellation, which the environment would ignore.
+// The environment ignores WaitForCancellation. With streams it waits, as a server
+// does, for an activity that has opened a producer.
 package providertest
 
 import (
