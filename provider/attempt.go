@@ -121,7 +121,8 @@ func (a *attempt) newWriter(ctx context.Context, o, home *opened, options stream
 	}
 	if own && info.IsLocalActivity {
 		o.p.rememberLocal(options.ID, o.info.ID)
-	} else if own {
+	}
+	if own {
 		o.p.process.Go(func() { w.awaitFence(a.running) })
 	}
 	return w, nil

@@ -170,7 +170,7 @@ func TestTheProvidersCallsAreNotInTheSDKsMetrics(t *testing.T) {
 	require.Len(t, metrics.of("temporal_request"), before)
 	require.Empty(t, metrics.of("temporal_request_failure"))
 
-	_, err := r.client.DescribeWorkflowExecution(r.ctx, r.queue, "")
+	_, err := r.client.DescribeWorkflow(r.ctx, r.queue, "")
 	require.Error(t, err)
 	require.Len(t, metrics.of("temporal_request_failure"), 1, "the user's own call is counted")
 }

@@ -269,3 +269,35 @@ func resetActivity(r *rig, run *commonpb.WorkflowExecution) error {
 	})
 	return err
 }
+
+func TestOutcomeOfALocalActivityThatFails(t *testing.T) {
+	t.Parallel()
+	for name, next := range map[string][]string{"in a task that publishes": {"next"}, "in a task that uses no stream": nil} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			refused := make(chan error, 1)
+			r := newRig(t).serve(func(ctx workflow.Context) error {
+				options := workflow.LocalActivityOptions{StartToCloseTimeout: 2 * time.Second, RetryPolicy: &oneAttempt}
+				_ = workflow.ExecuteLocalActivity(workflow.WithLocalActivityOptions(ctx, options), func(ctx context.Context) error {
+					refused <- sendUntilRefused(ctx)
+					return nil
+				}).Get(ctx, nil)
+				for _, value := range next {
+					must(tokens.Publish(ctx, value))
+				}
+				return idle(ctx)
+			})
+			r.start()
+			require.Error(t, <-refused)
+			r.eventually(func() bool { return r.count(enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED) > 0 }, "the task completes")
+			for record, err := range tokens.Subscribe(r.ctx, r.stream()) {
+				require.NoError(t, err)
+				if record.Kind == streambed.Aborted {
+					break
+				}
+			}
+			r.signal("stop")
+			require.Equal(t, append([]string{"token", "<timed-out>"}, next...), slices.Compact(r.told()))
+		})
+	}
+}

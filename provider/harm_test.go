@@ -149,7 +149,8 @@ func (r *rig) stop(id string) error {
 func listenForEver(ctx workflow.Context) {
 	c, err := provider.LinkedChannel(ctx, "c")
 	must(err)
-	for range c.Notifications(ctx) {
+	for _, err := range c.Notifications(ctx) {
+		must(err)
 		must(decisions.Publish(ctx, "busy"))
 	}
 }
@@ -162,7 +163,8 @@ func TestAStopUpdateIsNeverLost(t *testing.T) {
 		feed func(r *rig, id string) func(n int64) error
 	}{
 		"reading": {func(ctx workflow.Context) {
-			for range tokens.Reader(ctx).Pace(time.Nanosecond).Records(ctx) {
+			for _, err := range tokens.Reader(ctx).Pace(time.Nanosecond).Records(ctx) {
+				must(err)
 				must(decisions.Publish(ctx, "busy"))
 			}
 		}, func(r *rig, id string) func(int64) error {

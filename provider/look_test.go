@@ -137,8 +137,8 @@ func TestAResetRunAndItsOriginalReplayAtOnce(t *testing.T) {
 	var mu sync.Mutex
 	replayed := map[string]int{}
 	wf := func(ctx workflow.Context) (int64, error) {
-		nextTask(ctx)
-		return watch(ctx).EndOffset(), nil
+		err := workflow.Sleep(ctx, time.Millisecond)
+		return watch(ctx).EndOffset(), err
 	}
 	r := newRig(t).serve(wf)
 	r.append("a")

@@ -52,7 +52,8 @@ func mixed(ctx workflow.Context) (seen []string, _ error) {
 			return sendAll(ctx, []string{fmt.Sprint("local", i)})
 		})
 		other := provider.NewTopic[string]("other").Reader(ctx, streambed.Last(1))
-		for record := range other.Until(ctx, work) {
+		for record, err := range other.Until(ctx, work) {
+			must(err)
 			note("other", record.Value)
 		}
 		other.Close()

@@ -3,10 +3,10 @@ package provider
 import (
 	"cmp"
 	"fmt"
-	lru "github.com/hashicorp/golang-lru/v2"
 	"io"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"

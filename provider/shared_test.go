@@ -184,8 +184,8 @@ func TestWorkersShareStore(t *testing.T) {
 	for i, point := range points {
 		// A task that is under way would read the record with no wake.
 		require.Eventually(t, func() bool {
-			described, err := c.DescribeWorkflowExecution(ctx, queue, "")
-			return err == nil && described.GetPendingWorkflowTask() == nil
+			described, err := c.DescribeWorkflow(ctx, queue, "")
+			return err == nil && described.RawResponse.GetPendingWorkflowTask() == nil
 		}, patience, 10*time.Millisecond)
 		traps.set(t, point)
 		say(point)

@@ -34,6 +34,11 @@ func (a *activities) learn(events *history, run string) {
 	a.take(run)
 }
 
+// add takes the verdicts on a task's local activities.
+func (a *activities) add(verdicts []protocol.Verdict) {
+	a.notable, a.news = append(a.notable, verdicts...), a.news || len(verdicts) > 0
+}
+
 func (a *activities) take(run string) {
 	decisions, children := a.ledger.Take(run)
 	for _, d := range decisions {

@@ -12,6 +12,7 @@ import (
 	"github.com/streambed/streambed/internal/flow"
 	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider/internal/fault"
+	"github.com/streambed/streambed/provider/internal/lifecycle"
 	"github.com/streambed/streambed/provider/internal/process"
 	"github.com/streambed/streambed/provider/internal/runstate"
 	"github.com/streambed/streambed/provider/internal/sdkhooks"
@@ -108,7 +109,7 @@ func (c *commit) complete(ctx context.Context, s temporal.Server, req *sdkhooks.
 		// No error proves that the task was refused: a retry after a lost response gets NotFound. So History decides.
 		context.AfterFunc(ctx, func() {
 			c.abandon()
-			c.hint(s)
+			c.hint(s, nil)
 		})
 		return err
 	}
@@ -133,6 +134,7 @@ func (c *commit) prepare(ctx context.Context, s temporal.Server, req *sdkhooks.C
 	info := c.host.info
 	c.ending = endingOf(req.GetCommands(), info.CronSchedule != "", info.RetryPolicy != nil)
 	c.host.activities.ledger.LearnCommands(req.GetCommands(), c.ending.endsRun)
+	c.host.activities.add(c.result.LocalVerdicts)
 	c.host.activities.take(c.stage.Run)
 	c.hasVerdicts, c.host.activities.news = c.host.activities.news, false
 	c.closedChildren = slices.Clone(c.host.activities.children)
@@ -205,7 +207,7 @@ func (c *commit) accepted(s temporal.Server) {
 		s.Remember(c.stage.Run, temporal.Chain{First: c.host.info.FirstRunID, Store: store, Worked: true})
 	}
 	if !c.isStaged() {
-		c.hint(s)
+		c.hint(s, newest(c.result.LocalVerdicts, maxDecisions))
 		return
 	}
 	c.Go(func() {
@@ -213,12 +215,12 @@ func (c *commit) accepted(s temporal.Server) {
 			c.abandon()
 		}
 		c.done()
-		c.hint(s)
+		c.hint(s, nil)
 	})
 }
 
 // hint leaves to the reconciler what the task did to its chain, unless the stage said it all.
-func (c *commit) hint(s temporal.Server) {
+func (c *commit) hint(s temporal.Server, verdicts []protocol.Verdict) {
 	info := c.host.info
 	mayRestart := info.RetryPolicy != nil || info.CronSchedule != ""
 	changed := c.ending.endsRun && c.ending.outcome == "" && mayRestart
@@ -226,11 +228,9 @@ func (c *commit) hint(s temporal.Server) {
 		beginsChain := c.task.first && c.stage.Run == info.FirstRunID
 		changed = beginsChain || c.ending.endsRun || (c.firstOfInstance && c.host.replaces())
 	}
-	if changed {
-		c.Owners.Changed(s, c.host.Name())
-	} else if c.hasVerdicts || c.ending.endsRun {
-		// Even a stage has no verdicts for the other streams that the run's activities wrote to.
-		c.Owners.ActivityEnded(s, c.host.Name(), c.closedChildren)
+	// Even a stage has no verdicts for the other streams that the run's activities wrote to.
+	if changed || c.hasVerdicts || c.ending.endsRun {
+		c.Owners.Hint(lifecycle.Hint{Server: s, Name: c.host.Name(), OnlyWork: !changed, Children: c.closedChildren, Verdicts: verdicts})
 	}
 }
 

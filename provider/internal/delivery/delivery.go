@@ -156,7 +156,7 @@ func (l *loop) act(ctx context.Context, next action, batch channel.Batch) error 
 	}
 	if temporal.IsNotFound(err) {
 		// The run has closed, or this is the wrong cluster. The reconciler can tell which, and ends this loop.
-		l.owners.Changed(s, l.stream.Name)
+		l.owners.Hint(lifecycle.Hint{Server: s, Name: l.stream.Name})
 		return nil
 	}
 	return err

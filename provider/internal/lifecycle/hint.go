@@ -11,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider/internal/temporal"
 )
 
@@ -26,27 +27,19 @@ const (
 	maxRunningActivities = 64 << 10
 )
 
-// A hint says that an owner has changed, and may have a stream.
-type hint struct {
-	server temporal.Server
-	name   streambed.Name
-	// ofActivity says that only some of the owner's activities have changed.
-	ofActivity bool
-	// children are workflows of the owner's that have closed.
-	children []string
+// A Hint says that an owner has changed, and may have a stream.
+type Hint struct {
+	Server temporal.Server
+	Name   streambed.Name
+	// OnlyWork says that only its activities and children have changed. Children are those that have closed.
+	OnlyWork bool
+	Children []string
+	// Verdicts are those that History cannot give.
+	Verdicts []protocol.Verdict
 }
 
-// Changed has the stream of an owner that has begun or ended, if it has one, reconciled soon. It never waits.
-func (r *Reconciler) Changed(s temporal.Server, name streambed.Name) {
-	r.enqueue(hint{server: s, name: name})
-}
-
-// ActivityEnded has the verdicts on the activities of a workflow, and of some children, applied soon, if any has written. It never waits.
-func (r *Reconciler) ActivityEnded(s temporal.Server, name streambed.Name, children []string) {
-	r.enqueue(hint{s, name, true, children})
-}
-
-func (r *Reconciler) enqueue(h hint) {
+// Hint has the owner's stream, if it has one, reconciled soon. It never waits.
+func (r *Reconciler) Hint(h Hint) {
 	r.unhandled.Add(1)
 	select {
 	case r.hints <- h:
@@ -78,20 +71,23 @@ func (r *Reconciler) hintLoop() {
 	}
 }
 
-func (r *Reconciler) follow(ctx context.Context, h hint) error {
-	s := h.server.With(temporal.Background)
-	stream, err := r.Store.Lookup(ctx, h.name)
-	if h.ofActivity {
+func (r *Reconciler) follow(ctx context.Context, h Hint) error {
+	s := h.Server.With(temporal.Background)
+	stream, err := r.Store.Lookup(ctx, h.Name)
+	if err == nil {
+		err = r.apply(ctx, stream.ID, h.Verdicts)
+	}
+	if h.OnlyWork {
 		if err != nil || stream.OpenWork == 0 {
 			return err
 		}
-		if err := r.resolveWork(ctx, s, stream.ID, nil); err != nil || len(h.children) == 0 {
+		if err := r.resolveWork(ctx, s, stream.ID, nil); err != nil || len(h.Children) == 0 {
 			return err
 		}
-		return r.ResolveOthers(ctx, s, stream.ID, func(workflowID string) bool { return slices.Contains(h.children, workflowID) })
+		return r.ResolveOthers(ctx, s, stream.ID, func(workflowID string) bool { return slices.Contains(h.Children, workflowID) })
 	}
 	if errors.Is(err, streambed.ErrNotFound) {
-		stream, err = r.adoptAwaiting(ctx, s, h.name)
+		stream, err = r.adoptAwaiting(ctx, s, h.Name)
 	}
 	if err == nil {
 		_, err = r.Reconcile(ctx, s, &stream)
@@ -100,8 +96,8 @@ func (r *Reconciler) follow(ctx context.Context, h hint) error {
 		return errors.Join(streambed.ErrNotFound, err)
 	}
 	// History lacks an activity's result while a Workflow Task is running. A watch goes on asking.
-	if stream.Closed == "" && h.name.Owner == streambed.OwnerWorkflowActivity {
-		r.interrupt(h.name)
+	if stream.Closed == "" && h.Name.Owner == streambed.OwnerWorkflowActivity {
+		r.interrupt(h.Name)
 	}
 	return err
 }
@@ -151,7 +147,7 @@ func (r *Reconciler) Intercept(conn *grpc.ClientConn, req any, send func() error
 	err := send()
 	if err == nil {
 		r.activities.Remove(string(token))
-		r.Changed(r.Clients.Server(conn, name.Namespace), name)
+		r.Hint(Hint{Server: r.Clients.Server(conn, name.Namespace), Name: name})
 	}
 	return err
 }

@@ -30,7 +30,7 @@ type Reconciler struct {
 	*process.Process
 	options Options
 
-	hints chan hint
+	hints chan Hint
 	// unhandled counts the hints that are queued or being followed.
 	unhandled atomic.Int64
 	// activities has, by task token, the stream of each running activity that has opened its own.
@@ -48,7 +48,7 @@ type Reconciler struct {
 // New returns a reconciler, whose background work begins at [Reconciler.Start].
 func New(p *process.Process, options Options) *Reconciler {
 	r := &Reconciler{
-		Process: p, options: options, hints: make(chan hint, maxHints),
+		Process: p, options: options, hints: make(chan Hint, maxHints),
 		watches: map[streambed.StreamID]*watch{}, watched: map[ownerID]map[*watch]bool{},
 	}
 	// These fail only on a size below 1.

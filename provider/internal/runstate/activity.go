@@ -2,10 +2,12 @@ package runstate
 
 import (
 	"slices"
+	"strconv"
 
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider/internal/outcome"
 )
 
@@ -45,5 +47,13 @@ func (o *outbound) ExecuteActivity(ctx workflow.Context, activityType string, ar
 func (o *outbound) ExecuteLocalActivity(ctx workflow.Context, activityType string, args ...any) workflow.Future {
 	o.localCalls++
 	outcome.LocalCall{Number: o.localCalls, Scheduled: workflow.Now(ctx).UnixMicro()}.Mark(interceptor.WorkflowHeader(ctx))
-	return o.Next.ExecuteLocalActivity(ctx, activityType, args...)
+	future := o.Next.ExecuteLocalActivity(ctx, activityType, args...)
+	producer := outcome.LocalProducer(workflow.GetInfo(ctx).WorkflowExecution.RunID, strconv.Itoa(o.localCalls))
+	// Only a codec could read its outcome from History, so the verdict comes from its future. A replay gives it again.
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		if err := future.Get(ctx, nil); err != nil {
+			o.run.localVerdicts = append(o.run.localVerdicts, protocol.Verdict{Producer: producer, Outcome: outcome.Of(err)})
+		}
+	})
+	return future
 }

@@ -37,6 +37,8 @@ type Source interface {
 type Result struct {
 	Effects protocol.Effects
 	Looks   []temporal.Look
+	// LocalVerdicts are on the local activities that have failed. They are no reason to stage.
+	LocalVerdicts []protocol.Verdict
 	// Selects says that the run has a reader in a selector.
 	Selects bool
 	// Failure is why the task must not complete.

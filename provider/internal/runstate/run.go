@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider/internal/fault"
 	"github.com/streambed/streambed/provider/internal/process"
 	"github.com/streambed/streambed/provider/internal/sdkhooks"
@@ -43,6 +44,8 @@ type Run struct {
 	channels channels
 	// abandonable are the activities that a cancellation would not wait for, until a task has ended after their result.
 	abandonable []runningActivity
+	// localVerdicts are on the local activities that have failed since the last drain.
+	localVerdicts []protocol.Verdict
 	// Values is package provider's state for converting the run's values.
 	Values interface{ Returned(workflow.Context) }
 
@@ -154,7 +157,8 @@ func (r *Run) storeContext() (context.Context, context.CancelFunc) {
 
 // Drain takes the result of the task so far.
 func (r *Run) Drain() Result {
-	result := Result{Failure: r.failure}
+	result := Result{Failure: r.failure, LocalVerdicts: r.localVerdicts}
+	r.localVerdicts = nil
 	r.buffer.drain(&result.Effects)
 	r.position.drain(&result)
 	r.channels.drain(&result)

@@ -28,12 +28,14 @@ var ErrCommitAnswer = errors.New("streambed commit")
 // workflow never began, or its worker shares only the connection of the plugin's client.
 var ErrNoInstance = errors.New("no instance has the provider's query")
 
-// The messages that carry a Workflow Task to a worker and back.
-type (
-	WorkflowTask = workflowservice.PollWorkflowTaskQueueResponse
-	Completion   = workflowservice.RespondWorkflowTaskCompletedRequest
-	Completed    = workflowservice.RespondWorkflowTaskCompletedResponse
-)
+// A WorkflowTask is the message that carries one to a worker.
+type WorkflowTask = workflowservice.PollWorkflowTaskQueueResponse
+
+// A Completion is the worker's answer.
+type Completion = workflowservice.RespondWorkflowTaskCompletedRequest
+
+// Completed is the server's answer to that, which may carry the next task.
+type Completed = workflowservice.RespondWorkflowTaskCompletedResponse
 
 // AddCommitQuery adds the commit query to a task that has just arrived.
 func AddCommitQuery(task *WorkflowTask) {

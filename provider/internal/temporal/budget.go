@@ -9,7 +9,7 @@ import (
 const (
 	// DefaultCallsPerSecond is about a fifth of what a server allows a namespace by default.
 	DefaultCallsPerSecond = 500
-	// These bound the calls that the server holds open. By default it takes
+	// MaxOwnerPolls and the next two bound the calls that the server holds open. By default it takes
 	// 1,200 for a namespace, from all processes, and users' own waits for results are among them.
 	MaxOwnerPolls = 32
 	maxWakes      = 32

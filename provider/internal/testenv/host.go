@@ -99,8 +99,9 @@ func (h *host) Returned(err error) {
 // commit commits what the run has done so far. The store closes before the SDK has unwound every coroutine.
 func (h *host) commit(outcome streambed.Outcome) error {
 	defer h.env.changed()
-	ctx, effects := h.env.process.Context, h.run.Drain().Effects
-	effects.Close = outcome
+	ctx, result := h.env.process.Context, h.run.Drain()
+	effects := result.Effects
+	effects.Close, effects.Verdicts = outcome, result.LocalVerdicts
 	if effects.Watch != nil || effects.Listening != nil {
 		h.receives.Store(true)
 	}
