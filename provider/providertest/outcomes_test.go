@@ -144,6 +144,21 @@ func TestOutcomeIsReadByTheTaskThatGetsTheResult(t *testing.T) {
 	require.Equal(t, []streambed.Kind{streambed.Data, streambed.Superseded}, kinds)
 }
 
+func TestOutcomeIsSelectedAheadOfTheResult(t *testing.T) {
+	var kinds []streambed.Kind
+	require.NoError(t, newScenario(t, draftOnly).run(func(ctx workflow.Context) error {
+		var done bool
+		selector := workflow.NewSelector(ctx)
+		answers.Reader(ctx).AddToSelector(ctx, selector, func(record provider.Record[string], _ error) { kinds = append(kinds, record.Kind) })
+		selector.AddFuture(act(ctx), func(workflow.Future) { done = true })
+		for !done {
+			selector.Select(ctx)
+		}
+		return nil
+	}))
+	require.Equal(t, []streambed.Kind{streambed.Data, streambed.Superseded}, kinds)
+}
+
 // refuseRetries fails every attempt but the first before it runs.
 type refuseRetries struct {
 	interceptor.WorkerInterceptorBase

@@ -133,11 +133,16 @@ func (a *activityRun) undo() error {
 }
 
 // apply is called with mu held. It does nothing until the activity has a verdict.
-func (a *activityRun) apply() (err error) {
-	env := a.host.env
+func (a *activityRun) apply() error {
 	if !a.decided {
 		return nil
 	}
+	return a.resolve()
+}
+
+// resolve is called with mu held. With no verdict, it only supersedes what attempts before the newest wrote.
+func (a *activityRun) resolve() (err error) {
+	env := a.host.env
 	for _, v := range a.written {
 		v.Started, v.Outcome, v.Void = a.attempt, a.outcome, a.void
 		err = errors.Join(err, env.Resolve(env.process.Context, v.Target, []protocol.Verdict{v}))

@@ -3,6 +3,7 @@ package testenv
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -44,6 +45,8 @@ type attempt struct {
 	cancel context.CancelFunc
 	// silence, if the activity has a heartbeat timeout, fires when it has missed that.
 	silence *time.Timer
+	// returned keeps a late heartbeat from timing out another attempt.
+	returned atomic.Bool
 }
 
 type attemptKey struct{}
@@ -77,6 +80,9 @@ func (i *activityInbound) ExecuteActivity(ctx context.Context, in *interceptor.E
 }
 
 func (a *attempt) timeOut() {
+	if a.returned.Load() {
+		return
+	}
 	if err := a.decide(streambed.TimedOut); err != nil {
 		a.host.env.process.Logger().Error("streambed: fencing an activity under test", "Error", err)
 	}
@@ -94,8 +100,13 @@ func (a *attempt) begin(number int64) {
 
 // end returns what the environment is told of the attempt's error. A server does not retry an activity that was asked to cancel.
 func (a *attempt) end(err error) error {
+	a.returned.Store(true)
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	// A blocked Select must be given the notice ahead of the result, and the verdict comes only after that.
+	if err == nil && a.attempt > 1 {
+		err = a.resolve()
+	}
 	switch {
 	case !a.cancelRequested:
 		a.running = false
@@ -130,7 +141,7 @@ func (o *activityOutbound) RecordHeartbeat(ctx context.Context, details ...any) 
 	if !ofWorkflow {
 		return
 	}
-	if a.silence != nil && ctx.Err() == nil {
+	if a.silence != nil {
 		a.silence.Reset(silentTimeouts * activity.GetInfo(ctx).HeartbeatTimeout)
 	}
 	a.mu.Lock()
