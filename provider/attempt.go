@@ -164,8 +164,7 @@ func (a *attempt) resume(ctx context.Context, info *activity.Info) error {
 		}
 	} else {
 		var err error
-		// An activity whose converter can make no checkpoint must not fail by this.
-		if marks, err = a.resumed(); err != nil && passesRawValues(a.link.client) {
+		if marks, err = a.resumed(); err != nil {
 			return err
 		}
 	}

@@ -113,7 +113,8 @@ func readCheckpoint(ctx context.Context, client *temporal.Client) (marks checkpo
 	}
 	if err := activity.GetHeartbeatDetails(ctx, into...); err != nil {
 		// A converter that works, and does not know raw values, can have made no checkpoint.
-		if _, outage := converterFor(client, streambed.Name{}).ToPayload(""); outage == nil && !passesRawValues(client) {
+		_, outage := converterFor(client, streambed.Name{}).ToPayload("")
+		if works := outage == nil || activity.GetHeartbeatDetails(ctx) == nil; works && !passesRawValues(client) {
 			return nil, nil
 		}
 		return nil, fmt.Errorf("streambed: reading the activity's checkpoint: %w", err)

@@ -64,10 +64,10 @@ func (r *Reconciler) resolveOther(ctx context.Context, s temporal.Server, id str
 }
 
 // undoChild supersedes what another workflow's activities wrote to a stream, if it descends from a child that has been undone.
-func (r *Reconciler) undoChild(ctx context.Context, s temporal.Server, stream *streambed.Info, id streambed.StreamID, replaced outcome.Replaced) error {
-	home, err := r.Store.Describe(ctx, id)
+func (r *Reconciler) undoChild(ctx context.Context, s temporal.Server, stream *streambed.Info, link *protocol.Work, replaced outcome.Replaced) error {
+	home, err := r.Store.Describe(ctx, link.Home)
 	var child temporal.Child
-	if err == nil && home.Name.Namespace == s.Namespace {
+	if err == nil && home.Name.Namespace == s.Namespace && !replaced.KeepsChild(home.Name.Run) {
 		child, err = s.ChildAbove(ctx, temporal.Run{Workflow: home.Name.ID, ID: home.Name.Run}, stream.Name.ID)
 	}
 	if errors.Is(err, streambed.ErrNotFound) || temporal.IsNotFound(err) {
@@ -75,7 +75,7 @@ func (r *Reconciler) undoChild(ctx context.Context, s temporal.Server, stream *s
 	} else if err != nil || child.FirstRun == "" || !replaced.UndoesChild(child.FirstRun, child.Began) {
 		return err
 	}
-	listed, err := r.listWork(ctx, protocol.WorkRequest{Stream: id, All: true})
+	listed, err := r.listWork(ctx, protocol.WorkRequest{Stream: home.ID, All: true})
 	if err != nil {
 		return err
 	}
@@ -85,5 +85,9 @@ func (r *Reconciler) undoChild(ctx context.Context, s temporal.Server, stream *s
 			verdicts = append(verdicts, protocol.Verdict{Producer: work.Producer, Target: work.Target, Void: true})
 		}
 	}
-	return r.apply(ctx, id, verdicts)
+	if err := r.apply(ctx, home.ID, verdicts); err != nil {
+		return err
+	}
+	// Without its link it is not looked at again, so a caller that runs out of time has still made progress.
+	return r.apply(ctx, stream.ID, []protocol.Verdict{{Producer: link.Producer, Void: true}})
 }

@@ -153,7 +153,7 @@ func (r *Reconciler) undoReplaced(ctx context.Context, s temporal.Server, stream
 	var verdicts []protocol.Verdict
 	for _, work := range listed {
 		if work.Home != (streambed.StreamID{}) {
-			if err := r.undoChild(ctx, s, stream, work.Home, replaced); err != nil {
+			if err := r.undoChild(ctx, s, stream, &work, replaced); err != nil {
 				return err
 			}
 		} else if work.Run != run.id && replaced.Undoes(&work) && (!byID || work.Run == run.Previous) {

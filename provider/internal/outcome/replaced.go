@@ -68,7 +68,10 @@ func (r Replaced) Undoes(work *protocol.Work) bool {
 	return !r.kept[strings.TrimPrefix(work.Producer, work.Run)]
 }
 
+// KeepsChild reports whether a reset keeps the child with this first run.
+func (r Replaced) KeepsChild(run string) bool { return r.childrenKept[run] }
+
 // UndoesChild reports whether a child, given by its first run, is undone.
 func (r Replaced) UndoesChild(run string, began time.Time) bool {
-	return r.Since <= began.UnixMicro() && began.UnixMicro() < r.until && !r.childrenKept[run]
+	return r.Since <= began.UnixMicro() && began.UnixMicro() < r.until && !r.KeepsChild(run)
 }

@@ -9,11 +9,11 @@ import (
 
 	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/interceptor"
-	sdktemporal "go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider/internal/outcome"
 	"github.com/streambed/streambed/provider/internal/runstate"
 )
 
@@ -165,19 +165,19 @@ func (h *host) resolve(returned bool) (err error) {
 		return nil
 	}
 	h.undecided = slices.DeleteFunc(h.undecided, func(a *activityRun) bool {
-		var outcome streambed.Outcome
+		var end streambed.Outcome
 		switch {
 		case a.future.IsReady():
-			outcome = outcomeOf(a.future.Get(a.ctx, nil))
+			end = outcome.Of(a.future.Get(a.ctx, nil))
 		case a.ctx.Err() != nil:
 			// The environment sets the future only after the workflow has blocked.
-			outcome = streambed.Canceled
+			end = streambed.Canceled
 		case returned:
-			outcome = streambed.Ended
+			end = streambed.Ended
 		default:
 			return false
 		}
-		err = errors.Join(err, a.decide(outcome))
+		err = errors.Join(err, a.decide(end))
 		return true
 	})
 	return err
@@ -187,18 +187,6 @@ func (h *host) resolveOrFail() {
 	if err := h.resolve(false); err != nil {
 		h.run.Fail(err)
 	}
-}
-
-func outcomeOf(err error) streambed.Outcome {
-	switch {
-	case err == nil:
-		return ""
-	case sdktemporal.IsCanceledError(err):
-		return streambed.Canceled
-	case sdktemporal.IsTimeoutError(err):
-		return streambed.TimedOut
-	}
-	return streambed.Failed
 }
 
 // replace supersedes what the failed run of a child workflow, and its activities, wrote.
