@@ -29,6 +29,8 @@ type scenario struct {
 	converter converter.DataConverter
 	// alone says that History replays with no export.
 	alone bool
+	// since indexes the first of the directories that has it.
+	since int
 }
 
 var compressing = converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), converter.NewZlibCodec(converter.ZlibCodecOptions{AlwaysEncode: true}))
@@ -44,6 +46,7 @@ var scenarios = []scenario{
 	{name: "adopted", workflow: adopted, drive: driveAdopted},
 	{name: "channels", workflow: channels, drive: driveChannels, converter: compressing, alone: true},
 	{name: "workflowstreams", workflow: serving, drive: driveServing},
+	{name: "outcomes", workflow: outcomes, drive: func(s *studio) { s.start() }, since: 1},
 }
 
 // The files of a run are its scenario's name, a dash, the run's number, and one of these.
@@ -65,13 +68,17 @@ func TestRecordedHistoriesReplay(t *testing.T) {
 	if *record {
 		recordNew(t)
 	}
-	for _, directory := range directories {
-		t.Run(filepath.Base(directory), func(t *testing.T) { replayAll(t, directory) })
+	for i, directory := range directories {
+		t.Run(filepath.Base(directory), func(t *testing.T) { replayAll(t, i) })
 	}
 }
 
-func replayAll(t *testing.T, directory string) {
+func replayAll(t *testing.T, version int) {
+	directory := directories[version]
 	for _, s := range scenarios {
+		if s.since > version {
+			continue
+		}
 		require.NotEmpty(t, s.recordings(t, directory), "%s is not recorded; see docs/format.md", s.name)
 		for _, path := range s.recordings(t, directory) {
 			run := strings.TrimSuffix(path, historyFile)
