@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -63,12 +64,17 @@ func (c *console) notef(format string, args ...any) {
 	_, _ = c.Write([]byte(printable(fmt.Sprintf(format, args...)) + "\n"))
 }
 
-// plainErrors drops the prefix that the library puts on each error in a chain, and names a cancellation as a user sees it.
-var plainErrors = strings.NewReplacer("streambed: ", "", context.Canceled.Error(), "interrupted")
+// libraryPrefix matches the prefix that the library puts on each error in a chain, and not the end of a name such as schema=streambed.
+var libraryPrefix = regexp.MustCompile(`(?m)(^\s*|[:;] |\()(streambed: )+`)
+
+// plainError drops those prefixes, and names a cancellation as a user sees it.
+func plainError(err error) string {
+	return strings.ReplaceAll(libraryPrefix.ReplaceAllString(err.Error(), "$1"), context.Canceled.Error(), "interrupted")
+}
 
 // fail reports an error, which may have several lines.
 func (c *console) fail(err error) {
-	for line := range strings.Lines("streambed: " + plainErrors.Replace(err.Error())) {
+	for line := range strings.Lines("streambed: " + plainError(err)) {
 		c.notef("%s", strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  "))
 	}
 }
