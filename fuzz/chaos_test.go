@@ -1,157 +1,187 @@
 package fuzz
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
-	"go.temporal.io/sdk/worker"
-	"go.temporal.io/sdk/workflow"
 
-	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/engine"
 	"github.com/streambed/streambed/internal/devserver"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
+	"github.com/streambed/streambed/remote"
 )
 
 var (
-	chaosKills = flag.Int("kills", 10, "how many times TestChaos kills its worker; 10 are enough for every kind of fault")
+	chaosKills = flag.Int("kills", 10, "how many times TestChaos kills a worker; 10 are enough for every kind of fault")
 	chaosSeed  = flag.Uint64("chaos-seed", 1, "the seed of TestChaos's faults; the scheduler and the server add their own chance")
 )
 
-const (
-	chaosWorkerVar = "STREAMBED_CHAOS_WORKER"
-	chaosWorkflows = 8
-)
+// chaosPatience bounds each wait, so that a stall is reported as one.
+const chaosPatience = 3 * time.Minute
 
 var chaosSilent = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
 
 func chaosID(i int) string { return fmt.Sprint("chaos-", i) }
 
+// A chaosStore is the store as the test itself has it.
+type chaosStore interface {
+	protocol.Store
+	Tidy(context.Context) error
+}
+
+// TestChaos has one worker, with the store embedded. It is also the entry point of every worker process.
 func TestChaos(t *testing.T) {
-	if args := strings.Split(os.Getenv(chaosWorkerVar), "\n"); len(args) == 5 {
-		runChaosWorker(t, args[0], args[1], args[2], args[3], args[4] == "true")
+	if config := os.Getenv(chaosWorkerVar); config != "" {
+		runChaosWorker(t, config)
 		return
 	}
-	ctx, dir := t.Context(), t.TempDir()
-	server, err := devserver.Start(ctx, os.Stderr, `history.workflowIdReuseMinimalInterval="0s"`,
-		"matching.numTaskqueueReadPartitions=1", "matching.numTaskqueueWritePartitions=1")
+	dir := t.TempDir()
+	run := startChaos(t, 1, chaosWorker{Kind: "embedded", Store: dir, Workflows: 8})
+	run.killWorkers()
+	run.finish()
+	run.check(openChaosEngine(t, dir))
+}
+
+func TestChaosOverGRPC(t *testing.T) {
+	store, address := serveChaosStore(t)
+	runSharedChaos(t, store, chaosWorker{Kind: "grpc", Store: address})
+}
+
+// runSharedChaos has three workers. Conversations, which fail and are retried and reset, run beside the other workflows.
+func runSharedChaos(t *testing.T, store chaosStore, config chaosWorker) {
+	config.Workflows = 2
+	run := startChaos(t, 3, config)
+	operator := startChaosOperator(t, run.direct, run.server.Namespace, store)
+	run.killWorkers()
+	operator.await(func(a *chaosAudit) bool { return len(a.missing()) == 0 && run.fleet.hasSeenRefusals() })
+	run.network.arm(nil)
+	operator.finish()
+	run.finish()
+
+	audit := operator.audit(run.check(store))
+	t.Logf("%d conversations: %v", len(operator.finished), audit.events)
+	require.Empty(t, audit.findings)
+	require.Empty(t, audit.missing(), "these never happened")
+	require.True(t, run.fleet.hasSeenRefusals(), "writes that were refused: %v", run.fleet.refusals)
+}
+
+func openChaosEngine(t *testing.T, dir string) chaosStore {
+	store, err := engine.Open(dir, engine.Options{})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, store.Close()) })
+	return store
+}
+
+func serveChaosStore(t *testing.T) (store chaosStore, address string) {
+	store = openChaosEngine(t, t.TempDir())
+	server, err := remote.Serve(t.Context(), store, "127.0.0.1:0", remote.ServerOptions{})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, server.Close()) })
+	return store, server.Addr().String()
+}
+
+func startChaosServer(t *testing.T) (*devserver.Server, client.Client) {
+	server, err := devserver.Start(t.Context(), os.Stderr, `history.workflowIdReuseMinimalInterval="0s"`,
+		"matching.numTaskqueueReadPartitions=1", "matching.numTaskqueueWritePartitions=1",
+		// By default no timer, and so no retry, comes in less than a second.
+		`history.timerProcessorMaxTimeShift="20ms"`)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = server.Stop() })
 	direct, err := client.Dial(server.ClientOptions())
 	require.NoError(t, err)
 	t.Cleanup(direct.Close)
-	network := startChaosProxy(t, server.Address, *chaosSeed, func(resource string) {
-		_ = direct.SignalWorkflow(ctx, resource[max(strings.Index(resource, "chaos-"), 0):], "", "race", nil)
+	return server, direct
+}
+
+func dialChaos(t *testing.T, server *devserver.Server, store protocol.Store) (*provider.Provider, client.Client) {
+	streams := provider.New(store)
+	c, err := client.Dial(server.ClientOptions(streams))
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		c.Close()
+		require.NoError(t, streams.Close())
 	})
+	return streams, c
+}
 
-	var runs []client.WorkflowRun
-	firstRuns := map[string]string{}
-	for i := range chaosWorkflows {
-		run, err := direct.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: chaosID(i), TaskQueue: "chaos", WorkflowTaskTimeout: 2 * time.Second}, "chaos")
-		require.NoError(t, err)
-		runs, firstRuns[run.GetID()] = append(runs, run), run.GetRunID()
-	}
+// A chaosRun is a server, its workers behind a proxy, and the workflows that run until they are told to stop.
+type chaosRun struct {
+	t        *testing.T
+	server   *devserver.Server
+	direct   client.Client
+	network  *chaosProxy
+	fleet    *chaosFleet
+	audience *chaosAudience
+	// firstRuns are by workflow id.
+	firstRuns map[string]string
+}
 
-	audience := startChaosAudience(t, direct)
-	seen, last := map[string]bool{}, false
-	// work runs a worker until it is killed.
-	work := func(started func(kill func())) {
-		cmd := exec.CommandContext(ctx, os.Args[0], "-test.run=^TestChaos$", "-test.timeout=2m")
-		cmd.Env, cmd.Stderr = append(os.Environ(), chaosWorkerVar+"="+strings.Join([]string{dir, network.address, server.Namespace, audience.hook.URL, fmt.Sprint(last)}, "\n")), os.Stderr
-		out, err := cmd.StdoutPipe()
+func startChaos(t *testing.T, workers int, config chaosWorker) *chaosRun {
+	r := &chaosRun{t: t, firstRuns: map[string]string{}}
+	r.server, r.direct = startChaosServer(t)
+	r.network = startChaosProxy(t, r.server.Address, *chaosSeed, func(resource string) {
+		_ = r.direct.SignalWorkflow(t.Context(), resource[max(strings.Index(resource, "chaos-"), 0):], "", "race", nil)
+	})
+	for i := range config.Workflows {
+		options := client.StartWorkflowOptions{ID: chaosID(i), TaskQueue: "chaos", WorkflowTaskTimeout: 2 * time.Second}
+		run, err := r.direct.ExecuteWorkflow(t.Context(), options, "chaos")
 		require.NoError(t, err)
-		require.NoError(t, cmd.Start())
-		started(func() { _ = cmd.Process.Kill() })
-		var other []string
-		for lines := bufio.NewReader(out); ; {
-			line, err := lines.ReadString('\n')
-			if err == io.EOF {
-				break
-			}
-			require.NoError(t, err)
-			if strings.HasPrefix(line, "saw ") {
-				seen[strings.TrimSuffix(line, "\n")] = true
-			} else if !audience.note(line) {
-				other = append(other, line)
-			}
-		}
-		require.ErrorContains(t, cmd.Wait(), "killed", "the worker stopped by itself: %s", other)
-		require.Empty(t, other)
+		r.firstRuns[run.GetID()] = run.GetRunID()
 	}
+	r.audience = startChaosAudience(t, r.direct)
+	config.Temporal, config.Namespace, config.Hook = r.network.address, r.server.Namespace, r.audience.hook.URL
+	r.fleet = startChaosFleet(t, r.direct, r.audience, workers, config)
+	return r
+}
+
+// killWorkers has the proxy kill workers, one at a time, and replaces each. The proxy's other faults go on afterwards.
+func (r *chaosRun) killWorkers() {
+	killed := make(chan int, 1)
 	for range *chaosKills {
-		work(network.arm)
-	}
-	network.arm(nil)
-	last = true
-	finished := make(chan error, 1)
-	work(func(kill func()) {
-		go func() {
-			defer kill()
-			finished <- errors.Join(finishChaos(ctx, direct, runs), audience.finish(ctx))
-		}()
-	})
-	require.NoError(t, <-finished)
-
-	audience.check(t)
-	totals := checkChaos(t, server, dir, firstRuns, seen)
-	t.Logf("%d kills; faults: %v", *chaosKills, network.faults)
-	t.Logf("%+v", totals)
-	network.requireEveryFault(t, *chaosKills)
-}
-
-func finishChaos(ctx context.Context, c client.Client, runs []client.WorkflowRun) error {
-	for _, run := range runs {
-		if err := c.SignalWorkflow(ctx, run.GetID(), "", "stop", nil); err != nil {
-			return err
+		r.network.arm(func(identity string) { killed <- r.fleet.kill(identity) })
+		select {
+		case slot := <-killed:
+			r.fleet.restart(slot)
+		case <-time.After(chaosPatience):
+			require.FailNow(r.t, "the workers have stopped completing tasks")
 		}
 	}
-	for _, run := range runs {
-		if err := run.Get(ctx, nil); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
-// runChaosWorker is the process that gets killed. Its readers report what they see.
-func runChaosWorker(t *testing.T, dir, address, namespace, hook string, last bool) {
-	streams, err := provider.Open(dir, provider.AllowCallbacks(hook))
-	require.NoError(t, err)
-	c, err := client.Dial(client.Options{HostPort: address, Namespace: namespace, Logger: chaosSilent, Plugins: []client.Plugin{streams}})
-	require.NoError(t, err)
-	w := worker.New(c, "chaos", worker.Options{StickyScheduleToStartTimeout: 200 * time.Millisecond, DeadlockDetectionTimeout: time.Minute})
-	w.RegisterWorkflowWithOptions(chaosWorkflow(func() *chaosTrace { return new(chaosTrace) }), workflow.RegisterOptions{Name: "chaos"})
-	w.RegisterActivityWithOptions(chaosActivity, activity.RegisterOptions{Name: "chaos"})
-	w.RegisterWorkflowWithOptions(chaosListener, workflow.RegisterOptions{Name: "listener"})
-	require.NoError(t, w.Start())
-	go notifyChaos(t.Context(), c, streams.Channels(), hook, last)
-	for i := range chaosWorkflows {
-		go func() {
-			for record, err := range streams.Workflow(chaosID(i)).Subscribe(t.Context(), streambed.Beginning().SkipTruncated()) {
-				var value string
-				if err == nil && record.Value.HasValue() {
-					err = record.Value.Get(&value)
-				}
-				if err != nil {
-					fmt.Println("a reader failed:", err)
-				} else if record.Kind != streambed.Gap {
-					fmt.Println(chaosLine(chaosID(i), record.Kind, record.Offset, value))
-				}
-			}
-		}()
+// finish ends the faults, lets the workflows complete, and kills the workers.
+func (r *chaosRun) finish() {
+	ctx, cancel := context.WithTimeout(r.t.Context(), chaosPatience)
+	defer cancel()
+	r.network.arm(nil)
+	r.fleet.config.Last = true
+	r.fleet.restart(chaosNotifier)
+	for id := range r.firstRuns {
+		require.NoError(r.t, r.direct.SignalWorkflow(ctx, id, "", "stop", nil))
 	}
-	<-t.Context().Done()
+	for id, first := range r.firstRuns {
+		require.NoError(r.t, r.direct.GetWorkflow(ctx, id, first).Get(ctx, nil))
+	}
+	require.NoError(r.t, r.audience.finish(ctx))
+	r.fleet.stop()
+}
+
+// check returns the provider that it checked with.
+func (r *chaosRun) check(store chaosStore) *provider.Provider {
+	streams, c := dialChaos(r.t, r.server, store)
+	r.audience.check(r.t)
+	totals := checkChaos(r.t, c, streams, store, r.firstRuns, r.fleet.seen)
+	r.t.Logf("%d kills; faults: %v", *chaosKills, r.network.faults)
+	r.t.Logf("%+v", totals)
+	r.network.requireEveryFault(r.t, *chaosKills)
+	return streams
 }

@@ -13,8 +13,6 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/engine"
-	"github.com/streambed/streambed/internal/devserver"
 	"github.com/streambed/streambed/provider"
 )
 
@@ -23,17 +21,7 @@ type chaosTotals struct {
 }
 
 // checkChaos holds each stream against its Histories, and against what live readers were shown.
-func checkChaos(t *testing.T, server *devserver.Server, dir string, firstRuns map[string]string, seen map[string]bool) (totals chaosTotals) {
-	store, err := engine.Open(dir, engine.Options{})
-	require.NoError(t, err)
-	streams := provider.New(store)
-	c, err := client.Dial(server.ClientOptions(streams))
-	require.NoError(t, err)
-	defer func() {
-		c.Close()
-		require.NoError(t, streams.Close())
-		require.NoError(t, store.Close())
-	}()
+func checkChaos(t *testing.T, c client.Client, streams *provider.Provider, store chaosStore, firstRuns map[string]string, seen map[string]bool) (totals chaosTotals) {
 	totals.SeenLive = len(seen)
 	for id, first := range firstRuns {
 		info, err := streams.Workflow(id).Describe(t.Context())

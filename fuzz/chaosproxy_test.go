@@ -28,8 +28,8 @@ type chaosProxy struct {
 	mu     sync.Mutex
 	random *rand.Rand
 	calm   bool
-	// kill is called at a random point of the task completion that ends the countdown.
-	kill      func()
+	// kill is called at a random point of the task completion that ends the countdown, with its worker's identity.
+	kill      func(identity string)
 	countdown int
 	// faults counts each kind that has happened, and draws the chances that it has had.
 	faults, draws map[string]int
@@ -56,7 +56,7 @@ func startChaosProxy(t *testing.T, server string, seed uint64, race func(string)
 }
 
 // arm sets the next kill, or with none ends the faults.
-func (p *chaosProxy) arm(kill func()) {
+func (p *chaosProxy) arm(kill func(identity string)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.kill, p.countdown, p.calm = kill, 1+p.random.IntN(40), kill == nil
@@ -105,11 +105,12 @@ func (p *chaosProxy) upTo(d time.Duration) time.Duration {
 }
 
 // due counts a completion, and returns the kill if it is the one.
-func (p *chaosProxy) due() func() {
+func (p *chaosProxy) due(identity string) func() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.countdown--; p.countdown == 0 {
-		return p.kill
+		kill := p.kill
+		return func() { kill(identity) }
 	}
 	return nil
 }
@@ -123,7 +124,7 @@ func (p *chaosProxy) intercept(ctx context.Context, req any, _ *grpc.UnaryServer
 		return forward(ctx, req)
 	case *workflowservice.RespondWorkflowTaskCompletedRequest:
 		// A request that has reached the proxy may reach the server after its sender has died.
-		ctx, kill = context.WithoutCancel(ctx), p.due()
+		ctx, kill = context.WithoutCancel(ctx), p.due(req.GetIdentity())
 		closes := slices.ContainsFunc(req.GetCommands(), func(c *commandpb.Command) bool { return c.GetContinueAsNewWorkflowExecutionCommandAttributes() != nil })
 		if closes && p.strikes("closing tasks raced by a signal", 2) {
 			p.race(req.GetResourceId())
