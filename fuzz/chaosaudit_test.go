@@ -20,7 +20,7 @@ const (
 var chaosEvents = []string{
 	"first attempt succeeded", "retry wrote", "retry wrote nothing", "activity reset", "resumed from a checkpoint",
 	string(streambed.Failed), string(streambed.TimedOut), string(streambed.Canceled), string(streambed.Ended), "wrote past a cancellation",
-	"retry undid an activity", "reset undid an activity", "reset kept an activity",
+	"retry undid an activity", "reset undid an activity", "reset kept an activity", "reset went back past another",
 }
 
 // A chaosAudit holds conversations' streams against their Histories.
@@ -78,7 +78,11 @@ func (a *chaosAudit) check(chain *chaosChain, records []streambed.Record) {
 			if turn.Publishes {
 				want = append(want, turn.Row)
 			}
-			want = append(want, s.checkTurn(turn)...)
+			rows := s.checkTurn(turn)
+			want = append(want, rows...)
+			inherited := len(rows) > 0 && turn.run != run.id
+			a.count("reset kept an activity", inherited)
+			a.count("reset went back past another", inherited && run.fork < run.base.fork)
 		}
 	}
 	if got := valuesOf(s.standing); !slices.Equal(got, want) {
@@ -201,7 +205,6 @@ func (s *streamAudit) countEvents(turn *keptTurn, written, kept []loggedRow) {
 		s.count("retry wrote", succeeded && replaced)
 		s.count("resumed from a checkpoint", kept[0].Started != kept[len(kept)-1].Started)
 		s.count("wrote past a cancellation", turn.outcome == streambed.Canceled && turn.rows != nil)
-		s.count("reset kept an activity", turn.inherited)
 	}
 }
 

@@ -105,8 +105,6 @@ type keptTurn struct {
 	// outcome is how the workflow moved on from the activity, and run is where. It is empty if there was no activity.
 	outcome streambed.Outcome
 	run     string
-	// inherited says that a reset kept it.
-	inherited bool
 	// started is the time of the activity's last attempt, if the workflow waited for one.
 	started int64
 	// rows is how many that attempt reported, if it did.
@@ -120,7 +118,6 @@ func (h *chaosHistory) turns() (turns []*keptTurn) {
 		moveOn := func(turn *keptTurn, outcome streambed.Outcome, report *commonpb.Payloads) {
 			if turn.outcome == "" {
 				turn.outcome, turn.run, turn.rows = outcome, h.runOf(event.GetEventId()), decodeFirst[int](report)
-				turn.inherited = turn.run != h.id
 			}
 		}
 		if e := event.GetMarkerRecordedEventAttributes(); e.GetMarkerName() == "SideEffect" {

@@ -66,7 +66,7 @@ func chaosScriptFor(n int, random *rand.Rand) *chaosScript {
 		fate := chaosFate(n*(chaosTurnsPerRun+1)+i*3) % fateAbandoned
 		script.Turns = append(script.Turns, chaosTurn{Fate: fate, Publishes: random.IntN(2) == 0})
 	}
-	if random.IntN(3) == 0 {
+	if n%2 == 1 {
 		script.Turns = append(script.Turns, chaosTurn{Fate: fateAbandoned})
 	}
 	script.Turns = append(script.Turns, chaosTurn{Fate: fateNone, Publishes: random.IntN(2) == 0})
@@ -80,7 +80,7 @@ func (o *chaosOperator) converse(n int) error {
 	random := rand.New(rand.NewPCG(*chaosSeed, uint64(n)))
 	script := chaosScriptFor(n, random)
 	last := script
-	if random.IntN(4) == 0 {
+	if n%4 == 1 || n%8 == 0 {
 		script.Next = chaosScriptFor(n+1, random)
 		last = script.Next
 	}
@@ -94,12 +94,17 @@ func (o *chaosOperator) converse(n int) error {
 		return err
 	}
 	chain := &chaosChain{client: o.direct, id: options.ID, first: first.GetRunID()}
-	for range n % 3 {
-		// A reset comes after the end, or at some time before it.
-		wait, stop := context.WithTimeout(ctx, time.Duration(random.Int64N(int64(4*time.Second))))
+	for i := range n % 3 {
+		delay, pick := time.Duration(random.Int64N(int64(4*time.Second))), random.IntN
+		if n%6 == 2 {
+			// Chance seldom gives a second reset that keeps an activity, and goes back past the first.
+			delay, pick = chaosPatience, func(tasks int) int { return max(tasks-1-i, 0) }
+		}
+		// The reset comes sooner if the conversation ends.
+		wait, stop := context.WithTimeout(ctx, delay)
 		_ = o.direct.GetWorkflow(wait, chain.id, "").Get(wait, nil)
 		stop()
-		if err := o.reset(ctx, chain, random); err != nil {
+		if err := o.reset(ctx, chain, pick); err != nil {
 			return err
 		}
 	}
@@ -118,7 +123,7 @@ func (o *chaosOperator) converse(n int) error {
 }
 
 // reset resets a conversation to one of the tasks that Temporal has kept so far, if there is one.
-func (o *chaosOperator) reset(ctx context.Context, chain *chaosChain, random *rand.Rand) error {
+func (o *chaosOperator) reset(ctx context.Context, chain *chaosChain, pick func(tasks int) int) error {
 	if err := chain.load(ctx); err != nil {
 		return err
 	}
@@ -137,7 +142,7 @@ func (o *chaosOperator) reset(ctx context.Context, chain *chaosChain, random *ra
 	if len(requests) == 0 {
 		return nil
 	}
-	_, err := o.direct.ResetWorkflowExecution(ctx, requests[random.IntN(len(requests))])
+	_, err := o.direct.ResetWorkflowExecution(ctx, requests[pick(len(requests))])
 	return err
 }
 
