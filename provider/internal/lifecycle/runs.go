@@ -29,7 +29,8 @@ func (r *Reconciler) Enter(ctx context.Context, s temporal.Server, name streambe
 		return stream.ID, err
 	}
 	behind, err := r.isNewRun(ctx, &stream, run)
-	if behind && continues != "" {
+	// Open work may be an activity that the run before left running, in a task that told the store nothing.
+	if behind && continues != "" && stream.OpenWork == 0 {
 		// The task's own promotion begins its run, if the store has the one before.
 		var known bool
 		known, err = r.hasRun(ctx, &stream, continues)
@@ -82,6 +83,12 @@ func (r *Reconciler) beginRuns(ctx context.Context, s temporal.Server, stream *s
 	for _, run := range slices.Backward(missed) {
 		if err := r.undoReplaced(ctx, s, stream, &run); err != nil {
 			return err
+		}
+		// A task that finds its run begun publishes at once, so the earlier runs' activities are fenced first.
+		if run.id == newest && stream.OpenWork > 0 {
+			if err := r.resolveWork(ctx, s, stream.ID, nil); err != nil {
+				return err
+			}
 		}
 		if err := r.Store.BeginRun(ctx, stream.ID, stream.Generation, run.id, run.Replaces); err != nil {
 			return err
