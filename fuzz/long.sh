@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Runs the long form of every harness, three at a time. docs/testing.md has the figures.
+# Runs the long form of every harness, three at a time. It needs PostgreSQL. docs/testing.md has the figures.
 set -euo pipefail
 cd "$(dirname "$0")"
 logs=$(mktemp -d)
 echo "Logs are in $logs"
-go test -c -o "$logs/tests" .
+go test -c -tags postgres -o "$logs/tests" .
 
 run() {
 	local name=$1
