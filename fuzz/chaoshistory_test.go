@@ -35,12 +35,12 @@ type chaosHistory struct {
 
 // load walks back from the newest run. A reset run has the start of its base, and so the same runs before it.
 func (c *chaosChain) load(ctx context.Context) error {
-	newest, err := c.client.DescribeWorkflowExecution(ctx, c.id, "")
+	newest, err := c.client.DescribeWorkflow(ctx, c.id, "")
 	if err != nil {
 		return err
 	}
 	c.kept, c.retries, c.resets = nil, 0, 0
-	for run, retried := newest.GetWorkflowExecutionInfo().GetExecution().GetRunId(), false; run != ""; {
+	for run, retried := newest.WorkflowExecution.RunID, false; run != ""; {
 		history, err := c.history(ctx, run)
 		if err != nil {
 			return err
