@@ -121,7 +121,8 @@ func (a *attempt) newWriter(ctx context.Context, o, home *opened, options stream
 	}
 	if own && info.IsLocalActivity {
 		o.p.rememberLocal(options.ID, o.info.ID)
-	} else if own {
+	}
+	if own {
 		o.p.process.Go(func() { w.awaitFence(a.running) })
 	}
 	return w, nil
@@ -163,8 +164,7 @@ func (a *attempt) resume(ctx context.Context, info *activity.Info) error {
 		}
 	} else {
 		var err error
-		// An activity whose converter can make no checkpoint must not fail by this.
-		if marks, err = a.resumed(); err != nil && passesRawValues(a.link.client) {
+		if marks, err = a.resumed(); err != nil {
 			return err
 		}
 	}
