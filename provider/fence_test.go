@@ -301,3 +301,41 @@ func TestOutcomeOfALocalActivityThatFails(t *testing.T) {
 		})
 	}
 }
+
+func TestOutcomeFencesAheadOfTheNextRun(t *testing.T) {
+	t.Parallel()
+	var store noHints
+	r := newRig(t, withStore(func(s protocol.Store) protocol.Store {
+		store.Store = s
+		return &store
+	}))
+	r.serve(func(ctx workflow.Context, second bool) error {
+		if second {
+			store.deaf.Store(false)
+			return tokens.Publish(ctx, "next")
+		}
+		must(decisions.Publish(ctx, "so the store knows this run"))
+		act(ctx)
+		awaitSignal(ctx, "continue")
+		store.deaf.Store(true)
+		return workflow.NewContinueAsNewError(ctx, "wf", true)
+	}, sendUntilRefused)
+	run := r.start(false)
+	r.eventually(func() bool { return r.describe().End > 1 }, "the reply begins")
+	r.signal("continue")
+	require.NoError(t, run.Get(r.ctx, nil))
+	require.Equal(t, []string{"token", "<ended>", "next"}, slices.Compact(r.told()))
+}
+
+// noHints finds no stream while it is deaf, so the hint after a task that stages nothing is lost.
+type noHints struct {
+	protocol.Store
+	deaf atomic.Bool
+}
+
+func (n *noHints) Lookup(ctx context.Context, name streambed.Name) (streambed.Info, error) {
+	if n.deaf.Load() {
+		return streambed.Info{}, streambed.ErrNotFound
+	}
+	return n.Store.Lookup(ctx, name)
+}
