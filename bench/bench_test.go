@@ -114,6 +114,7 @@ func (s *tally) writer(int) (writer, error) {
 
 type pipelinedTally struct{ *tally }
 
+//nolint:unparam // The interface has the error.
 func (s pipelinedTally) sender(int) (send func([]byte) error, flush func() error, err error) {
 	send = func([]byte) error {
 		s.unacknowledged++
