@@ -42,7 +42,7 @@ func TestNothingShowsBeforeItsSync(t *testing.T) {
 	disk := &walDisk{FS: vfs.NewMem()}
 	r := newRig(t, disk)
 	r.ok(r.put("p", 1, 0, "old"))
-	r.ok(r.commit(streambed.Task{ID: "t", Run: "r"}, protocol.Effects{Watch: &protocol.Watch{Readers: []protocol.RunReader{{Start: streambed.End()}}}}))
+	r.ok(r.commit(streambed.Task{ID: "t", Run: "r"}, protocol.Effects{Watch: &protocol.Watch{Seen: r.info().Latest, Readers: []protocol.RunReader{{Start: streambed.End()}}}}))
 	info, records := r.info(), r.all()
 	status, err := r.AwaitRun(r.ctx, protocol.RunRequest{Stream: r.stream})
 	r.ok(err)

@@ -45,7 +45,8 @@ type ServerOptions struct {
 	// more gets a [*streambed.LimitError]. 0 means 100,000.
 	MaxWaiting int
 	// MemoryBytes is the budget for requests and answers in flight. Past it a call waits. 0 means 160 MiB, and less
-	// than 16 MiB counts as that. The servers and HTTP handlers of a process that have the same value share one budget.
+	// than 16 MiB counts as that. The servers and HTTP handlers of a process that set the same value share one budget,
+	// so none of those may be another's store.
 	MemoryBytes int64
 	// ScratchDir is where a backup is kept while it is sent. On the store's own
 	// filesystem it takes next to no time or space. Empty means [os.TempDir].

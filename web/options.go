@@ -20,7 +20,7 @@ type Options struct {
 	MaxBodyBytes int
 	// MemoryBytes is the budget for requests and responses in flight. Past it a request waits, and
 	// after 20 seconds is answered 503. 0 means 160 MiB, and less than 16 MiB counts as that.
-	// The handlers and gRPC servers of a process that have the same value share one budget.
+	// The handlers and gRPC servers of a process that set the same value share one budget, so none of those may be another's store.
 	MemoryBytes int64
 	// Console adds a page at / that lists streams and tails one, and the list at /v1/streams.
 	Console bool

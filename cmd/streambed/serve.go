@@ -13,6 +13,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/access"
 	"github.com/streambed/streambed/engine"
+	"github.com/streambed/streambed/internal/inflight"
 	"github.com/streambed/streambed/web"
 )
 
@@ -124,7 +125,7 @@ func (f *serveFlags) complete(flags *pflag.FlagSet) (err error) {
 		return fmt.Errorf("--max-body is at most %s", size(streambed.MaxBatchBytes))
 	}
 	f.web.Namespace = cmp.Or(f.web.Namespace, defaultNamespace())
-	f.web.Console, f.web.MaxBodyBytes, f.web.MemoryBytes = true, int(f.maxBodyBytes), f.engine.MemoryBytes
+	f.web.Console, f.web.MaxBodyBytes, f.web.MemoryBytes = true, int(f.maxBodyBytes), cmp.Or(f.engine.MemoryBytes, inflight.DefaultBytes)
 	if f.access.WriteTokens, err = readTokens(f.writeTokenFile, writeTokenVariable); err != nil {
 		return err
 	}

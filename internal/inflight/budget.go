@@ -11,13 +11,13 @@
 package inflight
 
 import (
-	"cmp"
 	"context"
 	"sync"
 )
 
 const (
-	defaultBytes = 160 << 20
+	// DefaultBytes is the size of a budget that is given none.
+	DefaultBytes = 160 << 20
 	leastBytes   = 16 << 20
 
 	// PageBytes is what reading one page from the store and encoding it usually costs.
@@ -41,16 +41,26 @@ type Budget struct {
 // budgets holds the process's budget of each size.
 var budgets sync.Map
 
-// Shared returns the process's budget of this size, so that servers with the same setting share one. 0 means 160 MiB.
+// Shared returns the process's budget of this size, so that servers with the same setting share one.
+//
+// For 0 it returns a new one of the default size. A server that was not told to share may
+// be the store of another, whose requests hold their room while they wait for its own.
 func Shared(bytes int64) *Budget {
-	bytes = max(cmp.Or(bytes, defaultBytes), leastBytes)
+	if bytes == 0 {
+		return newBudget(DefaultBytes)
+	}
+	bytes = max(bytes, leastBytes)
+	budget, _ := budgets.LoadOrStore(bytes, newBudget(bytes))
+	return budget.(*Budget)
+}
+
+func newBudget(bytes int64) *Budget {
 	part := bytes / 16
-	budget, _ := budgets.LoadOrStore(bytes, &Budget{
+	return &Budget{
 		Receiving: newShare(part, 4*part), Writing: newShare(part, 2*part),
 		Reading: newShare(0, 3*part), Sending: newShare(part, 3*part),
 		Caching: newShare(0, part),
-	})
-	return budget.(*Budget)
+	}
 }
 
 // Load returns a response, and its hold on Sending. The function makes the response and

@@ -81,6 +81,7 @@ func TestAResponseWithNoRoomIsMadeAgain(t *testing.T) {
 }
 
 func TestServersWithOneSettingShareABudget(t *testing.T) {
-	require.Same(t, Shared(0), Shared(defaultBytes))
-	require.NotSame(t, Shared(0), Shared(2*defaultBytes))
+	require.Same(t, Shared(DefaultBytes), Shared(DefaultBytes))
+	require.NotSame(t, Shared(DefaultBytes), Shared(2*DefaultBytes))
+	require.NotSame(t, Shared(0), Shared(0))
 }

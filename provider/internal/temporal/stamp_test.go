@@ -84,7 +84,7 @@ func TestRecordedStampsAreRead(t *testing.T) {
 		for _, event := range history.GetEvents() {
 			require.NoError(t, CheckReadable(event), path)
 			identity := event.GetWorkflowTaskCompletedEventAttributes().GetIdentity()
-			if _, rest, ok := strings.Cut(identity, string(chain.Store)+":"); ok {
+			if _, rest, ok := strings.Cut(identity, string(chain.Store)+":"); ok && rest != ":"+selectsField {
 				stamp := StampOf(identity)
 				require.Equal(t, chain.Store, stamp.Store, path)
 				require.Equal(t, rest[:12], stamp.Task, path)
