@@ -59,11 +59,15 @@ func recordReader(t *trial) error {
 	if err == nil {
 		_, err = h.start(workflowID)
 	}
+	// A long poll of a running workflow also gets the events of wakes, which the server then discards.
+	if err == nil {
+		err = h.GetWorkflow(t.ctx, workflowID, "").Get(t.ctx, nil)
+	}
 	if err != nil {
 		return err
 	}
 	var history historypb.History
-	for all := h.GetWorkflowHistory(t.ctx, workflowID, "", true, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); all.HasNext(); {
+	for all := h.GetWorkflowHistory(t.ctx, workflowID, "", false, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); all.HasNext(); {
 		event, err := all.Next()
 		if err != nil {
 			return err
