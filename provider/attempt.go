@@ -101,7 +101,6 @@ func (a *attempt) newWriter(ctx context.Context, o, home *opened, options stream
 			},
 		})
 	}
-	// These are left for a write to report: an attempt that only repeats, or writes nothing, does no harm.
 	if own && errors.Is(err, streambed.ErrStreamClosed) {
 		// It is not listed, so it must stay refused even if a reset opens the stream again.
 		options.Attempt = req.Attempt
@@ -109,6 +108,7 @@ func (a *attempt) newWriter(ctx context.Context, o, home *opened, options stream
 		w.refusal.Store(&err)
 		return w, nil
 	}
+	// These are left for a write to report: an attempt that only repeats, or writes nothing, does no harm.
 	if errors.Is(err, streambed.ErrStreamClosed) || (!own && errors.As(err, new(*streambed.StaleAttemptError))) {
 		options.Attempt, err = req.Attempt, nil
 	}

@@ -50,6 +50,9 @@ func (r *Reconciler) ResolveOthers(ctx context.Context, s temporal.Server, id st
 	return r.apply(ctx, id, done)
 }
 
+// isGone reports whether an error says that a stream, or its workflow's History, has been deleted.
+func isGone(err error) bool { return errors.Is(err, streambed.ErrNotFound) || temporal.IsNotFound(err) }
+
 // resolveOther reports whether the workflow will have no more verdicts.
 func (r *Reconciler) resolveOther(ctx context.Context, s temporal.Server, id streambed.StreamID) (over bool, _ error) {
 	home, err := r.Store.Describe(ctx, id)
@@ -57,7 +60,7 @@ func (r *Reconciler) resolveOther(ctx context.Context, s temporal.Server, id str
 	if err == nil && home.Name.Namespace == s.Namespace && (home.Closed == "" || home.OpenWork > 0) {
 		_, err = r.reconcile(ctx, s, &home, false)
 	}
-	if errors.Is(err, streambed.ErrNotFound) || temporal.IsNotFound(err) {
+	if isGone(err) {
 		return true, nil
 	}
 	return err == nil && home.Closed != "", err
@@ -70,7 +73,7 @@ func (r *Reconciler) undoChild(ctx context.Context, s temporal.Server, stream *s
 	if err == nil && home.Name.Namespace == s.Namespace && !replaced.KeepsChild(home.Name.Run) {
 		child, err = s.ChildAbove(ctx, temporal.Run{Workflow: home.Name.ID, ID: home.Name.Run}, stream.Name.ID)
 	}
-	if errors.Is(err, streambed.ErrNotFound) || temporal.IsNotFound(err) {
+	if isGone(err) {
 		return nil
 	} else if err != nil || child.FirstRun == "" || !replaced.UndoesChild(child.FirstRun, child.Began) {
 		return err

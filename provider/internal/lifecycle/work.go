@@ -28,7 +28,7 @@ type Attempt struct {
 	Work   protocol.Work
 }
 
-// List lists an attempt's work, and begins the attempt.
+// List begins the attempt, and lists its work.
 func (a Attempt) List(ctx context.Context, store protocol.Store) (int64, error) {
 	if a.Stream == a.Home {
 		a.AttemptRequest.Work = &a.Work
