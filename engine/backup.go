@@ -11,13 +11,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/engine/internal/pebblehooks"
 )
 
-const (
-	// partialDir is what Pebble's directory is called until a copy is whole.
-	partialDir = "partial"
-	lockFile   = "LOCK"
-)
+// partialDir is what Pebble's directory is called until a copy is whole.
+const partialDir = "partial"
 
 // Backup writes a copy of the store to dir, which must be empty or absent, while the store serves.
 //
@@ -29,20 +27,7 @@ func (s *Store) Backup(ctx context.Context, dir string) error {
 			if err := s.flush(ctx); err != nil {
 				return 0, err
 			}
-			if err := s.checkpoint(path); err != nil {
-				return 0, err
-			}
-			// The logs were copied while being written, so they may be torn or ahead of
-			// their sync. The tables hold only whole batches that are durable.
-			names, err := s.disk.List(path)
-			for _, name := range names {
-				if err == nil && isLog(name) {
-					err = s.disk.Remove(s.disk.PathJoin(path, name))
-				}
-			}
-			if err == nil {
-				err = markComplete(s.disk, path)
-			}
+			err := pebblehooks.CopyTables(s.db, s.disk, path)
 			return int(s.format.Load()), cmp.Or(err, context.Cause(ctx), context.Cause(s.healthy))
 		})
 	})
@@ -50,19 +35,6 @@ func (s *Store) Backup(ctx context.Context, dir string) error {
 		return fmt.Errorf("backing up to %s: %w", dir, err)
 	}
 	return nil
-}
-
-// checkpoint does not use guard: Pebble panics if it cannot sync the copy, which does the store no harm.
-func (s *Store) checkpoint(path string) (err error) {
-	defer func() {
-		p := recover()
-		if cause, ok := p.(error); ok {
-			err = cause
-		} else if p != nil {
-			err = fmt.Errorf("pebble: %v", p)
-		}
-	}()
-	return s.db.Checkpoint(path)
 }
 
 // Restore copies a backup, or a store that is not open, to dir, which must be
@@ -84,7 +56,7 @@ func restore(ctx context.Context, disk vfs.FS, backup, dir string) (err error) {
 	}
 	source := disk.PathJoin(backup, pebbleDir)
 	// A backup that was never opened has no lock, and may be on a read-only disk.
-	if _, err = disk.Stat(disk.PathJoin(source, lockFile)); err == nil {
+	if _, err = disk.Stat(disk.PathJoin(source, pebblehooks.LockFile)); err == nil {
 		_, lock, lockErr := lockDir(disk, source)
 		if lockErr != nil {
 			return lockErr
@@ -98,9 +70,9 @@ func restore(ctx context.Context, disk vfs.FS, backup, dir string) (err error) {
 		return err
 	}
 	return createCopy(disk, dir, func(path string) (int, error) {
-		err := disk.MkdirAll(path, privateDir)
+		err := disk.MkdirAll(path, pebblehooks.PrivateDir)
 		for _, name := range names {
-			if err = cmp.Or(err, ctx.Err()); err == nil && name != lockFile {
+			if err = cmp.Or(err, ctx.Err()); err == nil && name != pebblehooks.LockFile {
 				err = vfs.Copy(disk, disk.PathJoin(source, name), disk.PathJoin(path, name))
 			}
 		}
@@ -127,9 +99,9 @@ func createCopy(disk vfs.FS, dir string, write func(path string) (version int, _
 			version, err = write(partial)
 			return err
 		},
-		func() error { return syncDir(disk, partial) },
+		func() error { return pebblehooks.SyncDir(disk, partial) },
 		func() error { return disk.Rename(partial, whole) },
-		func() error { return syncDir(disk, dir) },
+		func() error { return pebblehooks.SyncDir(disk, dir) },
 		func() error { return writeFormat(disk, dir, version) },
 	} {
 		if err := step(); err != nil {

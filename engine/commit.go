@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -146,7 +145,7 @@ func (c *committer) loop() {
 		c.mu.Unlock()
 		spare = nil
 		c.syncing.Store(g)
-		if err := c.store.guard(func() error { return c.sync(g.batch) }); err != nil {
+		if err := c.store.guard.Run(func() error { return c.sync(g.batch) }); err != nil {
 			c.store.fail(err)
 			continue
 		}
@@ -166,15 +165,15 @@ func (c *committer) loop() {
 }
 
 func (c *committer) sync(batch *pebble.Batch) error {
-	if err := cmp.Or(context.Cause(c.store.healthy), c.store.stall()); err != nil {
+	if err := cmp.Or(context.Cause(c.store.healthy), c.store.guard.Stall(c.store.db)); err != nil {
 		return err
 	}
 	if err := c.store.upgrade(); err != nil {
 		return err
 	}
-	// Not Apply, which hands a failed sync to the logger and then returns nil.
-	if err := c.store.db.ApplyNoSyncWait(batch, pebble.Sync); err != nil || c.store.healthy.Err() != nil {
+	// A failed sync stops the store, and Apply then returns nil.
+	if err := c.store.db.Apply(batch, pebble.Sync); err != nil || c.store.healthy.Err() != nil {
 		return err
 	}
-	return errors.Join(batch.SyncWait(), batch.Close())
+	return batch.Close()
 }

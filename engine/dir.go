@@ -10,6 +10,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/streambed/streambed/engine/internal/pebblehooks"
 )
 
 // Errors of [Open], to match with [errors.Is].
@@ -19,7 +21,7 @@ var (
 	// ErrFormat says that the directory is not in a format that this release reads. It was not touched.
 	ErrFormat = errors.New("streambed: unknown format")
 	// ErrDamaged says that a file which the whole store rests on is corrupt. Restore a backup.
-	ErrDamaged = errors.New("streambed: directory is damaged")
+	ErrDamaged = pebblehooks.ErrDamaged
 )
 
 const (
@@ -28,7 +30,6 @@ const (
 	formatText    = "streambed format %d\n"
 	pebbleDir     = "pebble"
 	newSuffix     = ".new"
-	privateDir    = 0o700
 )
 
 // prepareDir checks the directory's format, making it if need be, and locks it.
@@ -121,29 +122,21 @@ func writeFormat(disk vfs.FS, dir string, version int) error {
 	if err := disk.Rename(path+newSuffix, path); err != nil {
 		return err
 	}
-	return syncDir(disk, dir)
+	return pebblehooks.SyncDir(disk, dir)
 }
 
 // makeDir makes path and its missing parents, durably. It syncs every parent,
 // since one that exists may have been left unsynced by an earlier try.
 func makeDir(disk vfs.FS, path string) error {
-	if err := disk.MkdirAll(path, privateDir); err != nil {
+	if err := disk.MkdirAll(path, pebblehooks.PrivateDir); err != nil {
 		return err
 	}
 	for parent := disk.PathDir(path); parent != path; path, parent = parent, disk.PathDir(parent) {
 		// A directory that this process cannot read, or that cannot be synced, is not one that it made.
-		err := syncDir(disk, parent)
+		err := pebblehooks.SyncDir(disk, parent)
 		if err != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EINVAL) && !errors.Is(err, syscall.EROFS) {
 			return err
 		}
 	}
 	return nil
-}
-
-func syncDir(disk vfs.FS, path string) error {
-	dir, err := disk.OpenDir(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

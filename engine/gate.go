@@ -10,21 +10,10 @@ import (
 
 // fail stops the store for good. Carrying on is not safe: after a failed sync, what is on disk is unknown.
 func (s *Store) fail(cause error) {
-	if !s.failed() {
+	if s.healthy.Err() == nil {
 		s.log.Error("streambed: the store has stopped after a disk error; reopen it", "error", cause)
 		s.stopHealthy(fmt.Errorf("%w; reopen it: %w", streambed.ErrStoreFailed, cause))
 	}
-}
-
-// guard runs f, which writes to Pebble, turning Pebble's panics and fatal errors into the store's failure.
-func (s *Store) guard(f func() error) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			s.fail(fmt.Errorf("pebble: %v", p))
-		}
-		err = cmp.Or(context.Cause(s.healthy), err)
-	}()
-	return f()
 }
 
 // enter admits one call, which ends with leave. It is not nested, nor held while waiting for records.

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/engine/internal/pebblehooks"
 )
 
 // Recovery deletes the logs that it has flushed before it makes the next, and a compaction may be writing the manifest by then.
@@ -29,7 +30,7 @@ func TestATornManifestWithNoLogIsDamageOnlyInABackup(t *testing.T) {
 	_, err = Open(dir, Options{})
 	require.ErrorIs(t, err, ErrDamaged)
 
-	r.ok(unmarkComplete(vfs.Default, filepath.Join(dir, pebbleDir)))
+	r.ok(pebblehooks.UnmarkComplete(vfs.Default, filepath.Join(dir, pebbleDir)))
 	store, err := Open(dir, Options{})
 	r.ok(err)
 	defer func() { r.ok(store.Close()) }()

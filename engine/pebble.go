@@ -2,18 +2,15 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/sstable"
-	"golang.org/x/time/rate"
 )
 
 func (s *Store) pebbleOptions() *pebble.Options {
 	options := &pebble.Options{
-		FS:   &failStopFS{FS: s.disk, store: s, dir: s.path},
 		Lock: s.lock,
 		// Named, so that a newer Pebble never upgrades a directory by itself. It
 		// includes the WAL format that tells damage from a torn tail.
@@ -32,11 +29,8 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		// second size. That is kept small so that it leaves those that [tableSplitter] has set apart.
 		TargetFileSizes: [7]int64{s.budget.memTable / 4, s.budget.memTable / 16, s.budget.memTable / 2},
 		BytesPerSync:    4 << 20,
-		// Out of reach: see stall.
-		L0StopWritesThreshold: 1000,
-		Logger:                pebbleLogger{s},
-		EventListener:         s.listener(),
 	}
+	s.guard.Install(options, s.disk, s.path)
 	options.Experimental.SpanPolicyFunc = s.splitter.next
 	// Most blocks hold segments, which are compressed already: a second pass is kept only where it
 	// gains much, as on the state of many small streams, and is not tried on what will soon be rewritten.
@@ -53,26 +47,6 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		options.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
 	}
 	return options
-}
-
-// reportEvery is how often a failure that goes on is logged.
-const reportEvery = time.Minute
-
-func (s *Store) listener() *pebble.EventListener {
-	damage, failure := rate.Sometimes{Interval: reportEvery}, rate.Sometimes{Interval: reportEvery}
-	return &pebble.EventListener{
-		// The default ends the process. The read that met the damage returns it as an error.
-		DataCorruption: func(info pebble.DataCorruptionInfo) {
-			damage.Do(func() { s.log.Error("streambed: damaged file", "path", info.Path, "error", info.Details.Error()) })
-		},
-		BackgroundError: func(err error) {
-			if s.serving.Err() == nil {
-				failure.Do(func() { s.log.Error("streambed: background work failed", "error", err.Error()) })
-			}
-		},
-		FlushEnd:      s.retries.flushEnded,
-		CompactionEnd: s.retries.compactionEnded,
-	}
 }
 
 // flush moves all that is acknowledged into tables. It is called inside the gate.
@@ -95,17 +69,3 @@ func (s *Store) flush(ctx context.Context) error {
 func (s *Store) compact(ctx context.Context, lo, hi []byte) error {
 	return s.interruptibly(ctx, func() error { return s.db.Compact(ctx, lo, hi, false) })
 }
-
-type pebbleLogger struct{ store *Store }
-
-func (l pebbleLogger) Infof(format string, args ...any) {
-	l.store.log.Debug("pebble: " + fmt.Sprintf(format, args...))
-}
-
-func (l pebbleLogger) Errorf(format string, args ...any) {
-	l.store.log.Error("pebble: " + fmt.Sprintf(format, args...))
-}
-
-// Fatalf stops the store, not the process. Pebble then carries on as if nothing
-// had happened, so whoever acknowledges a write checks for failure first.
-func (l pebbleLogger) Fatalf(format string, args ...any) { l.store.fail(fmt.Errorf(format, args...)) }

@@ -14,6 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/engine/internal/pebblehooks"
 	"github.com/streambed/streambed/index"
 	"github.com/streambed/streambed/internal/core"
 	"github.com/streambed/streambed/internal/move"
@@ -49,8 +50,8 @@ type Store struct {
 	// healthy ends at a failure, notClosed at Close and serving at either. Each has its error as cause.
 	serving, healthy, notClosed          context.Context
 	stopServing, stopHealthy, markClosed context.CancelCauseFunc
-	// opened is set once recovery is over.
-	opened     atomic.Bool
+
+	guard      pebblehooks.Guard
 	closeOnce  func() error
 	background sync.WaitGroup
 
@@ -60,7 +61,6 @@ type Store struct {
 	tails     core.Tails
 	splitter  tableSplitter
 	space     space
-	retries   retries
 	compactor core.Compactor
 }
 
@@ -100,6 +100,7 @@ func open(dir string, options Options, ready func(*Store) error) (*Store, error)
 	s.notClosed, s.markClosed = context.WithCancelCause(context.Background())
 	s.healthy, s.stopHealthy = context.WithCancelCause(context.Background())
 	s.serving, s.stopServing = context.WithCancelCause(s.healthy)
+	s.guard = pebblehooks.Guard{Log: s.log, Serving: s.serving, Healthy: s.healthy, NotClosed: s.notClosed, Fail: s.fail, TableRoom: s.space.tableRoom}
 	s.methods, s.closeOnce, s.tails.Budget = core.NewMethods(backend{s}), sync.OnceValue(s.close), budget.tails
 	s.streams.New = func(id streambed.StreamID) *stream { return &stream{store: s, id: id, writer: newLock()} }
 	s.compactor = core.Compactor{Backend: backend{s}, Log: s.log, Now: time.Now, Wakeups: make(chan struct{}, 1), Freed: s.space.noteFreed, AfterPass: s.compactDeleted}
@@ -109,7 +110,7 @@ func open(dir string, options Options, ready func(*Store) error) (*Store, error)
 	if err := s.open(ready); err != nil {
 		return nil, fmt.Errorf("opening %s: %w", dir, err)
 	}
-	s.opened.Store(true)
+	s.guard.Opened()
 	s.commits.start(s)
 	return s, nil
 }
@@ -119,11 +120,11 @@ func (s *Store) open(ready func(*Store) error) error {
 		return err
 	}
 	s.space.dir, s.cache = s.path, pebble.NewCache(s.budget.cache)
-	err := s.guard(func() (err error) {
-		if err := checkLogs(s.disk, s.path, true); err != nil {
+	err := s.guard.Run(func() (err error) {
+		if err := pebblehooks.CheckLogs(s.disk, s.path, true); err != nil {
 			return err
 		}
-		if err := unmarkComplete(s.disk, s.path); err != nil {
+		if err := pebblehooks.UnmarkComplete(s.disk, s.path); err != nil {
 			return err
 		}
 		if s.db, err = pebble.Open(s.path, s.pebbleOptions()); err != nil {
@@ -170,8 +171,8 @@ func (s *Store) close() error {
 		s.gate.Lock()
 		defer s.gate.Unlock()
 		s.commits.stop()
-		// An empty last record lets checkLogs tell damage to the one before from a torn write. Its error is release's too.
-		_ = s.guard(func() error { return s.failOnError(s.db.LogData(nil, pebble.Sync)) })
+		// An empty last record lets pebblehooks.CheckLogs tell damage to the one before from a torn write. Its error is release's too.
+		_ = s.guard.Run(func() error { return s.guard.FailOnError(s.db.LogData(nil, pebble.Sync)) })
 		return s.release()
 	})
 }
@@ -179,7 +180,7 @@ func (s *Store) close() error {
 func (s *Store) release() error {
 	var err error
 	if s.db != nil {
-		err = s.guard(s.db.Close)
+		err = s.guard.Run(s.db.Close)
 	}
 	s.cache.Unref()
 	return errors.Join(err, s.lock.Close())
@@ -190,7 +191,7 @@ func (s *Store) bounded(f func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- f() }()
 	timeout := closeTimeout
-	if s.failed() {
+	if s.healthy.Err() != nil {
 		timeout = failedCloseTimeout
 	}
 	select {

@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/engine/internal/pebblehooks"
 	"github.com/streambed/streambed/index"
 )
 
@@ -29,8 +30,8 @@ func (s *Store) Verify(ctx context.Context) (found []*streambed.CorruptError, er
 			return err
 		}
 		if len(found) > 0 {
-			// Empties the cache, whose undamaged copies would hide which streams are affected.
-			s.cache.Reserve(int(s.cache.MaxSize()))()
+			// The cache's undamaged copies would hide which streams are affected.
+			pebblehooks.EmptyCache(s.cache)
 		}
 		snapshot := s.db.NewSnapshot()
 		inStreams, err := index.Verify(cancellable{view{db: snapshot}, ctx})
@@ -50,14 +51,14 @@ func (s *Store) verifyFiles(ctx context.Context) (found []*streambed.CorruptErro
 		}
 		return nil
 	}
-	if err := note(checkLogs(s.disk, s.path, false)); err != nil {
+	if err := note(pebblehooks.CheckLogs(s.disk, s.path, false)); err != nil {
 		return nil, err
 	}
 	levels, err := s.db.SSTables()
 	checked := map[string]bool{}
 	for _, level := range levels {
 		for _, table := range level {
-			if name := table.BackingSSTNum.String() + ".sst"; err == nil && !checked[name] {
+			if name := pebblehooks.TableFile(table); err == nil && !checked[name] {
 				checked[name] = true
 				err = errors.Join(note(s.verifyTable(ctx, s.disk.PathJoin(s.path, name))), ctx.Err())
 			}

@@ -1,4 +1,4 @@
-package engine
+package pebblehooks
 
 import (
 	"context"
@@ -7,6 +7,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
+
+// PrivateDir is the mode of new directories.
+const PrivateDir = 0o700
 
 // A failStopFS is the filesystem that Pebble sees. It hides the errors that Pebble cannot survive.
 //
@@ -18,12 +21,12 @@ import (
 // on such a success, because the store has failed before Pebble is told of it.
 //
 // A full disk is not such an error. A change that it refuses has not been made, so
-// it is repeated until there is room: see [Store.retryWhileFull].
+// it is repeated until there is room: see [Guard.retryWhileFull].
 //
 // Errors on tables, which Pebble retries, do reach it: see tables.go.
 type failStopFS struct {
 	vfs.FS
-	store *Store
+	guard *Guard
 	// dir is Pebble's. A backup's files are elsewhere, and their errors are the backup's alone.
 	dir string
 }
@@ -32,22 +35,12 @@ func (d *failStopFS) Unwrap() vfs.FS { return d.FS }
 
 func (d *failStopFS) owns(path string) bool { return path == d.dir || d.PathDir(path) == d.dir }
 
-func (s *Store) failed() bool { return s.healthy.Err() != nil }
-
-// failOnError stops the store if err is set, and hides err from Pebble. It is for changes that the store cannot go on without.
-func (s *Store) failOnError(err error) error {
-	if err != nil {
-		s.fail(err)
-	}
-	return nil
-}
-
 // openCritical opens a file whose errors stop the store.
 func (d *failStopFS) openCritical(path string, open func() (vfs.File, error)) (vfs.File, error) {
 	if !d.owns(path) {
 		return open()
 	}
-	return (&failStopFile{store: d.store, report: d.store.failOnError, waits: true}).open(open)
+	return (&failStopFile{guard: d.guard, report: d.guard.FailOnError, waits: true}).open(open)
 }
 
 func (d *failStopFS) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
@@ -58,11 +51,11 @@ func (d *failStopFS) Create(path string, category vfs.DiskWriteCategory) (vfs.Fi
 	if d.owns(path) && strings.HasPrefix(d.PathBase(path), manifestMarker) {
 		// Pebble syncs the directory only after both a new manifest and its marker
 		// are in it, so a power cut could keep the marker alone, and Open would fail.
-		if err := syncDir(d.FS, d.dir); err != nil {
-			d.store.fail(err)
+		if err := SyncDir(d.FS, d.dir); err != nil {
+			d.guard.Fail(err)
 		}
 	}
-	if d.owns(path) && isLog(path) {
+	if d.owns(path) && isLog(d.PathBase(path)) {
 		return d.openCritical(path, func() (vfs.File, error) { return padded(create()) })
 	}
 	return d.openCritical(path, create)
@@ -80,31 +73,31 @@ func (d *failStopFS) Rename(old, path string) error {
 	if !d.owns(path) {
 		return d.FS.Rename(old, path)
 	}
-	if d.store.failed() {
+	if d.guard.failed() {
 		return nil
 	}
-	return d.store.failOnError(d.store.retryWhileFull(func() error { return d.FS.Rename(old, path) }))
+	return d.guard.FailOnError(d.guard.retryWhileFull(func() error { return d.FS.Rename(old, path) }))
 }
 
 // List cannot fail, since Open would then leave goroutines running on a database that it has freed.
 func (d *failStopFS) List(path string) ([]string, error) {
 	names, err := d.FS.List(path)
 	if err != nil && d.owns(path) {
-		return nil, d.store.failOnError(err)
+		return nil, d.guard.FailOnError(err)
 	}
 	return names, err
 }
 
 // Remove keeps everything after a failure, when what Pebble thinks obsolete may be the only copy.
 func (d *failStopFS) Remove(path string) error {
-	if d.owns(path) && d.store.failed() {
+	if d.owns(path) && d.guard.failed() {
 		return nil
 	}
 	return d.FS.Remove(path)
 }
 
 func (d *failStopFS) MkdirAll(path string, _ os.FileMode) error {
-	return d.FS.MkdirAll(path, privateDir)
+	return d.FS.MkdirAll(path, PrivateDir)
 }
 
 func (d *failStopFS) Open(path string, options ...vfs.OpenOption) (vfs.File, error) {
@@ -112,15 +105,13 @@ func (d *failStopFS) Open(path string, options ...vfs.OpenOption) (vfs.File, err
 		return d.FS.Open(path, options...)
 	}
 	// A table that was discarded after a failure is not a missing one.
-	err := context.Cause(d.store.healthy)
+	err := context.Cause(d.guard.Healthy)
 	var file vfs.File
 	if err == nil {
 		file, err = d.FS.Open(path, options...)
 	}
 	if err != nil {
-		return nil, d.store.retries.pause(d.store.notClosed, err)
+		return nil, d.guard.retries.pause(d.guard.NotClosed, err)
 	}
-	return tableReader{file, d.store}, nil
+	return tableReader{file, d.guard}, nil
 }
-
-func isTable(path string) bool { return strings.HasSuffix(path, ".sst") }

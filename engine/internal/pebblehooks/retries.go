@@ -1,4 +1,4 @@
-package engine
+package pebblehooks
 
 import (
 	"context"
@@ -59,12 +59,12 @@ func (r *retries) compactionEnded(info pebble.CompactionInfo) {
 	}
 }
 
-// stall waits while compactions are too far behind. Pebble's own stall cannot be
+// Stall waits while compactions are too far behind. Pebble's own stall cannot be
 // ended, so one that never did would keep the store from closing.
-func (s *Store) stall() error {
-	r := &s.retries
+func (g *Guard) Stall(db *pebble.DB) error {
+	r := &g.retries
 	for r.headroom.Load() <= 0 {
-		if room := stallSublevels - s.db.Metrics().Levels[0].Sublevels; room > 0 {
+		if room := stallSublevels - db.Metrics().Levels[0].Sublevels; room > 0 {
 			r.headroom.Store(room)
 			break
 		}
@@ -73,9 +73,9 @@ func (s *Store) stall() error {
 		}
 		select {
 		case <-time.After(stallPoll):
-		case <-s.serving.Done():
+		case <-g.Serving.Done():
 			// At Close, the few writes under way go ahead.
-			return context.Cause(s.healthy)
+			return context.Cause(g.Healthy)
 		}
 	}
 	return nil

@@ -1,4 +1,4 @@
-package engine
+package pebblehooks
 
 import (
 	"cmp"
@@ -13,49 +13,49 @@ import (
 const flushCategory vfs.DiskWriteCategory = "pebble-memtable-flush"
 
 func (d *failStopFS) createTable(category vfs.DiskWriteCategory, create func() (vfs.File, error)) (vfs.File, error) {
-	s := d.store
-	f := &failStopFile{store: s, report: s.reportToCompaction}
+	g := d.guard
+	f := &failStopFile{guard: g, report: g.reportToCompaction}
 	if category == flushCategory {
-		f.report = s.reportToFlush
+		f.report = g.reportToFlush
 	}
-	if s.opened.Load() {
-		f.room = s.space.tableRoom()
+	if g.opened.Load() {
+		f.room = g.TableRoom()
 	}
 	return f.open(create)
 }
 
 // reportToCompaction takes the outcome of a change for a compaction, which the store can do without for a long time.
-func (s *Store) reportToCompaction(err error) error {
-	if err = cmp.Or(context.Cause(s.healthy), err); err != nil {
-		return s.retries.pause(s.notClosed, err)
+func (g *Guard) reportToCompaction(err error) error {
+	if err = cmp.Or(context.Cause(g.Healthy), err); err != nil {
+		return g.retries.pause(g.NotClosed, err)
 	}
 	return nil
 }
 
 // reportToFlush takes the outcome of a change for a flush. Open, Close and stalled writers
 // wait for a flush to succeed, so one that keeps failing stops the store and is reported as a success.
-func (s *Store) reportToFlush(err error) error {
+func (g *Guard) reportToFlush(err error) error {
 	switch {
-	case err == nil || s.failed():
+	case err == nil || g.failed():
 		return nil
-	case !s.opened.Load() || s.notClosed.Err() != nil:
-	case isDiskFull(err) || s.retries.flushes.Add(1) < maxFailures:
+	case !g.opened.Load() || g.NotClosed.Err() != nil:
+	case isDiskFull(err) || g.retries.flushes.Add(1) < maxFailures:
 		// Space may return, and until then reads still work.
-		return s.retries.pause(s.notClosed, err)
+		return g.retries.pause(g.NotClosed, err)
 	}
-	s.fail(err)
+	g.Fail(err)
 	return nil
 }
 
 type tableReader struct {
 	vfs.File
-	store *Store
+	guard *Guard
 }
 
 func (f tableReader) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := f.File.ReadAt(p, offset)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = f.store.retries.pause(f.store.notClosed, err)
+		err = f.guard.retries.pause(f.guard.NotClosed, err)
 	}
 	return n, err
 }
@@ -63,7 +63,7 @@ func (f tableReader) ReadAt(p []byte, offset int64) (int, error) {
 func (f tableReader) Stat() (vfs.FileInfo, error) {
 	info, err := f.File.Stat()
 	if err != nil {
-		err = f.store.retries.pause(f.store.notClosed, err)
+		err = f.guard.retries.pause(f.guard.NotClosed, err)
 	}
 	return info, err
 }

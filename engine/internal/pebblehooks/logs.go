@@ -1,4 +1,4 @@
-package engine
+package pebblehooks
 
 import (
 	"errors"
@@ -7,59 +7,53 @@ import (
 	"io/fs"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/wal"
 )
 
-const (
-	// manifestMarker starts the name of the file that says which manifest is current.
-	manifestMarker = "marker.manifest."
-	firstManifest  = "MANIFEST-000001"
-	// completeFile marks a backup that was never opened, so that no write to it can be torn.
-	// Its having no log would not do: a store has none either, for a while, as it recovers.
-	completeFile = "WHOLE"
-)
+// ErrDamaged is matched by the damage that [CheckLogs] finds.
+var ErrDamaged = errors.New("streambed: directory is damaged")
 
-// checkLogs looks for damage in the manifest and, with wal, in the newest log.
+// completeFile marks a backup that was never opened, so that no write to it can be torn.
+// Its having no log would not do: a store has none either, for a while, as it recovers.
+const completeFile = "WHOLE"
+
+// CheckLogs looks for damage in the manifest and, with withLog, in the newest log.
 //
 // Pebble takes a bad chunk anywhere in the manifest, or in the last block of the
 // log, for a write torn by a power cut, and silently drops it with all that follows.
 // Here each record is synced before the next is written, so a later one proves damage.
-func checkLogs(disk vfs.FS, dir string, wal bool) error {
+func CheckLogs(disk vfs.FS, dir string, withLog bool) error {
 	names, err := disk.List(dir)
 	if err != nil {
 		return err
 	}
-	// File numbers are padded, but can outgrow the padding.
-	slices.SortFunc(names, func(a, b string) int {
-		if len(a) != len(b) {
-			return len(a) - len(b)
-		}
-		return strings.Compare(a, b)
-	})
-	var manifest, log string
-	for _, name := range names {
-		if rest, ok := strings.CutPrefix(name, manifestMarker); ok {
-			_, manifest, _ = strings.Cut(rest, ".")
-		} else if isLog(name) {
-			log = name
-		}
+	db, err := pebble.Peek(dir, disk)
+	if err != nil {
+		return err
 	}
 	// A manifest is marked as current only once its snapshot and, but for a store's
 	// first, one edit are synced. That of a backup is whole.
 	syncedRecords := 2
 	if slices.Contains(names, completeFile) {
 		syncedRecords = math.MaxInt
-	} else if manifest == firstManifest {
+	} else if disk.PathBase(db.ManifestFilename) == firstManifest {
 		syncedRecords = 1
 	}
-	if manifest != "" {
-		err = checkLog(disk, disk.PathJoin(dir, manifest), 0, syncedRecords)
+	if db.Exists {
+		err = checkLog(disk, db.ManifestFilename, 0, syncedRecords)
 	}
-	if number, notLog := strconv.ParseUint(strings.TrimSuffix(log, ".log"), 10, 64); err == nil && wal && notLog == nil {
-		err = checkLog(disk, disk.PathJoin(dir, log), uint32(number), 0)
+	var log string
+	var newest wal.NumWAL
+	for _, name := range names {
+		if number, _, ok := wal.ParseLogFilename(name); ok && number > newest {
+			log, newest = name, number
+		}
+	}
+	if err == nil && withLog && log != "" {
+		err = checkLog(disk, disk.PathJoin(dir, log), uint32(newest), 0)
 	}
 	return err
 }
@@ -72,15 +66,13 @@ func markComplete(disk vfs.FS, dir string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
-// unmarkComplete comes before anything is written. It syncs even if there is no mark, which a try that failed may have removed.
-func unmarkComplete(disk vfs.FS, dir string) error {
+// UnmarkComplete comes before anything is written. It syncs even if there is no mark, which a try that failed may have removed.
+func UnmarkComplete(disk vfs.FS, dir string) error {
 	if err := disk.Remove(disk.PathJoin(dir, completeFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return syncDir(disk, dir)
+	return SyncDir(disk, dir)
 }
-
-func isLog(name string) bool { return strings.HasSuffix(name, ".log") }
 
 // checkLog reads a log, or with number 0 a manifest. Its first syncedRecords records cannot be torn.
 func checkLog(disk vfs.FS, path string, number uint32, syncedRecords int) (err error) {

@@ -1,4 +1,4 @@
-package engine
+package pebblehooks
 
 import (
 	"errors"
@@ -7,6 +7,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
+
+// fullPoll is how often a change that a full disk refused is tried again.
+const fullPoll = 100 * time.Millisecond
 
 // isDiskFull reports whether err is for lack of space or quota, which can be put right while the store is open.
 func isDiskFull(err error) bool {
@@ -17,22 +20,22 @@ func isDiskFull(err error) bool {
 //
 // It is not for a sync. After one has failed the kernel may have dropped the
 // data, and a second would report success.
-func (s *Store) retryWhileFull(change func() error) error {
+func (g *Guard) retryWhileFull(change func() error) error {
 	err := change()
-	if err == nil || !isDiskFull(err) || !s.opened.Load() {
+	if err == nil || !isDiskFull(err) || !g.opened.Load() {
 		return err
 	}
-	s.log.Error("streambed: the disk is full; writes wait until there is room", "error", err)
+	g.Log.Error("streambed: the disk is full; writes wait until there is room", "error", err)
 	for isDiskFull(err) {
 		select {
-		case <-time.After(measureEvery):
-		case <-s.serving.Done():
+		case <-time.After(fullPoll):
+		case <-g.Serving.Done():
 			return err
 		}
 		err = change()
 	}
 	if err == nil {
-		s.log.Info("streambed: the disk has room again")
+		g.Log.Info("streambed: the disk has room again")
 	}
 	return err
 }

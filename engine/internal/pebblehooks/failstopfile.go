@@ -1,4 +1,4 @@
-package engine
+package pebblehooks
 
 import "github.com/cockroachdb/pebble/v2/vfs"
 
@@ -6,7 +6,7 @@ import "github.com/cockroachdb/pebble/v2/vfs"
 type failStopFile struct {
 	// File is an empty stand-in if the real one could not be opened.
 	vfs.File
-	store *Store
+	guard *Guard
 	// report turns the outcome of a change, made or skipped, into what Pebble is told.
 	report func(error) error
 	// room, if set, can refuse a write.
@@ -17,13 +17,13 @@ type failStopFile struct {
 
 func (f *failStopFile) change(try func() error) error {
 	if f.waits {
-		return f.store.retryWhileFull(try)
+		return f.guard.retryWhileFull(try)
 	}
 	return try()
 }
 
 func (f *failStopFile) open(open func() (vfs.File, error)) (_ vfs.File, err error) {
-	if !f.store.failed() {
+	if !f.guard.failed() {
 		err = f.change(func() (err error) {
 			f.File, err = open()
 			return err
@@ -42,7 +42,7 @@ func (f *failStopFile) Write(p []byte) (_ int, err error) {
 	if f.room != nil {
 		err = f.room(len(p))
 	}
-	if err == nil && !f.store.failed() {
+	if err == nil && !f.guard.failed() {
 		rest := p
 		err = f.change(func() error {
 			// A write that fills the disk is made in part.
@@ -58,21 +58,21 @@ func (f *failStopFile) Write(p []byte) (_ int, err error) {
 }
 
 func (f *failStopFile) Sync() (err error) {
-	if !f.store.failed() {
+	if !f.guard.failed() {
 		err = f.File.Sync()
 	}
 	return f.report(err)
 }
 
 func (f *failStopFile) SyncData() (err error) {
-	if !f.store.failed() {
+	if !f.guard.failed() {
 		err = f.File.SyncData()
 	}
 	return f.report(err)
 }
 
 func (f *failStopFile) SyncTo(length int64) (full bool, err error) {
-	if !f.store.failed() {
+	if !f.guard.failed() {
 		full, err = f.File.SyncTo(length)
 	}
 	return full, f.report(err)
