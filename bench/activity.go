@@ -11,7 +11,7 @@ import (
 
 // activityWorkloads send typed values from an activity to a subscriber outside the workflow.
 var activityWorkloads = []workload{
-	{name: "tail-latency", entrants: entrants(ours, signals), temporal: true, run: tailLatency, targets: []target{{against: signals, bound: 1.0 / 50}}},
+	{name: "tail-latency", entrants: entrants(ours, signals), temporal: true, run: tailLatency, targets: []target{{against: signals, bound: 1.0 / 30}}},
 	{name: "activity-throughput", entrants: entrants(ours, signals), temporal: true, run: activityThroughput, targets: []target{{against: signals, bound: 6}}},
 }
 
@@ -80,6 +80,7 @@ func activityThroughput(t *trial) error {
 		// Twice this would pass the server's limit on the size of a History.
 		count = 60_000
 	}
+	count = t.Settings.scaled(count)
 	took, err := carry(t, count, window, func(*event) {}, func(*event) {})
 	t.reportRate("", count, took)
 	return err

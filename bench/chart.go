@@ -88,7 +88,7 @@ func panel(figure results) (*plot.Plot, error) {
 		}
 		p.Add(bar)
 		names[row], p.Title.Text = r.System, r.Workload+": "+string(r.Unit)
-		if r.Unit != recordsPerSecond {
+		if !r.Unit.moreIsBetter() {
 			p.Title.Text += " (less is better)"
 		}
 		labels.XYs, labels.Labels = append(labels.XYs, plotter.XY{X: r.Value, Y: float64(row)}), append(labels.Labels, rounded(r.Value))

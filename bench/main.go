@@ -17,9 +17,28 @@ type settings struct {
 	Only, Systems          string
 	JSON, Chart, Dir, Text string
 	From, Profile          string
-	Rounds                 int
+	Rounds, Streams        int
 	Duration               time.Duration
+	Quick                  bool
 }
+
+// scaled returns how much of a job of this size to do.
+func (s settings) scaled(size int) int {
+	if s.Quick {
+		return size / 10
+	}
+	return size
+}
+
+// probes is the length of a search for the most streams.
+func (s settings) probes() int {
+	if s.Quick {
+		return 6
+	}
+	return 10
+}
+
+func logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 
 const docsChart = "../docs/performance.svg"
 
@@ -48,9 +67,16 @@ func parseFlags() (s settings) {
 	flag.StringVar(&s.Text, "text", "", "the `file` that records are made from (default Newton's Opticks, which comes with Go)")
 	flag.StringVar(&s.Profile, "profile", "", "write a CPU profile of each trial to this `directory`")
 	flag.IntVar(&s.Rounds, "rounds", 3, "how often each system runs each workload")
-	flag.DurationVar(&s.Duration, "duration", 4*time.Second, "how long a timed trial writes")
+	flag.DurationVar(&s.Duration, "duration", 2*time.Second, "how long a timed trial writes")
+	flag.IntVar(&s.Streams, "streams", 0, "run the chats workloads with this many streams, in place of the search for the most")
+	flag.BoolVar(&s.Quick, "quick", false, "run one round of half a second, on a tenth of the data and the smallest sizes")
 	flag.Parse()
-	if s.Chart == "" && s.Only == "" && s.Systems == "" {
+	if s.Quick {
+		s.Rounds, s.Duration = 1, time.Second/2
+		// Flags that were given come first.
+		flag.Parse()
+	}
+	if s.Chart == "" && !s.Quick && s.Only == "" && s.Systems == "" {
 		s.Chart = docsChart
 	}
 	return s
@@ -63,6 +89,9 @@ func run(ctx context.Context, s settings) error {
 	chosen, err := choose(s.Only, s.Systems)
 	if err != nil {
 		return err
+	}
+	for i := 0; s.Quick && i < len(chosen); i++ {
+		chosen[i] = chosen[i].smallest()
 	}
 	if s.Text, err = findText(ctx, s.Text); err != nil {
 		return err

@@ -56,16 +56,23 @@ func (t *trial) postgresURL() (string, error) {
 // A postgresSystem has a schema, where the embedded one has files.
 type postgresSystem struct{ *streambedSystem }
 
-func openPostgres(t *trial) (system, error) {
+func (t *trial) openPostgresStore() (*postgres.Store, error) {
 	url, err := t.postgresURL()
 	if err != nil {
 		return nil, err
 	}
 	store, err := postgres.Open(t.ctx, url, postgres.Options{})
+	if err == nil {
+		t.later(store.Close)
+	}
+	return store, err
+}
+
+func openPostgres(t *trial) (system, error) {
+	store, err := t.openPostgresStore()
 	if err != nil {
 		return nil, err
 	}
-	t.later(store.Close)
 	if t.Prepare {
 		return postgresSystem{&streambedSystem{ctx: t.ctx, store: store}}, nil
 	}

@@ -18,7 +18,7 @@ var twiceRedis = target{against: "redis", bound: 2}
 
 // remoteWorkloads reach Streambed as they do Redis: in another process.
 var remoteWorkloads = through(openRemote,
-	workload{name: "remote-append-64x1", entrants: entrants(ours, "redis", redisAuto), run: appends(eventBodies, 64, 1), targets: []target{{against: "redis", bound: 1}}},
+	workload{name: "remote-append-64x1", entrants: entrants(ours, "redis", redisAuto), run: appends(eventBodies, 64, 1), targets: []target{{against: redisAuto, bound: 1.2}}},
 	workload{name: "remote-send-64", entrants: entrants(ours, "redis"), run: sends(64), targets: []target{twiceRedis}},
 	catchup("remote-catchup", eventBodies, 5_000_000, 100, twiceRedis).between(ours, "redis"),
 	workload{name: "remote-tail-latency", entrants: entrants(ours, signals), temporal: true, run: tailLatency, targets: []target{{against: signals, bound: 1.0 / 20}}},
@@ -29,25 +29,35 @@ func openRemote(t *trial) (system, error) {
 	if t.Prepare {
 		return openStreambed(t)
 	}
+	address, err := t.startStoreServer()
+	if err != nil {
+		return nil, err
+	}
+	store, err := t.dial(address)
+	return &streambedSystem{ctx: t.ctx, store: store}, err
+}
+
+// startStoreServer serves the trial's directory from another process, and returns its address.
+func (t *trial) startStoreServer() (address string, err error) {
 	spec := t.trialSpec
 	spec.System = storeServer
 	server, specErr := spec.command(context.WithoutCancel(t.ctx))
 	stdin, inErr := server.StdinPipe()
 	stdout, outErr := server.StdoutPipe()
 	if err := errors.Join(specErr, inErr, outErr, server.Start()); err != nil {
-		return nil, err
+		return "", err
 	}
 	t.later(func() error { return errors.Join(stdin.Close(), server.Wait()) })
-	var address string
-	if _, err := fmt.Fscanln(bufio.NewReader(stdout), &address); err != nil {
-		return nil, err
-	}
+	_, err = fmt.Fscanln(bufio.NewReader(stdout), &address)
+	return address, err
+}
+
+func (t *trial) dial(address string) (*remote.Client, error) {
 	store, err := remote.Dial(t.ctx, address, remote.Options{})
-	if err != nil {
-		return nil, err
+	if err == nil {
+		t.later(store.Close)
 	}
-	t.later(store.Close)
-	return &streambedSystem{ctx: t.ctx, store: store}, nil
+	return store, err
 }
 
 // serveStore prints its address, and serves until its input ends.

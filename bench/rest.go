@@ -20,7 +20,7 @@ func catchup(name string, data dataset, records, batch int, targets ...target) w
 	prepare := func(t *trial) error {
 		s, err := t.open()
 		if err == nil {
-			err = load(s, data(t), 1, records, batch)
+			err = load(s, data(t), 1, t.Settings.scaled(records), batch)
 		}
 		if err != nil {
 			return err
@@ -32,7 +32,7 @@ func catchup(name string, data dataset, records, batch int, targets ...target) w
 		if err != nil {
 			return err
 		}
-		touched := 0
+		records, touched := t.Settings.scaled(records), 0
 		took, err := t.timed(func() error { return s.read(0, func(body []byte) { touched += touch(body) }) })
 		t.reportRate("", records, took)
 		bodies := data(t)
@@ -65,7 +65,7 @@ const (
 
 // disk counts every file, after a rest and a reopen.
 func disk(t *trial) error {
-	data := eventBodies(t)
+	data, diskRecords := eventBodies(t), t.Settings.scaled(diskRecords)
 	s, err := t.open()
 	if err != nil {
 		return err
@@ -80,6 +80,6 @@ func disk(t *trial) error {
 		return err
 	}
 	size, err := t.diskBytes()
-	t.report("", float64(size)/(diskStreams*diskRecords), bytesPerRecord)
+	t.report("", float64(size)/float64(diskStreams*diskRecords), bytesPerRecord)
 	return err
 }

@@ -15,6 +15,8 @@ type unit string
 
 const (
 	recordsPerSecond unit = "records/s"
+	streamCount      unit = "streams"
+	microsPerRecord  unit = "µs/record"
 	callsPerSecond   unit = "calls/s"
 	bytesPerRecord   unit = "bytes/record"
 	eventsPerRun     unit = "events/workflow"
@@ -23,9 +25,12 @@ const (
 	percentOfCore    unit = "% of a core"
 )
 
+// moreIsBetter is false of times, sizes and costs.
+func (u unit) moreIsBetter() bool { return u == recordsPerSecond || u == streamCount }
+
 // advantage turns a ratio of two figures into how many times better the first is.
 func (u unit) advantage(ratio float64) float64 {
-	if u == recordsPerSecond {
+	if u.moreIsBetter() {
 		return ratio
 	}
 	return 1 / ratio

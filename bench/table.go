@@ -46,7 +46,7 @@ func verdict(value, bound float64, u unit, of string) string {
 	if u.advantage(value/bound) >= 1 {
 		outcome = "met"
 	}
-	if u == recordsPerSecond {
+	if u.moreIsBetter() {
 		side = "at least"
 	}
 	return fmt.Sprintf("%s: %s %s%s", outcome, side, rounded(bound), of)

@@ -21,7 +21,7 @@ type workload struct {
 	// openOurs, if set, opens Streambed in place of the embedded store.
 	openOurs func(*trial) (system, error)
 	temporal bool
-	// once is for a workload that takes minutes, and whose figures are counts and sizes.
+	// once is for a workload whose figures are counts and sizes, or that repeats itself.
 	once    bool
 	targets []target
 }
@@ -66,6 +66,7 @@ type target struct {
 }
 
 var workloads = slices.Concat(
+	chatsWorkloads,
 	appendWorkloads,
 	restWorkloads,
 	activityWorkloads,
@@ -87,6 +88,15 @@ func workloadNames() string {
 
 func findWorkload(name string) int {
 	return slices.IndexFunc(workloads, func(w workload) bool { return w.name == name })
+}
+
+// smallest returns a workload without the entrants whose system also runs it at a smaller size.
+func (w workload) smallest() workload {
+	all := w.entrants
+	w.entrants = slices.DeleteFunc(slices.Clone(all), func(e entrant) bool {
+		return slices.ContainsFunc(all, func(other entrant) bool { return other.System == e.System && 0 < other.Size && other.Size < e.Size })
+	})
+	return w
 }
 
 // choose returns the workloads that the flags name, with the systems that they name.
