@@ -136,6 +136,13 @@ func (p *Producer) Flush(ctx context.Context) error {
 	return p.wait(ctx, func() bool { return p.done >= sent })
 }
 
+// Err returns the failure of a write of sent records, which every later call returns too. It does not wait.
+func (p *Producer) Err() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.err
+}
+
 // wait is called with mu held, and lets go of it until ready.
 func (p *Producer) wait(ctx context.Context, ready func() bool) error {
 	for p.err == nil && !ready() {
