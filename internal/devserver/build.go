@@ -21,7 +21,7 @@ func build(ctx context.Context, progress io.Writer) (string, error) {
 		return "", fmt.Errorf("finding the server's module; run this in a checkout of streambed, or put temporal on PATH: %w", err)
 	}
 	source, version := filepath.Join(strings.TrimSpace(string(out)), "server"), sha256.New()
-	for _, name := range []string{"go.mod", "main.go"} {
+	for _, name := range []string{"go.mod", "main.go", "database.go"} {
 		text, err := os.ReadFile(filepath.Join(source, name))
 		if err != nil {
 			return "", fmt.Errorf("run this in a checkout of streambed, or put temporal on PATH: %w", err)

@@ -1,4 +1,4 @@
-// Package devserver starts a real, in-memory Temporal server on loopback, for examples and tests.
+// Package devserver starts a real Temporal server on loopback, for examples and tests.
 package devserver
 
 import (
@@ -30,14 +30,18 @@ type Server struct {
 // Start runs the temporal program on PATH, or else a server built from the nested
 // module, saying so on progress. Each setting is dynamic config, as KEY=JSON.
 func Start(ctx context.Context, progress io.Writer, settings ...string) (*Server, error) {
+	return start(ctx, progress, database{}, settings)
+}
+
+func start(ctx context.Context, progress io.Writer, at database, settings []string) (*Server, error) {
 	if cli, err := exec.LookPath("temporal"); err == nil {
-		return startCLI(ctx, cli, settings)
+		return startCLI(ctx, cli, at, settings)
 	}
 	binary, err := build(ctx, progress)
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(binary, settings...)
+	cmd := exec.Command(binary, append([]string{"-database", at.file, "-address", at.address}, settings...)...)
 	cmd.Stderr = os.Stderr
 	// The server stops when this pipe closes, however this process ends.
 	stdin, inErr := cmd.StdinPipe()
@@ -53,10 +57,10 @@ func Start(ctx context.Context, progress io.Writer, settings ...string) (*Server
 	return server, nil
 }
 
-func startCLI(ctx context.Context, path string, settings []string) (*Server, error) {
+func startCLI(ctx context.Context, path string, at database, settings []string) (*Server, error) {
 	options := testsuite.DevServerOptions{
-		ExistingPath: path, LogLevel: "never", Stdout: io.Discard,
-		ClientOptions: &client.Options{Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))},
+		ExistingPath: path, LogLevel: "never", Stdout: io.Discard, DBFilename: at.file,
+		ClientOptions: &client.Options{HostPort: at.address, Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))},
 	}
 	for _, setting := range settings {
 		options.ExtraArgs = append(options.ExtraArgs, "--dynamic-config-value", setting)

@@ -35,3 +35,26 @@ func TestCancelledStartFails(t *testing.T) {
 	_, err := devserver.Start(ctx, t.Output())
 	require.ErrorIs(t, err, context.Canceled)
 }
+
+func TestRestoreTakesTheServerBackInTime(t *testing.T) {
+	ctx, backup := t.Context(), t.TempDir()
+	server, err := devserver.StartRestorable(ctx, t.TempDir(), t.Output())
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = server.Stop() })
+	c, err := client.DialContext(ctx, server.ClientOptions())
+	require.NoError(t, err)
+	defer c.Close()
+	start := func(id string) {
+		_, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: id, TaskQueue: "idle"}, "Idle")
+		require.NoError(t, err)
+	}
+
+	start("kept")
+	require.NoError(t, server.Backup(ctx, backup))
+	start("lost")
+	require.NoError(t, server.Restore(ctx, backup))
+	_, err = c.DescribeWorkflowExecution(ctx, "kept", "")
+	require.NoError(t, err)
+	_, err = c.DescribeWorkflowExecution(ctx, "lost", "")
+	require.ErrorContains(t, err, "not found")
+}

@@ -1,17 +1,19 @@
-// Command server runs an unmodified, in-memory Temporal server on loopback.
+// Command server runs an unmodified Temporal server on loopback.
 //
 // It is a module of its own because the server and the current SDK do not
 // compile together. It prints "ADDRESS NAMESPACE" once it serves, and stops
 // when its standard input closes, so that it never outlives its parent.
 //
-// Each argument is a dynamic config setting, as KEY=JSON.
+// Each argument is a dynamic config setting, as KEY=JSON. The state is in memory, unless -database names a file.
 package main
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"log"
+	"net/netip"
 	"os"
 	"strings"
 
@@ -21,8 +23,11 @@ import (
 )
 
 func main() {
+	file := flag.String("database", "", "the SQLite file that keeps the state")
+	address := flag.String("address", "", "where a server with a database listens")
+	flag.Parse()
 	settings := dynamicconfig.StaticClient{}
-	for _, arg := range os.Args[1:] {
+	for _, arg := range flag.Args() {
 		key, text, _ := strings.Cut(arg, "=")
 		var value any
 		if err := json.Unmarshal([]byte(text), &value); err != nil {
@@ -34,8 +39,14 @@ func main() {
 		}
 		settings[dynamicconfig.MakeKey(key)] = value
 	}
-	server := temporaltest.NewServer(temporaltest.WithBaseServerOptions(temporal.WithDynamicConfigClient(settings)))
-	fmt.Println(server.GetFrontendHostPort(), server.GetDefaultNamespace())
-	// The state is in memory, so there is nothing to shut down gracefully.
+	if *file == "" {
+		server := temporaltest.NewServer(temporaltest.WithBaseServerOptions(temporal.WithDynamicConfigClient(settings)))
+		fmt.Println(server.GetFrontendHostPort(), server.GetDefaultNamespace())
+	} else if err := serveDatabase(*file, netip.MustParseAddrPort(*address), settings); err != nil {
+		log.Fatal(err)
+	} else {
+		fmt.Println(*address, namespace)
+	}
+	// There is nothing to shut down gracefully: SQLite undoes a transaction that is cut short.
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }
