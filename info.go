@@ -66,6 +66,22 @@ type Info struct {
 	Stages []Task
 	// Watcher is the run that has readers open, if any.
 	Watcher string
+	// Progress is how far the stream has followed its workflow's History.
+	Progress Progress
+}
+
+// Progress is the newest part of a workflow's History that its stream rests on.
+// If History no longer has that, then Temporal has gone back in time.
+type Progress struct {
+	// Run is the newest run that the stream has heard of. The rest is of that run.
+	Run string `json:"run,omitempty"`
+	// Task is the id of the last task that was promoted, if any, and Started that of the event which started it.
+	Task    string `json:"task,omitempty"`
+	Started int64  `json:"started,omitempty"`
+	// Event is the time of the newest event that scheduled or decided an activity which has written, if any.
+	Event int64 `json:"event,omitempty"`
+	// Changed is when the store last noted progress, by its own clock. Both times are Unix microseconds.
+	Changed int64 `json:"changed,omitempty"`
 }
 
 // ProducerInfo is where a producer stands in one stream.

@@ -24,6 +24,7 @@ const (
 	Superseded
 	// Gap is a notice, to a reader that asked to skip ahead, that the records
 	// from the offset From up to Offset were truncated before it read them.
+	// Every reader gets one with nothing between the two: see [Record.IsLoss].
 	Gap
 	// Aborted is a notice that the work of Producer ended without success, as
 	// [Record.Outcome] says. Its records stay, and it writes no more.
@@ -85,12 +86,16 @@ func (r *Record) Outcome() Outcome {
 	return Outcome(r.Body)
 }
 
+// IsLoss reports whether r is the [Gap] notice that its owner's earlier records were lost with their store.
+// Offsets begin again after it.
+func (r *Record) IsLoss() bool { return r.Kind == Gap && r.From == r.Offset }
+
 // Cursor returns the position just after r, which was read from the given stream.
 func (r *Record) Cursor(stream StreamID) Cursor {
-	switch r.Kind {
-	case Superseded, Aborted:
+	switch {
+	case r.Kind == Superseded || r.Kind == Aborted || r.IsLoss():
 		return Cursor{Stream: stream, Offset: r.Offset, Notices: r.Sequence + 1}
-	case Gap:
+	case r.Kind == Gap:
 		return Cursor{Stream: stream, Offset: r.Offset}
 	default:
 		return Cursor{Stream: stream, Offset: r.Offset + 1}

@@ -15,6 +15,9 @@ type CreateOptions struct {
 	// Cluster is, for a stream whose owner has been seen, the id of the namespace
 	// that it was seen in. Only that one is believed when it says the owner is gone.
 	Cluster string
+	// AfterLoss says that the owner's stream was in a store that is lost. A stream that this call makes or adopts
+	// gets a [Gap] notice, and a read after a cursor of any older stream starts there. See [DeclareLost].
+	AfterLoss bool
 
 	// The rest is for standalone streams alone.
 

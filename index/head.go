@@ -65,6 +65,10 @@ type Owned struct {
 	Generation int64  `json:"generation,omitempty"`
 	ReviewAt   int64  `json:"reviewAt,omitempty"`
 
+	Progress streambed.Progress `json:"progress,omitzero"`
+	// AfterLoss says that the owner had an earlier stream, in a store that is lost.
+	AfterLoss bool `json:"afterLoss,omitempty"`
+
 	Stages []streambed.Task `json:"stages,omitempty"`
 	Watch  *watch           `json:"watch,omitempty"`
 	// Held is the offset from which a look keeps all records until the next promotion, if one does.
@@ -102,7 +106,7 @@ func (h *Head) Info() streambed.Info {
 		ID: h.ID, Name: h.Name, Created: time.UnixMilli(h.Created), Closed: h.Closed,
 		Base: h.Base, End: h.End, Latest: h.Latest(), Stages: slices.Clone(h.Stages),
 		Policy: h.Policy, Cluster: h.Cluster, Generation: h.Generation, RunFrom: h.RunFrom,
-		ContentType: h.ContentType, Version: h.Version, Listeners: h.Listeners, OpenWork: h.OpenWork,
+		ContentType: h.ContentType, Version: h.Version, Listeners: h.Listeners, OpenWork: h.OpenWork, Progress: h.Progress,
 	}
 	info.Expiry, _ = h.expiry()
 	if h.Closed != "" {

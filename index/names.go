@@ -35,6 +35,9 @@ func Create(tx *Tx, id streambed.StreamID, name streambed.Name, options streambe
 		head.ExpiresAt = max(at.UnixMilli()+1, atOnce)
 	}
 	head.use(tx.Now)
+	if options.AfterLoss {
+		head.noteLoss(tx)
+	}
 	head.addRecords(tx, options.Entries, "", 1, 0)
 	if options.Close != "" {
 		head.close(tx, options.Close)
@@ -67,6 +70,9 @@ func (s *Stream) Adopt(tx *Tx, run string, options streambed.CreateOptions) {
 	head.Name.Run, head.Cluster = run, options.Cluster
 	head.Policy = cmp.Or(options.Policy, head.Policy)
 	head.keepLast()
+	if options.AfterLoss {
+		head.noteLoss(tx)
+	}
 	// What was learnt of the stream while it had no owner is stale.
 	head.Generation++
 	head.reviewNow(tx)

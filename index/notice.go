@@ -19,16 +19,21 @@ type notice struct {
 	Time     int64            `json:"time"`
 	// Outcome makes it an Aborted notice. Without one it is a Superseded notice.
 	Outcome streambed.Outcome `json:"outcome,omitempty"`
+	// Gap makes it the Gap notice of a lost store.
+	Gap bool `json:"gap,omitempty"`
 }
 
 func (n *notice) record() streambed.Record {
-	entry := streambed.Entry{Kind: streambed.Superseded}
+	entry, from := streambed.Entry{Kind: streambed.Superseded}, n.From
+	if n.Gap {
+		entry.Kind, from = streambed.Gap, n.At.Offset
+	}
 	if n.Outcome != "" {
 		entry = streambed.Entry{Kind: streambed.Aborted, Body: []byte(n.Outcome)}
 	}
 	return streambed.Record{
 		Entry:  entry,
-		Offset: n.At.Offset, From: n.From, Sequence: n.At.Notices, Producer: n.Producer, Attempt: n.Attempt, Time: time.UnixMilli(n.Time),
+		Offset: n.At.Offset, From: from, Sequence: n.At.Notices, Producer: n.Producer, Attempt: n.Attempt, Time: time.UnixMilli(n.Time),
 	}
 }
 

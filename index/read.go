@@ -126,6 +126,7 @@ func (s *Snapshot) tailAfter(from streambed.Cursor) ([]streambed.Record, bool) {
 // place resolves a start as if the stream went on with the entries in more.
 func (h *Head) place(view View, start streambed.Start, topics filter, more []streambed.Entry) (place protocol.Place, err error) {
 	place = protocol.Place{Base: h.Base, End: h.End + int64(len(more))}
+	start = h.pastLoss(start)
 	switch start.Origin {
 	case streambed.FromBase, streambed.FromCarried:
 		place.From = h.at(h.Base)

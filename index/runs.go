@@ -59,6 +59,7 @@ func (h *Head) beginRun(tx *Tx, id string, replaces *protocol.Replacement) error
 	}
 	next.To, next.Ended = 0, time.Time{}
 	h.Live = next
+	h.noteRun(tx, id)
 	if old == nil {
 		return nil
 	}
@@ -74,12 +75,17 @@ func (h *Head) beginRun(tx *Tx, id string, replaces *protocol.Replacement) error
 		}
 	}
 	next.handover, h.handover = old.handover, old.handover
-	h.Replaced, h.Published = h.Replaced+1, 0
-	h.addNotice(tx, notice{Attempt: h.Replaced + 1, From: from})
+	h.supersedeOwn(tx, from)
 	if h.Closed != "" {
 		h.reopen(tx)
 	}
 	return nil
+}
+
+// supersedeOwn takes back the workflow's own records from an offset on.
+func (h *Head) supersedeOwn(tx *Tx, from int64) {
+	h.Replaced, h.Published = h.Replaced+1, 0
+	h.addNotice(tx, notice{Attempt: h.Replaced + 1, From: from})
 }
 
 // replaced returns the run that is being replaced. One that promoted no task has no record yet.

@@ -22,6 +22,7 @@ type stagedEffects struct {
 type receipt struct {
 	Task string `json:"task"`
 	protocol.Receipt
+	Undo *undo `json:"undo,omitempty"`
 }
 
 func (h *Head) staged(task string) int {
@@ -44,6 +45,9 @@ func (s *Stream) Stage(tx *Tx, task streambed.Task, effects protocol.Effects) er
 		return err
 	}
 	if done, err := head.receipt(tx.View, &task); done != nil || err != nil || head.staged(task.ID) >= 0 {
+		return err
+	}
+	if err := head.admitTask(tx.View, task.Run, effects.Since); err != nil {
 		return err
 	}
 	if err := head.admitImport(tx.View, task.Run, effects.Import); err != nil {
@@ -103,7 +107,8 @@ func (s *Stream) Promote(tx *Tx, task streambed.Task) (protocol.Receipt, error) 
 		return protocol.Receipt{}, err
 	}
 	head.publish(tx, effects)
-	done.To = head.End
+	head.noteTask(tx, &task)
+	done.To, done.Undo = head.End, undoOf(&s.Head, &head, effects)
 	put(tx, receiptKey(head.ID, task.Run, task.Started), &done)
 	verdicts.save()
 	return done.Receipt, nil

@@ -54,8 +54,12 @@ func (r *resolver) apply(verdicts []protocol.Verdict) error {
 		case v.Void:
 			r.head.deleteWork(r.tx, entry)
 			r.entries[id] = nil
-		case entry.Open:
+		case v.Undo && !entry.Open:
+			r.head.openWork(r.tx, entry)
+			r.entries[id] = entry
+		case !v.Undo && entry.Open:
 			r.head.closeWork(r.tx, entry)
+			r.head.noteEvent(r.tx, entry, v.At)
 			r.entries[id] = entry
 		}
 	}
@@ -89,6 +93,13 @@ func (r *resolver) resolveProducer(v protocol.Verdict, listed bool) (err error) 
 }
 
 func (h *Head) applyVerdict(tx *Tx, p *producer, v protocol.Verdict) {
+	if v.Undo {
+		if v.Void || p.Void {
+			h.supersede(tx, v.Producer, p, min(p.Attempt, maxAttempt)+1, 0)
+		}
+		p.Ended = ""
+		return
+	}
 	if v.Void {
 		// The attempt stays as it is, so that its repeats are still recognized.
 		h.takeBack(tx, v.Producer, p, min(p.Attempt, maxAttempt)+1, 0)

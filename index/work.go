@@ -57,12 +57,20 @@ func (h *Head) addWork(tx *Tx, entry protocol.Work) error {
 		}
 		h.deleteWork(tx, listed)
 	}
-	entry.Target, entry.Open = id.target, true
-	put(tx, id.key(streamKey(h.ID, tagWork)), &entry)
-	put(tx, id.key(streamKey(h.ID, tagOpenWork)), &entry)
+	entry.Target = id.target
+	h.openWork(tx, &entry)
 	tx.set(id.key(runWorkKey(h.ID, entry.Run)), []byte{1})
-	h.OpenWork++
+	h.noteEvent(tx, &entry, entry.Scheduled)
 	return nil
+}
+
+// openWork marks an entry that is not open as awaiting its verdict.
+func (h *Head) openWork(tx *Tx, entry *protocol.Work) {
+	id := h.workID(entry.Producer, entry.Target)
+	entry.Open = true
+	put(tx, id.key(streamKey(h.ID, tagWork)), entry)
+	put(tx, id.key(streamKey(h.ID, tagOpenWork)), entry)
+	h.OpenWork++
 }
 
 // closeWork marks an open entry as having its verdict.

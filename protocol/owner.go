@@ -21,6 +21,12 @@ type OwnerStore interface {
 	//
 	// It does nothing if the run is live already. Otherwise it refuses as Reconcile does.
 	BeginRun(ctx context.Context, stream streambed.StreamID, generation int64, run string, replaces *Replacement) error
+	// RollBack undoes, in one atomic write, the tasks that Temporal accepted and has since lost. One
+	// [streambed.Superseded] notice takes back their records. Their policy goes, and so do their truncations as far as
+	// the records are still on disk. If it undoes a task, a run or a close, the run that goes on is live, with no watch and no listening.
+	//
+	// It refuses as Reconcile does, and also with [ErrMoved] if the stream's progress is no longer the one given.
+	RollBack(ctx context.Context, stream streambed.StreamID, rollback Rollback) error
 	// Runs returns up to limit, and at most 1,000, of the runs that have ended and
 	// are not forgotten, in order of id, starting at from.
 	Runs(ctx context.Context, stream streambed.StreamID, from string, limit int) ([]Run, error)
@@ -41,6 +47,17 @@ type Run struct {
 	Ended time.Time `json:"ended,omitzero"`
 	// ResetFrom is the run whose History this one's begins with, if any.
 	ResetFrom string `json:"resetFrom,omitempty"`
+}
+
+// A Rollback takes a stream back to what its workflow's History still has.
+type Rollback struct {
+	// Generation and From are as the stream was described before History was read.
+	Generation int64
+	From       streambed.Progress
+	// To has the run that goes on, and the last staged task in its History. All later tasks and runs are lost.
+	To streambed.Progress
+	// Verdicts are applied as by [WorkStore.Resolve].
+	Verdicts []Verdict
 }
 
 // A Review is the result of a check of a stream's owner.

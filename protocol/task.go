@@ -41,6 +41,9 @@ type TaskStore interface {
 
 // Effects are all that one task does to its stream.
 type Effects struct {
+	// Since, unless it is 0, says that the task's History has no staged task which started at or after this event.
+	// Stage refuses with [ErrMoved] if the stream has promoted one, has begun a later run, or has closed during this one.
+	Since int64 `json:"-"`
 	// Verdicts are applied as by [WorkStore.Resolve], before the entries and the close.
 	Verdicts []Verdict `json:"verdicts,omitempty"`
 	// Entries are appended with an empty producer.

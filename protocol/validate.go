@@ -56,6 +56,14 @@ func (r *Replacement) Validate(run string) error {
 	return cmp.Or(validateID("run id", r.Run), validateID("task id", r.Kept.ID))
 }
 
+// Validate returns an error matching [streambed.ErrInvalid], or a [*streambed.LimitError], if no stream could be rolled back so.
+func (r *Rollback) Validate() error {
+	if r.To.Started < 0 || r.To.Started > maxExact {
+		return fmt.Errorf("%w: no task starts at event %d", streambed.ErrInvalid, r.To.Started)
+	}
+	return cmp.Or(validateRun(r.To.Run), validateID("task id", r.To.Task), ValidateVerdicts(r.Verdicts))
+}
+
 // Validate returns an error matching [streambed.ErrInvalid], or a [*streambed.LimitError], if no stream could answer the request.
 func (r *LookRequest) Validate() error {
 	if least := min(r.Seen.Offset, r.Seen.Notices); least < 0 {

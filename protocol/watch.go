@@ -61,6 +61,8 @@ type LookRequest struct {
 	Reading bool
 	// Readers are those that have no place yet. Their Published is taken as 0.
 	Readers []RunReader
+	// Since is as in [Effects].
+	Since int64
 }
 
 // A View is where a stream stood when a run looked at it. In History it is the record of what the run saw.

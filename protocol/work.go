@@ -88,6 +88,11 @@ type Verdict struct {
 	// Void says that the activity's run was retried, or reset to before it. All that stands
 	// is superseded, and the producer ends as [streambed.Ended], with no Aborted notice.
 	Void bool `json:"void,omitempty"`
+	// Undo says that Temporal has lost what it decided. The producer may begin another attempt,
+	// and its entry is open again. With Void, all that stands is superseded and the entry is deleted.
+	Undo bool `json:"-"`
+	// At is the time of the event that decided it, if known, for the stream's [streambed.Progress].
+	At int64 `json:"at,omitempty"`
 }
 
 // A WorkRequest selects a stream's [Work] entries.

@@ -114,6 +114,11 @@ func (c *Client) BeginRun(ctx context.Context, id streambed.StreamID, generation
 	return done(call[none](ctx, c, c.rpc.BeginRun, beginRunRequest{id, generation, run, replaces}))
 }
 
+// RollBack implements [protocol.OwnerStore].
+func (c *Client) RollBack(ctx context.Context, id streambed.StreamID, rollback protocol.Rollback) error {
+	return done(call[none](ctx, c, c.rpc.RollBack, rollBackRequest{id, rollback}))
+}
+
 // Runs implements [protocol.OwnerStore].
 func (c *Client) Runs(ctx context.Context, id streambed.StreamID, from string, limit int) ([]protocol.Run, error) {
 	return items(call[list[protocol.Run]](ctx, c, c.rpc.Runs, runsRequest{id, from, limit}))

@@ -164,6 +164,7 @@ func (e *echo) Truncate(_ ctx, s id, n int64) error                { return e.no
 func (e *echo) CloseStream(_ ctx, s id, o streambed.Outcome) error { return e.note(s, o) }
 func (e *echo) Delete(_ ctx, s id) error                           { return e.note(s) }
 func (e *echo) Drop(_ ctx, s id, t streambed.Task) error           { return e.note(s, t) }
+func (e *echo) RollBack(_ ctx, s id, r protocol.Rollback) error    { return e.note(s, r) }
 func (e *echo) Review(_ ctx, s id, r protocol.Review) error        { return e.note(s, r) }
 func (e *echo) Stage(_ ctx, s id, t streambed.Task, f protocol.Effects) error {
 	return e.note(s, t, f)

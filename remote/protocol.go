@@ -79,6 +79,10 @@ type (
 		Generation int64
 		Outcome    streambed.Outcome
 	}
+	rollBackRequest struct {
+		Stream   streambed.StreamID
+		Rollback protocol.Rollback
+	}
 	runsRequest struct {
 		Stream streambed.StreamID
 		From   string

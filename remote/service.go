@@ -138,6 +138,10 @@ func (s service) BeginRun(ctx context.Context, in *wire.BeginRunRequest) (*empty
 	return perform(in, func(r beginRunRequest) error { return s.store.BeginRun(ctx, r.Stream, r.Generation, r.Run, r.Replaces) })
 }
 
+func (s service) RollBack(ctx context.Context, in *wire.RollBackRequest) (*empty, error) {
+	return perform(in, func(r rollBackRequest) error { return s.store.RollBack(ctx, r.Stream, r.Rollback) })
+}
+
 func (s service) Runs(ctx context.Context, in *wire.RunsRequest) (*wire.RunList, error) {
 	return answer[*wire.RunList](in, func(r runsRequest) (list[protocol.Run], error) {
 		return listed(s.store.Runs(ctx, r.Stream, r.From, r.Limit))

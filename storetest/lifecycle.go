@@ -31,6 +31,7 @@ func (f *fixture) streamCalls() map[string]error {
 		"Digests":          second(f.Digests(ctx, id, 0)),
 		"Reconcile":        f.Reconcile(ctx, id, 0, streambed.Completed),
 		"Runs":             second(f.Runs(ctx, id, "", 1)),
+		"RollBack":         f.RollBack(ctx, id, protocol.Rollback{To: streambed.Progress{Run: "r"}}),
 		"Review":           f.Review(ctx, id, protocol.Review{}),
 	}
 }

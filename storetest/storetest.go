@@ -63,6 +63,8 @@ func Run(t *testing.T, prepare func(t *testing.T) (open func() streambed.Store))
 		{"Policies", policyChecks},
 		{"Gaps", gapChecks},
 		{"Runs", runChecks},
+		{"Rollback", rollbackChecks},
+		{"Loss", lossChecks},
 		{"Carry", carryChecks},
 		{"Resume", resumeChecks},
 		{"Import", importChecks},

@@ -132,6 +132,8 @@ func hasLoneSurrogate(body []byte) bool {
 
 func describeNotice(r *streambed.Record) string {
 	switch {
+	case r.IsLoss():
+		return "The earlier records were lost with their store."
 	case r.Kind == streambed.Gap:
 		return "Skipped " + offsets(r.From, r.Offset) + ", which were truncated."
 	case r.Kind == streambed.Aborted:

@@ -22,6 +22,14 @@ func (m Methods) BeginRun(ctx context.Context, id streambed.StreamID, generation
 	return m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.BeginRun(tx, generation, run, replaces) })
 }
 
+// RollBack implements [protocol.OwnerStore].
+func (m Methods) RollBack(ctx context.Context, id streambed.StreamID, rollback protocol.Rollback) error {
+	if err := rollback.Validate(); err != nil {
+		return err
+	}
+	return m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.RollBack(tx, &rollback) })
+}
+
 // Runs implements [protocol.OwnerStore].
 func (m Methods) Runs(ctx context.Context, id streambed.StreamID, from string, limit int) (runs []protocol.Run, err error) {
 	err = m.backend.Read(ctx, id, func(v index.View, snapshot *index.Snapshot) (err error) {

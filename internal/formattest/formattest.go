@@ -49,6 +49,7 @@ func Write(t *testing.T, store Store, textPath string, layer func()) {
 	s.fillReplaced()
 	s.fillResumed()
 	s.fillWorking()
+	s.fillCarriedOn()
 	s.fillChat(layer)
 	require.NoError(t, os.WriteFile(textPath, []byte(s.describe()), 0o644))
 }
@@ -81,6 +82,7 @@ func Check(t *testing.T, open func() Store, version int, textPath string) {
 	if version > 1 {
 		s.useResumed()
 		s.useWorking()
+		s.useCarriedOn()
 	}
 	s.ok(nil, s.Tidy(s.ctx))
 	s.verify()

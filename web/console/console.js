@@ -118,6 +118,7 @@ function describe(record) {
     case "finish":
       return "The producer has finished this topic.";
     case "gap":
+      if (record.from === record.offset) return "The earlier records were lost with their store.";
       return `The records before offset ${record.offset} were truncated.`;
     case "aborted":
       return `This producer did not succeed (${record.outcome}) and writes no more.`;

@@ -517,6 +517,7 @@ type CreateOptions struct {
 	Entries       *Records               `protobuf:"bytes,5,opt,name=entries" json:"entries,omitempty"`
 	Close         string                 `protobuf:"bytes,6,opt,name=close" json:"close,omitempty"`
 	Exclusive     bool                   `protobuf:"varint,7,opt,name=exclusive" json:"exclusive,omitempty"`
+	AfterLoss     bool                   `protobuf:"varint,9,opt,name=after_loss,json=afterLoss" json:"after_loss,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -596,6 +597,13 @@ func (x *CreateOptions) GetClose() string {
 func (x *CreateOptions) GetExclusive() bool {
 	if x != nil {
 		return x.Exclusive
+	}
+	return false
+}
+
+func (x *CreateOptions) GetAfterLoss() bool {
+	if x != nil {
+		return x.AfterLoss
 	}
 	return false
 }
@@ -726,6 +734,7 @@ type Info struct {
 	Version       string                 `protobuf:"bytes,18,opt,name=version" json:"version,omitempty"`
 	Listeners     int64                  `protobuf:"varint,19,opt,name=listeners" json:"listeners,omitempty"`
 	OpenWork      int64                  `protobuf:"varint,20,opt,name=open_work,json=openWork" json:"open_work,omitempty"`
+	Progress      *Progress              `protobuf:"bytes,24,opt,name=progress" json:"progress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -900,6 +909,89 @@ func (x *Info) GetOpenWork() int64 {
 	return 0
 }
 
+func (x *Info) GetProgress() *Progress {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
+type Progress struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Run           string                 `protobuf:"bytes,1,opt,name=run" json:"run,omitempty"`
+	Task          string                 `protobuf:"bytes,2,opt,name=task" json:"task,omitempty"`
+	Started       int64                  `protobuf:"varint,3,opt,name=started" json:"started,omitempty"`
+	Event         int64                  `protobuf:"varint,4,opt,name=event" json:"event,omitempty"`
+	Changed       int64                  `protobuf:"varint,5,opt,name=changed" json:"changed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Progress) Reset() {
+	*x = Progress{}
+	mi := &file_streambed_v2_store_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Progress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Progress) ProtoMessage() {}
+
+func (x *Progress) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Progress.ProtoReflect.Descriptor instead.
+func (*Progress) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Progress) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *Progress) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *Progress) GetStarted() int64 {
+	if x != nil {
+		return x.Started
+	}
+	return 0
+}
+
+func (x *Progress) GetEvent() int64 {
+	if x != nil {
+		return x.Event
+	}
+	return 0
+}
+
+func (x *Progress) GetChanged() int64 {
+	if x != nil {
+		return x.Changed
+	}
+	return 0
+}
+
 type ListRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Prefix        *Name                  `protobuf:"bytes,1,opt,name=prefix" json:"prefix,omitempty"`
@@ -912,7 +1004,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[12]
+	mi := &file_streambed_v2_store_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -924,7 +1016,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[12]
+	mi := &file_streambed_v2_store_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -937,7 +1029,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{12}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListRequest) GetPrefix() *Name {
@@ -977,7 +1069,7 @@ type Infos struct {
 
 func (x *Infos) Reset() {
 	*x = Infos{}
-	mi := &file_streambed_v2_store_proto_msgTypes[13]
+	mi := &file_streambed_v2_store_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -989,7 +1081,7 @@ func (x *Infos) String() string {
 func (*Infos) ProtoMessage() {}
 
 func (x *Infos) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[13]
+	mi := &file_streambed_v2_store_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1002,7 +1094,7 @@ func (x *Infos) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Infos.ProtoReflect.Descriptor instead.
 func (*Infos) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{13}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Infos) GetItems() []*Info {
@@ -1022,7 +1114,7 @@ type ProducerRequest struct {
 
 func (x *ProducerRequest) Reset() {
 	*x = ProducerRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[14]
+	mi := &file_streambed_v2_store_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1034,7 +1126,7 @@ func (x *ProducerRequest) String() string {
 func (*ProducerRequest) ProtoMessage() {}
 
 func (x *ProducerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[14]
+	mi := &file_streambed_v2_store_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1047,7 +1139,7 @@ func (x *ProducerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerRequest.ProtoReflect.Descriptor instead.
 func (*ProducerRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{14}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ProducerRequest) GetStream() []byte {
@@ -1075,7 +1167,7 @@ type ProducerInfo struct {
 
 func (x *ProducerInfo) Reset() {
 	*x = ProducerInfo{}
-	mi := &file_streambed_v2_store_proto_msgTypes[15]
+	mi := &file_streambed_v2_store_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1087,7 +1179,7 @@ func (x *ProducerInfo) String() string {
 func (*ProducerInfo) ProtoMessage() {}
 
 func (x *ProducerInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[15]
+	mi := &file_streambed_v2_store_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1100,7 +1192,7 @@ func (x *ProducerInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerInfo.ProtoReflect.Descriptor instead.
 func (*ProducerInfo) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{15}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ProducerInfo) GetAttempt() int64 {
@@ -1134,7 +1226,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[16]
+	mi := &file_streambed_v2_store_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1146,7 +1238,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[16]
+	mi := &file_streambed_v2_store_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1159,7 +1251,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{16}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *InspectRequest) GetStream() []byte {
@@ -1191,7 +1283,7 @@ type Inspection struct {
 
 func (x *Inspection) Reset() {
 	*x = Inspection{}
-	mi := &file_streambed_v2_store_proto_msgTypes[17]
+	mi := &file_streambed_v2_store_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1203,7 +1295,7 @@ func (x *Inspection) String() string {
 func (*Inspection) ProtoMessage() {}
 
 func (x *Inspection) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[17]
+	mi := &file_streambed_v2_store_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1216,7 +1308,7 @@ func (x *Inspection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inspection.ProtoReflect.Descriptor instead.
 func (*Inspection) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{17}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Inspection) GetInfo() *Info {
@@ -1278,7 +1370,7 @@ type InspectedProducer struct {
 
 func (x *InspectedProducer) Reset() {
 	*x = InspectedProducer{}
-	mi := &file_streambed_v2_store_proto_msgTypes[18]
+	mi := &file_streambed_v2_store_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1290,7 +1382,7 @@ func (x *InspectedProducer) String() string {
 func (*InspectedProducer) ProtoMessage() {}
 
 func (x *InspectedProducer) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[18]
+	mi := &file_streambed_v2_store_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1303,7 +1395,7 @@ func (x *InspectedProducer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectedProducer.ProtoReflect.Descriptor instead.
 func (*InspectedProducer) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{18}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *InspectedProducer) GetId() string {
@@ -1332,7 +1424,7 @@ type Pin struct {
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_streambed_v2_store_proto_msgTypes[19]
+	mi := &file_streambed_v2_store_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1344,7 +1436,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[19]
+	mi := &file_streambed_v2_store_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1357,7 +1449,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{19}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Pin) GetRun() string {
@@ -1400,7 +1492,7 @@ type Contents struct {
 
 func (x *Contents) Reset() {
 	*x = Contents{}
-	mi := &file_streambed_v2_store_proto_msgTypes[20]
+	mi := &file_streambed_v2_store_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1412,7 +1504,7 @@ func (x *Contents) String() string {
 func (*Contents) ProtoMessage() {}
 
 func (x *Contents) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[20]
+	mi := &file_streambed_v2_store_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1425,7 +1517,7 @@ func (x *Contents) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Contents.ProtoReflect.Descriptor instead.
 func (*Contents) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{20}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Contents) GetTopics() []string {
@@ -1469,7 +1561,7 @@ type AppendRequest struct {
 
 func (x *AppendRequest) Reset() {
 	*x = AppendRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[21]
+	mi := &file_streambed_v2_store_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1481,7 +1573,7 @@ func (x *AppendRequest) String() string {
 func (*AppendRequest) ProtoMessage() {}
 
 func (x *AppendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[21]
+	mi := &file_streambed_v2_store_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1494,7 +1586,7 @@ func (x *AppendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendRequest.ProtoReflect.Descriptor instead.
 func (*AppendRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{21}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AppendRequest) GetStream() []byte {
@@ -1542,7 +1634,7 @@ type AppendBatch struct {
 
 func (x *AppendBatch) Reset() {
 	*x = AppendBatch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[22]
+	mi := &file_streambed_v2_store_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1554,7 +1646,7 @@ func (x *AppendBatch) String() string {
 func (*AppendBatch) ProtoMessage() {}
 
 func (x *AppendBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[22]
+	mi := &file_streambed_v2_store_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1567,7 +1659,7 @@ func (x *AppendBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendBatch.ProtoReflect.Descriptor instead.
 func (*AppendBatch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{22}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AppendBatch) GetAppends() []*AppendRequest {
@@ -1586,7 +1678,7 @@ type AppendResults struct {
 
 func (x *AppendResults) Reset() {
 	*x = AppendResults{}
-	mi := &file_streambed_v2_store_proto_msgTypes[23]
+	mi := &file_streambed_v2_store_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1598,7 +1690,7 @@ func (x *AppendResults) String() string {
 func (*AppendResults) ProtoMessage() {}
 
 func (x *AppendResults) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[23]
+	mi := &file_streambed_v2_store_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1611,7 +1703,7 @@ func (x *AppendResults) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResults.ProtoReflect.Descriptor instead.
 func (*AppendResults) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{23}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AppendResults) GetResults() []*AppendResults_Result {
@@ -1636,7 +1728,7 @@ type WriteRequest struct {
 
 func (x *WriteRequest) Reset() {
 	*x = WriteRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[24]
+	mi := &file_streambed_v2_store_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1648,7 +1740,7 @@ func (x *WriteRequest) String() string {
 func (*WriteRequest) ProtoMessage() {}
 
 func (x *WriteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[24]
+	mi := &file_streambed_v2_store_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1661,7 +1753,7 @@ func (x *WriteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteRequest.ProtoReflect.Descriptor instead.
 func (*WriteRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{24}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *WriteRequest) GetStream() []byte {
@@ -1725,7 +1817,7 @@ type WriteResult struct {
 
 func (x *WriteResult) Reset() {
 	*x = WriteResult{}
-	mi := &file_streambed_v2_store_proto_msgTypes[25]
+	mi := &file_streambed_v2_store_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1737,7 +1829,7 @@ func (x *WriteResult) String() string {
 func (*WriteResult) ProtoMessage() {}
 
 func (x *WriteResult) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[25]
+	mi := &file_streambed_v2_store_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1750,7 +1842,7 @@ func (x *WriteResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteResult.ProtoReflect.Descriptor instead.
 func (*WriteResult) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{25}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *WriteResult) GetLatest() *Cursor {
@@ -1794,7 +1886,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_streambed_v2_store_proto_msgTypes[26]
+	mi := &file_streambed_v2_store_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1806,7 +1898,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[26]
+	mi := &file_streambed_v2_store_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1819,7 +1911,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{26}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Start) GetOrigin() uint32 {
@@ -1872,7 +1964,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[27]
+	mi := &file_streambed_v2_store_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1884,7 +1976,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[27]
+	mi := &file_streambed_v2_store_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1897,7 +1989,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{27}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ReadRequest) GetStream() []byte {
@@ -1963,7 +2055,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_streambed_v2_store_proto_msgTypes[28]
+	mi := &file_streambed_v2_store_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1975,7 +2067,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[28]
+	mi := &file_streambed_v2_store_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1988,7 +2080,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{28}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Page) GetRecords() *Records {
@@ -2042,7 +2134,7 @@ type DigestList struct {
 
 func (x *DigestList) Reset() {
 	*x = DigestList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[29]
+	mi := &file_streambed_v2_store_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2054,7 +2146,7 @@ func (x *DigestList) String() string {
 func (*DigestList) ProtoMessage() {}
 
 func (x *DigestList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[29]
+	mi := &file_streambed_v2_store_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2067,7 +2159,7 @@ func (x *DigestList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DigestList.ProtoReflect.Descriptor instead.
 func (*DigestList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{29}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *DigestList) GetItems() []uint64 {
@@ -2090,7 +2182,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_streambed_v2_store_proto_msgTypes[30]
+	mi := &file_streambed_v2_store_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2102,7 +2194,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[30]
+	mi := &file_streambed_v2_store_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2115,7 +2207,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{30}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Task) GetId() string {
@@ -2165,13 +2257,14 @@ type Effects struct {
 	Listening     *Listening             `protobuf:"bytes,10,opt,name=listening" json:"listening,omitempty"`
 	Import        *Range                 `protobuf:"bytes,9,opt,name=import" json:"import,omitempty"`
 	Verdicts      []*Verdict             `protobuf:"bytes,11,rep,name=verdicts" json:"verdicts,omitempty"`
+	Since         int64                  `protobuf:"varint,12,opt,name=since" json:"since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Effects) Reset() {
 	*x = Effects{}
-	mi := &file_streambed_v2_store_proto_msgTypes[31]
+	mi := &file_streambed_v2_store_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2183,7 +2276,7 @@ func (x *Effects) String() string {
 func (*Effects) ProtoMessage() {}
 
 func (x *Effects) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[31]
+	mi := &file_streambed_v2_store_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2196,7 +2289,7 @@ func (x *Effects) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Effects.ProtoReflect.Descriptor instead.
 func (*Effects) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{31}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Effects) GetEntries() *Records {
@@ -2269,6 +2362,13 @@ func (x *Effects) GetVerdicts() []*Verdict {
 	return nil
 }
 
+func (x *Effects) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
 type Replacement struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Run           string                 `protobuf:"bytes,1,opt,name=run" json:"run,omitempty"`
@@ -2281,7 +2381,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_streambed_v2_store_proto_msgTypes[32]
+	mi := &file_streambed_v2_store_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2293,7 +2393,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[32]
+	mi := &file_streambed_v2_store_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2306,7 +2406,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{32}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Replacement) GetRun() string {
@@ -2348,7 +2448,7 @@ type Carried struct {
 
 func (x *Carried) Reset() {
 	*x = Carried{}
-	mi := &file_streambed_v2_store_proto_msgTypes[33]
+	mi := &file_streambed_v2_store_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2360,7 +2460,7 @@ func (x *Carried) String() string {
 func (*Carried) ProtoMessage() {}
 
 func (x *Carried) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[33]
+	mi := &file_streambed_v2_store_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2373,7 +2473,7 @@ func (x *Carried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Carried.ProtoReflect.Descriptor instead.
 func (*Carried) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{33}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Carried) GetTopic() string {
@@ -2413,7 +2513,7 @@ type Watch struct {
 
 func (x *Watch) Reset() {
 	*x = Watch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[34]
+	mi := &file_streambed_v2_store_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2425,7 +2525,7 @@ func (x *Watch) String() string {
 func (*Watch) ProtoMessage() {}
 
 func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[34]
+	mi := &file_streambed_v2_store_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2438,7 +2538,7 @@ func (x *Watch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watch.ProtoReflect.Descriptor instead.
 func (*Watch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{34}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Watch) GetReaders() []*Reader {
@@ -2507,7 +2607,7 @@ type Reader struct {
 
 func (x *Reader) Reset() {
 	*x = Reader{}
-	mi := &file_streambed_v2_store_proto_msgTypes[35]
+	mi := &file_streambed_v2_store_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2519,7 +2619,7 @@ func (x *Reader) String() string {
 func (*Reader) ProtoMessage() {}
 
 func (x *Reader) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[35]
+	mi := &file_streambed_v2_store_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2532,7 +2632,7 @@ func (x *Reader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reader.ProtoReflect.Descriptor instead.
 func (*Reader) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{35}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Reader) GetId() int64 {
@@ -2609,7 +2709,7 @@ type StageRequest struct {
 
 func (x *StageRequest) Reset() {
 	*x = StageRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[36]
+	mi := &file_streambed_v2_store_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2621,7 +2721,7 @@ func (x *StageRequest) String() string {
 func (*StageRequest) ProtoMessage() {}
 
 func (x *StageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[36]
+	mi := &file_streambed_v2_store_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2634,7 +2734,7 @@ func (x *StageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageRequest.ProtoReflect.Descriptor instead.
 func (*StageRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{36}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *StageRequest) GetStream() []byte {
@@ -2668,7 +2768,7 @@ type TaskRequest struct {
 
 func (x *TaskRequest) Reset() {
 	*x = TaskRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[37]
+	mi := &file_streambed_v2_store_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2680,7 +2780,7 @@ func (x *TaskRequest) String() string {
 func (*TaskRequest) ProtoMessage() {}
 
 func (x *TaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[37]
+	mi := &file_streambed_v2_store_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2693,7 +2793,7 @@ func (x *TaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRequest.ProtoReflect.Descriptor instead.
 func (*TaskRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{37}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *TaskRequest) GetStream() []byte {
@@ -2720,7 +2820,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_streambed_v2_store_proto_msgTypes[38]
+	mi := &file_streambed_v2_store_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2732,7 +2832,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[38]
+	mi := &file_streambed_v2_store_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2745,7 +2845,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{38}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Receipt) GetFrom() int64 {
@@ -2775,7 +2875,7 @@ type Pending struct {
 
 func (x *Pending) Reset() {
 	*x = Pending{}
-	mi := &file_streambed_v2_store_proto_msgTypes[39]
+	mi := &file_streambed_v2_store_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2787,7 +2887,7 @@ func (x *Pending) String() string {
 func (*Pending) ProtoMessage() {}
 
 func (x *Pending) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[39]
+	mi := &file_streambed_v2_store_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2800,7 +2900,7 @@ func (x *Pending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pending.ProtoReflect.Descriptor instead.
 func (*Pending) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{39}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Pending) GetStream() []byte {
@@ -2847,7 +2947,7 @@ type PendingList struct {
 
 func (x *PendingList) Reset() {
 	*x = PendingList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[40]
+	mi := &file_streambed_v2_store_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2859,7 +2959,7 @@ func (x *PendingList) String() string {
 func (*PendingList) ProtoMessage() {}
 
 func (x *PendingList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[40]
+	mi := &file_streambed_v2_store_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2872,7 +2972,7 @@ func (x *PendingList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PendingList.ProtoReflect.Descriptor instead.
 func (*PendingList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{40}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *PendingList) GetItems() []*Pending {
@@ -2889,13 +2989,14 @@ type LookRequest struct {
 	Seen          *Cursor                `protobuf:"bytes,3,opt,name=seen" json:"seen,omitempty"`
 	Reading       bool                   `protobuf:"varint,4,opt,name=reading" json:"reading,omitempty"`
 	Readers       []*Reader              `protobuf:"bytes,5,rep,name=readers" json:"readers,omitempty"`
+	Since         int64                  `protobuf:"varint,6,opt,name=since" json:"since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LookRequest) Reset() {
 	*x = LookRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[41]
+	mi := &file_streambed_v2_store_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2907,7 +3008,7 @@ func (x *LookRequest) String() string {
 func (*LookRequest) ProtoMessage() {}
 
 func (x *LookRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[41]
+	mi := &file_streambed_v2_store_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2920,7 +3021,7 @@ func (x *LookRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookRequest.ProtoReflect.Descriptor instead.
 func (*LookRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{41}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *LookRequest) GetStream() []byte {
@@ -2958,6 +3059,13 @@ func (x *LookRequest) GetReaders() []*Reader {
 	return nil
 }
 
+func (x *LookRequest) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
 type View struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	At            *Cursor                `protobuf:"bytes,1,opt,name=at" json:"at,omitempty"`
@@ -2971,7 +3079,7 @@ type View struct {
 
 func (x *View) Reset() {
 	*x = View{}
-	mi := &file_streambed_v2_store_proto_msgTypes[42]
+	mi := &file_streambed_v2_store_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2983,7 +3091,7 @@ func (x *View) String() string {
 func (*View) ProtoMessage() {}
 
 func (x *View) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[42]
+	mi := &file_streambed_v2_store_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2996,7 +3104,7 @@ func (x *View) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use View.ProtoReflect.Descriptor instead.
 func (*View) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{42}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *View) GetAt() *Cursor {
@@ -3045,7 +3153,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[43]
+	mi := &file_streambed_v2_store_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3057,7 +3165,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[43]
+	mi := &file_streambed_v2_store_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3070,7 +3178,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{43}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *RunRequest) GetStream() []byte {
@@ -3112,7 +3220,7 @@ type RunStatus struct {
 
 func (x *RunStatus) Reset() {
 	*x = RunStatus{}
-	mi := &file_streambed_v2_store_proto_msgTypes[44]
+	mi := &file_streambed_v2_store_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3124,7 +3232,7 @@ func (x *RunStatus) String() string {
 func (*RunStatus) ProtoMessage() {}
 
 func (x *RunStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[44]
+	mi := &file_streambed_v2_store_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3137,7 +3245,7 @@ func (x *RunStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunStatus.ProtoReflect.Descriptor instead.
 func (*RunStatus) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{44}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *RunStatus) GetRevision() int64 {
@@ -3213,7 +3321,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_streambed_v2_store_proto_msgTypes[45]
+	mi := &file_streambed_v2_store_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3225,7 +3333,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[45]
+	mi := &file_streambed_v2_store_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3238,7 +3346,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{45}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Range) GetFrom() int64 {
@@ -3267,7 +3375,7 @@ type Place struct {
 
 func (x *Place) Reset() {
 	*x = Place{}
-	mi := &file_streambed_v2_store_proto_msgTypes[46]
+	mi := &file_streambed_v2_store_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3279,7 +3387,7 @@ func (x *Place) String() string {
 func (*Place) ProtoMessage() {}
 
 func (x *Place) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[46]
+	mi := &file_streambed_v2_store_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3292,7 +3400,7 @@ func (x *Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Place.ProtoReflect.Descriptor instead.
 func (*Place) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{46}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Place) GetReader() int64 {
@@ -3335,7 +3443,7 @@ type BeginRunRequest struct {
 
 func (x *BeginRunRequest) Reset() {
 	*x = BeginRunRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[47]
+	mi := &file_streambed_v2_store_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3347,7 +3455,7 @@ func (x *BeginRunRequest) String() string {
 func (*BeginRunRequest) ProtoMessage() {}
 
 func (x *BeginRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[47]
+	mi := &file_streambed_v2_store_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3360,7 +3468,7 @@ func (x *BeginRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginRunRequest.ProtoReflect.Descriptor instead.
 func (*BeginRunRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{47}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *BeginRunRequest) GetStream() []byte {
@@ -3391,6 +3499,126 @@ func (x *BeginRunRequest) GetReplaces() *Replacement {
 	return nil
 }
 
+type Rollback struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Generation    int64                  `protobuf:"varint,1,opt,name=generation" json:"generation,omitempty"`
+	From          *Progress              `protobuf:"bytes,2,opt,name=from" json:"from,omitempty"`
+	To            *Progress              `protobuf:"bytes,3,opt,name=to" json:"to,omitempty"`
+	Verdicts      []*Verdict             `protobuf:"bytes,4,rep,name=verdicts" json:"verdicts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rollback) Reset() {
+	*x = Rollback{}
+	mi := &file_streambed_v2_store_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rollback) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rollback) ProtoMessage() {}
+
+func (x *Rollback) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rollback.ProtoReflect.Descriptor instead.
+func (*Rollback) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{49}
+}
+
+func (x *Rollback) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Rollback) GetFrom() *Progress {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Rollback) GetTo() *Progress {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *Rollback) GetVerdicts() []*Verdict {
+	if x != nil {
+		return x.Verdicts
+	}
+	return nil
+}
+
+type RollBackRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
+	Rollback      *Rollback              `protobuf:"bytes,2,opt,name=rollback" json:"rollback,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollBackRequest) Reset() {
+	*x = RollBackRequest{}
+	mi := &file_streambed_v2_store_proto_msgTypes[50]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollBackRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollBackRequest) ProtoMessage() {}
+
+func (x *RollBackRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[50]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollBackRequest.ProtoReflect.Descriptor instead.
+func (*RollBackRequest) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{50}
+}
+
+func (x *RollBackRequest) GetStream() []byte {
+	if x != nil {
+		return x.Stream
+	}
+	return nil
+}
+
+func (x *RollBackRequest) GetRollback() *Rollback {
+	if x != nil {
+		return x.Rollback
+	}
+	return nil
+}
+
 type ReconcileRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
@@ -3402,7 +3630,7 @@ type ReconcileRequest struct {
 
 func (x *ReconcileRequest) Reset() {
 	*x = ReconcileRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[48]
+	mi := &file_streambed_v2_store_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3414,7 +3642,7 @@ func (x *ReconcileRequest) String() string {
 func (*ReconcileRequest) ProtoMessage() {}
 
 func (x *ReconcileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[48]
+	mi := &file_streambed_v2_store_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3427,7 +3655,7 @@ func (x *ReconcileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReconcileRequest.ProtoReflect.Descriptor instead.
 func (*ReconcileRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{48}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ReconcileRequest) GetStream() []byte {
@@ -3462,7 +3690,7 @@ type RunsRequest struct {
 
 func (x *RunsRequest) Reset() {
 	*x = RunsRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[49]
+	mi := &file_streambed_v2_store_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3474,7 +3702,7 @@ func (x *RunsRequest) String() string {
 func (*RunsRequest) ProtoMessage() {}
 
 func (x *RunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[49]
+	mi := &file_streambed_v2_store_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3487,7 +3715,7 @@ func (x *RunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunsRequest.ProtoReflect.Descriptor instead.
 func (*RunsRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{49}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *RunsRequest) GetStream() []byte {
@@ -3524,7 +3752,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_streambed_v2_store_proto_msgTypes[50]
+	mi := &file_streambed_v2_store_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3536,7 +3764,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[50]
+	mi := &file_streambed_v2_store_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3549,7 +3777,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{50}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Run) GetId() string {
@@ -3596,7 +3824,7 @@ type RunList struct {
 
 func (x *RunList) Reset() {
 	*x = RunList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[51]
+	mi := &file_streambed_v2_store_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3608,7 +3836,7 @@ func (x *RunList) String() string {
 func (*RunList) ProtoMessage() {}
 
 func (x *RunList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[51]
+	mi := &file_streambed_v2_store_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3621,7 +3849,7 @@ func (x *RunList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunList.ProtoReflect.Descriptor instead.
 func (*RunList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{51}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *RunList) GetItems() []*Run {
@@ -3640,7 +3868,7 @@ type DueRequest struct {
 
 func (x *DueRequest) Reset() {
 	*x = DueRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[52]
+	mi := &file_streambed_v2_store_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3652,7 +3880,7 @@ func (x *DueRequest) String() string {
 func (*DueRequest) ProtoMessage() {}
 
 func (x *DueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[52]
+	mi := &file_streambed_v2_store_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3665,7 +3893,7 @@ func (x *DueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DueRequest.ProtoReflect.Descriptor instead.
 func (*DueRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{52}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *DueRequest) GetNow() *timestamppb.Timestamp {
@@ -3684,7 +3912,7 @@ type StreamList struct {
 
 func (x *StreamList) Reset() {
 	*x = StreamList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[53]
+	mi := &file_streambed_v2_store_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3696,7 +3924,7 @@ func (x *StreamList) String() string {
 func (*StreamList) ProtoMessage() {}
 
 func (x *StreamList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[53]
+	mi := &file_streambed_v2_store_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3709,7 +3937,7 @@ func (x *StreamList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamList.ProtoReflect.Descriptor instead.
 func (*StreamList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{53}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *StreamList) GetItems() [][]byte {
@@ -3731,7 +3959,7 @@ type Review struct {
 
 func (x *Review) Reset() {
 	*x = Review{}
-	mi := &file_streambed_v2_store_proto_msgTypes[54]
+	mi := &file_streambed_v2_store_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3743,7 +3971,7 @@ func (x *Review) String() string {
 func (*Review) ProtoMessage() {}
 
 func (x *Review) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[54]
+	mi := &file_streambed_v2_store_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3756,7 +3984,7 @@ func (x *Review) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Review.ProtoReflect.Descriptor instead.
 func (*Review) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{54}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *Review) GetGeneration() int64 {
@@ -3797,7 +4025,7 @@ type ReviewRequest struct {
 
 func (x *ReviewRequest) Reset() {
 	*x = ReviewRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[55]
+	mi := &file_streambed_v2_store_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3809,7 +4037,7 @@ func (x *ReviewRequest) String() string {
 func (*ReviewRequest) ProtoMessage() {}
 
 func (x *ReviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[55]
+	mi := &file_streambed_v2_store_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3822,7 +4050,7 @@ func (x *ReviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewRequest.ProtoReflect.Descriptor instead.
 func (*ReviewRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{55}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ReviewRequest) GetStream() []byte {
@@ -3856,7 +4084,7 @@ type Work struct {
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_streambed_v2_store_proto_msgTypes[56]
+	mi := &file_streambed_v2_store_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3868,7 +4096,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[56]
+	mi := &file_streambed_v2_store_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3881,7 +4109,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{56}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *Work) GetProducer() string {
@@ -3954,7 +4182,7 @@ type AttemptRequest struct {
 
 func (x *AttemptRequest) Reset() {
 	*x = AttemptRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[57]
+	mi := &file_streambed_v2_store_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3966,7 +4194,7 @@ func (x *AttemptRequest) String() string {
 func (*AttemptRequest) ProtoMessage() {}
 
 func (x *AttemptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[57]
+	mi := &file_streambed_v2_store_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3979,7 +4207,7 @@ func (x *AttemptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptRequest.ProtoReflect.Descriptor instead.
 func (*AttemptRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{57}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *AttemptRequest) GetStream() []byte {
@@ -4033,7 +4261,7 @@ type AttemptResult struct {
 
 func (x *AttemptResult) Reset() {
 	*x = AttemptResult{}
-	mi := &file_streambed_v2_store_proto_msgTypes[58]
+	mi := &file_streambed_v2_store_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4045,7 +4273,7 @@ func (x *AttemptResult) String() string {
 func (*AttemptResult) ProtoMessage() {}
 
 func (x *AttemptResult) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[58]
+	mi := &file_streambed_v2_store_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4058,7 +4286,7 @@ func (x *AttemptResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptResult.ProtoReflect.Descriptor instead.
 func (*AttemptResult) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{58}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *AttemptResult) GetAttempt() int64 {
@@ -4078,7 +4306,7 @@ type AddWorkRequest struct {
 
 func (x *AddWorkRequest) Reset() {
 	*x = AddWorkRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[59]
+	mi := &file_streambed_v2_store_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4090,7 +4318,7 @@ func (x *AddWorkRequest) String() string {
 func (*AddWorkRequest) ProtoMessage() {}
 
 func (x *AddWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[59]
+	mi := &file_streambed_v2_store_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4103,7 +4331,7 @@ func (x *AddWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWorkRequest.ProtoReflect.Descriptor instead.
 func (*AddWorkRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{59}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *AddWorkRequest) GetStream() []byte {
@@ -4132,7 +4360,7 @@ type WorkRequest struct {
 
 func (x *WorkRequest) Reset() {
 	*x = WorkRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[60]
+	mi := &file_streambed_v2_store_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4144,7 +4372,7 @@ func (x *WorkRequest) String() string {
 func (*WorkRequest) ProtoMessage() {}
 
 func (x *WorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[60]
+	mi := &file_streambed_v2_store_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4157,7 +4385,7 @@ func (x *WorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkRequest.ProtoReflect.Descriptor instead.
 func (*WorkRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{60}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *WorkRequest) GetStream() []byte {
@@ -4197,7 +4425,7 @@ type WorkList struct {
 
 func (x *WorkList) Reset() {
 	*x = WorkList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[61]
+	mi := &file_streambed_v2_store_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4209,7 +4437,7 @@ func (x *WorkList) String() string {
 func (*WorkList) ProtoMessage() {}
 
 func (x *WorkList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[61]
+	mi := &file_streambed_v2_store_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4222,7 +4450,7 @@ func (x *WorkList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkList.ProtoReflect.Descriptor instead.
 func (*WorkList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{61}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *WorkList) GetItems() []*Work {
@@ -4239,13 +4467,15 @@ type Verdict struct {
 	Started       int64                  `protobuf:"varint,3,opt,name=started" json:"started,omitempty"`
 	Outcome       string                 `protobuf:"bytes,4,opt,name=outcome" json:"outcome,omitempty"`
 	Void          bool                   `protobuf:"varint,5,opt,name=void" json:"void,omitempty"`
+	Undo          bool                   `protobuf:"varint,6,opt,name=undo" json:"undo,omitempty"`
+	At            int64                  `protobuf:"varint,7,opt,name=at" json:"at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_streambed_v2_store_proto_msgTypes[62]
+	mi := &file_streambed_v2_store_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4257,7 +4487,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[62]
+	mi := &file_streambed_v2_store_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4270,7 +4500,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{62}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *Verdict) GetProducer() string {
@@ -4308,6 +4538,20 @@ func (x *Verdict) GetVoid() bool {
 	return false
 }
 
+func (x *Verdict) GetUndo() bool {
+	if x != nil {
+		return x.Undo
+	}
+	return false
+}
+
+func (x *Verdict) GetAt() int64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
 type ResolveRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
@@ -4318,7 +4562,7 @@ type ResolveRequest struct {
 
 func (x *ResolveRequest) Reset() {
 	*x = ResolveRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[63]
+	mi := &file_streambed_v2_store_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4330,7 +4574,7 @@ func (x *ResolveRequest) String() string {
 func (*ResolveRequest) ProtoMessage() {}
 
 func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[63]
+	mi := &file_streambed_v2_store_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4343,7 +4587,7 @@ func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveRequest.ProtoReflect.Descriptor instead.
 func (*ResolveRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{63}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *ResolveRequest) GetStream() []byte {
@@ -4373,7 +4617,7 @@ type Listener struct {
 
 func (x *Listener) Reset() {
 	*x = Listener{}
-	mi := &file_streambed_v2_store_proto_msgTypes[64]
+	mi := &file_streambed_v2_store_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4385,7 +4629,7 @@ func (x *Listener) String() string {
 func (*Listener) ProtoMessage() {}
 
 func (x *Listener) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[64]
+	mi := &file_streambed_v2_store_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4398,7 +4642,7 @@ func (x *Listener) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listener.ProtoReflect.Descriptor instead.
 func (*Listener) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{64}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *Listener) GetId() string {
@@ -4447,7 +4691,7 @@ type ListenerRequest struct {
 
 func (x *ListenerRequest) Reset() {
 	*x = ListenerRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[65]
+	mi := &file_streambed_v2_store_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4459,7 +4703,7 @@ func (x *ListenerRequest) String() string {
 func (*ListenerRequest) ProtoMessage() {}
 
 func (x *ListenerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[65]
+	mi := &file_streambed_v2_store_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4472,7 +4716,7 @@ func (x *ListenerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenerRequest.ProtoReflect.Descriptor instead.
 func (*ListenerRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{65}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *ListenerRequest) GetStream() []byte {
@@ -4506,7 +4750,7 @@ type ListenersRequest struct {
 
 func (x *ListenersRequest) Reset() {
 	*x = ListenersRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[66]
+	mi := &file_streambed_v2_store_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4518,7 +4762,7 @@ func (x *ListenersRequest) String() string {
 func (*ListenersRequest) ProtoMessage() {}
 
 func (x *ListenersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[66]
+	mi := &file_streambed_v2_store_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4531,7 +4775,7 @@ func (x *ListenersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenersRequest.ProtoReflect.Descriptor instead.
 func (*ListenersRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{66}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *ListenersRequest) GetStream() []byte {
@@ -4559,7 +4803,7 @@ type ListenerList struct {
 
 func (x *ListenerList) Reset() {
 	*x = ListenerList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[67]
+	mi := &file_streambed_v2_store_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4571,7 +4815,7 @@ func (x *ListenerList) String() string {
 func (*ListenerList) ProtoMessage() {}
 
 func (x *ListenerList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[67]
+	mi := &file_streambed_v2_store_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4584,7 +4828,7 @@ func (x *ListenerList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenerList.ProtoReflect.Descriptor instead.
 func (*ListenerList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{67}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *ListenerList) GetRevision() int64 {
@@ -4614,7 +4858,7 @@ type Listening struct {
 
 func (x *Listening) Reset() {
 	*x = Listening{}
-	mi := &file_streambed_v2_store_proto_msgTypes[68]
+	mi := &file_streambed_v2_store_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4626,7 +4870,7 @@ func (x *Listening) String() string {
 func (*Listening) ProtoMessage() {}
 
 func (x *Listening) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[68]
+	mi := &file_streambed_v2_store_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4639,7 +4883,7 @@ func (x *Listening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listening.ProtoReflect.Descriptor instead.
 func (*Listening) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{68}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *Listening) GetChannels() []*Subscription {
@@ -4691,7 +4935,7 @@ type Subscription struct {
 
 func (x *Subscription) Reset() {
 	*x = Subscription{}
-	mi := &file_streambed_v2_store_proto_msgTypes[69]
+	mi := &file_streambed_v2_store_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4703,7 +4947,7 @@ func (x *Subscription) String() string {
 func (*Subscription) ProtoMessage() {}
 
 func (x *Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[69]
+	mi := &file_streambed_v2_store_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4716,7 +4960,7 @@ func (x *Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
 func (*Subscription) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{69}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *Subscription) GetChannel() string {
@@ -4771,7 +5015,7 @@ type SubscriptionsRequest struct {
 
 func (x *SubscriptionsRequest) Reset() {
 	*x = SubscriptionsRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[70]
+	mi := &file_streambed_v2_store_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4783,7 +5027,7 @@ func (x *SubscriptionsRequest) String() string {
 func (*SubscriptionsRequest) ProtoMessage() {}
 
 func (x *SubscriptionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[70]
+	mi := &file_streambed_v2_store_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4796,7 +5040,7 @@ func (x *SubscriptionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionsRequest.ProtoReflect.Descriptor instead.
 func (*SubscriptionsRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{70}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *SubscriptionsRequest) GetStream() []byte {
@@ -4826,7 +5070,7 @@ type RunSubscriptions struct {
 
 func (x *RunSubscriptions) Reset() {
 	*x = RunSubscriptions{}
-	mi := &file_streambed_v2_store_proto_msgTypes[71]
+	mi := &file_streambed_v2_store_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4838,7 +5082,7 @@ func (x *RunSubscriptions) String() string {
 func (*RunSubscriptions) ProtoMessage() {}
 
 func (x *RunSubscriptions) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[71]
+	mi := &file_streambed_v2_store_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4851,7 +5095,7 @@ func (x *RunSubscriptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunSubscriptions.ProtoReflect.Descriptor instead.
 func (*RunSubscriptions) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{71}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *RunSubscriptions) GetRun() string {
@@ -4892,7 +5136,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[72]
+	mi := &file_streambed_v2_store_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4904,7 +5148,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[72]
+	mi := &file_streambed_v2_store_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4917,7 +5161,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{72}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *Batch) GetNumber() int64 {
@@ -4945,7 +5189,7 @@ type ScheduleRequest struct {
 
 func (x *ScheduleRequest) Reset() {
 	*x = ScheduleRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[73]
+	mi := &file_streambed_v2_store_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4957,7 +5201,7 @@ func (x *ScheduleRequest) String() string {
 func (*ScheduleRequest) ProtoMessage() {}
 
 func (x *ScheduleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[73]
+	mi := &file_streambed_v2_store_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4970,7 +5214,7 @@ func (x *ScheduleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScheduleRequest.ProtoReflect.Descriptor instead.
 func (*ScheduleRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{73}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *ScheduleRequest) GetStream() []byte {
@@ -5003,7 +5247,7 @@ type Damage struct {
 
 func (x *Damage) Reset() {
 	*x = Damage{}
-	mi := &file_streambed_v2_store_proto_msgTypes[74]
+	mi := &file_streambed_v2_store_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5015,7 +5259,7 @@ func (x *Damage) String() string {
 func (*Damage) ProtoMessage() {}
 
 func (x *Damage) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[74]
+	mi := &file_streambed_v2_store_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5028,7 +5272,7 @@ func (x *Damage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Damage.ProtoReflect.Descriptor instead.
 func (*Damage) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{74}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *Damage) GetItems() []*CorruptError {
@@ -5049,7 +5293,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_streambed_v2_store_proto_msgTypes[75]
+	mi := &file_streambed_v2_store_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5061,7 +5305,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[75]
+	mi := &file_streambed_v2_store_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5074,7 +5318,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{75}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *BackupChunk) GetPath() string {
@@ -5102,7 +5346,7 @@ type TunnelChunk struct {
 
 func (x *TunnelChunk) Reset() {
 	*x = TunnelChunk{}
-	mi := &file_streambed_v2_store_proto_msgTypes[76]
+	mi := &file_streambed_v2_store_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5114,7 +5358,7 @@ func (x *TunnelChunk) String() string {
 func (*TunnelChunk) ProtoMessage() {}
 
 func (x *TunnelChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[76]
+	mi := &file_streambed_v2_store_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5127,7 +5371,7 @@ func (x *TunnelChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TunnelChunk.ProtoReflect.Descriptor instead.
 func (*TunnelChunk) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{76}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *TunnelChunk) GetTunnel() string {
@@ -5165,7 +5409,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_streambed_v2_store_proto_msgTypes[77]
+	mi := &file_streambed_v2_store_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5177,7 +5421,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[77]
+	mi := &file_streambed_v2_store_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5190,7 +5434,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{77}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *Error) GetMessage() string {
@@ -5287,7 +5531,7 @@ type TruncatedError struct {
 
 func (x *TruncatedError) Reset() {
 	*x = TruncatedError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[78]
+	mi := &file_streambed_v2_store_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5299,7 +5543,7 @@ func (x *TruncatedError) String() string {
 func (*TruncatedError) ProtoMessage() {}
 
 func (x *TruncatedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[78]
+	mi := &file_streambed_v2_store_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5312,7 +5556,7 @@ func (x *TruncatedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncatedError.ProtoReflect.Descriptor instead.
 func (*TruncatedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{78}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *TruncatedError) GetOffset() int64 {
@@ -5339,7 +5583,7 @@ type BeyondEndError struct {
 
 func (x *BeyondEndError) Reset() {
 	*x = BeyondEndError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[79]
+	mi := &file_streambed_v2_store_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5351,7 +5595,7 @@ func (x *BeyondEndError) String() string {
 func (*BeyondEndError) ProtoMessage() {}
 
 func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[79]
+	mi := &file_streambed_v2_store_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5364,7 +5608,7 @@ func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeyondEndError.ProtoReflect.Descriptor instead.
 func (*BeyondEndError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{79}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *BeyondEndError) GetOffset() int64 {
@@ -5392,7 +5636,7 @@ type LimitError struct {
 
 func (x *LimitError) Reset() {
 	*x = LimitError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[80]
+	mi := &file_streambed_v2_store_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5404,7 +5648,7 @@ func (x *LimitError) String() string {
 func (*LimitError) ProtoMessage() {}
 
 func (x *LimitError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[80]
+	mi := &file_streambed_v2_store_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5417,7 +5661,7 @@ func (x *LimitError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitError.ProtoReflect.Descriptor instead.
 func (*LimitError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{80}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *LimitError) GetWhat() string {
@@ -5453,7 +5697,7 @@ type ConflictError struct {
 
 func (x *ConflictError) Reset() {
 	*x = ConflictError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[81]
+	mi := &file_streambed_v2_store_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5465,7 +5709,7 @@ func (x *ConflictError) String() string {
 func (*ConflictError) ProtoMessage() {}
 
 func (x *ConflictError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[81]
+	mi := &file_streambed_v2_store_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5478,7 +5722,7 @@ func (x *ConflictError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConflictError.ProtoReflect.Descriptor instead.
 func (*ConflictError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{81}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *ConflictError) GetProducer() string {
@@ -5520,7 +5764,7 @@ type StaleAttemptError struct {
 
 func (x *StaleAttemptError) Reset() {
 	*x = StaleAttemptError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[82]
+	mi := &file_streambed_v2_store_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5532,7 +5776,7 @@ func (x *StaleAttemptError) String() string {
 func (*StaleAttemptError) ProtoMessage() {}
 
 func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[82]
+	mi := &file_streambed_v2_store_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5545,7 +5789,7 @@ func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StaleAttemptError.ProtoReflect.Descriptor instead.
 func (*StaleAttemptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{82}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *StaleAttemptError) GetProducer() string {
@@ -5579,7 +5823,7 @@ type AbortedError struct {
 
 func (x *AbortedError) Reset() {
 	*x = AbortedError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[83]
+	mi := &file_streambed_v2_store_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5591,7 +5835,7 @@ func (x *AbortedError) String() string {
 func (*AbortedError) ProtoMessage() {}
 
 func (x *AbortedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[83]
+	mi := &file_streambed_v2_store_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5604,7 +5848,7 @@ func (x *AbortedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AbortedError.ProtoReflect.Descriptor instead.
 func (*AbortedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{83}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *AbortedError) GetProducer() string {
@@ -5632,7 +5876,7 @@ type SequenceError struct {
 
 func (x *SequenceError) Reset() {
 	*x = SequenceError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[84]
+	mi := &file_streambed_v2_store_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5644,7 +5888,7 @@ func (x *SequenceError) String() string {
 func (*SequenceError) ProtoMessage() {}
 
 func (x *SequenceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[84]
+	mi := &file_streambed_v2_store_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5657,7 +5901,7 @@ func (x *SequenceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SequenceError.ProtoReflect.Descriptor instead.
 func (*SequenceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{84}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *SequenceError) GetProducer() string {
@@ -5691,7 +5935,7 @@ type VersionError struct {
 
 func (x *VersionError) Reset() {
 	*x = VersionError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[85]
+	mi := &file_streambed_v2_store_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5703,7 +5947,7 @@ func (x *VersionError) String() string {
 func (*VersionError) ProtoMessage() {}
 
 func (x *VersionError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[85]
+	mi := &file_streambed_v2_store_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5716,7 +5960,7 @@ func (x *VersionError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionError.ProtoReflect.Descriptor instead.
 func (*VersionError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{85}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *VersionError) GetVersion() string {
@@ -5745,7 +5989,7 @@ type CorruptError struct {
 
 func (x *CorruptError) Reset() {
 	*x = CorruptError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[86]
+	mi := &file_streambed_v2_store_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5757,7 +6001,7 @@ func (x *CorruptError) String() string {
 func (*CorruptError) ProtoMessage() {}
 
 func (x *CorruptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[86]
+	mi := &file_streambed_v2_store_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5770,7 +6014,7 @@ func (x *CorruptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorruptError.ProtoReflect.Descriptor instead.
 func (*CorruptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{86}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *CorruptError) GetStream() []byte {
@@ -5811,7 +6055,7 @@ type NoSpaceError struct {
 
 func (x *NoSpaceError) Reset() {
 	*x = NoSpaceError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[87]
+	mi := &file_streambed_v2_store_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5823,7 +6067,7 @@ func (x *NoSpaceError) String() string {
 func (*NoSpaceError) ProtoMessage() {}
 
 func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[87]
+	mi := &file_streambed_v2_store_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5836,7 +6080,7 @@ func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoSpaceError.ProtoReflect.Descriptor instead.
 func (*NoSpaceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{87}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *NoSpaceError) GetFreeBytes() int64 {
@@ -5876,7 +6120,7 @@ type Records_Span struct {
 
 func (x *Records_Span) Reset() {
 	*x = Records_Span{}
-	mi := &file_streambed_v2_store_proto_msgTypes[88]
+	mi := &file_streambed_v2_store_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5888,7 +6132,7 @@ func (x *Records_Span) String() string {
 func (*Records_Span) ProtoMessage() {}
 
 func (x *Records_Span) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[88]
+	mi := &file_streambed_v2_store_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5987,7 +6231,7 @@ type AppendResults_Result struct {
 
 func (x *AppendResults_Result) Reset() {
 	*x = AppendResults_Result{}
-	mi := &file_streambed_v2_store_proto_msgTypes[89]
+	mi := &file_streambed_v2_store_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5999,7 +6243,7 @@ func (x *AppendResults_Result) String() string {
 func (*AppendResults_Result) ProtoMessage() {}
 
 func (x *AppendResults_Result) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[89]
+	mi := &file_streambed_v2_store_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6012,7 +6256,7 @@ func (x *AppendResults_Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResults_Result.ProtoReflect.Descriptor instead.
 func (*AppendResults_Result) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{23, 0}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{24, 0}
 }
 
 func (x *AppendResults_Result) GetNumber() uint64 {
@@ -6091,7 +6335,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\"?\n" +
 	"\rOffsetRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x16\n" +
-	"\x06offset\x18\x02 \x01(\x03R\x06offset\"\x8d\x02\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\"\xac\x02\n" +
 	"\rCreateOptions\x12,\n" +
 	"\x06policy\x18\x01 \x01(\v2\x14.streambed.v2.PolicyR\x06policy\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12!\n" +
@@ -6099,13 +6343,15 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x06expiry\x18\x04 \x01(\v2\x14.streambed.v2.ExpiryR\x06expiry\x12/\n" +
 	"\aentries\x18\x05 \x01(\v2\x15.streambed.v2.RecordsR\aentries\x12\x14\n" +
 	"\x05close\x18\x06 \x01(\tR\x05close\x12\x1c\n" +
-	"\texclusive\x18\a \x01(\bR\texclusive\"n\n" +
+	"\texclusive\x18\a \x01(\bR\texclusive\x12\x1d\n" +
+	"\n" +
+	"after_loss\x18\t \x01(\bR\tafterLoss\"n\n" +
 	"\rCreateRequest\x12&\n" +
 	"\x04name\x18\x01 \x01(\v2\x12.streambed.v2.NameR\x04name\x125\n" +
 	"\aoptions\x18\x02 \x01(\v2\x1b.streambed.v2.CreateOptionsR\aoptions\"@\n" +
 	"\fCloseRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x18\n" +
-	"\aoutcome\x18\x02 \x01(\tR\aoutcome\"\x9a\x05\n" +
+	"\aoutcome\x18\x02 \x01(\tR\aoutcome\"\xce\x05\n" +
 	"\x04Info\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12&\n" +
 	"\x04name\x18\x02 \x01(\v2\x12.streambed.v2.NameR\x04name\x124\n" +
@@ -6129,7 +6375,14 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x06expiry\x18\x11 \x01(\v2\x14.streambed.v2.ExpiryR\x06expiry\x12\x18\n" +
 	"\aversion\x18\x12 \x01(\tR\aversion\x12\x1c\n" +
 	"\tlisteners\x18\x13 \x01(\x03R\tlisteners\x12\x1b\n" +
-	"\topen_work\x18\x14 \x01(\x03R\bopenWork\"\x95\x01\n" +
+	"\topen_work\x18\x14 \x01(\x03R\bopenWork\x122\n" +
+	"\bprogress\x18\x18 \x01(\v2\x16.streambed.v2.ProgressR\bprogress\"z\n" +
+	"\bProgress\x12\x10\n" +
+	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
+	"\x04task\x18\x02 \x01(\tR\x04task\x12\x18\n" +
+	"\astarted\x18\x03 \x01(\x03R\astarted\x12\x14\n" +
+	"\x05event\x18\x04 \x01(\x03R\x05event\x12\x18\n" +
+	"\achanged\x18\x05 \x01(\x03R\achanged\"\x95\x01\n" +
 	"\vListRequest\x12*\n" +
 	"\x06prefix\x18\x01 \x01(\v2\x12.streambed.v2.NameR\x06prefix\x12(\n" +
 	"\x05after\x18\x02 \x01(\v2\x12.streambed.v2.NameR\x05after\x12\x14\n" +
@@ -6227,7 +6480,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
 	"\astarted\x18\x03 \x01(\x03R\astarted\x12\x14\n" +
 	"\x05token\x18\x04 \x01(\fR\x05token\x122\n" +
-	"\x06staged\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06staged\"\xaa\x03\n" +
+	"\x06staged\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06staged\"\xc0\x03\n" +
 	"\aEffects\x12/\n" +
 	"\aentries\x18\x01 \x01(\v2\x15.streambed.v2.RecordsR\aentries\x12\x1a\n" +
 	"\btruncate\x18\x03 \x01(\x03R\btruncate\x12,\n" +
@@ -6239,7 +6492,8 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\tlistening\x18\n" +
 	" \x01(\v2\x17.streambed.v2.ListeningR\tlistening\x12+\n" +
 	"\x06import\x18\t \x01(\v2\x13.streambed.v2.RangeR\x06import\x121\n" +
-	"\bverdicts\x18\v \x03(\v2\x15.streambed.v2.VerdictR\bverdictsJ\x04\b\x02\x10\x03\"{\n" +
+	"\bverdicts\x18\v \x03(\v2\x15.streambed.v2.VerdictR\bverdicts\x12\x14\n" +
+	"\x05since\x18\f \x01(\x03R\x05sinceJ\x04\b\x02\x10\x03\"{\n" +
 	"\vReplacement\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x14\n" +
 	"\x05reset\x18\x02 \x01(\bR\x05reset\x12&\n" +
@@ -6287,13 +6541,14 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"subscribed\x12\x1c\n" +
 	"\tcallbacks\x18\x05 \x01(\bR\tcallbacks\":\n" +
 	"\vPendingList\x12+\n" +
-	"\x05items\x18\x01 \x03(\v2\x15.streambed.v2.PendingR\x05items\"\xab\x01\n" +
+	"\x05items\x18\x01 \x03(\v2\x15.streambed.v2.PendingR\x05items\"\xc1\x01\n" +
 	"\vLookRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12(\n" +
 	"\x04seen\x18\x03 \x01(\v2\x14.streambed.v2.CursorR\x04seen\x12\x18\n" +
 	"\areading\x18\x04 \x01(\bR\areading\x12.\n" +
-	"\areaders\x18\x05 \x03(\v2\x14.streambed.v2.ReaderR\areaders\"\xae\x01\n" +
+	"\areaders\x18\x05 \x03(\v2\x14.streambed.v2.ReaderR\areaders\x12\x14\n" +
+	"\x05since\x18\x06 \x01(\x03R\x05since\"\xae\x01\n" +
 	"\x04View\x12$\n" +
 	"\x02at\x18\x01 \x01(\v2\x14.streambed.v2.CursorR\x02at\x12\x12\n" +
 	"\x04base\x18\x02 \x01(\x03R\x04base\x12\x16\n" +
@@ -6329,7 +6584,17 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"generation\x18\x02 \x01(\x03R\n" +
 	"generation\x12\x10\n" +
 	"\x03run\x18\x03 \x01(\tR\x03run\x125\n" +
-	"\breplaces\x18\x04 \x01(\v2\x19.streambed.v2.ReplacementR\breplaces\"d\n" +
+	"\breplaces\x18\x04 \x01(\v2\x19.streambed.v2.ReplacementR\breplaces\"\xb1\x01\n" +
+	"\bRollback\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x01 \x01(\x03R\n" +
+	"generation\x12*\n" +
+	"\x04from\x18\x02 \x01(\v2\x16.streambed.v2.ProgressR\x04from\x12&\n" +
+	"\x02to\x18\x03 \x01(\v2\x16.streambed.v2.ProgressR\x02to\x121\n" +
+	"\bverdicts\x18\x04 \x03(\v2\x15.streambed.v2.VerdictR\bverdicts\"]\n" +
+	"\x0fRollBackRequest\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\fR\x06stream\x122\n" +
+	"\brollback\x18\x02 \x01(\v2\x16.streambed.v2.RollbackR\brollback\"d\n" +
 	"\x10ReconcileRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x1e\n" +
 	"\n" +
@@ -6392,13 +6657,15 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x05since\x18\x03 \x01(\x03R\x05since\x12(\n" +
 	"\x05after\x18\x04 \x01(\v2\x12.streambed.v2.WorkR\x05after\"4\n" +
 	"\bWorkList\x12(\n" +
-	"\x05items\x18\x01 \x03(\v2\x12.streambed.v2.WorkR\x05items\"\x85\x01\n" +
+	"\x05items\x18\x01 \x03(\v2\x12.streambed.v2.WorkR\x05items\"\xa9\x01\n" +
 	"\aVerdict\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\tR\bproducer\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\fR\x06target\x12\x18\n" +
 	"\astarted\x18\x03 \x01(\x03R\astarted\x12\x18\n" +
 	"\aoutcome\x18\x04 \x01(\tR\aoutcome\x12\x12\n" +
-	"\x04void\x18\x05 \x01(\bR\x04void\"[\n" +
+	"\x04void\x18\x05 \x01(\bR\x04void\x12\x12\n" +
+	"\x04undo\x18\x06 \x01(\bR\x04undo\x12\x0e\n" +
+	"\x02at\x18\a \x01(\x03R\x02at\"[\n" +
 	"\x0eResolveRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x121\n" +
 	"\bverdicts\x18\x02 \x03(\v2\x15.streambed.v2.VerdictR\bverdicts\"~\n" +
@@ -6508,7 +6775,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\n" +
 	"free_bytes\x18\x01 \x01(\x03R\tfreeBytes\x12\x1f\n" +
 	"\vfloor_bytes\x18\x02 \x01(\x03R\n" +
-	"floorBytes2\xd3\x13\n" +
+	"floorBytes2\x96\x14\n" +
 	"\x05Store\x12:\n" +
 	"\bIdentify\x12\x16.google.protobuf.Empty\x1a\x16.streambed.v2.Identity\x120\n" +
 	"\x06Lookup\x12\x12.streambed.v2.Name\x1a\x12.streambed.v2.Info\x12;\n" +
@@ -6537,7 +6804,8 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x04Look\x12\x19.streambed.v2.LookRequest\x1a\x12.streambed.v2.View\x12=\n" +
 	"\bAwaitRun\x12\x18.streambed.v2.RunRequest\x1a\x17.streambed.v2.RunStatus\x12C\n" +
 	"\tReconcile\x12\x1e.streambed.v2.ReconcileRequest\x1a\x16.google.protobuf.Empty\x12A\n" +
-	"\bBeginRun\x12\x1d.streambed.v2.BeginRunRequest\x1a\x16.google.protobuf.Empty\x12B\n" +
+	"\bBeginRun\x12\x1d.streambed.v2.BeginRunRequest\x1a\x16.google.protobuf.Empty\x12A\n" +
+	"\bRollBack\x12\x1d.streambed.v2.RollBackRequest\x1a\x16.google.protobuf.Empty\x12B\n" +
 	"\fDueForReview\x12\x18.streambed.v2.DueRequest\x1a\x18.streambed.v2.StreamList\x12=\n" +
 	"\x06Review\x12\x1b.streambed.v2.ReviewRequest\x1a\x16.google.protobuf.Empty\x12I\n" +
 	"\fBeginAttempt\x12\x1c.streambed.v2.AttemptRequest\x1a\x1b.streambed.v2.AttemptResult\x12?\n" +
@@ -6563,7 +6831,7 @@ func file_streambed_v2_store_proto_rawDescGZIP() []byte {
 	return file_streambed_v2_store_proto_rawDescData
 }
 
-var file_streambed_v2_store_proto_msgTypes = make([]protoimpl.MessageInfo, 90)
+var file_streambed_v2_store_proto_msgTypes = make([]protoimpl.MessageInfo, 93)
 var file_streambed_v2_store_proto_goTypes = []any{
 	(*Records)(nil),               // 0: streambed.v2.Records
 	(*Cursor)(nil),                // 1: streambed.v2.Cursor
@@ -6577,258 +6845,268 @@ var file_streambed_v2_store_proto_goTypes = []any{
 	(*CreateRequest)(nil),         // 9: streambed.v2.CreateRequest
 	(*CloseRequest)(nil),          // 10: streambed.v2.CloseRequest
 	(*Info)(nil),                  // 11: streambed.v2.Info
-	(*ListRequest)(nil),           // 12: streambed.v2.ListRequest
-	(*Infos)(nil),                 // 13: streambed.v2.Infos
-	(*ProducerRequest)(nil),       // 14: streambed.v2.ProducerRequest
-	(*ProducerInfo)(nil),          // 15: streambed.v2.ProducerInfo
-	(*InspectRequest)(nil),        // 16: streambed.v2.InspectRequest
-	(*Inspection)(nil),            // 17: streambed.v2.Inspection
-	(*InspectedProducer)(nil),     // 18: streambed.v2.InspectedProducer
-	(*Pin)(nil),                   // 19: streambed.v2.Pin
-	(*Contents)(nil),              // 20: streambed.v2.Contents
-	(*AppendRequest)(nil),         // 21: streambed.v2.AppendRequest
-	(*AppendBatch)(nil),           // 22: streambed.v2.AppendBatch
-	(*AppendResults)(nil),         // 23: streambed.v2.AppendResults
-	(*WriteRequest)(nil),          // 24: streambed.v2.WriteRequest
-	(*WriteResult)(nil),           // 25: streambed.v2.WriteResult
-	(*Start)(nil),                 // 26: streambed.v2.Start
-	(*ReadRequest)(nil),           // 27: streambed.v2.ReadRequest
-	(*Page)(nil),                  // 28: streambed.v2.Page
-	(*DigestList)(nil),            // 29: streambed.v2.DigestList
-	(*Task)(nil),                  // 30: streambed.v2.Task
-	(*Effects)(nil),               // 31: streambed.v2.Effects
-	(*Replacement)(nil),           // 32: streambed.v2.Replacement
-	(*Carried)(nil),               // 33: streambed.v2.Carried
-	(*Watch)(nil),                 // 34: streambed.v2.Watch
-	(*Reader)(nil),                // 35: streambed.v2.Reader
-	(*StageRequest)(nil),          // 36: streambed.v2.StageRequest
-	(*TaskRequest)(nil),           // 37: streambed.v2.TaskRequest
-	(*Receipt)(nil),               // 38: streambed.v2.Receipt
-	(*Pending)(nil),               // 39: streambed.v2.Pending
-	(*PendingList)(nil),           // 40: streambed.v2.PendingList
-	(*LookRequest)(nil),           // 41: streambed.v2.LookRequest
-	(*View)(nil),                  // 42: streambed.v2.View
-	(*RunRequest)(nil),            // 43: streambed.v2.RunRequest
-	(*RunStatus)(nil),             // 44: streambed.v2.RunStatus
-	(*Range)(nil),                 // 45: streambed.v2.Range
-	(*Place)(nil),                 // 46: streambed.v2.Place
-	(*BeginRunRequest)(nil),       // 47: streambed.v2.BeginRunRequest
-	(*ReconcileRequest)(nil),      // 48: streambed.v2.ReconcileRequest
-	(*RunsRequest)(nil),           // 49: streambed.v2.RunsRequest
-	(*Run)(nil),                   // 50: streambed.v2.Run
-	(*RunList)(nil),               // 51: streambed.v2.RunList
-	(*DueRequest)(nil),            // 52: streambed.v2.DueRequest
-	(*StreamList)(nil),            // 53: streambed.v2.StreamList
-	(*Review)(nil),                // 54: streambed.v2.Review
-	(*ReviewRequest)(nil),         // 55: streambed.v2.ReviewRequest
-	(*Work)(nil),                  // 56: streambed.v2.Work
-	(*AttemptRequest)(nil),        // 57: streambed.v2.AttemptRequest
-	(*AttemptResult)(nil),         // 58: streambed.v2.AttemptResult
-	(*AddWorkRequest)(nil),        // 59: streambed.v2.AddWorkRequest
-	(*WorkRequest)(nil),           // 60: streambed.v2.WorkRequest
-	(*WorkList)(nil),              // 61: streambed.v2.WorkList
-	(*Verdict)(nil),               // 62: streambed.v2.Verdict
-	(*ResolveRequest)(nil),        // 63: streambed.v2.ResolveRequest
-	(*Listener)(nil),              // 64: streambed.v2.Listener
-	(*ListenerRequest)(nil),       // 65: streambed.v2.ListenerRequest
-	(*ListenersRequest)(nil),      // 66: streambed.v2.ListenersRequest
-	(*ListenerList)(nil),          // 67: streambed.v2.ListenerList
-	(*Listening)(nil),             // 68: streambed.v2.Listening
-	(*Subscription)(nil),          // 69: streambed.v2.Subscription
-	(*SubscriptionsRequest)(nil),  // 70: streambed.v2.SubscriptionsRequest
-	(*RunSubscriptions)(nil),      // 71: streambed.v2.RunSubscriptions
-	(*Batch)(nil),                 // 72: streambed.v2.Batch
-	(*ScheduleRequest)(nil),       // 73: streambed.v2.ScheduleRequest
-	(*Damage)(nil),                // 74: streambed.v2.Damage
-	(*BackupChunk)(nil),           // 75: streambed.v2.BackupChunk
-	(*TunnelChunk)(nil),           // 76: streambed.v2.TunnelChunk
-	(*Error)(nil),                 // 77: streambed.v2.Error
-	(*TruncatedError)(nil),        // 78: streambed.v2.TruncatedError
-	(*BeyondEndError)(nil),        // 79: streambed.v2.BeyondEndError
-	(*LimitError)(nil),            // 80: streambed.v2.LimitError
-	(*ConflictError)(nil),         // 81: streambed.v2.ConflictError
-	(*StaleAttemptError)(nil),     // 82: streambed.v2.StaleAttemptError
-	(*AbortedError)(nil),          // 83: streambed.v2.AbortedError
-	(*SequenceError)(nil),         // 84: streambed.v2.SequenceError
-	(*VersionError)(nil),          // 85: streambed.v2.VersionError
-	(*CorruptError)(nil),          // 86: streambed.v2.CorruptError
-	(*NoSpaceError)(nil),          // 87: streambed.v2.NoSpaceError
-	(*Records_Span)(nil),          // 88: streambed.v2.Records.Span
-	(*AppendResults_Result)(nil),  // 89: streambed.v2.AppendResults.Result
-	(*timestamppb.Timestamp)(nil), // 90: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 91: google.protobuf.Empty
+	(*Progress)(nil),              // 12: streambed.v2.Progress
+	(*ListRequest)(nil),           // 13: streambed.v2.ListRequest
+	(*Infos)(nil),                 // 14: streambed.v2.Infos
+	(*ProducerRequest)(nil),       // 15: streambed.v2.ProducerRequest
+	(*ProducerInfo)(nil),          // 16: streambed.v2.ProducerInfo
+	(*InspectRequest)(nil),        // 17: streambed.v2.InspectRequest
+	(*Inspection)(nil),            // 18: streambed.v2.Inspection
+	(*InspectedProducer)(nil),     // 19: streambed.v2.InspectedProducer
+	(*Pin)(nil),                   // 20: streambed.v2.Pin
+	(*Contents)(nil),              // 21: streambed.v2.Contents
+	(*AppendRequest)(nil),         // 22: streambed.v2.AppendRequest
+	(*AppendBatch)(nil),           // 23: streambed.v2.AppendBatch
+	(*AppendResults)(nil),         // 24: streambed.v2.AppendResults
+	(*WriteRequest)(nil),          // 25: streambed.v2.WriteRequest
+	(*WriteResult)(nil),           // 26: streambed.v2.WriteResult
+	(*Start)(nil),                 // 27: streambed.v2.Start
+	(*ReadRequest)(nil),           // 28: streambed.v2.ReadRequest
+	(*Page)(nil),                  // 29: streambed.v2.Page
+	(*DigestList)(nil),            // 30: streambed.v2.DigestList
+	(*Task)(nil),                  // 31: streambed.v2.Task
+	(*Effects)(nil),               // 32: streambed.v2.Effects
+	(*Replacement)(nil),           // 33: streambed.v2.Replacement
+	(*Carried)(nil),               // 34: streambed.v2.Carried
+	(*Watch)(nil),                 // 35: streambed.v2.Watch
+	(*Reader)(nil),                // 36: streambed.v2.Reader
+	(*StageRequest)(nil),          // 37: streambed.v2.StageRequest
+	(*TaskRequest)(nil),           // 38: streambed.v2.TaskRequest
+	(*Receipt)(nil),               // 39: streambed.v2.Receipt
+	(*Pending)(nil),               // 40: streambed.v2.Pending
+	(*PendingList)(nil),           // 41: streambed.v2.PendingList
+	(*LookRequest)(nil),           // 42: streambed.v2.LookRequest
+	(*View)(nil),                  // 43: streambed.v2.View
+	(*RunRequest)(nil),            // 44: streambed.v2.RunRequest
+	(*RunStatus)(nil),             // 45: streambed.v2.RunStatus
+	(*Range)(nil),                 // 46: streambed.v2.Range
+	(*Place)(nil),                 // 47: streambed.v2.Place
+	(*BeginRunRequest)(nil),       // 48: streambed.v2.BeginRunRequest
+	(*Rollback)(nil),              // 49: streambed.v2.Rollback
+	(*RollBackRequest)(nil),       // 50: streambed.v2.RollBackRequest
+	(*ReconcileRequest)(nil),      // 51: streambed.v2.ReconcileRequest
+	(*RunsRequest)(nil),           // 52: streambed.v2.RunsRequest
+	(*Run)(nil),                   // 53: streambed.v2.Run
+	(*RunList)(nil),               // 54: streambed.v2.RunList
+	(*DueRequest)(nil),            // 55: streambed.v2.DueRequest
+	(*StreamList)(nil),            // 56: streambed.v2.StreamList
+	(*Review)(nil),                // 57: streambed.v2.Review
+	(*ReviewRequest)(nil),         // 58: streambed.v2.ReviewRequest
+	(*Work)(nil),                  // 59: streambed.v2.Work
+	(*AttemptRequest)(nil),        // 60: streambed.v2.AttemptRequest
+	(*AttemptResult)(nil),         // 61: streambed.v2.AttemptResult
+	(*AddWorkRequest)(nil),        // 62: streambed.v2.AddWorkRequest
+	(*WorkRequest)(nil),           // 63: streambed.v2.WorkRequest
+	(*WorkList)(nil),              // 64: streambed.v2.WorkList
+	(*Verdict)(nil),               // 65: streambed.v2.Verdict
+	(*ResolveRequest)(nil),        // 66: streambed.v2.ResolveRequest
+	(*Listener)(nil),              // 67: streambed.v2.Listener
+	(*ListenerRequest)(nil),       // 68: streambed.v2.ListenerRequest
+	(*ListenersRequest)(nil),      // 69: streambed.v2.ListenersRequest
+	(*ListenerList)(nil),          // 70: streambed.v2.ListenerList
+	(*Listening)(nil),             // 71: streambed.v2.Listening
+	(*Subscription)(nil),          // 72: streambed.v2.Subscription
+	(*SubscriptionsRequest)(nil),  // 73: streambed.v2.SubscriptionsRequest
+	(*RunSubscriptions)(nil),      // 74: streambed.v2.RunSubscriptions
+	(*Batch)(nil),                 // 75: streambed.v2.Batch
+	(*ScheduleRequest)(nil),       // 76: streambed.v2.ScheduleRequest
+	(*Damage)(nil),                // 77: streambed.v2.Damage
+	(*BackupChunk)(nil),           // 78: streambed.v2.BackupChunk
+	(*TunnelChunk)(nil),           // 79: streambed.v2.TunnelChunk
+	(*Error)(nil),                 // 80: streambed.v2.Error
+	(*TruncatedError)(nil),        // 81: streambed.v2.TruncatedError
+	(*BeyondEndError)(nil),        // 82: streambed.v2.BeyondEndError
+	(*LimitError)(nil),            // 83: streambed.v2.LimitError
+	(*ConflictError)(nil),         // 84: streambed.v2.ConflictError
+	(*StaleAttemptError)(nil),     // 85: streambed.v2.StaleAttemptError
+	(*AbortedError)(nil),          // 86: streambed.v2.AbortedError
+	(*SequenceError)(nil),         // 87: streambed.v2.SequenceError
+	(*VersionError)(nil),          // 88: streambed.v2.VersionError
+	(*CorruptError)(nil),          // 89: streambed.v2.CorruptError
+	(*NoSpaceError)(nil),          // 90: streambed.v2.NoSpaceError
+	(*Records_Span)(nil),          // 91: streambed.v2.Records.Span
+	(*AppendResults_Result)(nil),  // 92: streambed.v2.AppendResults.Result
+	(*timestamppb.Timestamp)(nil), // 93: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 94: google.protobuf.Empty
 }
 var file_streambed_v2_store_proto_depIdxs = []int32{
-	88,  // 0: streambed.v2.Records.spans:type_name -> streambed.v2.Records.Span
-	90,  // 1: streambed.v2.Expiry.at:type_name -> google.protobuf.Timestamp
+	91,  // 0: streambed.v2.Records.spans:type_name -> streambed.v2.Records.Span
+	93,  // 1: streambed.v2.Expiry.at:type_name -> google.protobuf.Timestamp
 	3,   // 2: streambed.v2.CreateOptions.policy:type_name -> streambed.v2.Policy
 	4,   // 3: streambed.v2.CreateOptions.expiry:type_name -> streambed.v2.Expiry
 	0,   // 4: streambed.v2.CreateOptions.entries:type_name -> streambed.v2.Records
 	2,   // 5: streambed.v2.CreateRequest.name:type_name -> streambed.v2.Name
 	8,   // 6: streambed.v2.CreateRequest.options:type_name -> streambed.v2.CreateOptions
 	2,   // 7: streambed.v2.Info.name:type_name -> streambed.v2.Name
-	90,  // 8: streambed.v2.Info.created:type_name -> google.protobuf.Timestamp
+	93,  // 8: streambed.v2.Info.created:type_name -> google.protobuf.Timestamp
 	1,   // 9: streambed.v2.Info.latest:type_name -> streambed.v2.Cursor
-	90,  // 10: streambed.v2.Info.closed_at:type_name -> google.protobuf.Timestamp
+	93,  // 10: streambed.v2.Info.closed_at:type_name -> google.protobuf.Timestamp
 	3,   // 11: streambed.v2.Info.policy:type_name -> streambed.v2.Policy
-	30,  // 12: streambed.v2.Info.stages:type_name -> streambed.v2.Task
+	31,  // 12: streambed.v2.Info.stages:type_name -> streambed.v2.Task
 	4,   // 13: streambed.v2.Info.expiry:type_name -> streambed.v2.Expiry
-	2,   // 14: streambed.v2.ListRequest.prefix:type_name -> streambed.v2.Name
-	2,   // 15: streambed.v2.ListRequest.after:type_name -> streambed.v2.Name
-	11,  // 16: streambed.v2.Infos.items:type_name -> streambed.v2.Info
-	11,  // 17: streambed.v2.Inspection.info:type_name -> streambed.v2.Info
-	90,  // 18: streambed.v2.Inspection.newest:type_name -> google.protobuf.Timestamp
-	18,  // 19: streambed.v2.Inspection.producers:type_name -> streambed.v2.InspectedProducer
-	19,  // 20: streambed.v2.Inspection.pins:type_name -> streambed.v2.Pin
-	20,  // 21: streambed.v2.Inspection.contents:type_name -> streambed.v2.Contents
-	15,  // 22: streambed.v2.InspectedProducer.producer_info:type_name -> streambed.v2.ProducerInfo
-	0,   // 23: streambed.v2.AppendRequest.entries:type_name -> streambed.v2.Records
-	21,  // 24: streambed.v2.AppendBatch.appends:type_name -> streambed.v2.AppendRequest
-	89,  // 25: streambed.v2.AppendResults.results:type_name -> streambed.v2.AppendResults.Result
-	0,   // 26: streambed.v2.WriteRequest.entries:type_name -> streambed.v2.Records
-	1,   // 27: streambed.v2.WriteResult.latest:type_name -> streambed.v2.Cursor
-	1,   // 28: streambed.v2.Start.cursor:type_name -> streambed.v2.Cursor
-	26,  // 29: streambed.v2.ReadRequest.start:type_name -> streambed.v2.Start
-	0,   // 30: streambed.v2.Page.records:type_name -> streambed.v2.Records
-	1,   // 31: streambed.v2.Page.next:type_name -> streambed.v2.Cursor
-	90,  // 32: streambed.v2.Task.staged:type_name -> google.protobuf.Timestamp
-	0,   // 33: streambed.v2.Effects.entries:type_name -> streambed.v2.Records
-	3,   // 34: streambed.v2.Effects.policy:type_name -> streambed.v2.Policy
-	33,  // 35: streambed.v2.Effects.carry:type_name -> streambed.v2.Carried
-	34,  // 36: streambed.v2.Effects.watch:type_name -> streambed.v2.Watch
-	68,  // 37: streambed.v2.Effects.listening:type_name -> streambed.v2.Listening
-	45,  // 38: streambed.v2.Effects.import:type_name -> streambed.v2.Range
-	62,  // 39: streambed.v2.Effects.verdicts:type_name -> streambed.v2.Verdict
-	30,  // 40: streambed.v2.Replacement.kept:type_name -> streambed.v2.Task
-	1,   // 41: streambed.v2.Carried.at:type_name -> streambed.v2.Cursor
-	35,  // 42: streambed.v2.Watch.readers:type_name -> streambed.v2.Reader
-	1,   // 43: streambed.v2.Watch.seen:type_name -> streambed.v2.Cursor
-	26,  // 44: streambed.v2.Reader.start:type_name -> streambed.v2.Start
-	30,  // 45: streambed.v2.StageRequest.task:type_name -> streambed.v2.Task
-	31,  // 46: streambed.v2.StageRequest.effects:type_name -> streambed.v2.Effects
-	30,  // 47: streambed.v2.TaskRequest.task:type_name -> streambed.v2.Task
-	39,  // 48: streambed.v2.PendingList.items:type_name -> streambed.v2.Pending
-	1,   // 49: streambed.v2.LookRequest.seen:type_name -> streambed.v2.Cursor
-	35,  // 50: streambed.v2.LookRequest.readers:type_name -> streambed.v2.Reader
-	1,   // 51: streambed.v2.View.at:type_name -> streambed.v2.Cursor
-	46,  // 52: streambed.v2.View.places:type_name -> streambed.v2.Place
-	45,  // 53: streambed.v2.View.lost:type_name -> streambed.v2.Range
-	1,   // 54: streambed.v2.RunStatus.seen:type_name -> streambed.v2.Cursor
-	68,  // 55: streambed.v2.RunStatus.listening:type_name -> streambed.v2.Listening
-	72,  // 56: streambed.v2.RunStatus.outbox:type_name -> streambed.v2.Batch
-	1,   // 57: streambed.v2.Place.from:type_name -> streambed.v2.Cursor
-	32,  // 58: streambed.v2.BeginRunRequest.replaces:type_name -> streambed.v2.Replacement
-	90,  // 59: streambed.v2.Run.ended:type_name -> google.protobuf.Timestamp
-	50,  // 60: streambed.v2.RunList.items:type_name -> streambed.v2.Run
-	90,  // 61: streambed.v2.DueRequest.now:type_name -> google.protobuf.Timestamp
-	90,  // 62: streambed.v2.Review.next:type_name -> google.protobuf.Timestamp
-	54,  // 63: streambed.v2.ReviewRequest.review:type_name -> streambed.v2.Review
-	56,  // 64: streambed.v2.AttemptRequest.work:type_name -> streambed.v2.Work
-	56,  // 65: streambed.v2.AddWorkRequest.work:type_name -> streambed.v2.Work
-	56,  // 66: streambed.v2.WorkRequest.after:type_name -> streambed.v2.Work
-	56,  // 67: streambed.v2.WorkList.items:type_name -> streambed.v2.Work
-	62,  // 68: streambed.v2.ResolveRequest.verdicts:type_name -> streambed.v2.Verdict
-	64,  // 69: streambed.v2.ListenerRequest.listener:type_name -> streambed.v2.Listener
-	64,  // 70: streambed.v2.ListenerList.all:type_name -> streambed.v2.Listener
-	69,  // 71: streambed.v2.Listening.channels:type_name -> streambed.v2.Subscription
-	68,  // 72: streambed.v2.RunSubscriptions.listening:type_name -> streambed.v2.Listening
-	72,  // 73: streambed.v2.RunSubscriptions.outbox:type_name -> streambed.v2.Batch
-	72,  // 74: streambed.v2.ScheduleRequest.batch:type_name -> streambed.v2.Batch
-	86,  // 75: streambed.v2.Damage.items:type_name -> streambed.v2.CorruptError
-	78,  // 76: streambed.v2.Error.truncated:type_name -> streambed.v2.TruncatedError
-	79,  // 77: streambed.v2.Error.beyond_end:type_name -> streambed.v2.BeyondEndError
-	80,  // 78: streambed.v2.Error.limit:type_name -> streambed.v2.LimitError
-	81,  // 79: streambed.v2.Error.conflict:type_name -> streambed.v2.ConflictError
-	82,  // 80: streambed.v2.Error.stale_attempt:type_name -> streambed.v2.StaleAttemptError
-	84,  // 81: streambed.v2.Error.sequence:type_name -> streambed.v2.SequenceError
-	86,  // 82: streambed.v2.Error.corrupt:type_name -> streambed.v2.CorruptError
-	87,  // 83: streambed.v2.Error.no_space:type_name -> streambed.v2.NoSpaceError
-	85,  // 84: streambed.v2.Error.version:type_name -> streambed.v2.VersionError
-	83,  // 85: streambed.v2.Error.aborted:type_name -> streambed.v2.AbortedError
-	77,  // 86: streambed.v2.AppendResults.Result.error:type_name -> streambed.v2.Error
-	91,  // 87: streambed.v2.Store.Identify:input_type -> google.protobuf.Empty
-	2,   // 88: streambed.v2.Store.Lookup:input_type -> streambed.v2.Name
-	6,   // 89: streambed.v2.Store.Describe:input_type -> streambed.v2.StreamRequest
-	14,  // 90: streambed.v2.Store.DescribeProducer:input_type -> streambed.v2.ProducerRequest
-	16,  // 91: streambed.v2.Store.Inspect:input_type -> streambed.v2.InspectRequest
-	12,  // 92: streambed.v2.Store.List:input_type -> streambed.v2.ListRequest
-	27,  // 93: streambed.v2.Store.Read:input_type -> streambed.v2.ReadRequest
-	27,  // 94: streambed.v2.Store.Follow:input_type -> streambed.v2.ReadRequest
-	7,   // 95: streambed.v2.Store.Digests:input_type -> streambed.v2.OffsetRequest
-	49,  // 96: streambed.v2.Store.Runs:input_type -> streambed.v2.RunsRequest
-	60,  // 97: streambed.v2.Store.ListWork:input_type -> streambed.v2.WorkRequest
-	66,  // 98: streambed.v2.Store.Listeners:input_type -> streambed.v2.ListenersRequest
-	70,  // 99: streambed.v2.Store.Subscriptions:input_type -> streambed.v2.SubscriptionsRequest
-	9,   // 100: streambed.v2.Store.Create:input_type -> streambed.v2.CreateRequest
-	22,  // 101: streambed.v2.Store.Append:input_type -> streambed.v2.AppendBatch
-	24,  // 102: streambed.v2.Store.Write:input_type -> streambed.v2.WriteRequest
-	6,   // 103: streambed.v2.Store.Touch:input_type -> streambed.v2.StreamRequest
-	7,   // 104: streambed.v2.Store.Truncate:input_type -> streambed.v2.OffsetRequest
-	10,  // 105: streambed.v2.Store.CloseStream:input_type -> streambed.v2.CloseRequest
-	6,   // 106: streambed.v2.Store.Delete:input_type -> streambed.v2.StreamRequest
-	36,  // 107: streambed.v2.Store.Stage:input_type -> streambed.v2.StageRequest
-	37,  // 108: streambed.v2.Store.Promote:input_type -> streambed.v2.TaskRequest
-	37,  // 109: streambed.v2.Store.Drop:input_type -> streambed.v2.TaskRequest
-	6,   // 110: streambed.v2.Store.Pending:input_type -> streambed.v2.StreamRequest
-	41,  // 111: streambed.v2.Store.Look:input_type -> streambed.v2.LookRequest
-	43,  // 112: streambed.v2.Store.AwaitRun:input_type -> streambed.v2.RunRequest
-	48,  // 113: streambed.v2.Store.Reconcile:input_type -> streambed.v2.ReconcileRequest
-	47,  // 114: streambed.v2.Store.BeginRun:input_type -> streambed.v2.BeginRunRequest
-	52,  // 115: streambed.v2.Store.DueForReview:input_type -> streambed.v2.DueRequest
-	55,  // 116: streambed.v2.Store.Review:input_type -> streambed.v2.ReviewRequest
-	57,  // 117: streambed.v2.Store.BeginAttempt:input_type -> streambed.v2.AttemptRequest
-	59,  // 118: streambed.v2.Store.AddWork:input_type -> streambed.v2.AddWorkRequest
-	63,  // 119: streambed.v2.Store.Resolve:input_type -> streambed.v2.ResolveRequest
-	65,  // 120: streambed.v2.Store.SetListener:input_type -> streambed.v2.ListenerRequest
-	73,  // 121: streambed.v2.Store.Schedule:input_type -> streambed.v2.ScheduleRequest
-	91,  // 122: streambed.v2.Store.Verify:input_type -> google.protobuf.Empty
-	91,  // 123: streambed.v2.Store.Backup:input_type -> google.protobuf.Empty
-	91,  // 124: streambed.v2.Store.OpenTunnel:input_type -> google.protobuf.Empty
-	76,  // 125: streambed.v2.Store.WriteTunnel:input_type -> streambed.v2.TunnelChunk
-	5,   // 126: streambed.v2.Store.Identify:output_type -> streambed.v2.Identity
-	11,  // 127: streambed.v2.Store.Lookup:output_type -> streambed.v2.Info
-	11,  // 128: streambed.v2.Store.Describe:output_type -> streambed.v2.Info
-	15,  // 129: streambed.v2.Store.DescribeProducer:output_type -> streambed.v2.ProducerInfo
-	17,  // 130: streambed.v2.Store.Inspect:output_type -> streambed.v2.Inspection
-	13,  // 131: streambed.v2.Store.List:output_type -> streambed.v2.Infos
-	28,  // 132: streambed.v2.Store.Read:output_type -> streambed.v2.Page
-	28,  // 133: streambed.v2.Store.Follow:output_type -> streambed.v2.Page
-	29,  // 134: streambed.v2.Store.Digests:output_type -> streambed.v2.DigestList
-	51,  // 135: streambed.v2.Store.Runs:output_type -> streambed.v2.RunList
-	61,  // 136: streambed.v2.Store.ListWork:output_type -> streambed.v2.WorkList
-	67,  // 137: streambed.v2.Store.Listeners:output_type -> streambed.v2.ListenerList
-	71,  // 138: streambed.v2.Store.Subscriptions:output_type -> streambed.v2.RunSubscriptions
-	11,  // 139: streambed.v2.Store.Create:output_type -> streambed.v2.Info
-	23,  // 140: streambed.v2.Store.Append:output_type -> streambed.v2.AppendResults
-	25,  // 141: streambed.v2.Store.Write:output_type -> streambed.v2.WriteResult
-	91,  // 142: streambed.v2.Store.Touch:output_type -> google.protobuf.Empty
-	91,  // 143: streambed.v2.Store.Truncate:output_type -> google.protobuf.Empty
-	91,  // 144: streambed.v2.Store.CloseStream:output_type -> google.protobuf.Empty
-	91,  // 145: streambed.v2.Store.Delete:output_type -> google.protobuf.Empty
-	91,  // 146: streambed.v2.Store.Stage:output_type -> google.protobuf.Empty
-	38,  // 147: streambed.v2.Store.Promote:output_type -> streambed.v2.Receipt
-	91,  // 148: streambed.v2.Store.Drop:output_type -> google.protobuf.Empty
-	40,  // 149: streambed.v2.Store.Pending:output_type -> streambed.v2.PendingList
-	42,  // 150: streambed.v2.Store.Look:output_type -> streambed.v2.View
-	44,  // 151: streambed.v2.Store.AwaitRun:output_type -> streambed.v2.RunStatus
-	91,  // 152: streambed.v2.Store.Reconcile:output_type -> google.protobuf.Empty
-	91,  // 153: streambed.v2.Store.BeginRun:output_type -> google.protobuf.Empty
-	53,  // 154: streambed.v2.Store.DueForReview:output_type -> streambed.v2.StreamList
-	91,  // 155: streambed.v2.Store.Review:output_type -> google.protobuf.Empty
-	58,  // 156: streambed.v2.Store.BeginAttempt:output_type -> streambed.v2.AttemptResult
-	91,  // 157: streambed.v2.Store.AddWork:output_type -> google.protobuf.Empty
-	91,  // 158: streambed.v2.Store.Resolve:output_type -> google.protobuf.Empty
-	64,  // 159: streambed.v2.Store.SetListener:output_type -> streambed.v2.Listener
-	72,  // 160: streambed.v2.Store.Schedule:output_type -> streambed.v2.Batch
-	74,  // 161: streambed.v2.Store.Verify:output_type -> streambed.v2.Damage
-	75,  // 162: streambed.v2.Store.Backup:output_type -> streambed.v2.BackupChunk
-	76,  // 163: streambed.v2.Store.OpenTunnel:output_type -> streambed.v2.TunnelChunk
-	91,  // 164: streambed.v2.Store.WriteTunnel:output_type -> google.protobuf.Empty
-	126, // [126:165] is the sub-list for method output_type
-	87,  // [87:126] is the sub-list for method input_type
-	87,  // [87:87] is the sub-list for extension type_name
-	87,  // [87:87] is the sub-list for extension extendee
-	0,   // [0:87] is the sub-list for field type_name
+	12,  // 14: streambed.v2.Info.progress:type_name -> streambed.v2.Progress
+	2,   // 15: streambed.v2.ListRequest.prefix:type_name -> streambed.v2.Name
+	2,   // 16: streambed.v2.ListRequest.after:type_name -> streambed.v2.Name
+	11,  // 17: streambed.v2.Infos.items:type_name -> streambed.v2.Info
+	11,  // 18: streambed.v2.Inspection.info:type_name -> streambed.v2.Info
+	93,  // 19: streambed.v2.Inspection.newest:type_name -> google.protobuf.Timestamp
+	19,  // 20: streambed.v2.Inspection.producers:type_name -> streambed.v2.InspectedProducer
+	20,  // 21: streambed.v2.Inspection.pins:type_name -> streambed.v2.Pin
+	21,  // 22: streambed.v2.Inspection.contents:type_name -> streambed.v2.Contents
+	16,  // 23: streambed.v2.InspectedProducer.producer_info:type_name -> streambed.v2.ProducerInfo
+	0,   // 24: streambed.v2.AppendRequest.entries:type_name -> streambed.v2.Records
+	22,  // 25: streambed.v2.AppendBatch.appends:type_name -> streambed.v2.AppendRequest
+	92,  // 26: streambed.v2.AppendResults.results:type_name -> streambed.v2.AppendResults.Result
+	0,   // 27: streambed.v2.WriteRequest.entries:type_name -> streambed.v2.Records
+	1,   // 28: streambed.v2.WriteResult.latest:type_name -> streambed.v2.Cursor
+	1,   // 29: streambed.v2.Start.cursor:type_name -> streambed.v2.Cursor
+	27,  // 30: streambed.v2.ReadRequest.start:type_name -> streambed.v2.Start
+	0,   // 31: streambed.v2.Page.records:type_name -> streambed.v2.Records
+	1,   // 32: streambed.v2.Page.next:type_name -> streambed.v2.Cursor
+	93,  // 33: streambed.v2.Task.staged:type_name -> google.protobuf.Timestamp
+	0,   // 34: streambed.v2.Effects.entries:type_name -> streambed.v2.Records
+	3,   // 35: streambed.v2.Effects.policy:type_name -> streambed.v2.Policy
+	34,  // 36: streambed.v2.Effects.carry:type_name -> streambed.v2.Carried
+	35,  // 37: streambed.v2.Effects.watch:type_name -> streambed.v2.Watch
+	71,  // 38: streambed.v2.Effects.listening:type_name -> streambed.v2.Listening
+	46,  // 39: streambed.v2.Effects.import:type_name -> streambed.v2.Range
+	65,  // 40: streambed.v2.Effects.verdicts:type_name -> streambed.v2.Verdict
+	31,  // 41: streambed.v2.Replacement.kept:type_name -> streambed.v2.Task
+	1,   // 42: streambed.v2.Carried.at:type_name -> streambed.v2.Cursor
+	36,  // 43: streambed.v2.Watch.readers:type_name -> streambed.v2.Reader
+	1,   // 44: streambed.v2.Watch.seen:type_name -> streambed.v2.Cursor
+	27,  // 45: streambed.v2.Reader.start:type_name -> streambed.v2.Start
+	31,  // 46: streambed.v2.StageRequest.task:type_name -> streambed.v2.Task
+	32,  // 47: streambed.v2.StageRequest.effects:type_name -> streambed.v2.Effects
+	31,  // 48: streambed.v2.TaskRequest.task:type_name -> streambed.v2.Task
+	40,  // 49: streambed.v2.PendingList.items:type_name -> streambed.v2.Pending
+	1,   // 50: streambed.v2.LookRequest.seen:type_name -> streambed.v2.Cursor
+	36,  // 51: streambed.v2.LookRequest.readers:type_name -> streambed.v2.Reader
+	1,   // 52: streambed.v2.View.at:type_name -> streambed.v2.Cursor
+	47,  // 53: streambed.v2.View.places:type_name -> streambed.v2.Place
+	46,  // 54: streambed.v2.View.lost:type_name -> streambed.v2.Range
+	1,   // 55: streambed.v2.RunStatus.seen:type_name -> streambed.v2.Cursor
+	71,  // 56: streambed.v2.RunStatus.listening:type_name -> streambed.v2.Listening
+	75,  // 57: streambed.v2.RunStatus.outbox:type_name -> streambed.v2.Batch
+	1,   // 58: streambed.v2.Place.from:type_name -> streambed.v2.Cursor
+	33,  // 59: streambed.v2.BeginRunRequest.replaces:type_name -> streambed.v2.Replacement
+	12,  // 60: streambed.v2.Rollback.from:type_name -> streambed.v2.Progress
+	12,  // 61: streambed.v2.Rollback.to:type_name -> streambed.v2.Progress
+	65,  // 62: streambed.v2.Rollback.verdicts:type_name -> streambed.v2.Verdict
+	49,  // 63: streambed.v2.RollBackRequest.rollback:type_name -> streambed.v2.Rollback
+	93,  // 64: streambed.v2.Run.ended:type_name -> google.protobuf.Timestamp
+	53,  // 65: streambed.v2.RunList.items:type_name -> streambed.v2.Run
+	93,  // 66: streambed.v2.DueRequest.now:type_name -> google.protobuf.Timestamp
+	93,  // 67: streambed.v2.Review.next:type_name -> google.protobuf.Timestamp
+	57,  // 68: streambed.v2.ReviewRequest.review:type_name -> streambed.v2.Review
+	59,  // 69: streambed.v2.AttemptRequest.work:type_name -> streambed.v2.Work
+	59,  // 70: streambed.v2.AddWorkRequest.work:type_name -> streambed.v2.Work
+	59,  // 71: streambed.v2.WorkRequest.after:type_name -> streambed.v2.Work
+	59,  // 72: streambed.v2.WorkList.items:type_name -> streambed.v2.Work
+	65,  // 73: streambed.v2.ResolveRequest.verdicts:type_name -> streambed.v2.Verdict
+	67,  // 74: streambed.v2.ListenerRequest.listener:type_name -> streambed.v2.Listener
+	67,  // 75: streambed.v2.ListenerList.all:type_name -> streambed.v2.Listener
+	72,  // 76: streambed.v2.Listening.channels:type_name -> streambed.v2.Subscription
+	71,  // 77: streambed.v2.RunSubscriptions.listening:type_name -> streambed.v2.Listening
+	75,  // 78: streambed.v2.RunSubscriptions.outbox:type_name -> streambed.v2.Batch
+	75,  // 79: streambed.v2.ScheduleRequest.batch:type_name -> streambed.v2.Batch
+	89,  // 80: streambed.v2.Damage.items:type_name -> streambed.v2.CorruptError
+	81,  // 81: streambed.v2.Error.truncated:type_name -> streambed.v2.TruncatedError
+	82,  // 82: streambed.v2.Error.beyond_end:type_name -> streambed.v2.BeyondEndError
+	83,  // 83: streambed.v2.Error.limit:type_name -> streambed.v2.LimitError
+	84,  // 84: streambed.v2.Error.conflict:type_name -> streambed.v2.ConflictError
+	85,  // 85: streambed.v2.Error.stale_attempt:type_name -> streambed.v2.StaleAttemptError
+	87,  // 86: streambed.v2.Error.sequence:type_name -> streambed.v2.SequenceError
+	89,  // 87: streambed.v2.Error.corrupt:type_name -> streambed.v2.CorruptError
+	90,  // 88: streambed.v2.Error.no_space:type_name -> streambed.v2.NoSpaceError
+	88,  // 89: streambed.v2.Error.version:type_name -> streambed.v2.VersionError
+	86,  // 90: streambed.v2.Error.aborted:type_name -> streambed.v2.AbortedError
+	80,  // 91: streambed.v2.AppendResults.Result.error:type_name -> streambed.v2.Error
+	94,  // 92: streambed.v2.Store.Identify:input_type -> google.protobuf.Empty
+	2,   // 93: streambed.v2.Store.Lookup:input_type -> streambed.v2.Name
+	6,   // 94: streambed.v2.Store.Describe:input_type -> streambed.v2.StreamRequest
+	15,  // 95: streambed.v2.Store.DescribeProducer:input_type -> streambed.v2.ProducerRequest
+	17,  // 96: streambed.v2.Store.Inspect:input_type -> streambed.v2.InspectRequest
+	13,  // 97: streambed.v2.Store.List:input_type -> streambed.v2.ListRequest
+	28,  // 98: streambed.v2.Store.Read:input_type -> streambed.v2.ReadRequest
+	28,  // 99: streambed.v2.Store.Follow:input_type -> streambed.v2.ReadRequest
+	7,   // 100: streambed.v2.Store.Digests:input_type -> streambed.v2.OffsetRequest
+	52,  // 101: streambed.v2.Store.Runs:input_type -> streambed.v2.RunsRequest
+	63,  // 102: streambed.v2.Store.ListWork:input_type -> streambed.v2.WorkRequest
+	69,  // 103: streambed.v2.Store.Listeners:input_type -> streambed.v2.ListenersRequest
+	73,  // 104: streambed.v2.Store.Subscriptions:input_type -> streambed.v2.SubscriptionsRequest
+	9,   // 105: streambed.v2.Store.Create:input_type -> streambed.v2.CreateRequest
+	23,  // 106: streambed.v2.Store.Append:input_type -> streambed.v2.AppendBatch
+	25,  // 107: streambed.v2.Store.Write:input_type -> streambed.v2.WriteRequest
+	6,   // 108: streambed.v2.Store.Touch:input_type -> streambed.v2.StreamRequest
+	7,   // 109: streambed.v2.Store.Truncate:input_type -> streambed.v2.OffsetRequest
+	10,  // 110: streambed.v2.Store.CloseStream:input_type -> streambed.v2.CloseRequest
+	6,   // 111: streambed.v2.Store.Delete:input_type -> streambed.v2.StreamRequest
+	37,  // 112: streambed.v2.Store.Stage:input_type -> streambed.v2.StageRequest
+	38,  // 113: streambed.v2.Store.Promote:input_type -> streambed.v2.TaskRequest
+	38,  // 114: streambed.v2.Store.Drop:input_type -> streambed.v2.TaskRequest
+	6,   // 115: streambed.v2.Store.Pending:input_type -> streambed.v2.StreamRequest
+	42,  // 116: streambed.v2.Store.Look:input_type -> streambed.v2.LookRequest
+	44,  // 117: streambed.v2.Store.AwaitRun:input_type -> streambed.v2.RunRequest
+	51,  // 118: streambed.v2.Store.Reconcile:input_type -> streambed.v2.ReconcileRequest
+	48,  // 119: streambed.v2.Store.BeginRun:input_type -> streambed.v2.BeginRunRequest
+	50,  // 120: streambed.v2.Store.RollBack:input_type -> streambed.v2.RollBackRequest
+	55,  // 121: streambed.v2.Store.DueForReview:input_type -> streambed.v2.DueRequest
+	58,  // 122: streambed.v2.Store.Review:input_type -> streambed.v2.ReviewRequest
+	60,  // 123: streambed.v2.Store.BeginAttempt:input_type -> streambed.v2.AttemptRequest
+	62,  // 124: streambed.v2.Store.AddWork:input_type -> streambed.v2.AddWorkRequest
+	66,  // 125: streambed.v2.Store.Resolve:input_type -> streambed.v2.ResolveRequest
+	68,  // 126: streambed.v2.Store.SetListener:input_type -> streambed.v2.ListenerRequest
+	76,  // 127: streambed.v2.Store.Schedule:input_type -> streambed.v2.ScheduleRequest
+	94,  // 128: streambed.v2.Store.Verify:input_type -> google.protobuf.Empty
+	94,  // 129: streambed.v2.Store.Backup:input_type -> google.protobuf.Empty
+	94,  // 130: streambed.v2.Store.OpenTunnel:input_type -> google.protobuf.Empty
+	79,  // 131: streambed.v2.Store.WriteTunnel:input_type -> streambed.v2.TunnelChunk
+	5,   // 132: streambed.v2.Store.Identify:output_type -> streambed.v2.Identity
+	11,  // 133: streambed.v2.Store.Lookup:output_type -> streambed.v2.Info
+	11,  // 134: streambed.v2.Store.Describe:output_type -> streambed.v2.Info
+	16,  // 135: streambed.v2.Store.DescribeProducer:output_type -> streambed.v2.ProducerInfo
+	18,  // 136: streambed.v2.Store.Inspect:output_type -> streambed.v2.Inspection
+	14,  // 137: streambed.v2.Store.List:output_type -> streambed.v2.Infos
+	29,  // 138: streambed.v2.Store.Read:output_type -> streambed.v2.Page
+	29,  // 139: streambed.v2.Store.Follow:output_type -> streambed.v2.Page
+	30,  // 140: streambed.v2.Store.Digests:output_type -> streambed.v2.DigestList
+	54,  // 141: streambed.v2.Store.Runs:output_type -> streambed.v2.RunList
+	64,  // 142: streambed.v2.Store.ListWork:output_type -> streambed.v2.WorkList
+	70,  // 143: streambed.v2.Store.Listeners:output_type -> streambed.v2.ListenerList
+	74,  // 144: streambed.v2.Store.Subscriptions:output_type -> streambed.v2.RunSubscriptions
+	11,  // 145: streambed.v2.Store.Create:output_type -> streambed.v2.Info
+	24,  // 146: streambed.v2.Store.Append:output_type -> streambed.v2.AppendResults
+	26,  // 147: streambed.v2.Store.Write:output_type -> streambed.v2.WriteResult
+	94,  // 148: streambed.v2.Store.Touch:output_type -> google.protobuf.Empty
+	94,  // 149: streambed.v2.Store.Truncate:output_type -> google.protobuf.Empty
+	94,  // 150: streambed.v2.Store.CloseStream:output_type -> google.protobuf.Empty
+	94,  // 151: streambed.v2.Store.Delete:output_type -> google.protobuf.Empty
+	94,  // 152: streambed.v2.Store.Stage:output_type -> google.protobuf.Empty
+	39,  // 153: streambed.v2.Store.Promote:output_type -> streambed.v2.Receipt
+	94,  // 154: streambed.v2.Store.Drop:output_type -> google.protobuf.Empty
+	41,  // 155: streambed.v2.Store.Pending:output_type -> streambed.v2.PendingList
+	43,  // 156: streambed.v2.Store.Look:output_type -> streambed.v2.View
+	45,  // 157: streambed.v2.Store.AwaitRun:output_type -> streambed.v2.RunStatus
+	94,  // 158: streambed.v2.Store.Reconcile:output_type -> google.protobuf.Empty
+	94,  // 159: streambed.v2.Store.BeginRun:output_type -> google.protobuf.Empty
+	94,  // 160: streambed.v2.Store.RollBack:output_type -> google.protobuf.Empty
+	56,  // 161: streambed.v2.Store.DueForReview:output_type -> streambed.v2.StreamList
+	94,  // 162: streambed.v2.Store.Review:output_type -> google.protobuf.Empty
+	61,  // 163: streambed.v2.Store.BeginAttempt:output_type -> streambed.v2.AttemptResult
+	94,  // 164: streambed.v2.Store.AddWork:output_type -> google.protobuf.Empty
+	94,  // 165: streambed.v2.Store.Resolve:output_type -> google.protobuf.Empty
+	67,  // 166: streambed.v2.Store.SetListener:output_type -> streambed.v2.Listener
+	75,  // 167: streambed.v2.Store.Schedule:output_type -> streambed.v2.Batch
+	77,  // 168: streambed.v2.Store.Verify:output_type -> streambed.v2.Damage
+	78,  // 169: streambed.v2.Store.Backup:output_type -> streambed.v2.BackupChunk
+	79,  // 170: streambed.v2.Store.OpenTunnel:output_type -> streambed.v2.TunnelChunk
+	94,  // 171: streambed.v2.Store.WriteTunnel:output_type -> google.protobuf.Empty
+	132, // [132:172] is the sub-list for method output_type
+	92,  // [92:132] is the sub-list for method input_type
+	92,  // [92:92] is the sub-list for extension type_name
+	92,  // [92:92] is the sub-list for extension extendee
+	0,   // [0:92] is the sub-list for field type_name
 }
 
 func init() { file_streambed_v2_store_proto_init() }
@@ -6842,7 +7120,7 @@ func file_streambed_v2_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_streambed_v2_store_proto_rawDesc), len(file_streambed_v2_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   90,
+			NumMessages:   93,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -65,6 +65,7 @@ const (
 	Store_AwaitRun_FullMethodName         = "/streambed.v2.Store/AwaitRun"
 	Store_Reconcile_FullMethodName        = "/streambed.v2.Store/Reconcile"
 	Store_BeginRun_FullMethodName         = "/streambed.v2.Store/BeginRun"
+	Store_RollBack_FullMethodName         = "/streambed.v2.Store/RollBack"
 	Store_DueForReview_FullMethodName     = "/streambed.v2.Store/DueForReview"
 	Store_Review_FullMethodName           = "/streambed.v2.Store/Review"
 	Store_BeginAttempt_FullMethodName     = "/streambed.v2.Store/BeginAttempt"
@@ -115,6 +116,7 @@ type StoreClient interface {
 	AwaitRun(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*RunStatus, error)
 	Reconcile(ctx context.Context, in *ReconcileRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	BeginRun(ctx context.Context, in *BeginRunRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	RollBack(ctx context.Context, in *RollBackRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	DueForReview(ctx context.Context, in *DueRequest, opts ...grpc.CallOption) (*StreamList, error)
 	Review(ctx context.Context, in *ReviewRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	BeginAttempt(ctx context.Context, in *AttemptRequest, opts ...grpc.CallOption) (*AttemptResult, error)
@@ -435,6 +437,16 @@ func (c *storeClient) BeginRun(ctx context.Context, in *BeginRunRequest, opts ..
 	return out, nil
 }
 
+func (c *storeClient) RollBack(ctx context.Context, in *RollBackRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Store_RollBack_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *storeClient) DueForReview(ctx context.Context, in *DueRequest, opts ...grpc.CallOption) (*StreamList, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(StreamList)
@@ -603,6 +615,7 @@ type StoreServer interface {
 	AwaitRun(context.Context, *RunRequest) (*RunStatus, error)
 	Reconcile(context.Context, *ReconcileRequest) (*emptypb.Empty, error)
 	BeginRun(context.Context, *BeginRunRequest) (*emptypb.Empty, error)
+	RollBack(context.Context, *RollBackRequest) (*emptypb.Empty, error)
 	DueForReview(context.Context, *DueRequest) (*StreamList, error)
 	Review(context.Context, *ReviewRequest) (*emptypb.Empty, error)
 	BeginAttempt(context.Context, *AttemptRequest) (*AttemptResult, error)
@@ -714,6 +727,9 @@ func (UnimplementedStoreServer) Reconcile(context.Context, *ReconcileRequest) (*
 }
 func (UnimplementedStoreServer) BeginRun(context.Context, *BeginRunRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method BeginRun not implemented")
+}
+func (UnimplementedStoreServer) RollBack(context.Context, *RollBackRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method RollBack not implemented")
 }
 func (UnimplementedStoreServer) DueForReview(context.Context, *DueRequest) (*StreamList, error) {
 	return nil, status.Error(codes.Unimplemented, "method DueForReview not implemented")
@@ -1255,6 +1271,24 @@ func _Store_BeginRun_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Store_RollBack_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RollBackRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StoreServer).RollBack(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Store_RollBack_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServer).RollBack(ctx, req.(*RollBackRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Store_DueForReview_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DueRequest)
 	if err := dec(in); err != nil {
@@ -1538,6 +1572,10 @@ var Store_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "BeginRun",
 			Handler:    _Store_BeginRun_Handler,
+		},
+		{
+			MethodName: "RollBack",
+			Handler:    _Store_RollBack_Handler,
 		},
 		{
 			MethodName: "DueForReview",
