@@ -12,6 +12,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine/internal/pebblehooks"
+	"github.com/streambed/streambed/engine/internal/segmentfile"
 )
 
 // partialDir is what Pebble's directory is called until a copy is whole.
@@ -24,10 +25,16 @@ const partialDir = "partial"
 func (s *Store) Backup(ctx context.Context, dir string) error {
 	err := s.longRunning(ctx, func(ctx context.Context) error {
 		return createCopy(s.disk, dir, func(path string) (int, error) {
-			if err := s.flush(ctx); err != nil {
-				return 0, err
-			}
-			err := pebblehooks.CopyTables(s.db, s.disk, path)
+			err := s.keepFiles(ctx, func() error {
+				if err := s.flush(ctx); err != nil {
+					return err
+				}
+				if err := pebblehooks.CopyTables(s.db, s.disk, path); err != nil {
+					return err
+				}
+				s.files.backups.Add(1)
+				return s.files.CopyTo(dir, until(ctx, vfs.LinkOrCopy))
+			})
 			return int(s.format.Load()), cmp.Or(err, context.Cause(ctx), context.Cause(s.healthy))
 		})
 	})
@@ -76,8 +83,21 @@ func restore(ctx context.Context, disk vfs.FS, backup, dir string) (err error) {
 				err = vfs.Copy(disk, disk.PathJoin(source, name), disk.PathJoin(path, name))
 			}
 		}
+		if err == nil {
+			err = segmentfile.Dir{Disk: disk, Store: backup}.CopyTo(dir, until(ctx, vfs.Copy))
+		}
 		return version, err
 	})
+}
+
+// until returns a copyFile that fails once ctx has ended.
+func until(ctx context.Context, copyFile func(disk vfs.FS, from, to string) error) func(vfs.FS, string, string) error {
+	return func(disk vfs.FS, from, to string) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return copyFile(disk, from, to)
+	}
 }
 
 // createCopy makes an empty dir a store, with Pebble's files from write, which returns their format.
@@ -105,7 +125,7 @@ func createCopy(disk vfs.FS, dir string, write func(path string) (version int, _
 		func() error { return writeFormat(disk, dir, version) },
 	} {
 		if err := step(); err != nil {
-			for _, name := range []string{formatFile, formatFile + newSuffix, pebbleDir, partialDir} {
+			for _, name := range []string{formatFile, formatFile + newSuffix, pebbleDir, partialDir, segmentfile.DirName} {
 				err = errors.Join(err, disk.RemoveAll(disk.PathJoin(dir, name)))
 			}
 			return err

@@ -26,7 +26,7 @@ func (s backend) DeleteIf(ctx context.Context, id streambed.StreamID, due func(*
 		err = s.purge(ctx, id)
 	}
 	if err == nil {
-		s.space.noteFreed(id, index.StreamSpan(id))
+		s.noteFreed(id, index.StreamSpan(id))
 		s.compactor.Wake()
 	}
 	return err

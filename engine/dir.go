@@ -39,6 +39,12 @@ func (s *Store) prepareDir() error {
 		return err
 	}
 	s.format.Store(int64(version))
+	if vfs.Root(s.disk) == vfs.Default {
+		// The process may change its working directory while the store is open.
+		if s.files.Store, err = filepath.Abs(s.dir); err != nil {
+			return err
+		}
+	}
 	path := s.disk.PathJoin(s.dir, pebbleDir)
 	if _, err := s.disk.Stat(path); err != nil || version == 0 {
 		if err := makeDir(s.disk, path); err != nil {

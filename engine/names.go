@@ -44,7 +44,7 @@ func (s *Store) withName(ctx context.Context, name streambed.Name, f func() (*gr
 func (s backend) Create(ctx context.Context, name streambed.Name, options streambed.CreateOptions) (id streambed.StreamID, err error) {
 	err = s.withName(ctx, name, func() (_ *group, err error) {
 		var op core.Operation
-		if id, op, err = core.Resolve(view{db: s.db}, name, options); err != nil {
+		if id, op, err = core.Resolve(s.view(streambed.StreamID{}), name, options); err != nil {
 			return nil, err
 		} else if op != nil {
 			return s.submitTo(ctx, id, func(st *stream, tx *index.Tx) error { return op(st.state, tx) })
@@ -80,7 +80,7 @@ func (s *Store) submitTo(ctx context.Context, id streambed.StreamID, op func(*st
 
 func (s backend) Lookup(ctx context.Context, name streambed.Name) (id streambed.StreamID, err error) {
 	err = s.withName(ctx, name, func() (_ *group, err error) {
-		id, err = index.Lookup(view{db: s.db}, name)
+		id, err = index.Lookup(s.view(streambed.StreamID{}), name)
 		return nil, err
 	})
 	return id, err

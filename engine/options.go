@@ -17,6 +17,8 @@ const (
 	defaultMinFreeBytes = 256 << 20
 	// maxMemTableBytes keeps what a flush needs within that, and recovery quick.
 	maxMemTableBytes = 32 << 20
+	// From about maxLargeAppendBytes, a sync of an append's own costs less than writing it twice.
+	maxLargeAppendBytes = 128 << 10
 )
 
 // Options adjust a store. The zero value is right for most programs.
@@ -47,6 +49,8 @@ func (o Options) disk() vfs.FS {
 type budget struct {
 	// cache includes the memtables, which Pebble charges to it.
 	memTable, cache, tails int64
+	// largeAppend is the stored size from which an append goes to a file.
+	largeAppend int64
 }
 
 func (o Options) budget() (budget, error) {
@@ -56,5 +60,6 @@ func (o Options) budget() (budget, error) {
 	}
 	// The last tenth is for the allocator, which holds on to much of what the cache frees.
 	fifth := total / 5
-	return budget{memTable: min(fifth, maxMemTableBytes), cache: total / 2, tails: 2 * fifth}, nil
+	memTable := min(fifth, maxMemTableBytes)
+	return budget{memTable: memTable, cache: total / 2, tails: 2 * fifth, largeAppend: min(memTable/16, maxLargeAppendBytes)}, nil
 }

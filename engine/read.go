@@ -72,12 +72,12 @@ func (s backend) List(ctx context.Context, list func(index.View) error) error {
 		return err
 	}
 	defer s.leave()
-	if err := list(view{db: s.db}); err != nil {
+	if err := list(s.view(streambed.StreamID{})); err != nil {
 		return err
 	}
 	return s.commits.wait(ctx, s.commits.syncing.Load())
 }
 
 func (s backend) Survey(ctx context.Context, id streambed.StreamID, f func(index.View) error) error {
-	return s.longRunning(ctx, func(ctx context.Context) error { return f(cancellable{view{s.db, id}, ctx}) })
+	return s.longRunning(ctx, func(ctx context.Context) error { return f(cancellable{s.view(id), ctx}) })
 }

@@ -95,6 +95,17 @@ func (s backend) Room(now time.Time, entries []streambed.Entry) error {
 	return full
 }
 
+// noteFreed is called once a span of a stream's keys has been deleted.
+func (s *Store) noteFreed(id streambed.StreamID, span index.Span) {
+	s.space.noteFreed(id, span)
+	s.files.noteFreed(id)
+}
+
+// freeDeleted gives back the space of what has been deleted.
+func (s *Store) freeDeleted(ctx context.Context) error {
+	return errors.Join(s.longRunning(ctx, s.tryRemoveFiles), s.compactDeleted(ctx))
+}
+
 // noteFreed remembers where a stream's keys have been deleted.
 func (p *space) noteFreed(id streambed.StreamID, span index.Span) {
 	p.mu.Lock()

@@ -12,9 +12,11 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/engine/internal/pebblehooks"
+	"github.com/streambed/streambed/engine/internal/segmentfile"
 	"github.com/streambed/streambed/index"
 	"github.com/streambed/streambed/internal/core"
 	"github.com/streambed/streambed/internal/move"
@@ -60,6 +62,7 @@ type Store struct {
 	names     [nameLocks]lock
 	tails     core.Tails
 	splitter  tableSplitter
+	files     files
 	space     space
 	compactor core.Compactor
 }
@@ -96,6 +99,7 @@ func open(dir string, options Options, ready func(*Store) error) (*Store, error)
 	}
 	s := &Store{dir: dir, log: cmp.Or(options.Logger, slog.Default()), disk: options.disk(), budget: budget}
 	s.space = space{disk: s.disk, floor: cmp.Or(options.MinFreeBytes, defaultMinFreeBytes), freed: map[streambed.StreamID]index.Span{}}
+	s.files = files{Dir: segmentfile.Dir{Disk: s.disk, Store: dir}, keep: semaphore.NewWeighted(allKeepers), unswept: map[streambed.StreamID]struct{}{}}
 	s.splitter = tableSplitter{periodBytes: budget.memTable, busy: map[streambed.StreamID]int64{}}
 	s.notClosed, s.markClosed = context.WithCancelCause(context.Background())
 	s.healthy, s.stopHealthy = context.WithCancelCause(context.Background())
@@ -103,7 +107,7 @@ func open(dir string, options Options, ready func(*Store) error) (*Store, error)
 	s.guard = pebblehooks.Guard{Log: s.log, Serving: s.serving, Healthy: s.healthy, NotClosed: s.notClosed, Fail: s.fail, TableRoom: s.space.tableRoom}
 	s.methods, s.closeOnce, s.tails.Budget = core.NewMethods(backend{s}), sync.OnceValue(s.close), budget.tails
 	s.streams.New = func(id streambed.StreamID) *stream { return &stream{store: s, id: id, writer: newLock()} }
-	s.compactor = core.Compactor{Backend: backend{s}, Log: s.log, Now: time.Now, Wakeups: make(chan struct{}, 1), Freed: s.space.noteFreed, AfterPass: s.compactDeleted}
+	s.compactor = core.Compactor{Backend: backend{s}, Log: s.log, Now: time.Now, Wakeups: make(chan struct{}, 1), Freed: s.noteFreed, AfterPass: s.freeDeleted}
 	for i := range s.names {
 		s.names[i] = newLock()
 	}
@@ -148,7 +152,7 @@ func (s *Store) open(ready func(*Store) error) error {
 // identify reads the store's id, or gives a new store one. It is kept with the
 // data, so that a directory that has lost its data does not pass for the same store.
 func (s *Store) identify() error {
-	id, err := move.Identify(view{db: s.db})
+	id, err := move.Identify(s.view(streambed.StreamID{}))
 	if id == nil && err == nil {
 		id = core.NewStoreID()
 		err = s.db.Set(index.IdentityKey(), id, pebble.Sync)

@@ -24,6 +24,7 @@ type stream struct {
 	state  *index.Stream // nil if there is no such stream
 	last   *group        // the group of the newest write
 	saved  *group        // the group of the newest checkpoint
+	file   streamFile
 
 	// writes is used only by the committer.
 	writes periodWrites
@@ -57,9 +58,9 @@ func (s *Store) load(ctx context.Context, st *stream) error {
 	if err := s.commits.wait(ctx, st.last); err != nil {
 		return err
 	}
-	state, err := index.Load(view{s.db, st.id}, st.id)
+	state, err := index.Load(s.view(st.id), st.id)
 	if errors.Is(err, streambed.ErrNotFound) {
-		err = cmp.Or(index.Remains(view{s.db, st.id}, st.id), err)
+		err = cmp.Or(index.Remains(s.view(st.id), st.id), err)
 	}
 	if err != nil {
 		return err

@@ -26,7 +26,7 @@ func (r *rig) settle() {
 // stored counts the stream's keys that start with tag, and their values' bytes.
 func (r *rig) stored(tag string) (keys, bytes int) {
 	prefix := "s" + string(r.stream[:]) + tag
-	r.ok(view{db: r.db}.Scan([]byte(prefix), []byte(prefix+"\xff"), index.Ascending, func(_, value []byte) (bool, error) {
+	r.ok(r.view(streambed.StreamID{}).Scan([]byte(prefix), []byte(prefix+"\xff"), index.Ascending, func(_, value []byte) (bool, error) {
 		keys, bytes = keys+1, bytes+len(value)
 		return true, nil
 	}))

@@ -33,10 +33,12 @@ func (s *Store) Verify(ctx context.Context) (found []*streambed.CorruptError, er
 			// The cache's undamaged copies would hide which streams are affected.
 			pebblehooks.EmptyCache(s.cache)
 		}
-		snapshot := s.db.NewSnapshot()
-		inStreams, err := index.Verify(cancellable{view{db: snapshot}, ctx})
-		found = append(found, inStreams...)
-		return errors.Join(err, snapshot.Close())
+		return s.keepFiles(ctx, func() error {
+			snapshot := s.db.NewSnapshot()
+			inStreams, err := index.Verify(cancellable{view{store: s, keys: snapshot}, ctx})
+			found = append(found, inStreams...)
+			return errors.Join(err, snapshot.Close())
+		})
 	})
 	return found, err
 }

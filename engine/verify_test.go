@@ -25,7 +25,7 @@ func (r *rig) segmentKey(end uint64) []byte { return binary.BigEndian.AppendUint
 
 // flip changes a value behind the store's back, where Pebble's own checksums cannot tell.
 func (r *rig) flip(key []byte) {
-	value, err := view{db: r.db}.Get(key)
+	value, err := r.view(streambed.StreamID{}).Get(key)
 	r.ok(err)
 	value[0] ^= 1
 	r.ok(r.db.Set(key, value, nil))
@@ -47,7 +47,7 @@ func TestVerifyFindsEachKindOfDamage(t *testing.T) {
 	remove := func(r *rig, key []byte) { r.ok(r.db.Delete(key, nil)) }
 	// forge replaces a segment with one whose own checksum is right.
 	forge := func(r *rig, offset int64) {
-		value, err := view{db: r.db}.Get(r.segmentKey(uint64(offset + 1)))
+		value, err := r.view(streambed.StreamID{}).Get(r.segmentKey(uint64(offset + 1)))
 		r.ok(err)
 		old, err := segment.Open(r.stream, value)
 		r.ok(err)
@@ -118,7 +118,7 @@ func TestADamagedStreamHoldsUpNoOther(t *testing.T) {
 	require.True(t, core.IsCorrupt(second(r.Describe(r.ctx, r.stream))))
 
 	r.ok(r.Delete(r.ctx, r.stream))
-	due, err := index.Compactions(view{db: r.db}, index.Due{}, time.Now())
+	due, err := index.Compactions(r.view(streambed.StreamID{}), index.Due{}, time.Now())
 	r.ok(errors.Join(err, r.Close()))
 	require.Empty(t, due)
 	require.Equal(t, 1, strings.Count(log.String(), "level=ERROR"), log.String())

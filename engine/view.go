@@ -4,21 +4,36 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/engine/internal/segmentfile"
 	"github.com/streambed/streambed/index"
 )
 
-// view reads Pebble on behalf of one stream, or of none.
+// view reads the store's keys on behalf of one stream, or of none. It shows a segment in place of a pointer to it.
 type view struct {
-	db     pebble.Reader
+	store  *Store
+	keys   pebble.Reader
 	stream streambed.StreamID
 }
 
+func (s *Store) view(id streambed.StreamID) view { return view{s, s.db, id} }
+
 func (v view) Get(key []byte) ([]byte, error) {
-	value, closer, err := v.db.Get(key)
+	value, err := v.getStored(key)
+	if id, p, ok := pointer(key, value); ok {
+		files := segmentfile.Reader{Dir: v.store.files.Dir}
+		defer files.Close()
+		return v.follow(&files, key, id, p, nil)
+	}
+	return value, err
+}
+
+func (v view) getStored(key []byte) ([]byte, error) {
+	value, closer, err := v.keys.Get(key)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, nil
 	} else if err != nil {
@@ -28,8 +43,53 @@ func (v view) Get(key []byte) ([]byte, error) {
 	return value, closer.Close()
 }
 
-func (v view) Scan(lo, hi []byte, order index.Order, visit func(key, value []byte) (bool, error)) (err error) {
-	it, err := v.db.NewIter(&pebble.IterOptions{LowerBound: lo, UpperBound: hi})
+// segmentBuffers hold a segment from a file while it is visited.
+var segmentBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func (v view) Scan(lo, hi []byte, order index.Order, visit func(key, value []byte) (bool, error)) error {
+	files := segmentfile.Reader{Dir: v.store.files.Dir}
+	defer files.Close()
+	return v.scanStored(lo, hi, order, func(key, value []byte) (bool, error) {
+		id, p, ok := pointer(key, value)
+		if !ok {
+			return visit(key, value)
+		}
+		buffer := segmentBuffers.Get().(*[]byte)
+		defer segmentBuffers.Put(buffer)
+		value, err := v.follow(&files, key, id, p, *buffer)
+		if value == nil {
+			return err == nil, err
+		}
+		*buffer = value
+		return visit(key, value)
+	})
+}
+
+// pointer returns where a segment is, if the key is that of a segment in a file.
+func pointer(key, value []byte) (id streambed.StreamID, p segmentfile.Pointer, ok bool) {
+	if p, ok = segmentfile.ParsePointer(value); ok {
+		id, _, ok = index.ParseSegmentKey(key)
+	}
+	return id, p, ok
+}
+
+// follow returns the segment that a key points to, or nil if it has been deleted since the key was read.
+func (v view) follow(files *segmentfile.Reader, key []byte, id streambed.StreamID, p segmentfile.Pointer, buffer []byte) ([]byte, error) {
+	segment, err := files.Read(id, p, buffer)
+	if errors.Is(err, segmentfile.ErrMissing) {
+		if now, err := v.getStored(key); now == nil {
+			return nil, err
+		}
+	}
+	if err != nil {
+		return nil, v.explain(err)
+	}
+	return segment, nil
+}
+
+// scanStored is Scan with the values as Pebble has them.
+func (v view) scanStored(lo, hi []byte, order index.Order, visit func(key, value []byte) (bool, error)) (err error) {
+	it, err := v.keys.NewIter(&pebble.IterOptions{LowerBound: lo, UpperBound: hi})
 	if err != nil {
 		return v.explain(err)
 	}
@@ -57,7 +117,7 @@ func (v view) Scan(lo, hi []byte, order index.Order, visit func(key, value []byt
 // A readerView is a view that can be read in the background too. It is one pointer, so that passing it allocates nothing.
 type readerView struct{ stream *stream }
 
-func (v readerView) view() view                     { return view{v.stream.store.db, v.stream.id} }
+func (v readerView) view() view                     { return v.stream.store.view(v.stream.id) }
 func (v readerView) Get(key []byte) ([]byte, error) { return v.view().Get(key) }
 
 func (v readerView) Scan(lo, hi []byte, order index.Order, visit func(key, value []byte) (bool, error)) error {
@@ -78,7 +138,7 @@ func (v readerView) Fork(read func(index.View)) bool {
 }
 
 func (v view) explain(err error) error {
-	if pebble.IsCorruptionError(err) {
+	if pebble.IsCorruptionError(err) || errors.Is(err, segmentfile.ErrMissing) {
 		return &streambed.CorruptError{Stream: v.stream, Cause: err}
 	}
 	return fmt.Errorf("streambed: reading the disk: %w", err)

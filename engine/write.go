@@ -26,14 +26,14 @@ func (t *txn) Get(key []byte) ([]byte, error) {
 	if err := t.store.commits.wait(t.ctx, t.stream.saved); err != nil {
 		return nil, err
 	}
-	return view{t.store.db, t.stream.id}.Get(key)
+	return t.store.view(t.stream.id).Get(key)
 }
 
 func (t *txn) Scan(lo, hi []byte, order index.Order, visit func(key, value []byte) (bool, error)) error {
 	if err := t.store.commits.wait(t.ctx, t.stream.last); err != nil {
 		return err
 	}
-	return view{t.store.db, t.stream.id}.Scan(lo, hi, order, visit)
+	return t.store.view(t.stream.id).Scan(lo, hi, order, visit)
 }
 
 // Write runs op and returns once its result is durable.
@@ -69,27 +69,62 @@ func (s *Store) submit(ctx context.Context, st *stream, op func(*index.Tx) error
 	if err := st.writer.acquire(ctx); err != nil {
 		return nil, err
 	}
-	defer st.writer.release()
 	t := txns.Get().(*txn)
 	t.ctx, t.store, t.stream, t.View, t.Now = ctx, s, st, t, time.Now()
+	ours := true
 	defer func() {
-		t.Reset()
-		t.ctx, t.store, t.stream = nil, nil, nil
-		txns.Put(t)
+		if ours {
+			t.end()
+		}
 	}()
 	if err := op(&t.Tx); err != nil || len(t.Writes) == 0 {
 		return st.last, err
 	}
-	u := update{stream: st, deleted: st.state == nil}
+	var records []streambed.Record
+	if len(t.Records) > 0 && st.Followed() {
+		records = core.CopyForTail(t.Records)
+	}
+	// This fails only if Close is waiting for the gate.
+	if !s.wantsFile(st, &t.Tx) || !s.gate.TryRLock() {
+		return t.queue(records), nil
+	}
+	// The file is written on another goroutine, so that the caller can give up on a slow disk.
+	ours = false
+	st.Hold()
+	queued := make(chan *group, 1)
+	go func() {
+		defer s.leave()
+		defer st.Release()
+		defer t.end()
+		s.moveToFile(st, &t.Tx)
+		queued <- t.queue(records)
+	}()
+	select {
+	case g := <-queued:
+		return g, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// queue joins the transaction's writes to the open group. The records are for the stream's followers.
+func (t *txn) queue(records []streambed.Record) *group {
+	st := t.stream
+	u := update{stream: st, deleted: st.state == nil, records: records}
 	if !u.deleted {
 		u.head = st.state.Head
 	}
-	if len(t.Records) > 0 && st.Followed() {
-		u.records = core.CopyForTail(t.Records)
-	}
-	st.last = s.commits.add(&t.Tx, u)
+	st.last = t.store.commits.add(&t.Tx, u)
 	if t.Saved {
 		st.saved = st.last
 	}
-	return st.last, nil
+	return st.last
+}
+
+// end lets go of the stream's lock, and of the transaction.
+func (t *txn) end() {
+	t.stream.writer.release()
+	t.Reset()
+	t.ctx, t.store, t.stream = nil, nil, nil
+	txns.Put(t)
 }

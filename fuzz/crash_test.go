@@ -93,6 +93,8 @@ type crashSimulation struct {
 	random *rand.Rand
 	// checked counts all cuts, and recoveries those made while recovering from another.
 	checked, recoveries int
+	// withFiles counts the cuts of a disk that has segment files.
+	withFiles int
 }
 
 func (s *crashSimulation) cutter(disk *vfs.MemFS, ledger *crashLedger, oneIn int) *crashCutter {
@@ -121,6 +123,9 @@ func (s *crashSimulation) live(disk *vfs.MemFS, ledger *crashLedger) (*vfs.MemFS
 // check reopens a cut's disk, now and then cutting the power again while that recovers.
 func (s *crashSimulation) check(cut crashCut, history *crashLedger, depth int) *crashLedger {
 	s.checked++
+	if diskUsed(cut.disk, diskSegmentDir) > 0 {
+		s.withFiles++
+	}
 	original, ledger := cut.disk.CrashClone(vfs.CrashCloneCfg{}), history.at(cut.facts)
 	disk, shown := vfs.FS(cut.disk), func() {}
 	c := s.cutter(cut.disk, ledger, 12)
@@ -157,5 +162,5 @@ func TestCrashSimulation(t *testing.T) {
 			lives++
 		}
 	}
-	t.Logf("checked %d power cuts from %d runs, %d of them during recovery", s.checked, lives, s.recoveries)
+	t.Logf("checked %d power cuts from %d runs, %d of them during recovery and %d with segment files", s.checked, lives, s.recoveries, s.withFiles)
 }

@@ -28,7 +28,7 @@ type diskSmall struct {
 func newDiskSmall() *diskSmall {
 	d := &diskSmall{memory: vfs.NewMem()}
 	d.FS = errorfs.Wrap(d.memory, errorfs.InjectorFunc(func(op errorfs.Op) error {
-		if op.Kind == errorfs.OpFileWrite && d.free() == 0 {
+		if (op.Kind == errorfs.OpFileWrite || op.Kind == errorfs.OpFileWriteAt && diskIsSegmentFile(op.Path)) && d.free() == 0 {
 			d.overruns.Add(1)
 			return syscall.ENOSPC
 		}
@@ -38,14 +38,19 @@ func newDiskSmall() *diskSmall {
 }
 
 func (d *diskSmall) free() int64 {
-	free := diskBytes - d.others.Load()
-	names, _ := d.memory.List(crashDir + "/pebble") // It is absent at first.
-	for _, name := range names {
-		if info, err := d.memory.Stat(crashDir + "/pebble/" + name); err == nil {
-			free -= info.Size()
-		}
+	return max(diskBytes-d.others.Load()-diskUsed(d.memory, crashDir), 0)
+}
+
+// diskUsed returns the size of the files under a path, which may be absent.
+func diskUsed(disk vfs.FS, path string) (size int64) {
+	if info, err := disk.Stat(path); err == nil && !info.IsDir() {
+		return info.Size()
 	}
-	return max(free, 0)
+	names, _ := disk.List(path)
+	for _, name := range names {
+		size += diskUsed(disk, disk.PathJoin(path, name))
+	}
+	return size
 }
 
 func (d *diskSmall) GetDiskUsage(string) (vfs.DiskUsage, error) {

@@ -70,6 +70,7 @@ func (h *Head) admitAppend(view View) error {
 
 // checkpoint ends an append: it counts it as a use, and saves the state if that is needed or due.
 func (s *Stream) checkpoint(tx *Tx, needed bool) {
+	tx.AppendedBytes = len(tx.arena)
 	if s.Head.use(tx.Now) || needed || s.unsavedAppends >= checkpointAppends || s.unsavedBytes >= checkpointBytes || s.Head.dueSooner() {
 		s.save(tx, s.Head)
 		// Of what that wrote, Get reads only producers, and only those that are not cached.

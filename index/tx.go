@@ -39,6 +39,8 @@ type Tx struct {
 	Writes []Write
 	// Records are those that the operation added, notices included. Their bodies may be the caller's.
 	Records []streambed.Record
+	// AppendedBytes is the size of the segments among Writes, if the operation is an append.
+	AppendedBytes int
 	// Saved says that a later operation may Get one of the keys written.
 	Saved bool
 	// Rescheduled says that the writes change when [Head.PlanCompaction] is due.
