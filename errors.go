@@ -19,6 +19,9 @@ var (
 	ErrExists = errors.New("streambed: stream exists")
 	// ErrForeignCursor refuses a cursor of another stream.
 	ErrForeignCursor = errors.New("streambed: cursor belongs to another stream")
+	// ErrProducerForgotten says that a stream has forgotten an idle anonymous producer, and so cannot
+	// tell whether an earlier try of this append landed. This try wrote nothing.
+	ErrProducerForgotten = errors.New("streambed: producer is forgotten")
 	// ErrStoreClosed refuses the use of a store after its Close.
 	ErrStoreClosed = errors.New("streambed: store is closed")
 	// ErrStoreFailed says that the store stopped after a disk error. What it acknowledged is safe; reopen it.

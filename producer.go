@@ -3,9 +3,11 @@ package streambed
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"sync"
+	"time"
+
+	"github.com/streambed/streambed/internal/anonymous"
 )
 
 // The bounds of a producer's queue. As much again may be on its way to the store.
@@ -14,7 +16,7 @@ const (
 	queueRecords = 8192
 )
 
-// ProducerOptions give a producer its identity. The zero value is a new, unique producer.
+// ProducerOptions give a producer its identity. The zero value is an anonymous producer: a new one, with a unique id.
 type ProducerOptions struct {
 	// ID names the producer across restarts: one that starts again with the same
 	// id, attempt and sequence repeats its appends, and they land once.
@@ -58,12 +60,14 @@ type sendQueue struct {
 
 // NewProducer returns a producer on a stream. Bad options are reported by its first write.
 func NewProducer(store Appender, stream StreamID, options ProducerOptions) *Producer {
+	numbers := sequence{next: options.Sequence}
 	if options.ID == "" {
-		options.ID = rand.Text()
+		numbers.sent = time.Now().UnixMilli()
+		options.ID = anonymous.NewID(numbers.sent)
 	}
 	return &Producer{
 		store: store, stream: stream, id: options.ID, attempt: cmp.Or(options.Attempt, 1),
-		sequence: sequence{next: options.Sequence}, last: Cursor{Stream: stream}, turn: make(chan struct{}, 1),
+		sequence: numbers, last: Cursor{Stream: stream}, turn: make(chan struct{}, 1),
 	}
 }
 

@@ -55,6 +55,9 @@ type AppendRequest struct {
 	Sequence int64
 	// Entries is not empty, except to begin a retry: see [Appender].
 	Entries []Entry
+	// Sent is set by an anonymous [Producer]: when it first tried this append, in Unix milliseconds.
+	// It tells a new append from a retry once the stream has forgotten the producer.
+	Sent int64
 }
 
 // Validate returns an error matching [ErrInvalid], or a [*LimitError], if no stream would take the request.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -19,26 +20,32 @@ type sequence struct {
 	high int64
 	// doubt is the newest such append, until a later one is acknowledged.
 	doubt *doubt
+	// sent is the latest [AppendRequest.Sent], or 0 if the producer is not anonymous.
+	sent int64
 }
 
 type doubt struct {
 	sequence    int64
+	sent        int64
 	fingerprint uint64
 }
 
-// first returns the sequence at which to try entries.
+// first returns the sequence at which to try entries, and their Sent.
 //
 // Only a true retry reuses the sequence of an append in doubt. Other entries start
 // above it, where the store either takes them or says where to go: below, any that
 // matched it in part, or whose sequences were truncated, would pass for repeats.
-func (s *sequence) first(entries []Entry) int64 {
-	switch {
-	case s.doubt == nil:
-		return s.next
-	case s.doubt.fingerprint == fingerprint(entries):
-		return s.doubt.sequence
+func (s *sequence) first(entries []Entry) (sequence, sent int64) {
+	if s.doubt != nil && s.doubt.fingerprint == fingerprint(entries) {
+		return s.doubt.sequence, s.doubt.sent
 	}
-	return s.high
+	if s.sent != 0 {
+		s.sent = max(s.sent, time.Now().UnixMilli())
+	}
+	if s.doubt == nil {
+		return s.next, s.sent
+	}
+	return s.high, s.sent
 }
 
 // renumber returns where to try again, if appends in doubt explain the refusal of the sequence tried.
@@ -53,7 +60,8 @@ func (s *sequence) renumber(tried int64, refusal error) (int64, bool) {
 // write is called with the turn held.
 func (p *Producer) write(ctx context.Context, entries []Entry) (Cursor, error) {
 	s := &p.sequence
-	req := AppendRequest{Stream: p.stream, Producer: p.id, Attempt: p.attempt, Sequence: s.first(entries), Entries: entries}
+	req := AppendRequest{Stream: p.stream, Producer: p.id, Attempt: p.attempt, Entries: entries}
+	req.Sequence, req.Sent = s.first(entries)
 	for tries := 0; ; tries++ {
 		cursor, err := p.store.Append(ctx, req)
 		end := req.Sequence + int64(len(entries))
@@ -63,7 +71,7 @@ func (p *Producer) write(ctx context.Context, entries []Entry) (Cursor, error) {
 			p.last = cursor
 			return cursor, nil
 		case !isRefusal(err):
-			s.high, s.doubt = max(s.high, end), &doubt{req.Sequence, fingerprint(entries)}
+			s.high, s.doubt = max(s.high, end), &doubt{req.Sequence, req.Sent, fingerprint(entries)}
 			return Cursor{}, err
 		}
 		var again bool

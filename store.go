@@ -91,6 +91,9 @@ type Appender interface {
 	// records, if any of the earlier ones stand. That append may have no entries, so
 	// that a retry supersedes though it writes nothing; it returns the latest cursor.
 	//
+	// A stream with over 256 anonymous producers forgets those that have been idle for ten minutes.
+	// Such a producer goes on as before, but its retry of an append from that long ago gets [ErrProducerForgotten].
+	//
 	// The refusals are [*ConflictError], [*StaleAttemptError], [*AbortedError],
 	// [*SequenceError], [*LimitError], [*NoSpaceError], [ErrInvalid] and [ErrStreamClosed];
 	// it is also refused while a workflow imports its earlier records.

@@ -15,11 +15,10 @@ func (s *Stream) Append(tx *Tx, req *streambed.AppendRequest) (streambed.Cursor,
 	if err != nil {
 		return streambed.Cursor{}, err
 	}
-	next := int64(0)
-	if req.Attempt == p.Attempt {
-		next = p.Next
-	}
+	next, err := s.Head.nextSequence(p, req)
 	switch {
+	case err != nil:
+		return streambed.Cursor{}, err
 	case req.Attempt < p.Attempt:
 		return streambed.Cursor{}, &streambed.StaleAttemptError{Producer: req.Producer, Attempt: req.Attempt, Newest: p.Attempt}
 	case req.Sequence > next:
@@ -53,10 +52,10 @@ func (s *Stream) Append(tx *Tx, req *streambed.AppendRequest) (streambed.Cursor,
 		s.changed(req.Producer, p)
 	} else {
 		records, bodyBytes := s.Head.addRecords(tx, req.Entries[repeats:], req.Producer, req.Attempt, next)
-		s.wrote(p, records, bodyBytes)
+		s.wrote(p, records, bodyBytes, req.Sent)
 	}
 	// Load cannot recover a notice, or an attempt with no record, from segments, so those are checkpointed at once.
-	s.checkpoint(tx, superseding || len(req.Entries) == 0)
+	s.checkpoint(tx, superseding || len(req.Entries) == 0 || isSkewed(tx, req))
 	return s.Head.Latest(), nil
 }
 

@@ -29,7 +29,7 @@ const atOnce = 1
 // compactionDue returns when the stream will have work for [Head.PlanCompaction], or have expired.
 func (h *Head) compactionDue() int64 {
 	_, expires := h.expiry()
-	due := sooner(h.trimDue(), expires)
+	due := sooner(sooner(h.trimDue(), expires), h.forgetDue())
 	switch full := h.Bytes-h.MergedBytes > segment.TargetBytes+looseBytes || h.End-h.Merged > segment.MaxRecords; {
 	case h.ReclaimsAsked != h.ReclaimsDone, h.Loose >= minLoose && (full || h.Closed != ""):
 		return atOnce

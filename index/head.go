@@ -45,6 +45,7 @@ type Head struct {
 	Owned
 	Audience
 	Subscriber
+	Anonymous
 
 	// Merged is the offset below which segments are as large as they will get,
 	// MergedBytes the bytes below it, and Loose counts the small segments from there on.

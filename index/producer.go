@@ -23,6 +23,8 @@ type producer struct {
 	Anchor landmark `json:"anchor"`
 	// Writes counts the attempt's [streambed.WriteRequest]s.
 	Writes int64 `json:"writes,omitempty"`
+	// Sent is no earlier than that of any append that landed. Only an anonymous producer has it.
+	Sent int64 `json:"sent,omitempty"`
 	// Started is when Temporal started the attempt, in Unix microseconds, if that is known.
 	Started int64 `json:"started,omitempty"`
 	// Overruled is the latest start time of an attempt that a verdict made stale. It can be after Started.
@@ -116,12 +118,15 @@ func (s *Stream) changed(name string, p *producer) {
 	}
 }
 
-// wrote moves p over consecutive records of its own.
-func (s *Stream) wrote(p *producer, records []streambed.Record, bodyBytes int) {
+// wrote moves p over consecutive records of its own. Sent is that of their append, or 0.
+func (s *Stream) wrote(p *producer, records []streambed.Record, bodyBytes int, sent int64) {
 	first := &records[0]
 	s.begin(first.Producer, p, first.Attempt, first.Offset)
+	p.Sent = s.Head.noteAnonymous(p, first, sent)
 	if first.Sequence == 0 {
 		p.First = first.Offset // The attempt may have begun before its first record.
+	} else if p.Next == 0 {
+		p.First = 0 // It was forgotten, so its first record can be anywhere.
 	}
 	if first.Offset-p.Anchor.Offset != first.Sequence-p.Anchor.Sequence {
 		p.Anchor = landmark{Sequence: first.Sequence, Offset: first.Offset}

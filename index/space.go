@@ -12,6 +12,9 @@ func (s *Stream) AppendGrows(view View, req *streambed.AppendRequest) (bool, err
 	if err != nil || s.Head.Closed != "" || p.Ended != "" {
 		return false, err
 	}
+	if _, err := s.Head.nextSequence(p, req); err != nil {
+		return false, err
+	}
 	return req.Attempt > p.Attempt || (req.Attempt == p.Attempt && req.Sequence+int64(len(req.Entries)) > p.Next), nil
 }
 

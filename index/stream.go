@@ -54,7 +54,7 @@ func Load(view View, id streambed.StreamID) (*Stream, error) {
 			return false, err
 		}
 		s.Head.advance(records, seg.BodyBytes)
-		s.wrote(p, records, seg.BodyBytes)
+		s.wrote(p, records, seg.BodyBytes, 0)
 		return true, nil
 	})
 	return s, err

@@ -63,7 +63,7 @@ func (s *Stream) write(tx *Tx, req *streambed.WriteRequest, p *producer) {
 			attempt, sequence = 1, h.End
 		}
 		records, bodyBytes := h.addRecords(tx, req.Entries, req.Producer, attempt, sequence)
-		s.wrote(p, records, bodyBytes)
+		s.wrote(p, records, bodyBytes, 0)
 	}
 	if req.Version != "" {
 		h.Version = req.Version

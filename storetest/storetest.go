@@ -44,6 +44,7 @@ func Run(t *testing.T, prepare func(t *testing.T) (open func() streambed.Store))
 	}{
 		{"Names", nameChecks},
 		{"Append", appendChecks},
+		{"Anonymous", anonymousChecks},
 		{"Write", writeChecks},
 		{"Expiry", expiryChecks},
 		{"Limits", limitChecks},

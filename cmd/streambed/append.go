@@ -1,9 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -67,8 +65,11 @@ input and --producer: the records that are already there are not written twice.`
 		if a.format.keepArrays && a.format.text {
 			return errors.New("--keep-arrays cannot go with --text, which reads no JSON")
 		}
-		a.producer = cmp.Or(a.producer, "cli-"+rand.Text()[:16])
-		return cmp.Or(streambed.ValidateName("topic", a.topic), streambed.ValidateName("producer", a.producer))
+		err := streambed.ValidateName("topic", a.topic)
+		if err == nil && a.producer != "" {
+			err = streambed.ValidateName("producer", a.producer)
+		}
+		return err
 	})
 	return c.onStore(cmd, a.run)
 }

@@ -15,14 +15,15 @@ import (
 
 // write sends the inputs, and says what was written whether or not it gets to their end.
 func (a *appender) write(ctx context.Context, store protocol.Store, info *streambed.Info, paths []string) error {
-	before, err := store.DescribeProducer(ctx, info.ID, a.producer)
-	if err != nil {
-		return err
-	}
 	sending, failed := context.WithCancelCause(ctx)
 	defer failed(nil)
 	s := &sender{store: store, failed: failed}
 	s.producer = streambed.NewProducer(s, info.ID, streambed.ProducerOptions{ID: a.producer})
+	a.producer = s.producer.ID()
+	before, err := store.DescribeProducer(ctx, info.ID, a.producer)
+	if err != nil {
+		return err
+	}
 	var durable int64
 	var last place
 	var writeErr error
@@ -81,6 +82,9 @@ func (a *appender) send(ctx context.Context, s *sender, paths []string) error {
 func (a *appender) aftermath(err error, durable int64, last place, writeFailed bool) string {
 	conflict := errors.As(err, new(*streambed.ConflictError)) || errors.As(err, new(*streambed.StaleAttemptError)) ||
 		errors.As(err, new(*streambed.AbortedError))
+	if errors.Is(err, streambed.ErrProducerForgotten) {
+		return "Look at the stream's records, and append what they lack with no --producer."
+	}
 	refused := conflict || errors.Is(err, streambed.ErrStreamClosed) || errors.As(err, new(*streambed.NoSpaceError)) || codeOf(err) == exitDenied
 	written := "Nothing was written."
 	switch inDoubt := writeFailed && !refused; {

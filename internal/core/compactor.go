@@ -116,13 +116,14 @@ func (c *Compactor) compact(ctx context.Context, id streambed.StreamID, now time
 	for range maxSteps {
 		var plan *index.Plan
 		var freed index.Span
-		var frees, expired bool
+		var frees, forgets, expired bool
 		err := c.Backend.Read(ctx, id, func(v index.View, snapshot *index.Snapshot) (err error) {
 			expired = snapshot.Expired(now)
 			if expired {
 				return nil
 			}
 			freed, frees = snapshot.Reclaims()
+			forgets = snapshot.ForgetsProducers(now)
 			plan, err = snapshot.PlanCompaction(v, now)
 			return err
 		})
@@ -138,7 +139,10 @@ func (c *Compactor) compact(ctx context.Context, id streambed.StreamID, now time
 		if err == nil && frees && c.Freed != nil {
 			c.Freed(id, freed)
 		}
-		if err != nil || !plan.More {
+		if err == nil && forgets {
+			err = c.Backend.Write(ctx, id, (*index.Stream).ForgetProducers)
+		}
+		if err != nil || (!plan.More && !forgets) {
 			return err
 		}
 	}

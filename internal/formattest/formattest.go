@@ -43,6 +43,7 @@ func Remove(t *testing.T, version int, path string) {
 func Write(t *testing.T, store Store, textPath string, layer func()) {
 	s := newSample(t, store, math.MaxInt)
 	s.fillStandalone()
+	s.fillAnonymous()
 	s.fillNames()
 	layer()
 	s.fillChannels()
@@ -80,6 +81,7 @@ func Check(t *testing.T, open func() Store, version int, textPath string) {
 	s.useChat()
 	s.useTimedAttempt()
 	if version > 1 {
+		s.useAnonymous()
 		s.useResumed()
 		s.useWorking()
 		s.useCarriedOn()

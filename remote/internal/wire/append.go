@@ -9,7 +9,8 @@ import (
 // EncodeAppend is [Encode] without its reflection, which would be a quarter of the cost of a small append.
 func EncodeAppend(req *streambed.AppendRequest) *AppendRequest {
 	return &AppendRequest{
-		Stream: slices.Clone(req.Stream[:]), Producer: req.Producer, Attempt: req.Attempt, Sequence: req.Sequence, Entries: packEntries(req.Entries),
+		Stream: slices.Clone(req.Stream[:]), Producer: req.Producer, Attempt: req.Attempt, Sequence: req.Sequence, Sent: req.Sent,
+		Entries: packEntries(req.Entries),
 	}
 }
 
@@ -18,7 +19,7 @@ func (m *AppendRequest) Decode() (req streambed.AppendRequest, err error) {
 	if len(m.unknownFields) > 0 {
 		return req, errUnknownField
 	}
-	req.Producer, req.Attempt, req.Sequence = m.Producer, m.Attempt, m.Sequence
+	req.Producer, req.Attempt, req.Sequence, req.Sent = m.Producer, m.Attempt, m.Sequence, m.Sent
 	if req.Stream, err = streamID(m.Stream); err == nil {
 		req.Entries, err = m.Entries.entries()
 	}

@@ -26,6 +26,7 @@ var sentinels = []struct {
 	{"ErrPolicyDiffers", streambed.ErrPolicyDiffers, codes.AlreadyExists},
 	{"ErrExists", streambed.ErrExists, codes.AlreadyExists},
 	{"ErrForeignCursor", streambed.ErrForeignCursor, codes.InvalidArgument},
+	{"ErrProducerForgotten", streambed.ErrProducerForgotten, codes.FailedPrecondition},
 	{"ErrNoStage", protocol.ErrNoStage, codes.FailedPrecondition},
 	{"ErrEarlierStage", protocol.ErrEarlierStage, codes.FailedPrecondition},
 	{"ErrMoved", protocol.ErrMoved, codes.Aborted},

@@ -1549,12 +1549,14 @@ func (x *Contents) GetTruncatedBytes() int64 {
 }
 
 type AppendRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
-	Producer      string                 `protobuf:"bytes,2,opt,name=producer" json:"producer,omitempty"`
-	Attempt       int64                  `protobuf:"varint,3,opt,name=attempt" json:"attempt,omitempty"`
-	Sequence      int64                  `protobuf:"varint,4,opt,name=sequence" json:"sequence,omitempty"`
-	Entries       *Records               `protobuf:"bytes,5,opt,name=entries" json:"entries,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Stream   []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
+	Producer string                 `protobuf:"bytes,2,opt,name=producer" json:"producer,omitempty"`
+	Attempt  int64                  `protobuf:"varint,3,opt,name=attempt" json:"attempt,omitempty"`
+	Sequence int64                  `protobuf:"varint,4,opt,name=sequence" json:"sequence,omitempty"`
+	Entries  *Records               `protobuf:"bytes,5,opt,name=entries" json:"entries,omitempty"`
+	// When an anonymous producer first tried this append, in Unix milliseconds.
+	Sent          int64 `protobuf:"varint,6,opt,name=sent" json:"sent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1622,6 +1624,13 @@ func (x *AppendRequest) GetEntries() *Records {
 		return x.Entries
 	}
 	return nil
+}
+
+func (x *AppendRequest) GetSent() int64 {
+	if x != nil {
+		return x.Sent
+	}
+	return 0
 }
 
 // The appends of one call are numbered from 0, in the order sent.
@@ -6422,13 +6431,14 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\vmore_topics\x18\x02 \x01(\bR\n" +
 	"moreTopics\x12!\n" +
 	"\fstored_bytes\x18\x03 \x01(\x03R\vstoredBytes\x12'\n" +
-	"\x0ftruncated_bytes\x18\x04 \x01(\x03R\x0etruncatedBytes\"\xaa\x01\n" +
+	"\x0ftruncated_bytes\x18\x04 \x01(\x03R\x0etruncatedBytes\"\xbe\x01\n" +
 	"\rAppendRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x1a\n" +
 	"\bproducer\x18\x02 \x01(\tR\bproducer\x12\x18\n" +
 	"\aattempt\x18\x03 \x01(\x03R\aattempt\x12\x1a\n" +
 	"\bsequence\x18\x04 \x01(\x03R\bsequence\x12/\n" +
-	"\aentries\x18\x05 \x01(\v2\x15.streambed.v2.RecordsR\aentries\"D\n" +
+	"\aentries\x18\x05 \x01(\v2\x15.streambed.v2.RecordsR\aentries\x12\x12\n" +
+	"\x04sent\x18\x06 \x01(\x03R\x04sent\"D\n" +
 	"\vAppendBatch\x125\n" +
 	"\aappends\x18\x01 \x03(\v2\x1b.streambed.v2.AppendRequestR\aappends\"\xcc\x01\n" +
 	"\rAppendResults\x12<\n" +
