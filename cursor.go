@@ -9,9 +9,14 @@ import (
 )
 
 const (
-	cursorVersion  = 1
 	cursorSumBytes = 4
-	maxCursorText  = 64
+	maxCursorText  = 80
+)
+
+// The first byte of a cursor's text. A cursor of the first epoch leaves that out, as format 1 did.
+const (
+	cursorOfFirstEpoch = 1
+	cursorWithEpoch    = 2
 )
 
 // A Cursor is a position in one stream; a reader resumes strictly after it.
@@ -23,12 +28,14 @@ type Cursor struct {
 	Offset int64
 	// Notices is how many of the notices at Offset are behind the cursor.
 	Notices int64
+	// Epoch is that of the record or notice just before the cursor.
+	Epoch Epoch
 }
 
 // IsZero reports whether c is the zero Cursor.
 func (c Cursor) IsZero() bool { return c == Cursor{} }
 
-// Compare orders two cursors of one stream, like [cmp.Compare].
+// Compare orders two cursors of one stream, like [cmp.Compare]. Their epochs do not count.
 func (c Cursor) Compare(other Cursor) int {
 	return cmp.Or(cmp.Compare(c.Offset, other.Offset), cmp.Compare(c.Notices, other.Notices))
 }
@@ -38,9 +45,13 @@ func (c Cursor) String() string {
 	if c.IsZero() {
 		return ""
 	}
-	raw := append([]byte{cursorVersion}, c.Stream[:]...)
+	raw := append([]byte{cursorOfFirstEpoch}, c.Stream[:]...)
 	raw = binary.AppendUvarint(raw, uint64(c.Offset))
 	raw = binary.AppendUvarint(raw, uint64(c.Notices))
+	if c.Epoch != FirstEpoch {
+		raw[0] = cursorWithEpoch
+		raw = binary.LittleEndian.AppendUint64(raw, uint64(c.Epoch))
+	}
 	return text.EncodeToString(binary.LittleEndian.AppendUint32(raw, uint32(xxhash.Sum64(raw))))
 }
 
@@ -59,10 +70,16 @@ func decodeCursor(s string) (c Cursor) {
 	if err != nil || len(raw) < 1+len(c.Stream)+cursorSumBytes {
 		return Cursor{}
 	}
+	version := raw[0]
 	raw = raw[1+copy(c.Stream[:], raw[1:]):]
 	offset, n := binary.Uvarint(raw)
-	notices, _ := binary.Uvarint(raw[max(n, 0):])
-	c.Offset, c.Notices = int64(offset), int64(notices)
+	raw = raw[max(n, 0):]
+	notices, n := binary.Uvarint(raw)
+	raw = raw[max(n, 0):]
+	c.Offset, c.Notices, c.Epoch = int64(offset), int64(notices), FirstEpoch
+	if version == cursorWithEpoch && len(raw) >= 8 {
+		c.Epoch = Epoch(binary.LittleEndian.Uint64(raw))
+	}
 	return c
 }
 

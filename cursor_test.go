@@ -16,8 +16,9 @@ var someStream = streambed.StreamID{0xfb, 0xff, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12,
 
 func TestCursorTextRoundTrips(t *testing.T) {
 	ordered := []streambed.Cursor{
-		{}, {Stream: someStream, Notices: 1}, {Stream: someStream, Offset: 1}, {Stream: someStream, Offset: 300, Notices: 2},
-		{Stream: someStream, Offset: math.MaxInt64, Notices: math.MaxInt64},
+		{}, {Stream: someStream, Notices: 1}, {Stream: someStream, Offset: 1},
+		{Stream: someStream, Offset: 300, Notices: 2, Epoch: streambed.FirstEpoch}, {Stream: someStream, Offset: 301, Epoch: 0x0807060504030201},
+		{Stream: someStream, Offset: math.MaxInt64, Notices: math.MaxInt64, Epoch: math.MaxUint64},
 	}
 	for i, cursor := range ordered {
 		require.Equal(t, url.QueryEscape(cursor.String()), cursor.String())
@@ -31,11 +32,12 @@ func TestCursorTextRoundTrips(t *testing.T) {
 		}
 	}
 	require.Empty(t, ordered[0].String())
-	require.Equal(t, "Afv_AwQFBgcICQoLDA0ODxCsAgJswkCh", ordered[3].String(), "users keep this text")
+	require.Equal(t, "Afv_AwQFBgcICQoLDA0ODxCsAgJswkCh", ordered[3].String(), "users keep this text, which is also that of format 1")
+	require.Equal(t, "Avv_AwQFBgcICQoLDA0ODxCtAgABAgMEBQYHCNsbkOM", ordered[4].String())
 }
 
 func TestDamagedCursorTextIsRefused(t *testing.T) {
-	text := streambed.Cursor{Stream: someStream, Offset: 300}.String()
+	text := streambed.Cursor{Stream: someStream, Offset: 300, Epoch: 77}.String()
 	damaged := []string{text + "A", text + "\n", " " + text, strings.Repeat("_", 500), streambed.Cursor{Offset: -1}.String()}
 	for i := range text {
 		damaged = append(damaged, text[:i]+string(text[i]^1)+text[i+1:], text[:i]+text[i+1:])

@@ -22,6 +22,9 @@ var (
 	// ErrProducerForgotten says that a stream has forgotten an idle anonymous producer, and so cannot
 	// tell whether an earlier try of this append landed. This try wrote nothing.
 	ErrProducerForgotten = errors.New("streambed: producer is forgotten")
+	// ErrRolledBack refuses a cursor, or a producer, that is past records which the store has lost, as it does
+	// when it is restored from a backup. Other records may have those offsets now. Start again from the beginning.
+	ErrRolledBack = errors.New("streambed: the store has gone back in time and lost records")
 	// ErrStoreClosed refuses the use of a store after its Close.
 	ErrStoreClosed = errors.New("streambed: store is closed")
 	// ErrStoreFailed says that the store stopped after a disk error. What it acknowledged is safe; reopen it.

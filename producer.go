@@ -67,7 +67,7 @@ func NewProducer(store Appender, stream StreamID, options ProducerOptions) *Prod
 	}
 	return &Producer{
 		store: store, stream: stream, id: options.ID, attempt: cmp.Or(options.Attempt, 1),
-		sequence: numbers, last: Cursor{Stream: stream}, turn: make(chan struct{}, 1),
+		sequence: numbers, last: Cursor{Stream: stream, Epoch: FirstEpoch}, turn: make(chan struct{}, 1),
 	}
 }
 

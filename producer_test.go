@@ -134,7 +134,7 @@ func TestAnEmptyAppendWritesNothing(t *testing.T) {
 	withSlowStore(t, func(t *testing.T, store *slowStore, p *streambed.Producer) {
 		cursor, err := p.Append(t.Context())
 		require.NoError(t, err)
-		require.Equal(t, streambed.Cursor{Stream: someStream}, cursor)
+		require.Equal(t, streambed.Cursor{Stream: someStream, Epoch: streambed.FirstEpoch}, cursor)
 		require.NoError(t, p.Send(t.Context(), entry("a")))
 		store.answer(nil)
 		cursor, err = p.Append(t.Context())

@@ -76,6 +76,8 @@ type Record struct {
 	Sequence int64
 	// Time is when the store took the record, to the millisecond. It never goes back within a stream.
 	Time time.Time
+	// Epoch goes into the record's [Record.Cursor].
+	Epoch Epoch
 }
 
 // Outcome returns how the work ended if r is an [Aborted] notice, whose Body is that text. It is empty for other kinds.
@@ -94,10 +96,10 @@ func (r *Record) IsLoss() bool { return r.Kind == Gap && r.From == r.Offset }
 func (r *Record) Cursor(stream StreamID) Cursor {
 	switch {
 	case r.Kind == Superseded || r.Kind == Aborted || r.IsLoss():
-		return Cursor{Stream: stream, Offset: r.Offset, Notices: r.Sequence + 1}
+		return Cursor{Stream: stream, Offset: r.Offset, Notices: r.Sequence + 1, Epoch: r.Epoch}
 	case r.Kind == Gap:
-		return Cursor{Stream: stream, Offset: r.Offset}
+		return Cursor{Stream: stream, Offset: r.Offset, Epoch: r.Epoch}
 	default:
-		return Cursor{Stream: stream, Offset: r.Offset + 1}
+		return Cursor{Stream: stream, Offset: r.Offset + 1, Epoch: r.Epoch}
 	}
 }

@@ -58,6 +58,9 @@ type AppendRequest struct {
 	// Sent is set by an anonymous [Producer]: when it first tried this append, in Unix milliseconds.
 	// It tells a new append from a retry once the stream has forgotten the producer.
 	Sent int64
+	// After, if set, is the cursor that the producer's last append returned. The
+	// request is refused with [ErrRolledBack] if the store has lost that append.
+	After Cursor
 }
 
 // Validate returns an error matching [ErrInvalid], or a [*LimitError], if no stream would take the request.
@@ -71,6 +74,8 @@ func (r *AppendRequest) Validate() error {
 		return fmt.Errorf("%w: sequence %d is out of range", ErrInvalid, r.Sequence)
 	case len(r.Entries) == 0 && (r.Attempt == 1 || r.Sequence != 0):
 		return fmt.Errorf("%w: an append needs at least one entry", ErrInvalid)
+	case !r.After.IsZero() && r.After.Stream != r.Stream:
+		return fmt.Errorf("%w: an append cannot come after a cursor of another stream", ErrInvalid)
 	}
 	if err := validateID("producer", r.Producer); err != nil {
 		return err

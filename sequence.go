@@ -60,7 +60,7 @@ func (s *sequence) renumber(tried int64, refusal error) (int64, bool) {
 // write is called with the turn held.
 func (p *Producer) write(ctx context.Context, entries []Entry) (Cursor, error) {
 	s := &p.sequence
-	req := AppendRequest{Stream: p.stream, Producer: p.id, Attempt: p.attempt, Entries: entries}
+	req := AppendRequest{Stream: p.stream, Producer: p.id, Attempt: p.attempt, Entries: entries, After: p.last}
 	req.Sequence, req.Sent = s.first(entries)
 	for tries := 0; ; tries++ {
 		cursor, err := p.store.Append(ctx, req)
@@ -84,8 +84,8 @@ func (p *Producer) write(ctx context.Context, entries []Entry) (Cursor, error) {
 
 // isRefusal reports whether err proves that an append wrote nothing.
 func isRefusal(err error) bool {
-	return errors.Is(err, ErrInvalid) || errors.Is(err, ErrStreamClosed) || errors.As(err, new(*NoSpaceError)) ||
-		errors.As(err, new(*LimitError)) || errors.As(err, new(*ConflictError)) ||
+	return errors.Is(err, ErrInvalid) || errors.Is(err, ErrStreamClosed) || errors.Is(err, ErrRolledBack) ||
+		errors.As(err, new(*NoSpaceError)) || errors.As(err, new(*LimitError)) || errors.As(err, new(*ConflictError)) ||
 		errors.As(err, new(*StaleAttemptError)) || errors.As(err, new(*SequenceError)) || errors.As(err, new(*AbortedError))
 }
 

@@ -42,7 +42,7 @@ func After(c Cursor) Start {
 }
 
 // At starts at an offset, before any notices there. Unlike a cursor, an offset
-// cannot tell that it belongs to another stream.
+// cannot tell that it belongs to another stream, or to records that a restore has lost.
 func At(offset int64) Start { return Start{Origin: FromOffset, N: offset} }
 
 // End starts after the newest record, to read only what comes next.

@@ -41,9 +41,9 @@ type Store interface {
 	// the end, when a topic filter or [Start.SkipSuperseded] has passed over much; go on
 	// from its Next, with [Start.After].
 	//
-	// A start below the base is a [*TruncatedError], one past the end a
-	// [*BeyondEndError], and another stream's cursor [ErrForeignCursor]. With
-	// [Start.SkipTruncated] the first is a page that holds one [Gap] notice.
+	// A start below the base is a [*TruncatedError], an offset past the end a [*BeyondEndError],
+	// another stream's cursor [ErrForeignCursor], and a cursor after lost records [ErrRolledBack].
+	// With [Start.SkipTruncated] the first is a page that holds one [Gap] notice.
 	Read(ctx context.Context, req ReadRequest) (Page, error)
 	// Follow yields the page that Read would return, then each page that has
 	// records, waiting for them. It ends after yielding a page with Closed set,
@@ -95,7 +95,7 @@ type Appender interface {
 	// Such a producer goes on as before, but its retry of an append from that long ago gets [ErrProducerForgotten].
 	//
 	// The refusals are [*ConflictError], [*StaleAttemptError], [*AbortedError],
-	// [*SequenceError], [*LimitError], [*NoSpaceError], [ErrInvalid] and [ErrStreamClosed];
+	// [*SequenceError], [*LimitError], [*NoSpaceError], [ErrInvalid], [ErrRolledBack] and [ErrStreamClosed];
 	// it is also refused while a workflow imports its earlier records.
 	// Append does not keep the entries after it returns.
 	Append(ctx context.Context, req AppendRequest) (Cursor, error)

@@ -43,14 +43,21 @@ func (h *Hub) refresh(ctx context.Context, a *Address, log *streambed.StreamID) 
 // standing returns the notification for where a stream stands, or nil if it is open and has nothing to read.
 func (h *Hub) standing(ctx context.Context, source streambed.StreamID, topics []string) (n *Notification, end int64, err error) {
 	info, err := h.store.Describe(ctx, source)
-	at := streambed.Cursor{Stream: source, Offset: info.End}
-	if err == nil && topics != nil && info.Closed == "" {
+	at := info.Latest
+	if info.Closed != "" {
+		topics = nil
+	}
+	// The position is that after a record, whatever notices follow it.
+	if err == nil && (topics != nil || at.Notices > 0) {
+		at = streambed.Cursor{Stream: source}
+		if topics == nil {
+			at.Offset = info.End
+		}
 		var page streambed.Page
 		page, err = h.store.Read(ctx, streambed.ReadRequest{Stream: source, Start: streambed.Last(1), Topics: topics})
-		at.Offset = 0
 		for _, record := range page.Records {
 			if !record.Kind.IsNotice() {
-				at.Offset = record.Offset + 1
+				at = record.Cursor(source)
 			}
 		}
 	}

@@ -38,6 +38,10 @@ func writeSample(t *testing.T, dir string) {
 	s := openSample(t, dir)
 	formattest.Write(t, s, dir+".txt", func() {
 		require.NoError(t, s.db.Compact(t.Context(), []byte{0}, []byte{0xff}, false))
+	}, func() formattest.Store {
+		require.NoError(t, s.Close())
+		s = openSample(t, dir)
+		return s
 	})
 	require.NoError(t, s.Close())
 	// Opening needs neither the lock nor the logs that Pebble keeps to use again.

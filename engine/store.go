@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,10 +38,12 @@ type Store struct {
 	dir    string
 	format atomic.Int64
 
-	id   streambed.StoreID
-	db   *pebble.DB
-	lock *pebble.Lock
-	log  *slog.Logger
+	id streambed.StoreID
+	// epoch is new at each Open, since the directory may be a copy that was put back.
+	epoch streambed.Epoch
+	db    *pebble.DB
+	lock  *pebble.Lock
+	log   *slog.Logger
 	// disk is the real filesystem, on which path is Pebble's directory.
 	disk   vfs.FS
 	path   string
@@ -98,6 +101,7 @@ func open(dir string, options Options, ready func(*Store) error) (*Store, error)
 		return nil, err
 	}
 	s := &Store{dir: dir, log: cmp.Or(options.Logger, slog.Default()), disk: options.disk(), budget: budget}
+	s.epoch = index.NewEpoch(rand.Uint64())
 	s.space = space{disk: s.disk, floor: cmp.Or(options.MinFreeBytes, defaultMinFreeBytes), freed: map[streambed.StreamID]index.Span{}}
 	s.files = files{Dir: segmentfile.Dir{Disk: s.disk, Store: dir}, keep: semaphore.NewWeighted(allKeepers), unswept: map[streambed.StreamID]struct{}{}}
 	s.splitter = tableSplitter{periodBytes: budget.memTable, busy: map[streambed.StreamID]int64{}}

@@ -70,7 +70,8 @@ func (s *Store) submit(ctx context.Context, st *stream, op func(*index.Tx) error
 		return nil, err
 	}
 	t := txns.Get().(*txn)
-	t.ctx, t.store, t.stream, t.View, t.Now = ctx, s, st, t, time.Now()
+	t.ctx, t.store, t.stream, t.View = ctx, s, st, t
+	t.Now, t.Epoch = time.Now(), s.epoch
 	ours := true
 	defer func() {
 		if ours {

@@ -11,6 +11,9 @@ import (
 
 // Append applies a request that has passed its Validate.
 func (s *Stream) Append(tx *Tx, req *streambed.AppendRequest) (streambed.Cursor, error) {
+	if err := s.Head.checkCursor(tx.View, req.After, "some that this producer wrote"); err != nil {
+		return streambed.Cursor{}, err
+	}
 	p, err := s.producer(tx.View, req.Producer)
 	if err != nil {
 		return streambed.Cursor{}, err
@@ -31,7 +34,8 @@ func (s *Stream) Append(tx *Tx, req *streambed.AppendRequest) (streambed.Cursor,
 			return streambed.Cursor{}, err
 		}
 		if repeats == int64(len(req.Entries)) {
-			return s.Head.at(end), nil
+			epochs := s.Head.epochs(tx.View)
+			return epochs.label(s.Head.at(end))
 		}
 	}
 	if len(req.Entries) == 0 && req.Attempt == p.Attempt {
@@ -70,7 +74,7 @@ func (h *Head) admitAppend(view View) error {
 // checkpoint ends an append: it counts it as a use, and saves the state if that is needed or due.
 func (s *Stream) checkpoint(tx *Tx, needed bool) {
 	tx.AppendedBytes = len(tx.arena)
-	if s.Head.use(tx.Now) || needed || s.unsavedAppends >= checkpointAppends || s.unsavedBytes >= checkpointBytes || s.Head.dueSooner() {
+	if s.Head.use(tx.Now) || needed || tx.newEpoch || s.unsavedAppends >= checkpointAppends || s.unsavedBytes >= checkpointBytes || s.Head.dueSooner() {
 		s.save(tx, s.Head)
 		// Of what that wrote, Get reads only producers, and only those that are not cached.
 		tx.Saved = s.producers == nil
@@ -95,8 +99,9 @@ func number(records []streambed.Record, entries []streambed.Entry, first streamb
 
 // addRecords writes entries at the end of the stream.
 func (h *Head) addRecords(tx *Tx, entries []streambed.Entry, producer string, attempt, sequence int64) (records []streambed.Record, bodyBytes int) {
+	h.enterEpoch(tx)
 	tx.Records = number(tx.Records, entries, streambed.Record{
-		Offset: h.End, Producer: producer, Attempt: attempt, Sequence: sequence, Time: h.now(tx),
+		Offset: h.End, Producer: producer, Attempt: attempt, Sequence: sequence, Time: h.now(tx), Epoch: h.presentEpoch(),
 	})
 	records = tx.Records[len(tx.Records)-len(entries):]
 	for rest := records; len(rest) > 0; {

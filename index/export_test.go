@@ -14,6 +14,7 @@ var StoredTypes = map[string]reflect.Type{
 	"tagRun":       reflect.TypeFor[run](),
 	"tagWork":      reflect.TypeFor[protocol.Work](),
 	"tagOpenWork":  reflect.TypeFor[protocol.Work](),
+	"tagEpoch":     reflect.TypeFor[endedEpoch](),
 	"tagHead":      reflect.TypeFor[Head](),
 	"tagListener":  reflect.TypeFor[protocol.Listener](),
 	"tagNotice":    reflect.TypeFor[notice](),

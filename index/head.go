@@ -26,6 +26,9 @@ type Head struct {
 	Newest int64 `json:"newest,omitempty"`
 	// Noticed is the cursor after the newest notice, which spares most reads a look for one.
 	Noticed streambed.Cursor `json:"noticed,omitzero"`
+	// Epoch is that of all that comes after the cursor EpochFrom.
+	Epoch     streambed.Epoch  `json:"epoch,omitempty,string"`
+	EpochFrom streambed.Cursor `json:"epochFrom,omitzero"`
 
 	Policy streambed.Policy `json:"policy,omitzero"`
 	// BaseBytes and Oldest are the bytes below the base and the time of the record
@@ -95,10 +98,6 @@ func (h *Head) Latest() streambed.Cursor {
 		return h.Noticed
 	}
 	return h.at(h.End)
-}
-
-func (h *Head) at(offset int64) streambed.Cursor {
-	return streambed.Cursor{Stream: h.ID, Offset: offset}
 }
 
 // Info describes the stream.

@@ -44,6 +44,7 @@ func (h *Head) beginImport(tx *Tx, offsets protocol.Range) {
 	if offsets == (protocol.Range{}) || h.End > 0 {
 		return
 	}
+	h.enterEpoch(tx)
 	at := offsets.From
 	h.Imported, h.Base, h.End, h.Merged, h.RunFrom, h.Newest = offsets, at, at, at, at, h.now(tx).UnixMilli()
 	if h.Live != nil {

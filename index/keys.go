@@ -28,6 +28,7 @@ const (
 	tagWork     = 'd'
 	tagOpenWork = 'e'
 	tagRunWork  = 'f'
+	tagEpoch    = 'g'
 	tagHead     = 'h'
 	tagListener = 'l'
 	tagNotice   = 'n'
@@ -63,6 +64,10 @@ func segmentKey(id streambed.StreamID, end int64) []byte {
 
 func noticeKey(at streambed.Cursor) []byte {
 	return appendNumber(appendNumber(streamKey(at.Stream, tagNotice), at.Offset), at.Notices)
+}
+
+func epochKey(end streambed.Cursor) []byte {
+	return appendNumber(appendNumber(streamKey(end.Stream, tagEpoch), end.Offset), end.Notices)
 }
 
 func producerKey(id streambed.StreamID, producer string) []byte {

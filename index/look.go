@@ -41,6 +41,9 @@ func (h *Head) look(keys View, req *protocol.LookRequest) (view protocol.View, f
 	if err := h.admitTask(keys, req.Run, req.Since); err != nil {
 		return view, 0, err
 	}
+	if err := h.checkCursor(keys, req.Seen, "some that the run has been shown"); err != nil {
+		return view, 0, err
+	}
 	view = protocol.View{At: h.Latest(), Base: h.Base, Digest: h.Digest}
 	// A replay checks the digest against the last record, even if no reader is placed before it.
 	floor = max(h.Base, h.End-1)

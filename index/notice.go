@@ -38,9 +38,11 @@ func (n *notice) record() streambed.Record {
 }
 
 func (h *Head) addNotice(tx *Tx, n notice) {
+	h.enterEpoch(tx)
 	n.At, n.Time = h.Latest(), h.now(tx).UnixMilli()
 	put(tx, noticeKey(n.At), &n)
 	record := n.record()
+	record.Epoch = h.presentEpoch()
 	tx.Records = append(tx.Records, record)
 	h.Noticed, h.Newest = record.Cursor(h.ID), n.Time
 }

@@ -34,18 +34,23 @@ func (p *placer) place(reader *protocol.RunReader, more []streambed.Entry) (plac
 		}
 		start = streambed.After(p.carried[reader.Topics[0]])
 	}
-	if place, err = h.place(p.view, start, topics, more); err != nil {
+	epochs := h.epochs(p.view)
+	if place, err = h.place(&epochs, start, topics, more); err != nil {
 		return place, err
 	}
 	place.Reader = reader.ID
 	switch resumes := carried || reader.Resumes; {
-	case !resumes || topics == nil || start.Origin != streambed.FromCursor || place.From.Stream != h.ID:
+	case !resumes || topics == nil || start.Origin != streambed.FromCursor || place.From.Stream != h.ID || place.RolledBack:
+		return place, nil
 	case place.From.Offset < h.Base:
 		place.From, err = h.resumeAtBase(p.view, place.From, topics)
 	case carried:
 		place.From, err = h.passOthers(p.view, place.From, topics)
 	}
-	return place, err
+	if err != nil {
+		return place, err
+	}
+	return epochs.locate(place)
 }
 
 // resumeAtBase moves a cursor that is below the base up to it, unless that could pass a record of the topics.

@@ -62,7 +62,8 @@ func NewReader(req *streambed.ReadRequest) *Reader {
 
 // Next returns the next page. After an error the reader has not moved.
 func (r *Reader) Next(view View, s *Snapshot) (streambed.Page, error) {
-	place, err := r.place(view, &s.Head)
+	epochs := s.epochs(view)
+	place, err := r.place(view, &s.Head, &epochs)
 	if err != nil {
 		return streambed.Page{}, err
 	}
@@ -77,6 +78,7 @@ func (r *Reader) Next(view View, s *Snapshot) (streambed.Page, error) {
 	p := &r.pager
 	*p = pager{Reader: r, from: place.From.Offset, next: place.From, latest: s.Latest()}
 	defer func() { p.records = nil }()
+	labelled := false
 	if err := place.Err(s.ID); r.start.Skip && errors.As(err, new(*streambed.TruncatedError)) {
 		gap := streambed.Record{Entry: streambed.Entry{Kind: streambed.Gap}, From: place.From.Offset, Offset: s.Base}
 		p.records, p.next = []streambed.Record{gap}, gap.Cursor(s.ID)
@@ -84,10 +86,20 @@ func (r *Reader) Next(view View, s *Snapshot) (streambed.Page, error) {
 		return streambed.Page{}, err
 	} else if tail, ok := s.tailAfter(p.next); ok {
 		p.share(tail, s.ID)
+		labelled = true
 	} else if !r.behind || r.topics != nil || !p.catchUp(view, &s.Head) {
 		if err := p.load(view, &s.Head); err != nil {
 			return streambed.Page{}, err
 		}
+	}
+	if !labelled {
+		err = epochs.labelRecords(p.records)
+	}
+	if err == nil {
+		p.next, err = epochs.label(p.next)
+	}
+	if err != nil {
+		return streambed.Page{}, err
 	}
 	r.start = r.start.After(p.next)
 	page := streambed.Page{Records: slices.Clip(p.records), Next: p.next, Base: s.Base, End: s.End, More: p.next.Compare(s.Latest()) < 0}
@@ -98,12 +110,12 @@ func (r *Reader) Next(view View, s *Snapshot) (streambed.Page, error) {
 	return page, nil
 }
 
-func (r *Reader) place(view View, h *Head) (protocol.Place, error) {
+func (r *Reader) place(view View, h *Head, epochs *epochs) (protocol.Place, error) {
 	if r.start.Standing && r.start.Origin == streambed.FromEnd && r.start.N > 0 {
 		from, err := h.lastStanding(view, r.start.N, r.topics, r.asOf)
 		return protocol.Place{From: from, Base: h.Base, End: h.End}, err
 	}
-	return h.place(view, r.start, r.topics, nil)
+	return h.place(epochs, r.start, r.topics, nil)
 }
 
 // tailAfter returns everything after from, if the tail has it all.
@@ -124,7 +136,7 @@ func (s *Snapshot) tailAfter(from streambed.Cursor) ([]streambed.Record, bool) {
 }
 
 // place resolves a start as if the stream went on with the entries in more.
-func (h *Head) place(view View, start streambed.Start, topics filter, more []streambed.Entry) (place protocol.Place, err error) {
+func (h *Head) place(epochs *epochs, start streambed.Start, topics filter, more []streambed.Entry) (place protocol.Place, err error) {
 	place = protocol.Place{Base: h.Base, End: h.End + int64(len(more))}
 	start = h.pastLoss(start)
 	switch start.Origin {
@@ -135,9 +147,16 @@ func (h *Head) place(view View, start streambed.Start, topics filter, more []str
 	case streambed.FromOffset:
 		place.From = h.at(start.N)
 	case streambed.FromEnd:
-		place.From, err = h.last(view, start.N, topics, more)
+		place.From, err = h.last(epochs.view, start.N, topics, more)
 	}
-	return place, err
+	if err != nil {
+		return place, err
+	}
+	if start.Origin != streambed.FromCursor {
+		// Only a cursor says what its reader has seen.
+		place.From.Epoch = 0
+	}
+	return epochs.locate(place)
 }
 
 // last finds the nth matching record from the end. The cursor is before that

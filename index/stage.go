@@ -97,6 +97,7 @@ func (s *Stream) Promote(tx *Tx, task streambed.Task) (protocol.Receipt, error) 
 		return protocol.Receipt{}, head.corrupt(0, 0, fmt.Errorf("the stage of task %s: %w", task.ID, errImpossible))
 	}
 
+	head.enterEpoch(tx)
 	head.beginImport(tx, effects.Import)
 	done := receipt{Task: task.ID, Receipt: protocol.Receipt{From: head.End}}
 	if err := head.applyRun(tx, task.Run, effects); err != nil {

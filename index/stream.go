@@ -66,6 +66,7 @@ func NotFound(id streambed.StreamID) error { return fmt.Errorf("%w: %s", streamb
 // save makes head the stream's state and checkpoints it. It is the last step of
 // an operation, which until then works on a copy so that a refusal changes nothing.
 func (s *Stream) save(tx *Tx, head Head) {
+	head.enterEpoch(tx)
 	if head.dueSooner() {
 		head.CompactAt = head.compactionDue()
 	}

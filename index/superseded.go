@@ -81,7 +81,7 @@ func (p *pager) skipsSuperseded(r *streambed.Record) bool {
 		return p.Ahead.supersedes(r)
 	case r.Kind != streambed.Superseded || (p.asOf > 0 && r.Offset > p.asOf):
 		return false
-	case p.behind && r.Cursor(p.latest.Stream) == p.latest:
+	case p.behind && r.Cursor(p.latest.Stream).Compare(p.latest) == 0:
 		// Follow yields no empty page, and a follower that was told of more must hear that it has caught up.
 		return false
 	}

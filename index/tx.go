@@ -34,6 +34,8 @@ type Write struct{ Key, Value, End []byte }
 type Tx struct {
 	View View
 	Now  time.Time
+	// Epoch is the store's, from [NewEpoch].
+	Epoch streambed.Epoch
 
 	// Writes are to be applied atomically, in order.
 	Writes []Write
@@ -46,6 +48,8 @@ type Tx struct {
 	// Rescheduled says that the writes change when [Head.PlanCompaction] is due.
 	Rescheduled bool
 
+	// newEpoch says that the operation has begun an epoch, which only a checkpoint records.
+	newEpoch bool
 	// arena holds the keys and values of segments, so that an append allocates nothing.
 	arena []byte
 }
@@ -75,7 +79,7 @@ func (tx *Tx) deleteRange(lo, hi []byte) {
 
 // stored lists the types kept as JSON. None has a field that can fail to marshal.
 type stored interface {
-	Head | producer | notice | pin | receipt | stagedEffects | pendingMark | run | cursors | reclaimedTopic | protocol.Listener | protocol.Subscriptions | protocol.Work
+	Head | endedEpoch | producer | notice | pin | receipt | stagedEffects | pendingMark | run | cursors | reclaimedTopic | protocol.Listener | protocol.Subscriptions | protocol.Work
 }
 
 func put[T stored](tx *Tx, key []byte, value *T) {

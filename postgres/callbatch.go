@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
 )
 
@@ -86,7 +87,7 @@ func (b *callBatch) optimistic() error {
 			return nil
 		}
 	}
-	e, err := b.run(st.state, st.version, func(ctx context.Context) index.View { return &poolView{ctx: ctx, store: b.Store, check: unchanged} })
+	e, err := b.run(st.state, st.version, streambed.Epoch(b.lastEpoch.Load()), func(ctx context.Context) index.View { return &poolView{ctx: ctx, store: b.Store, check: unchanged} })
 	switch {
 	case err != nil:
 		return err
@@ -131,7 +132,7 @@ func (b *callBatch) pessimistic(x *session) error {
 			return fmt.Errorf("streambed: %w, since others have written to the stream; the call may be repeated", errInDoubt)
 		}
 	}
-	e, err := b.run(state, row.version, func(ctx context.Context) index.View { return x.view(ctx) })
+	e, err := b.run(state, row.version, x.epoch, func(ctx context.Context) index.View { return x.view(ctx) })
 	if err != nil {
 		return err
 	} else if len(e.writes) > 0 {

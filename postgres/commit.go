@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/streambed/streambed"
@@ -19,8 +20,10 @@ const (
 type change struct {
 	id       streambed.StreamID
 	from, to rowVersion
-	writes   []index.Write
-	bytes    int
+	// epoch is the one that the writes assume. They must not land on a server that has another.
+	epoch  streambed.Epoch
+	writes []index.Write
+	bytes  int
 	// rangeDeletes says that it deletes a range of keys, which can take long.
 	rangeDeletes bool
 
@@ -79,6 +82,12 @@ func (c *committer) send(group []*change) {
 	err := c.store.with(c.store.open, func(x *session) error {
 		x.begin(readCommitted)
 		x.swap(&won, group...)
+		if err := x.flush(x.open); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(group, func(ch *change) bool { return ch.epoch != x.epoch }) {
+			return errConflict
+		}
 		return x.commit(x.open)
 	})
 	for i, ch := range group {

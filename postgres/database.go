@@ -47,6 +47,8 @@ type database struct {
 	skew atomic.Int64
 	// horizon is a transaction id below which every commit is replicated.
 	horizon atomic.Int64
+	// lastEpoch is the server's, as of the last transaction to begin.
+	lastEpoch atomic.Uint64
 
 	// unattached is why the store has not yet been found or made in the database. It is nil from then on.
 	unattached atomic.Pointer[error]

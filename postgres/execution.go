@@ -38,9 +38,9 @@ func (e *execution) free() {
 }
 
 // run runs calls on state, for as long as none needs to read what an earlier one wrote.
-func (b *callBatch) run(state *index.Stream, at rowVersion, view func(context.Context) index.View) (*execution, error) {
+func (b *callBatch) run(state *index.Stream, at rowVersion, epoch streambed.Epoch, view func(context.Context) index.View) (*execution, error) {
 	b.execution.free()
-	e := &execution{change: change{id: b.stream.id, from: at, to: at}, state: state}
+	e := &execution{change: change{id: b.stream.id, from: at, to: at, epoch: epoch}, state: state}
 	b.execution = e
 	if state != nil {
 		e.before = &index.Stream{Head: state.Head}
@@ -76,7 +76,8 @@ func (b *callBatch) runCall(e *execution, c *call, view index.View) error {
 		return nil
 	}
 	tx, guarded := txs.Get().(*index.Tx), &executionView{view: view, execution: e}
-	e.txs, tx.View, tx.Now = append(e.txs, tx), guarded, b.now()
+	e.txs = append(e.txs, tx)
+	tx.View, tx.Now, tx.Epoch = guarded, b.now(), e.epoch
 	if c.op != nil {
 		c.refusal = c.op(e.state, tx)
 	} else if c.deletes(&e.state.Head) {

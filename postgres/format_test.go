@@ -27,7 +27,11 @@ func schemaAt(version int) string {
 func writeSample(t *testing.T, version int) {
 	formattest.Remove(t, version, samplePath(version))
 	s := open(t, newURL(server))
-	formattest.Write(t, s, samplePath(version)+".txt", func() {})
+	formattest.Write(t, s, samplePath(version)+".txt", func() {}, func() formattest.Store {
+		// The table gets another file, as it does when a dump is restored.
+		require.NoError(t, server.Query(t.Context(), "vacuum full "+s.quoted+".entries"))
+		return s
+	})
 	require.NoError(t, s.Close())
 	var tables []string
 	require.NoError(t, server.Query(t.Context(), "select array_agg(tablename::text order by tablename) from pg_tables where schemaname = '"+s.schema+"'", &tables))

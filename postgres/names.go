@@ -67,7 +67,7 @@ func (c *creation) try(ctx context.Context, x *session) error {
 		return err
 	}
 	c.change = change{id: id}
-	tx := &index.Tx{View: view, Now: x.now()}
+	tx := &index.Tx{View: view, Now: x.now(), Epoch: x.epoch}
 	var refusal error
 	if op == nil {
 		c.made = append(c.made, id)

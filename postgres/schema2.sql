@@ -23,3 +23,9 @@ returns boolean[] language plpgsql :planned as $$
 begin
 	perform refuse_old_process();
 end $$;
+
+-- The store's epoch. A failover or a restore of files gives another start time, and a restore of a dump another file.
+create function epoch() returns bigint language plpgsql stable :planned as $$
+begin
+	return hashtextextended(extract(epoch from pg_postmaster_start_time()) || ' ' || pg_relation_filepath('entries'), 0);
+end $$;

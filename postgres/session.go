@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/index"
 )
 
 // roundTripTimeout is how long a round trip may take before the server is taken for lost.
@@ -34,6 +35,7 @@ type session struct {
 	// These are set by enter. With replicated, a commit that can be seen may not be durable.
 	replicated bool
 	finished   int64
+	epoch      streambed.Epoch
 }
 
 // with runs f on a connection, if the store is attached. Before that, the schema may be absent or of another version.
@@ -116,13 +118,19 @@ func (x *session) begin(how string) {
 func (x *session) enter() {
 	sent := time.Now()
 	// A process that stops with a stream locked loses it before others' round trips time out.
-	x.queue("select * from @.enter_v2($1)", x.timeout.Milliseconds()*3/4).QueryRow(func(row pgx.Row) error {
+	x.queue("select *, @.epoch() from @.enter_v2($1)", x.timeout.Milliseconds()*3/4).QueryRow(func(row pgx.Row) error {
 		var clock time.Time
-		err := row.Scan(&clock, &x.replicated, &x.finished)
-		if err == nil {
-			x.setClock(clock, sent)
+		var epoch int64
+		if err := row.Scan(&clock, &x.replicated, &x.finished, &epoch); err != nil {
+			return err
 		}
-		return err
+		x.setClock(clock, sent)
+		x.epoch = index.NewEpoch(uint64(epoch))
+		if x.lastEpoch.Swap(uint64(x.epoch)) != uint64(x.epoch) {
+			// A server that has lost commits uses their transaction ids again.
+			x.horizon.Store(0)
+		}
+		return nil
 	})
 }
 

@@ -114,8 +114,10 @@ type Range struct {
 // A Place is where one reader starts.
 type Place struct {
 	Reader int `json:"reader"`
-	// From is the reader's resolved start. A cursor that the reader gave is passed on unchecked.
+	// From is the reader's resolved start. A cursor that the reader gave is passed on, whatever is wrong with it.
 	From streambed.Cursor `json:"from"`
+	// RolledBack says that From is past records which the store has lost.
+	RolledBack bool `json:"rolledBack,omitempty"`
 	// Base and End are the stream's when From was resolved. Nothing below that Base is pinned for the reader.
 	Base int64 `json:"base,omitempty"`
 	End  int64 `json:"end,omitempty"`
@@ -126,6 +128,8 @@ func (p Place) Err(stream streambed.StreamID) error {
 	switch {
 	case p.From.Stream != stream:
 		return fmt.Errorf("%w: it is of stream %s, not %s", streambed.ErrForeignCursor, p.From.Stream, stream)
+	case p.RolledBack:
+		return fmt.Errorf("%w: some of those before the cursor at offset %d", streambed.ErrRolledBack, p.From.Offset)
 	case p.From.Offset < p.Base:
 		return &streambed.TruncatedError{Offset: p.From.Offset, Base: p.Base}
 	case p.From.Offset > p.End:

@@ -34,7 +34,7 @@ func (c *Client) Append(ctx context.Context, req streambed.AppendRequest) (strea
 		return streambed.Cursor{}, err
 	}
 	if result.GetError() == nil {
-		return streambed.Cursor{Stream: req.Stream, Offset: result.GetOffset(), Notices: result.GetNotices()}, nil
+		return streambed.Cursor{Stream: req.Stream, Offset: result.GetOffset(), Notices: result.GetNotices(), Epoch: streambed.Epoch(result.GetEpoch())}, nil
 	}
 	// Any other refusal of a retry proves that the first try did not land, or the store would have seen a repeat.
 	if err = result.GetError().Err(); lost && errors.As(err, new(*streambed.StaleAttemptError)) {

@@ -64,7 +64,7 @@ func TestAnAppendThatLandedIsNeverRefused(t *testing.T) {
 	client := losingAnAnswer(t, store, func() { _ = store.CloseStream(ctx, closed, streambed.Completed) })
 	cursor, err := client.Append(ctx, request(closed, 1, 0, "a"))
 	require.NoError(t, err)
-	require.Equal(t, streambed.Cursor{Stream: closed, Offset: 1}, cursor)
+	require.Equal(t, streambed.Cursor{Stream: closed, Offset: 1, Epoch: cursor.Epoch}, cursor)
 	require.ErrorIs(t, second(client.Append(ctx, request(closed, 1, 1, "b"))), streambed.ErrStreamClosed)
 
 	superseded := create(t, store)

@@ -71,6 +71,8 @@ func (f *filler) makeValid(v reflect.Value) {
 		p[0] = byte(f.count)
 	case *streambed.Outcome:
 		*p = streambed.Canceled
+	case *streambed.AppendRequest:
+		p.After.Stream = p.Stream
 	case *protocol.RunReader:
 		p.Published = 1
 	case *streambed.Record:

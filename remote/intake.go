@@ -175,7 +175,7 @@ func (in *intake) append(j job) {
 		cursor, err = in.store.Append(in.stream.Context(), req)
 	}
 	j.batch.leave()
-	result := &wire.AppendResults_Result{Number: j.number, Offset: cursor.Offset, Notices: cursor.Notices}
+	result := &wire.AppendResults_Result{Number: j.number, Offset: cursor.Offset, Notices: cursor.Notices, Epoch: uint64(cursor.Epoch)}
 	if err != nil && (isOutage(err) || in.stream.Context().Err() != nil) {
 		in.end(err)
 		return

@@ -33,7 +33,7 @@ var appendChecks = []check{
 				require.Equal(t, string(sent[i].Body), string(r.Body))
 				require.False(t, r.Time.Before(records[i].Time))
 				r.Body = sent[i].Body
-				require.Equal(t, streambed.Record{Entry: sent[i], Offset: int64(i + 1), Producer: "p\x00", Attempt: 3, Sequence: int64(i), Time: r.Time}, r)
+				require.Equal(t, streambed.Record{Entry: sent[i], Offset: int64(i + 1), Producer: "p\x00", Attempt: 3, Sequence: int64(i), Time: r.Time, Epoch: cursor.Epoch}, r)
 			}
 			require.Equal(t, streambed.ProducerInfo{Attempt: 3, Next: 3}, f.producer("p\x00"))
 			require.Zero(t, f.producer("p"))
@@ -136,7 +136,7 @@ var appendChecks = []check{
 		f.put("p", 1, 0, "a b")
 		live := f.follow(f.ctx, streambed.ReadRequest{Start: streambed.End()})
 		begun := f.put("p", 2, 0, "")
-		require.Equal(t, streambed.Cursor{Stream: f.id, Offset: 2, Notices: 1}, begun)
+		require.Equal(t, f.afterNotices(2, 1), begun)
 		require.Equal(t, streambed.Superseded, live.pull().Records[0].Kind)
 		f.andReopened(func() {
 			require.Equal(t, begun, f.put("p", 2, 0, ""), "a repeat")

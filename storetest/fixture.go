@@ -21,6 +21,9 @@ type fixture struct {
 	ctx  context.Context
 	open func() streambed.Store
 	id   streambed.StreamID
+	// ends has the stream's latest cursor at each reopening. Epoch is the open store's, once it is known.
+	ends  []streambed.Cursor
+	epoch streambed.Epoch
 }
 
 func (f *fixture) ok(err error) {
@@ -30,6 +33,10 @@ func (f *fixture) ok(err error) {
 
 func (f *fixture) reopen() {
 	f.t.Helper()
+	if info, err := f.Describe(f.ctx, f.id); err == nil {
+		f.ends = append(f.ends, info.Latest)
+	}
+	f.epoch = 0
 	f.ok(f.Close())
 	f.start()
 }
@@ -62,7 +69,36 @@ func (f *fixture) info() streambed.Info {
 	return info
 }
 
-func (f *fixture) at(offset int64) streambed.Cursor {
+// at returns the cursor that the store gives, or will give, before the notices at an offset.
+func (f *fixture) at(offset int64) streambed.Cursor { return f.afterNotices(offset, 0) }
+
+func (f *fixture) afterNotices(offset, notices int64) streambed.Cursor {
+	c := streambed.Cursor{Stream: f.id, Offset: offset, Notices: notices, Epoch: streambed.FirstEpoch}
+	if c.Compare(streambed.Cursor{}) <= 0 {
+		return c
+	}
+	for _, end := range f.ends {
+		if end.Stream == f.id && c.Compare(end) <= 0 {
+			c.Epoch = end.Epoch
+			return c
+		}
+	}
+	c.Epoch = f.presentEpoch()
+	return c
+}
+
+func (f *fixture) presentEpoch() streambed.Epoch {
+	if f.epoch == 0 {
+		probe, err := f.Create(f.ctx, streambed.Name{Namespace: "fixture", ID: "probe"}, streambed.CreateOptions{Entries: entries("a")})
+		f.ok(err)
+		f.ok(f.Delete(f.ctx, probe.ID))
+		f.epoch = probe.Latest.Epoch
+	}
+	return f.epoch
+}
+
+// byHand returns a cursor that has no epoch.
+func (f *fixture) byHand(offset int64) streambed.Cursor {
 	return streambed.Cursor{Stream: f.id, Offset: offset}
 }
 

@@ -61,7 +61,7 @@ var lookChecks = []check{
 		f.ok(err)
 		f.ok(f.Truncate(f.ctx, f.id, 1))
 		f.andReopened(func() {
-			at := streambed.Cursor{Stream: f.id, Offset: 2, Notices: 1}
+			at := f.afterNotices(2, 1)
 			require.Equal(t, protocol.View{At: at, Base: 1, Digest: f.digest(2)}, f.look())
 		})
 	}},

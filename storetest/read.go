@@ -40,7 +40,7 @@ var readChecks = []check{
 	}},
 	{"BadStartsHaveTheirOwnErrors", func(t *testing.T, f *fixture) {
 		f.put("p", 1, 0, "a b")
-		for _, start := range []streambed.Start{streambed.At(3), streambed.After(f.at(3))} {
+		for _, start := range []streambed.Start{streambed.At(3), streambed.After(f.byHand(3))} {
 			require.Equal(t, &streambed.BeyondEndError{Offset: 3, End: 2}, as[*streambed.BeyondEndError](t, f.readError(start)))
 		}
 		other := f.create(streambed.Name{ID: "other"})

@@ -146,7 +146,7 @@ var verdictChecks = []check{
 		f.andReopened(func() {
 			records := f.records(streambed.ReadRequest{Limit: 1})
 			require.Equal(t, "a b !p1:canceled !q1:failed c", words(records))
-			require.Equal(t, streambed.Cursor{Stream: f.id, Offset: 2, Notices: 2}, records[3].Cursor(f.id))
+			require.Equal(t, f.afterNotices(2, 2), records[3].Cursor(f.id))
 			require.Equal(t, streambed.Entry{Kind: streambed.Aborted, Body: []byte("failed")}, records[3].Entry)
 			require.Empty(t, records[0].Outcome())
 			for i := range records {

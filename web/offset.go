@@ -21,6 +21,8 @@ type position struct {
 const (
 	// pendingMark comes between an offset and its pending bytes, in hexadecimal.
 	pendingMark = "~"
+	// epochMark comes before the epoch, in hexadecimal. A stream's id has no dot.
+	epochMark = "."
 	// earlyOffset is given for a stream that does not exist yet. It sorts before all that the stream will have.
 	earlyOffset = "0000000000000000_0000000000"
 )
@@ -48,7 +50,11 @@ func parsePosition(text string) (_ streambed.Start, pending string, _ error) {
 
 // formatOffset returns a cursor as the protocol's offset. Unlike the cursor's own text it sorts in the stream's order.
 func formatOffset(c streambed.Cursor) string {
-	return fmt.Sprintf("%016d_%010d_%s", c.Offset, c.Notices, c.Stream)
+	offset := fmt.Sprintf("%016d_%010d_%s", c.Offset, c.Notices, c.Stream)
+	if c.Epoch == streambed.FirstEpoch {
+		return offset
+	}
+	return fmt.Sprintf("%s%s%016x", offset, epochMark, uint64(c.Epoch))
 }
 
 // parseOffset also takes the text of a cursor, as a record has.
@@ -62,9 +68,14 @@ func parseOffset(text string) (streambed.Start, error) {
 	if c, err := streambed.ParseCursor(text); err == nil && !c.IsZero() {
 		return streambed.After(c), nil
 	}
-	var c streambed.Cursor
-	if parts := strings.SplitN(text, "_", 3); len(parts) == 3 {
-		// Formatting it again catches whatever these fail on.
+	// Formatting it again catches whatever these fail on.
+	c := streambed.Cursor{Epoch: streambed.FirstEpoch}
+	place, epoch, marked := strings.Cut(text, epochMark)
+	if marked {
+		bits, _ := strconv.ParseUint(epoch, 16, 64)
+		c.Epoch = streambed.Epoch(bits)
+	}
+	if parts := strings.SplitN(place, "_", 3); len(parts) == 3 {
 		c.Offset, _ = strconv.ParseInt(parts[0], 10, 64)
 		c.Notices, _ = strconv.ParseInt(parts[1], 10, 64)
 		_ = c.Stream.UnmarshalText([]byte(parts[2]))

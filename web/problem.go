@@ -74,6 +74,8 @@ func statusOf(err error) (status int, code string) {
 		return http.StatusBadRequest, "invalid"
 	case errors.Is(err, streambed.ErrForeignCursor):
 		return http.StatusGone, "foreign-offset"
+	case errors.Is(err, streambed.ErrRolledBack):
+		return http.StatusGone, "rolled-back"
 	case errors.Is(err, streambed.ErrStreamClosed):
 		return http.StatusConflict, "closed"
 	case has[*streambed.VersionError](err), has[*streambed.SequenceError](err), has[*streambed.AbortedError](err):

@@ -163,7 +163,7 @@ func TestAnOffsetIsOnlyGoodInItsOwnStream(t *testing.T) {
 		require.Contains(t, r.do(410, "GET /v1/stream/s?offset="+old+"&live="+live, "").body, "foreign-offset")
 	}
 	r.do(410, "GET /v1/stream/s?offset=-1&live=sse", "", "Last-Event-ID: "+old+endMark)
-	for _, offset := range []string{"1", own[1:], own + "A", "9" + own[1:], "-" + own[1:], formatOffset(streambed.Cursor{})} {
+	for _, offset := range []string{"1", own[1:], own + "A", own[:len(own)-1], "9" + own[1:], "-" + own[1:], formatOffset(streambed.Cursor{})} {
 		r.do(400, "GET /v1/stream/s?offset="+url.QueryEscape(offset), "")
 	}
 }
@@ -197,7 +197,7 @@ func TestCommonMistakesAreNamed(t *testing.T) {
 func TestAnOffsetOfTheFirstReleaseIsRead(t *testing.T) {
 	start, err := parseOffset("0000000000000007_0000000001_AQIDAAAAAAAAAAAAAAAAAA")
 	require.NoError(t, err)
-	require.Equal(t, streambed.After(streambed.Cursor{Stream: streambed.StreamID{1, 2, 3}, Offset: 7, Notices: 1}), start)
+	require.Equal(t, streambed.After(streambed.Cursor{Stream: streambed.StreamID{1, 2, 3}, Offset: 7, Notices: 1, Epoch: streambed.FirstEpoch}), start)
 }
 
 func TestAnETagChangesWhenTheStreamCloses(t *testing.T) {

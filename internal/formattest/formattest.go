@@ -40,11 +40,15 @@ func Remove(t *testing.T, version int, path string) {
 
 // Write fills an empty store, and says what it then holds in a new file. It calls
 // layer between parts of the work, for a store that keeps old and new writes apart.
-func Write(t *testing.T, store Store, textPath string, layer func()) {
+// It calls restart once, for the same store in a new epoch.
+func Write(t *testing.T, store Store, textPath string, layer func(), restart func() Store) {
 	s := newSample(t, store, math.MaxInt)
 	s.fillStandalone()
 	s.fillAnonymous()
 	s.fillNames()
+	s.beginEpochs()
+	s = newSample(t, restart(), math.MaxInt)
+	s.fillEpochs()
 	layer()
 	s.fillChannels()
 	s.fillReplaced()
@@ -82,6 +86,7 @@ func Check(t *testing.T, open func() Store, version int, textPath string) {
 	s.useTimedAttempt()
 	if version > 1 {
 		s.useAnonymous()
+		s.useEpochs()
 		s.useResumed()
 		s.useWorking()
 		s.useCarriedOn()

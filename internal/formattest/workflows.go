@@ -94,7 +94,7 @@ func (s sample) useReplaced() {
 	t, id := s.t, s.lookup(replaced).ID
 	require.Equal(t, protocol.Receipt{From: 43, To: 44}, s.promote(id, task("b", 7)))
 	status := s.status(id)
-	require.Equal(t, []any{"b", "b", at(id, 43)}, []any{status.Run, status.Lineage, status.Seen})
+	require.Equal(t, []any{"b", "b", int64(43)}, []any{status.Run, status.Lineage, status.Seen.Offset})
 	if s.version == 1 && !s.dropsReset {
 		s.promote(id, task("c", 7))
 	} else {

@@ -18,7 +18,8 @@ import (
 	"github.com/streambed/streambed/segment"
 )
 
-const version = 1
+// version is the one that is written. Version 1 has no epochs.
+const version = 2
 
 // maxBytes bounds a file, all of which is held in memory.
 const maxBytes = 1 << 30
@@ -34,7 +35,9 @@ type File struct {
 	// Ranges are those of Segments, in order. Between them are records that the run could not read.
 	Ranges   []protocol.Range `json:"ranges,omitempty"`
 	Segments [][]byte         `json:"segments,omitempty"`
-	Checksum uint64           `json:"checksum,string"`
+	// Epochs has the cursor after the first record of each epoch but the first, in order.
+	Epochs   []streambed.Cursor `json:"epochs,omitempty"`
+	Checksum uint64             `json:"checksum,string"`
 }
 
 // sum covers what the segments' own checksums do not. It is of the values, so the file's white space is free.
@@ -60,13 +63,13 @@ func Read(file io.Reader) (*File, error) {
 		err = cmp.Or(json.Unmarshal(text, e), e.check())
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: this is not a whole streambed export of version %d: %w", streambed.ErrInvalid, version, err)
+		return nil, fmt.Errorf("%w: this is not a whole streambed export of version %d or earlier: %w", streambed.ErrInvalid, version, err)
 	}
 	return e, nil
 }
 
 func (e *File) check() error {
-	if e.Version != version {
+	if e.Version < 1 || e.Version > version {
 		return fmt.Errorf("it has version %d", e.Version)
 	}
 	if e.Checksum != e.sum() {

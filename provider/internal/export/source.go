@@ -29,6 +29,15 @@ func (e *File) Digests(_ context.Context, _ streambed.StreamID, offset int64) ([
 	return []uint64{e.Checks[at].Digest}, nil
 }
 
+// epochOf returns the epoch of the record at an offset.
+func (e *File) epochOf(offset int64) streambed.Epoch {
+	begun := sort.Search(len(e.Epochs), func(i int) bool { return e.Epochs[i].Offset > offset+1 })
+	if begun == 0 {
+		return streambed.FirstEpoch
+	}
+	return e.Epochs[begun-1].Epoch
+}
+
 // Read returns one segment's worth after a cursor, which is the only start that a run uses.
 func (e *File) Read(_ context.Context, req streambed.ReadRequest) (page streambed.Page, err error) {
 	from := req.Start.Cursor
@@ -41,6 +50,9 @@ func (e *File) Read(_ context.Context, req streambed.ReadRequest) (page streambe
 		}
 		if err != nil {
 			return page, &streambed.CorruptError{Stream: e.To.Stream, From: e.Ranges[at].From, To: e.Ranges[at].To, Cause: err}
+		}
+		for i := range page.Records {
+			page.Records[i].Epoch = e.epochOf(page.Records[i].Offset)
 		}
 		page.Next = streambed.Cursor{Stream: e.To.Stream, Offset: seg.End}
 	}

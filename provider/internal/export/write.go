@@ -140,7 +140,7 @@ func (e *File) addRecords(ctx context.Context, store protocol.Store, floor int64
 			continue
 		case err != nil:
 			return err
-		case page.Next == at:
+		case page.Next.Compare(at) == 0:
 			return fmt.Errorf("%w: the stream ends at offset %d", fault.ErrReplayMismatch, page.End)
 		}
 		var records []streambed.Record
@@ -151,6 +151,9 @@ func (e *File) addRecords(ctx context.Context, store protocol.Store, floor int64
 				e.Notices = append(e.Notices, runstate.Portable(r))
 			} else {
 				records = append(records, *r)
+				if r.Epoch != e.epochOf(r.Offset) {
+					e.Epochs = append(e.Epochs, r.Cursor(stream))
+				}
 			}
 		}
 		for len(records) > 0 {

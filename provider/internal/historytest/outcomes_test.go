@@ -20,12 +20,13 @@ func outcomes(ctx workflow.Context) error {
 	}
 	note(ctx, "the activity has ended")
 
-	generating(ctx)
+	retried := generating(ctx)
 	for value, err := range reader.Values(ctx) {
 		note(ctx, "%q, taken back: %t", value, errors.As(err, new(*provider.SupersededError)))
 		if value == "lo" {
 			break
 		}
 	}
-	return nil
+	// A result that arrived during the closing task would have that task run again.
+	return retried.Get(ctx, nil)
 }

@@ -76,5 +76,5 @@ func (r *Reader) forgetLost(lost protocol.Range) {
 	if at := slices.IndexFunc(r.ahead, func(record streambed.Record) bool { return record.Offset >= lost.From }); at >= 0 {
 		r.ahead = r.ahead[:at]
 	}
-	r.scanned.Offset, r.scanned.Notices = lost.From, 0
+	r.scanned = streambed.Cursor{Stream: r.scanned.Stream, Offset: lost.From}
 }

@@ -83,7 +83,7 @@ func (r *Reader) share(start *streambed.Start) *Reader {
 	if start == nil || *start == r.start || r.position.run.inVersion1Task() {
 		return r
 	}
-	if start.Origin == streambed.FromCursor && start.Cursor == r.cursor && start.Skip == r.start.Skip {
+	if start.Origin == streambed.FromCursor && start.Cursor.Stream == r.cursor.Stream && start.Cursor.Compare(r.cursor) == 0 && start.Skip == r.start.Skip {
 		return r
 	}
 	return FailedReader(fmt.Errorf("%w: topic %q has an open reader with another start; close that first, or give no start to share its place",
@@ -104,9 +104,18 @@ func (p *position) open(ctx workflow.Context, stated protocol.RunReader, recorde
 // resumeAt is where the topic's next reader resumes. It is past records whose loss has been reported.
 func (r *Reader) resumeAt() streambed.Cursor {
 	if r.overtakenAt > 0 {
-		return streambed.Cursor{Stream: r.scanned.Stream, Offset: r.overtakenAt}
+		return streambed.Cursor{Stream: r.scanned.Stream, Offset: r.overtakenAt, Epoch: r.epochAhead()}
 	}
 	return r.cursor
+}
+
+// epochAhead returns the epoch of the cursors between the reader and the run's position, or 0 if they have several.
+// It cannot ask the store, since the records there may be gone.
+func (r *Reader) epochAhead() streambed.Epoch {
+	if r.cursor.Epoch != r.position.seen.Epoch {
+		return 0
+	}
+	return r.cursor.Epoch
 }
 
 // Cursor returns the position after the last record taken.
@@ -232,7 +241,7 @@ func (r *Reader) canTake() bool {
 
 // skipTo passes over the truncated records from one offset to the base.
 func (r *Reader) skipTo(from, base int64) {
-	r.gap = &streambed.Record{Entry: streambed.Entry{Kind: streambed.Gap}, From: from, Offset: base}
+	r.gap = &streambed.Record{Entry: streambed.Entry{Kind: streambed.Gap}, From: from, Offset: base, Epoch: r.epochAhead()}
 	for len(r.ahead) > 0 && r.ahead[0].Offset < base {
 		r.ahead = r.ahead[1:]
 	}

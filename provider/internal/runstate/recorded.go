@@ -1,6 +1,7 @@
 package runstate
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -39,11 +40,17 @@ type PortableRecord struct {
 	Time     int64          `json:"time"`
 	Metadata []byte         `json:"metadata,omitempty"`
 	Body     []byte         `json:"body,omitempty"`
+	// Epoch is left out if it is the first, as format 1 has it.
+	Epoch streambed.Epoch `json:"epoch,omitempty,string"`
 }
 
 // Portable returns a record as markers and exports keep it.
 func Portable(r *streambed.Record) PortableRecord {
-	return PortableRecord{r.Kind, r.Offset, r.From, r.Topic, r.Producer, r.Attempt, r.Sequence, r.Time.UnixMilli(), []byte(r.Metadata), r.Body}
+	portable := PortableRecord{r.Kind, r.Offset, r.From, r.Topic, r.Producer, r.Attempt, r.Sequence, r.Time.UnixMilli(), []byte(r.Metadata), r.Body, r.Epoch}
+	if r.Epoch == streambed.FirstEpoch {
+		portable.Epoch = 0
+	}
+	return portable
 }
 
 // Record undoes [Portable].
@@ -51,6 +58,7 @@ func (p *PortableRecord) Record() streambed.Record {
 	return streambed.Record{
 		Entry:  streambed.Entry{Kind: p.Kind, Topic: p.Topic, Metadata: streambed.Metadata(p.Metadata), Body: p.Body},
 		Offset: p.Offset, From: p.From, Producer: p.Producer, Attempt: p.Attempt, Sequence: p.Sequence, Time: time.UnixMilli(p.Time),
+		Epoch: cmp.Or(p.Epoch, streambed.FirstEpoch),
 	}
 }
 

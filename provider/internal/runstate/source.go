@@ -93,7 +93,7 @@ func (p *position) read(from, until streambed.Cursor, topics []string) (streambe
 
 // explain names the failure of a read that History says must succeed.
 func (p *position) explain(err error) error {
-	missing := errors.Is(err, ErrDiffers) || errors.Is(err, streambed.ErrNotFound) ||
+	missing := errors.Is(err, ErrDiffers) || errors.Is(err, streambed.ErrNotFound) || errors.Is(err, streambed.ErrRolledBack) ||
 		errors.As(err, new(*streambed.TruncatedError)) || errors.As(err, new(*streambed.BeyondEndError))
 	if missing {
 		return fmt.Errorf("%w: workflow %q read records that are missing or changed; was the stream deleted, the store restored from an older backup, or the export made from another History? %w",

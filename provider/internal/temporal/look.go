@@ -21,20 +21,47 @@ type Look struct {
 	protocol.View
 }
 
+// The flags of a place.
+const (
+	// placeInOtherStream is followed by that stream's id. A reader can be given its cursor, and the error names it.
+	placeInOtherStream = 1 << iota
+	// placeInOtherEpoch is followed by that epoch.
+	placeInOtherEpoch
+	placeInFirstEpoch
+	placeRolledBack
+)
+
 func (l *Look) encode() string {
 	raw := append([]byte(nil), l.At.Stream[:]...)
 	raw = binary.LittleEndian.AppendUint64(raw, l.Digest)
+	raw = binary.LittleEndian.AppendUint64(raw, uint64(l.At.Epoch))
 	raw = appendNumbers(raw, int64(l.Opened), l.At.Offset, l.At.Notices, l.Base, l.Lost.From, l.Lost.To)
 	for _, place := range l.Places {
-		raw = appendNumbers(raw, int64(place.Reader), place.From.Offset, place.From.Notices, place.Base, place.End)
-		// A reader can be given the cursor of another stream, and its error names that.
-		if place.From.Stream == l.At.Stream {
-			raw = append(raw, 0)
-		} else {
-			raw = append(append(raw, 1), place.From.Stream[:]...)
-		}
+		raw = l.appendPlace(raw, &place)
 	}
 	return base64.RawURLEncoding.EncodeToString(raw)
+}
+
+func (l *Look) appendPlace(raw []byte, place *protocol.Place) []byte {
+	raw = appendNumbers(raw, int64(place.Reader), place.From.Offset, place.From.Notices, place.Base, place.End)
+	flags := len(raw)
+	raw = append(raw, 0)
+	if place.RolledBack {
+		raw[flags] |= placeRolledBack
+	}
+	if place.From.Stream != l.At.Stream {
+		raw[flags] |= placeInOtherStream
+		raw = append(raw, place.From.Stream[:]...)
+	}
+	switch place.From.Epoch {
+	case l.At.Epoch:
+	case streambed.FirstEpoch:
+		raw[flags] |= placeInFirstEpoch
+	default:
+		raw[flags] |= placeInOtherEpoch
+		raw = binary.LittleEndian.AppendUint64(raw, uint64(place.From.Epoch))
+	}
+	return raw
 }
 
 func appendNumbers(raw []byte, numbers ...int64) []byte {
@@ -47,20 +74,12 @@ func appendNumbers(raw []byte, numbers ...int64) []byte {
 func decodeLook(text string) (l Look, _ error) {
 	raw, err := base64.RawURLEncoding.DecodeString(text)
 	d := decoder{Reader: bytes.NewReader(raw), err: err}
-	var digest [8]byte
 	d.fill(l.At.Stream[:])
-	d.fill(digest[:])
-	l.Digest, l.Opened = binary.LittleEndian.Uint64(digest[:]), int(d.number())
+	l.Digest, l.At.Epoch, l.Opened = d.fixed(), streambed.Epoch(d.fixed()), int(d.number())
 	l.At.Offset, l.At.Notices, l.Base = d.number(), d.number(), d.number()
 	l.Lost.From, l.Lost.To = d.number(), d.number()
 	for d.err == nil && d.Len() > 0 {
-		place := protocol.Place{Reader: int(d.number()), From: streambed.Cursor{Stream: l.At.Stream}}
-		place.From.Offset, place.From.Notices = d.number(), d.number()
-		place.Base, place.End = d.number(), d.number()
-		if d.number() != 0 {
-			d.fill(place.From.Stream[:])
-		}
-		l.Places = append(l.Places, place)
+		l.Places = append(l.Places, d.place(l.At))
 	}
 	if d.err == nil && !isPossible(&l.View) {
 		return l, errImpossible
@@ -83,6 +102,29 @@ type decoder struct {
 func (d *decoder) fill(into []byte) {
 	_, err := io.ReadFull(d, into)
 	d.err = cmp.Or(d.err, err)
+}
+
+func (d *decoder) place(at streambed.Cursor) protocol.Place {
+	place := protocol.Place{Reader: int(d.number()), From: at}
+	place.From.Offset, place.From.Notices = d.number(), d.number()
+	place.Base, place.End = d.number(), d.number()
+	flags := d.number()
+	place.RolledBack = flags&placeRolledBack != 0
+	if flags&placeInOtherStream != 0 {
+		d.fill(place.From.Stream[:])
+	}
+	if flags&placeInOtherEpoch != 0 {
+		place.From.Epoch = streambed.Epoch(d.fixed())
+	} else if flags&placeInFirstEpoch != 0 {
+		place.From.Epoch = streambed.FirstEpoch
+	}
+	return place
+}
+
+func (d *decoder) fixed() uint64 {
+	var raw [8]byte
+	d.fill(raw[:])
+	return binary.LittleEndian.Uint64(raw[:])
 }
 
 func (d *decoder) number() int64 {

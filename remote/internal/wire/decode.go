@@ -64,8 +64,6 @@ func (d decoder) decodeValue(from protoreflect.Value, v reflect.Value) (err erro
 		*to, err = streamID(from.Bytes())
 	case *[]byte:
 		*to = from.Bytes()
-	case *uint64:
-		*to = from.Uint()
 	case *error:
 		*to = errors.New(from.String())
 	case *time.Time:
@@ -88,7 +86,7 @@ func (d decoder) decodeByKind(from protoreflect.Value, v reflect.Value) error {
 		v.SetString(from.String())
 	case reflect.Int, reflect.Int64:
 		v.SetInt(from.Int())
-	case reflect.Uint8:
+	case reflect.Uint8, reflect.Uint64:
 		if v.OverflowUint(from.Uint()) {
 			return malformed("an unknown " + v.Type().Name())
 		}

@@ -74,8 +74,6 @@ func encodeValue(v reflect.Value, blank func() protoreflect.Value) protoreflect.
 		return protoreflect.ValueOfBytes(append([]byte(nil), v[:]...))
 	case *[]byte:
 		return protoreflect.ValueOfBytes(append([]byte(nil), *v...))
-	case *uint64:
-		return protoreflect.ValueOfUint64(*v)
 	case *error:
 		return protoreflect.ValueOfString((*v).Error())
 	case *time.Time:
@@ -92,6 +90,8 @@ func encodeValue(v reflect.Value, blank func() protoreflect.Value) protoreflect.
 		return protoreflect.ValueOfString(v.String())
 	case reflect.Int, reflect.Int64:
 		return protoreflect.ValueOfInt64(v.Int())
+	case reflect.Uint64:
+		return protoreflect.ValueOfUint64(v.Uint())
 	case reflect.Uint8:
 		return protoreflect.ValueOfUint32(uint32(v.Uint()))
 	case reflect.Pointer:

@@ -27,6 +27,7 @@ var sentinels = []struct {
 	{"ErrExists", streambed.ErrExists, codes.AlreadyExists},
 	{"ErrForeignCursor", streambed.ErrForeignCursor, codes.InvalidArgument},
 	{"ErrProducerForgotten", streambed.ErrProducerForgotten, codes.FailedPrecondition},
+	{"ErrRolledBack", streambed.ErrRolledBack, codes.FailedPrecondition},
 	{"ErrNoStage", protocol.ErrNoStage, codes.FailedPrecondition},
 	{"ErrEarlierStage", protocol.ErrEarlierStage, codes.FailedPrecondition},
 	{"ErrMoved", protocol.ErrMoved, codes.Aborted},

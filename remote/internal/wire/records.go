@@ -55,7 +55,7 @@ func sameLabels(a, b *streambed.Entry) bool {
 
 func follows(before, r *streambed.Record) bool {
 	return r.Offset == before.Offset+1 && r.Sequence == before.Sequence+1 && r.Attempt == before.Attempt && r.From == before.From &&
-		r.Producer == before.Producer && r.Time.Equal(before.Time) && sameLabels(&before.Entry, &r.Entry)
+		r.Epoch == before.Epoch && r.Producer == before.Producer && r.Time.Equal(before.Time) && sameLabels(&before.Entry, &r.Entry)
 }
 
 func packEntries(entries []streambed.Entry) *Records {
@@ -84,6 +84,7 @@ func packRecords(records []streambed.Record) *Records {
 		if i == 0 || !follows(&records[i-1], r) {
 			span := p.startSpan(&r.Entry)
 			span.Producer, span.Attempt, span.Offset, span.Sequence, span.From = p.label(r.Producer), r.Attempt, r.Offset, r.Sequence, r.From
+			span.Epoch = uint64(r.Epoch)
 			if !r.Time.IsZero() {
 				span.UnixMillis = r.Time.UnixMilli()
 			}
@@ -151,6 +152,7 @@ func (m *Records) records() ([]streambed.Record, error) {
 	for _, span := range m.Spans {
 		r := streambed.Record{
 			Entry: m.labelled(span), Producer: m.text(span.Producer), Attempt: span.Attempt, Offset: span.Offset, Sequence: span.Sequence, From: span.From,
+			Epoch: streambed.Epoch(span.Epoch),
 		}
 		if span.UnixMillis != 0 {
 			r.Time = time.UnixMilli(span.UnixMillis)

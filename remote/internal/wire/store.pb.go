@@ -115,6 +115,7 @@ type Cursor struct {
 	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
 	Offset        int64                  `protobuf:"varint,2,opt,name=offset" json:"offset,omitempty"`
 	Notices       int64                  `protobuf:"varint,3,opt,name=notices" json:"notices,omitempty"`
+	Epoch         uint64                 `protobuf:"fixed64,4,opt,name=epoch" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -166,6 +167,13 @@ func (x *Cursor) GetOffset() int64 {
 func (x *Cursor) GetNotices() int64 {
 	if x != nil {
 		return x.Notices
+	}
+	return 0
+}
+
+func (x *Cursor) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
 	}
 	return 0
 }
@@ -1556,7 +1564,11 @@ type AppendRequest struct {
 	Sequence int64                  `protobuf:"varint,4,opt,name=sequence" json:"sequence,omitempty"`
 	Entries  *Records               `protobuf:"bytes,5,opt,name=entries" json:"entries,omitempty"`
 	// When an anonymous producer first tried this append, in Unix milliseconds.
-	Sent          int64 `protobuf:"varint,6,opt,name=sent" json:"sent,omitempty"`
+	Sent int64 `protobuf:"varint,6,opt,name=sent" json:"sent,omitempty"`
+	// The cursor of the producer's last append, less its stream.
+	AfterOffset   int64  `protobuf:"varint,7,opt,name=after_offset,json=afterOffset" json:"after_offset,omitempty"`
+	AfterNotices  int64  `protobuf:"varint,8,opt,name=after_notices,json=afterNotices" json:"after_notices,omitempty"`
+	AfterEpoch    uint64 `protobuf:"fixed64,9,opt,name=after_epoch,json=afterEpoch" json:"after_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1629,6 +1641,27 @@ func (x *AppendRequest) GetEntries() *Records {
 func (x *AppendRequest) GetSent() int64 {
 	if x != nil {
 		return x.Sent
+	}
+	return 0
+}
+
+func (x *AppendRequest) GetAfterOffset() int64 {
+	if x != nil {
+		return x.AfterOffset
+	}
+	return 0
+}
+
+func (x *AppendRequest) GetAfterNotices() int64 {
+	if x != nil {
+		return x.AfterNotices
+	}
+	return 0
+}
+
+func (x *AppendRequest) GetAfterEpoch() uint64 {
+	if x != nil {
+		return x.AfterEpoch
 	}
 	return 0
 }
@@ -3378,6 +3411,7 @@ type Place struct {
 	From          *Cursor                `protobuf:"bytes,2,opt,name=from" json:"from,omitempty"`
 	Base          int64                  `protobuf:"varint,3,opt,name=base" json:"base,omitempty"`
 	End           int64                  `protobuf:"varint,4,opt,name=end" json:"end,omitempty"`
+	RolledBack    bool                   `protobuf:"varint,5,opt,name=rolled_back,json=rolledBack" json:"rolled_back,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3438,6 +3472,13 @@ func (x *Place) GetEnd() int64 {
 		return x.End
 	}
 	return 0
+}
+
+func (x *Place) GetRolledBack() bool {
+	if x != nil {
+		return x.RolledBack
+	}
+	return false
 }
 
 type BeginRunRequest struct {
@@ -6122,7 +6163,8 @@ type Records_Span struct {
 	Sequence int64 `protobuf:"varint,8,opt,name=sequence" json:"sequence,omitempty"`
 	From     int64 `protobuf:"varint,9,opt,name=from" json:"from,omitempty"`
 	// 0 is no time.
-	UnixMillis    int64 `protobuf:"varint,10,opt,name=unix_millis,json=unixMillis" json:"unix_millis,omitempty"`
+	UnixMillis    int64  `protobuf:"varint,10,opt,name=unix_millis,json=unixMillis" json:"unix_millis,omitempty"`
+	Epoch         uint64 `protobuf:"fixed64,11,opt,name=epoch" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -6227,6 +6269,13 @@ func (x *Records_Span) GetUnixMillis() int64 {
 	return 0
 }
 
+func (x *Records_Span) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
 type AppendResults_Result struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Number uint64                 `protobuf:"varint,1,opt,name=number" json:"number,omitempty"`
@@ -6234,6 +6283,7 @@ type AppendResults_Result struct {
 	Offset        int64  `protobuf:"varint,2,opt,name=offset" json:"offset,omitempty"`
 	Notices       int64  `protobuf:"varint,3,opt,name=notices" json:"notices,omitempty"`
 	Error         *Error `protobuf:"bytes,4,opt,name=error" json:"error,omitempty"`
+	Epoch         uint64 `protobuf:"fixed64,5,opt,name=epoch" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -6296,16 +6346,23 @@ func (x *AppendResults_Result) GetError() *Error {
 	return nil
 }
 
+func (x *AppendResults_Result) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
 var File_streambed_v2_store_proto protoreflect.FileDescriptor
 
 const file_streambed_v2_store_proto_rawDesc = "" +
 	"\n" +
-	"\x18streambed/v2/store.proto\x12\fstreambed.v2\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x85\x03\n" +
+	"\x18streambed/v2/store.proto\x12\fstreambed.v2\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9b\x03\n" +
 	"\aRecords\x12\x16\n" +
 	"\x06labels\x18\x01 \x03(\tR\x06labels\x120\n" +
 	"\x05spans\x18\x02 \x03(\v2\x1a.streambed.v2.Records.SpanR\x05spans\x12\x14\n" +
 	"\x05sizes\x18\x03 \x03(\rR\x05sizes\x12\x16\n" +
-	"\x06bodies\x18\x04 \x01(\fR\x06bodies\x1a\x81\x02\n" +
+	"\x06bodies\x18\x04 \x01(\fR\x06bodies\x1a\x97\x02\n" +
 	"\x04Span\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\rR\x04kind\x12\x14\n" +
@@ -6318,11 +6375,13 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x04from\x18\t \x01(\x03R\x04from\x12\x1f\n" +
 	"\vunix_millis\x18\n" +
 	" \x01(\x03R\n" +
-	"unixMillis\"R\n" +
+	"unixMillis\x12\x14\n" +
+	"\x05epoch\x18\v \x01(\x06R\x05epoch\"h\n" +
 	"\x06Cursor\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x18\n" +
-	"\anotices\x18\x03 \x01(\x03R\anotices\"\x92\x01\n" +
+	"\anotices\x18\x03 \x01(\x03R\anotices\x12\x14\n" +
+	"\x05epoch\x18\x04 \x01(\x06R\x05epoch\"\x92\x01\n" +
 	"\x04Name\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x0e\n" +
@@ -6431,23 +6490,28 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\vmore_topics\x18\x02 \x01(\bR\n" +
 	"moreTopics\x12!\n" +
 	"\fstored_bytes\x18\x03 \x01(\x03R\vstoredBytes\x12'\n" +
-	"\x0ftruncated_bytes\x18\x04 \x01(\x03R\x0etruncatedBytes\"\xbe\x01\n" +
+	"\x0ftruncated_bytes\x18\x04 \x01(\x03R\x0etruncatedBytes\"\xa7\x02\n" +
 	"\rAppendRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x1a\n" +
 	"\bproducer\x18\x02 \x01(\tR\bproducer\x12\x18\n" +
 	"\aattempt\x18\x03 \x01(\x03R\aattempt\x12\x1a\n" +
 	"\bsequence\x18\x04 \x01(\x03R\bsequence\x12/\n" +
 	"\aentries\x18\x05 \x01(\v2\x15.streambed.v2.RecordsR\aentries\x12\x12\n" +
-	"\x04sent\x18\x06 \x01(\x03R\x04sent\"D\n" +
+	"\x04sent\x18\x06 \x01(\x03R\x04sent\x12!\n" +
+	"\fafter_offset\x18\a \x01(\x03R\vafterOffset\x12#\n" +
+	"\rafter_notices\x18\b \x01(\x03R\fafterNotices\x12\x1f\n" +
+	"\vafter_epoch\x18\t \x01(\x06R\n" +
+	"afterEpoch\"D\n" +
 	"\vAppendBatch\x125\n" +
-	"\aappends\x18\x01 \x03(\v2\x1b.streambed.v2.AppendRequestR\aappends\"\xcc\x01\n" +
+	"\aappends\x18\x01 \x03(\v2\x1b.streambed.v2.AppendRequestR\aappends\"\xe3\x01\n" +
 	"\rAppendResults\x12<\n" +
-	"\aresults\x18\x01 \x03(\v2\".streambed.v2.AppendResults.ResultR\aresults\x1a}\n" +
+	"\aresults\x18\x01 \x03(\v2\".streambed.v2.AppendResults.ResultR\aresults\x1a\x93\x01\n" +
 	"\x06Result\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x18\n" +
 	"\anotices\x18\x03 \x01(\x03R\anotices\x12)\n" +
-	"\x05error\x18\x04 \x01(\v2\x13.streambed.v2.ErrorR\x05error\"\xd5\x01\n" +
+	"\x05error\x18\x04 \x01(\v2\x13.streambed.v2.ErrorR\x05error\x12\x14\n" +
+	"\x05epoch\x18\x05 \x01(\x06R\x05epoch\"\xd5\x01\n" +
 	"\fWriteRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12/\n" +
 	"\aentries\x18\x02 \x01(\v2\x15.streambed.v2.RecordsR\aentries\x12\x14\n" +
@@ -6582,12 +6646,14 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x06outbox\x18\t \x01(\v2\x13.streambed.v2.BatchR\x06outbox\"+\n" +
 	"\x05Range\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x03R\x04from\x12\x0e\n" +
-	"\x02to\x18\x02 \x01(\x03R\x02to\"o\n" +
+	"\x02to\x18\x02 \x01(\x03R\x02to\"\x90\x01\n" +
 	"\x05Place\x12\x16\n" +
 	"\x06reader\x18\x01 \x01(\x03R\x06reader\x12(\n" +
 	"\x04from\x18\x02 \x01(\v2\x14.streambed.v2.CursorR\x04from\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\x03R\x04base\x12\x10\n" +
-	"\x03end\x18\x04 \x01(\x03R\x03end\"\x92\x01\n" +
+	"\x03end\x18\x04 \x01(\x03R\x03end\x12\x1f\n" +
+	"\vrolled_back\x18\x05 \x01(\bR\n" +
+	"rolledBack\"\x92\x01\n" +
 	"\x0fBeginRunRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x1e\n" +
 	"\n" +
