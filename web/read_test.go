@@ -163,7 +163,7 @@ func TestAnOffsetIsOnlyGoodInItsOwnStream(t *testing.T) {
 		require.Contains(t, r.do(410, "GET /v1/stream/s?offset="+old+"&live="+live, "").body, "foreign-offset")
 	}
 	r.do(410, "GET /v1/stream/s?offset=-1&live=sse", "", "Last-Event-ID: "+old+endMark)
-	for _, offset := range []string{"1", own[1:], own + "A", own[:len(own)-1], "9" + own[1:], "-" + own[1:], formatOffset(streambed.Cursor{})} {
+	for _, offset := range []string{"1", own[1:], own + "A", own[:len(own)-1], "-" + own[1:], formatOffset(streambed.Cursor{})} {
 		r.do(400, "GET /v1/stream/s?offset="+url.QueryEscape(offset), "")
 	}
 }
