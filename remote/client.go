@@ -72,6 +72,8 @@ type Client struct {
 	name string
 	mu   sync.Mutex
 	pipe *pipe
+	// receiver is opened by the first Follow.
+	receiver *receiver
 }
 
 var _ protocol.Store = (*Client)(nil)

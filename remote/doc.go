@@ -17,6 +17,12 @@
 // messages as it shares a sync. A retry is never overtaken by the try before it,
 // so what the store says of the retry is true of both.
 //
+// # Followers
+//
+// Each Follow is a call of its own, with its own flow control and its own errors. While
+// a follower keeps up with one producer, its pages go by the client's one Deliveries call,
+// many to a message. One that falls behind there is dropped, and follows again from its cursor.
+//
 // # Proxies
 //
 // An HTTP proxy limits calls. By default nginx allows 128 at once on a connection,

@@ -17,11 +17,12 @@ const (
 	progressDelay = 100 * time.Millisecond
 	// maxFollowStall is how long the store's follower, and what it has read ahead, is kept for a client that takes nothing.
 	maxFollowStall = 100 * time.Millisecond
+	// spanBytes is about what a record takes in a message, besides its labels and body.
+	spanBytes = 32
 )
 
 // pageBytes is about the size of a page's message.
 func pageBytes(page *streambed.Page) (size int) {
-	const spanBytes = 32
 	for i := range page.Records {
 		r := &page.Records[i]
 		size += spanBytes + len(r.Body) + len(r.Metadata) + len(r.Topic) + len(r.Producer)
@@ -43,10 +44,11 @@ func (s service) Follow(in *wire.ReadRequest, stream grpc.ServerStreamingServer[
 		return err
 	}
 	f := &feed{server: s.Server, stream: stream, exchange: exchangeOf(stream.Context()), req: req, topics: map[string]bool{}}
+	f.route = s.newRoute(stream.Context())
 	for _, topic := range req.Topics {
 		f.topics[topic] = true
 	}
-	defer f.flush()
+	defer f.end()
 	return s.lengthy(stream.Context(), f.run)
 }
 
@@ -64,7 +66,8 @@ type feed struct {
 	req streambed.ReadRequest
 
 	// mu is held for sending.
-	mu sync.Mutex
+	mu    sync.Mutex
+	route route
 	// progress is the newest page, if it had nothing for the follower and is not yet sent.
 	progress *streambed.Page
 }
@@ -168,8 +171,12 @@ func (f *feed) send(page streambed.Page, room *inflight.Hold) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.progress = nil
+	if f.route.deliver(&page) {
+		room.Release()
+		return nil
+	}
 	f.exchange.reply.Store(room)
-	return f.stream.Send(wire.Encode[*wire.Page](page))
+	return f.stream.Send(f.route.message(&page))
 }
 
 func (f *feed) sendSoon(page streambed.Page) {
@@ -179,13 +186,23 @@ func (f *feed) sendSoon(page streambed.Page) {
 		time.AfterFunc(progressDelay, f.flush)
 	}
 	f.progress = &page
+	// A server that stops sends that page last, when its Deliveries calls have ended.
+	f.route.leave()
 }
 
 func (f *feed) flush() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.progress != nil {
-		_ = f.stream.Send(wire.Encode[*wire.Page](*f.progress)) // A stream that has broken ends the feed's context.
+		_ = f.stream.Send(f.route.message(f.progress)) // A stream that has broken ends the feed's context.
 		f.progress = nil
 	}
+}
+
+// end sends what is left, and has the client look to this call for why it ended.
+func (f *feed) end() {
+	f.flush()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.route.leave()
 }

@@ -29,6 +29,9 @@ func levelFor(method string) access.Level {
 		wire.Store_Read_FullMethodName, wire.Store_Follow_FullMethodName, wire.Store_Digests_FullMethodName, wire.Store_Runs_FullMethodName, wire.Store_ListWork_FullMethodName,
 		wire.Store_Listeners_FullMethodName, wire.Store_Subscriptions_FullMethodName:
 		return access.Read
+	case wire.Store_Deliveries_FullMethodName:
+		// It carries only what Follow calls have asked for.
+		return access.Read
 	case wire.Store_Touch_FullMethodName:
 		// Reading a stream counts as using it.
 		return access.Read

@@ -12,6 +12,8 @@ const (
 	tokenHeader  = "authorization"
 	storeHeader  = "streambed-store"
 	clientHeader = "streambed-client"
+
+	deliveriesHeader = "streambed-deliveries"
 )
 
 // version1Methods starts the name of every method of the protocol's first version.

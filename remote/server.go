@@ -86,6 +86,8 @@ type Server struct {
 	mu     sync.Mutex
 	// intakes holds each client's newest Append call.
 	intakes map[string]*intake
+	// dispatchers holds each Deliveries call, by its name.
+	dispatchers sync.Map
 }
 
 // Serve serves store at "host:port", in the background, until Close. With no host

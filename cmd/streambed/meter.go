@@ -106,7 +106,7 @@ func (m *meter) request(transport, method string, pace pace) (ended func(code st
 }
 
 // grpcPaces has the calls that are not prompt. A client's appends are all one call.
-var grpcPaces = map[string]pace{"Follow": following, "Append": lengthy, "AwaitRun": lengthy, "Listeners": lengthy, "Verify": lengthy, "Backup": lengthy, "Watch": lengthy}
+var grpcPaces = map[string]pace{"Follow": following, "Deliveries": lengthy, "Append": lengthy, "AwaitRun": lengthy, "Listeners": lengthy, "Verify": lengthy, "Backup": lengthy, "Watch": lengthy}
 
 // call measures a gRPC call. Only a method that the server has gets this far.
 func (m *meter) call(fullMethod string, handle func() error) error {

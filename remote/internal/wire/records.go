@@ -94,6 +94,8 @@ func packRecords(records []streambed.Record) *Records {
 	return p.Records
 }
 
+var errUnevenColumns = malformed("columns of different lengths")
+
 // check makes it safe to unpack no more than limit records.
 func (m *Records) check(limit int) error {
 	var count, bodyBytes uint64
@@ -107,7 +109,7 @@ func (m *Records) check(limit int) error {
 	}
 	switch {
 	case count != uint64(len(m.GetSizes())) || bodyBytes != uint64(len(m.GetBodies())):
-		return malformed("columns of different lengths")
+		return errUnevenColumns
 	case count > uint64(limit):
 		return &streambed.LimitError{What: "batch records", Size: int(count), Limit: limit}
 	}

@@ -2084,13 +2084,16 @@ func (x *ReadRequest) GetAsOf() int64 {
 }
 
 type Page struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Records       *Records               `protobuf:"bytes,1,opt,name=records" json:"records,omitempty"`
-	Next          *Cursor                `protobuf:"bytes,2,opt,name=next" json:"next,omitempty"`
-	Base          int64                  `protobuf:"varint,3,opt,name=base" json:"base,omitempty"`
-	End           int64                  `protobuf:"varint,4,opt,name=end" json:"end,omitempty"`
-	More          bool                   `protobuf:"varint,5,opt,name=more" json:"more,omitempty"`
-	Closed        string                 `protobuf:"bytes,6,opt,name=closed" json:"closed,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Records *Records               `protobuf:"bytes,1,opt,name=records" json:"records,omitempty"`
+	Next    *Cursor                `protobuf:"bytes,2,opt,name=next" json:"next,omitempty"`
+	Base    int64                  `protobuf:"varint,3,opt,name=base" json:"base,omitempty"`
+	End     int64                  `protobuf:"varint,4,opt,name=end" json:"end,omitempty"`
+	More    bool                   `protobuf:"varint,5,opt,name=more" json:"more,omitempty"`
+	Closed  string                 `protobuf:"bytes,6,opt,name=closed" json:"closed,omitempty"`
+	// On a Follow, this says that the next pages come on the Deliveries call.
+	// If that call ends meanwhile, follow again from the last page.
+	Deliveries    bool `protobuf:"varint,15,opt,name=deliveries" json:"deliveries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2167,6 +2170,101 @@ func (x *Page) GetClosed() string {
 	return ""
 }
 
+func (x *Page) GetDeliveries() bool {
+	if x != nil {
+		return x.Deliveries
+	}
+	return false
+}
+
+// A DeliveryBatch holds pages, in columns. Each continues from its follower's last record, with
+// the next offsets and sequences and the same labels, and reaches the end of an open stream.
+type DeliveryBatch struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These have an item for each page. A count of 0 says that the follower's next page is on its own call.
+	Followers []uint64 `protobuf:"varint,1,rep,packed,name=followers" json:"followers,omitempty"`
+	Counts    []uint32 `protobuf:"varint,2,rep,packed,name=counts" json:"counts,omitempty"`
+	Bases     []int64  `protobuf:"varint,3,rep,packed,name=bases" json:"bases,omitempty"`
+	// These have one for each record.
+	UnixMillis    []int64  `protobuf:"varint,4,rep,packed,name=unix_millis,json=unixMillis" json:"unix_millis,omitempty"`
+	Sizes         []uint32 `protobuf:"varint,5,rep,packed,name=sizes" json:"sizes,omitempty"`
+	Bodies        []byte   `protobuf:"bytes,6,opt,name=bodies" json:"bodies,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeliveryBatch) Reset() {
+	*x = DeliveryBatch{}
+	mi := &file_streambed_v2_store_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeliveryBatch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeliveryBatch) ProtoMessage() {}
+
+func (x *DeliveryBatch) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeliveryBatch.ProtoReflect.Descriptor instead.
+func (*DeliveryBatch) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *DeliveryBatch) GetFollowers() []uint64 {
+	if x != nil {
+		return x.Followers
+	}
+	return nil
+}
+
+func (x *DeliveryBatch) GetCounts() []uint32 {
+	if x != nil {
+		return x.Counts
+	}
+	return nil
+}
+
+func (x *DeliveryBatch) GetBases() []int64 {
+	if x != nil {
+		return x.Bases
+	}
+	return nil
+}
+
+func (x *DeliveryBatch) GetUnixMillis() []int64 {
+	if x != nil {
+		return x.UnixMillis
+	}
+	return nil
+}
+
+func (x *DeliveryBatch) GetSizes() []uint32 {
+	if x != nil {
+		return x.Sizes
+	}
+	return nil
+}
+
+func (x *DeliveryBatch) GetBodies() []byte {
+	if x != nil {
+		return x.Bodies
+	}
+	return nil
+}
+
 type DigestList struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Items         []uint64               `protobuf:"fixed64,1,rep,packed,name=items" json:"items,omitempty"`
@@ -2176,7 +2274,7 @@ type DigestList struct {
 
 func (x *DigestList) Reset() {
 	*x = DigestList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[30]
+	mi := &file_streambed_v2_store_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2188,7 +2286,7 @@ func (x *DigestList) String() string {
 func (*DigestList) ProtoMessage() {}
 
 func (x *DigestList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[30]
+	mi := &file_streambed_v2_store_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2201,7 +2299,7 @@ func (x *DigestList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DigestList.ProtoReflect.Descriptor instead.
 func (*DigestList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{30}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *DigestList) GetItems() []uint64 {
@@ -2224,7 +2322,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_streambed_v2_store_proto_msgTypes[31]
+	mi := &file_streambed_v2_store_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2236,7 +2334,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[31]
+	mi := &file_streambed_v2_store_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2249,7 +2347,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{31}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Task) GetId() string {
@@ -2306,7 +2404,7 @@ type Effects struct {
 
 func (x *Effects) Reset() {
 	*x = Effects{}
-	mi := &file_streambed_v2_store_proto_msgTypes[32]
+	mi := &file_streambed_v2_store_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2318,7 +2416,7 @@ func (x *Effects) String() string {
 func (*Effects) ProtoMessage() {}
 
 func (x *Effects) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[32]
+	mi := &file_streambed_v2_store_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2331,7 +2429,7 @@ func (x *Effects) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Effects.ProtoReflect.Descriptor instead.
 func (*Effects) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{32}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Effects) GetEntries() *Records {
@@ -2423,7 +2521,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_streambed_v2_store_proto_msgTypes[33]
+	mi := &file_streambed_v2_store_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2435,7 +2533,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[33]
+	mi := &file_streambed_v2_store_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2448,7 +2546,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{33}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Replacement) GetRun() string {
@@ -2490,7 +2588,7 @@ type Carried struct {
 
 func (x *Carried) Reset() {
 	*x = Carried{}
-	mi := &file_streambed_v2_store_proto_msgTypes[34]
+	mi := &file_streambed_v2_store_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2502,7 +2600,7 @@ func (x *Carried) String() string {
 func (*Carried) ProtoMessage() {}
 
 func (x *Carried) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[34]
+	mi := &file_streambed_v2_store_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2515,7 +2613,7 @@ func (x *Carried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Carried.ProtoReflect.Descriptor instead.
 func (*Carried) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{34}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Carried) GetTopic() string {
@@ -2555,7 +2653,7 @@ type Watch struct {
 
 func (x *Watch) Reset() {
 	*x = Watch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[35]
+	mi := &file_streambed_v2_store_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2567,7 +2665,7 @@ func (x *Watch) String() string {
 func (*Watch) ProtoMessage() {}
 
 func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[35]
+	mi := &file_streambed_v2_store_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2580,7 +2678,7 @@ func (x *Watch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watch.ProtoReflect.Descriptor instead.
 func (*Watch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{35}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Watch) GetReaders() []*Reader {
@@ -2649,7 +2747,7 @@ type Reader struct {
 
 func (x *Reader) Reset() {
 	*x = Reader{}
-	mi := &file_streambed_v2_store_proto_msgTypes[36]
+	mi := &file_streambed_v2_store_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2661,7 +2759,7 @@ func (x *Reader) String() string {
 func (*Reader) ProtoMessage() {}
 
 func (x *Reader) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[36]
+	mi := &file_streambed_v2_store_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2674,7 +2772,7 @@ func (x *Reader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reader.ProtoReflect.Descriptor instead.
 func (*Reader) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{36}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Reader) GetId() int64 {
@@ -2751,7 +2849,7 @@ type StageRequest struct {
 
 func (x *StageRequest) Reset() {
 	*x = StageRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[37]
+	mi := &file_streambed_v2_store_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2763,7 +2861,7 @@ func (x *StageRequest) String() string {
 func (*StageRequest) ProtoMessage() {}
 
 func (x *StageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[37]
+	mi := &file_streambed_v2_store_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2776,7 +2874,7 @@ func (x *StageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageRequest.ProtoReflect.Descriptor instead.
 func (*StageRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{37}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *StageRequest) GetStream() []byte {
@@ -2810,7 +2908,7 @@ type TaskRequest struct {
 
 func (x *TaskRequest) Reset() {
 	*x = TaskRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[38]
+	mi := &file_streambed_v2_store_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2822,7 +2920,7 @@ func (x *TaskRequest) String() string {
 func (*TaskRequest) ProtoMessage() {}
 
 func (x *TaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[38]
+	mi := &file_streambed_v2_store_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2835,7 +2933,7 @@ func (x *TaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRequest.ProtoReflect.Descriptor instead.
 func (*TaskRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{38}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *TaskRequest) GetStream() []byte {
@@ -2862,7 +2960,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_streambed_v2_store_proto_msgTypes[39]
+	mi := &file_streambed_v2_store_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2874,7 +2972,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[39]
+	mi := &file_streambed_v2_store_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2887,7 +2985,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{39}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Receipt) GetFrom() int64 {
@@ -2917,7 +3015,7 @@ type Pending struct {
 
 func (x *Pending) Reset() {
 	*x = Pending{}
-	mi := &file_streambed_v2_store_proto_msgTypes[40]
+	mi := &file_streambed_v2_store_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2929,7 +3027,7 @@ func (x *Pending) String() string {
 func (*Pending) ProtoMessage() {}
 
 func (x *Pending) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[40]
+	mi := &file_streambed_v2_store_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2942,7 +3040,7 @@ func (x *Pending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pending.ProtoReflect.Descriptor instead.
 func (*Pending) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{40}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Pending) GetStream() []byte {
@@ -2989,7 +3087,7 @@ type PendingList struct {
 
 func (x *PendingList) Reset() {
 	*x = PendingList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[41]
+	mi := &file_streambed_v2_store_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3001,7 +3099,7 @@ func (x *PendingList) String() string {
 func (*PendingList) ProtoMessage() {}
 
 func (x *PendingList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[41]
+	mi := &file_streambed_v2_store_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3014,7 +3112,7 @@ func (x *PendingList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PendingList.ProtoReflect.Descriptor instead.
 func (*PendingList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{41}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *PendingList) GetItems() []*Pending {
@@ -3038,7 +3136,7 @@ type LookRequest struct {
 
 func (x *LookRequest) Reset() {
 	*x = LookRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[42]
+	mi := &file_streambed_v2_store_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3050,7 +3148,7 @@ func (x *LookRequest) String() string {
 func (*LookRequest) ProtoMessage() {}
 
 func (x *LookRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[42]
+	mi := &file_streambed_v2_store_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3063,7 +3161,7 @@ func (x *LookRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookRequest.ProtoReflect.Descriptor instead.
 func (*LookRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{42}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *LookRequest) GetStream() []byte {
@@ -3121,7 +3219,7 @@ type View struct {
 
 func (x *View) Reset() {
 	*x = View{}
-	mi := &file_streambed_v2_store_proto_msgTypes[43]
+	mi := &file_streambed_v2_store_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3133,7 +3231,7 @@ func (x *View) String() string {
 func (*View) ProtoMessage() {}
 
 func (x *View) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[43]
+	mi := &file_streambed_v2_store_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3146,7 +3244,7 @@ func (x *View) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use View.ProtoReflect.Descriptor instead.
 func (*View) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{43}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *View) GetAt() *Cursor {
@@ -3195,7 +3293,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[44]
+	mi := &file_streambed_v2_store_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3207,7 +3305,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[44]
+	mi := &file_streambed_v2_store_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3220,7 +3318,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{44}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *RunRequest) GetStream() []byte {
@@ -3262,7 +3360,7 @@ type RunStatus struct {
 
 func (x *RunStatus) Reset() {
 	*x = RunStatus{}
-	mi := &file_streambed_v2_store_proto_msgTypes[45]
+	mi := &file_streambed_v2_store_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3274,7 +3372,7 @@ func (x *RunStatus) String() string {
 func (*RunStatus) ProtoMessage() {}
 
 func (x *RunStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[45]
+	mi := &file_streambed_v2_store_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3287,7 +3385,7 @@ func (x *RunStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunStatus.ProtoReflect.Descriptor instead.
 func (*RunStatus) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{45}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *RunStatus) GetRevision() int64 {
@@ -3363,7 +3461,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_streambed_v2_store_proto_msgTypes[46]
+	mi := &file_streambed_v2_store_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3375,7 +3473,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[46]
+	mi := &file_streambed_v2_store_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3388,7 +3486,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{46}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Range) GetFrom() int64 {
@@ -3418,7 +3516,7 @@ type Place struct {
 
 func (x *Place) Reset() {
 	*x = Place{}
-	mi := &file_streambed_v2_store_proto_msgTypes[47]
+	mi := &file_streambed_v2_store_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3430,7 +3528,7 @@ func (x *Place) String() string {
 func (*Place) ProtoMessage() {}
 
 func (x *Place) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[47]
+	mi := &file_streambed_v2_store_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3443,7 +3541,7 @@ func (x *Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Place.ProtoReflect.Descriptor instead.
 func (*Place) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{47}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Place) GetReader() int64 {
@@ -3493,7 +3591,7 @@ type BeginRunRequest struct {
 
 func (x *BeginRunRequest) Reset() {
 	*x = BeginRunRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[48]
+	mi := &file_streambed_v2_store_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3505,7 +3603,7 @@ func (x *BeginRunRequest) String() string {
 func (*BeginRunRequest) ProtoMessage() {}
 
 func (x *BeginRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[48]
+	mi := &file_streambed_v2_store_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3518,7 +3616,7 @@ func (x *BeginRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginRunRequest.ProtoReflect.Descriptor instead.
 func (*BeginRunRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{48}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *BeginRunRequest) GetStream() []byte {
@@ -3561,7 +3659,7 @@ type Rollback struct {
 
 func (x *Rollback) Reset() {
 	*x = Rollback{}
-	mi := &file_streambed_v2_store_proto_msgTypes[49]
+	mi := &file_streambed_v2_store_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3573,7 +3671,7 @@ func (x *Rollback) String() string {
 func (*Rollback) ProtoMessage() {}
 
 func (x *Rollback) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[49]
+	mi := &file_streambed_v2_store_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3586,7 +3684,7 @@ func (x *Rollback) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rollback.ProtoReflect.Descriptor instead.
 func (*Rollback) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{49}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Rollback) GetGeneration() int64 {
@@ -3627,7 +3725,7 @@ type RollBackRequest struct {
 
 func (x *RollBackRequest) Reset() {
 	*x = RollBackRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[50]
+	mi := &file_streambed_v2_store_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3639,7 +3737,7 @@ func (x *RollBackRequest) String() string {
 func (*RollBackRequest) ProtoMessage() {}
 
 func (x *RollBackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[50]
+	mi := &file_streambed_v2_store_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3652,7 +3750,7 @@ func (x *RollBackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollBackRequest.ProtoReflect.Descriptor instead.
 func (*RollBackRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{50}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *RollBackRequest) GetStream() []byte {
@@ -3680,7 +3778,7 @@ type ReconcileRequest struct {
 
 func (x *ReconcileRequest) Reset() {
 	*x = ReconcileRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[51]
+	mi := &file_streambed_v2_store_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3692,7 +3790,7 @@ func (x *ReconcileRequest) String() string {
 func (*ReconcileRequest) ProtoMessage() {}
 
 func (x *ReconcileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[51]
+	mi := &file_streambed_v2_store_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3705,7 +3803,7 @@ func (x *ReconcileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReconcileRequest.ProtoReflect.Descriptor instead.
 func (*ReconcileRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{51}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *ReconcileRequest) GetStream() []byte {
@@ -3740,7 +3838,7 @@ type RunsRequest struct {
 
 func (x *RunsRequest) Reset() {
 	*x = RunsRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[52]
+	mi := &file_streambed_v2_store_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3752,7 +3850,7 @@ func (x *RunsRequest) String() string {
 func (*RunsRequest) ProtoMessage() {}
 
 func (x *RunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[52]
+	mi := &file_streambed_v2_store_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3765,7 +3863,7 @@ func (x *RunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunsRequest.ProtoReflect.Descriptor instead.
 func (*RunsRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{52}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *RunsRequest) GetStream() []byte {
@@ -3802,7 +3900,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_streambed_v2_store_proto_msgTypes[53]
+	mi := &file_streambed_v2_store_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3814,7 +3912,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[53]
+	mi := &file_streambed_v2_store_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3827,7 +3925,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{53}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Run) GetId() string {
@@ -3874,7 +3972,7 @@ type RunList struct {
 
 func (x *RunList) Reset() {
 	*x = RunList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[54]
+	mi := &file_streambed_v2_store_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3886,7 +3984,7 @@ func (x *RunList) String() string {
 func (*RunList) ProtoMessage() {}
 
 func (x *RunList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[54]
+	mi := &file_streambed_v2_store_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3899,7 +3997,7 @@ func (x *RunList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunList.ProtoReflect.Descriptor instead.
 func (*RunList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{54}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *RunList) GetItems() []*Run {
@@ -3918,7 +4016,7 @@ type DueRequest struct {
 
 func (x *DueRequest) Reset() {
 	*x = DueRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[55]
+	mi := &file_streambed_v2_store_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3930,7 +4028,7 @@ func (x *DueRequest) String() string {
 func (*DueRequest) ProtoMessage() {}
 
 func (x *DueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[55]
+	mi := &file_streambed_v2_store_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3943,7 +4041,7 @@ func (x *DueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DueRequest.ProtoReflect.Descriptor instead.
 func (*DueRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{55}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *DueRequest) GetNow() *timestamppb.Timestamp {
@@ -3962,7 +4060,7 @@ type StreamList struct {
 
 func (x *StreamList) Reset() {
 	*x = StreamList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[56]
+	mi := &file_streambed_v2_store_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3974,7 +4072,7 @@ func (x *StreamList) String() string {
 func (*StreamList) ProtoMessage() {}
 
 func (x *StreamList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[56]
+	mi := &file_streambed_v2_store_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3987,7 +4085,7 @@ func (x *StreamList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamList.ProtoReflect.Descriptor instead.
 func (*StreamList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{56}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *StreamList) GetItems() [][]byte {
@@ -4009,7 +4107,7 @@ type Review struct {
 
 func (x *Review) Reset() {
 	*x = Review{}
-	mi := &file_streambed_v2_store_proto_msgTypes[57]
+	mi := &file_streambed_v2_store_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4021,7 +4119,7 @@ func (x *Review) String() string {
 func (*Review) ProtoMessage() {}
 
 func (x *Review) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[57]
+	mi := &file_streambed_v2_store_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4034,7 +4132,7 @@ func (x *Review) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Review.ProtoReflect.Descriptor instead.
 func (*Review) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{57}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *Review) GetGeneration() int64 {
@@ -4075,7 +4173,7 @@ type ReviewRequest struct {
 
 func (x *ReviewRequest) Reset() {
 	*x = ReviewRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[58]
+	mi := &file_streambed_v2_store_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4087,7 +4185,7 @@ func (x *ReviewRequest) String() string {
 func (*ReviewRequest) ProtoMessage() {}
 
 func (x *ReviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[58]
+	mi := &file_streambed_v2_store_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4100,7 +4198,7 @@ func (x *ReviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewRequest.ProtoReflect.Descriptor instead.
 func (*ReviewRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{58}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *ReviewRequest) GetStream() []byte {
@@ -4134,7 +4232,7 @@ type Work struct {
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_streambed_v2_store_proto_msgTypes[59]
+	mi := &file_streambed_v2_store_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4146,7 +4244,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[59]
+	mi := &file_streambed_v2_store_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4159,7 +4257,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{59}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *Work) GetProducer() string {
@@ -4232,7 +4330,7 @@ type AttemptRequest struct {
 
 func (x *AttemptRequest) Reset() {
 	*x = AttemptRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[60]
+	mi := &file_streambed_v2_store_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4244,7 +4342,7 @@ func (x *AttemptRequest) String() string {
 func (*AttemptRequest) ProtoMessage() {}
 
 func (x *AttemptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[60]
+	mi := &file_streambed_v2_store_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4257,7 +4355,7 @@ func (x *AttemptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptRequest.ProtoReflect.Descriptor instead.
 func (*AttemptRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{60}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *AttemptRequest) GetStream() []byte {
@@ -4311,7 +4409,7 @@ type AttemptResult struct {
 
 func (x *AttemptResult) Reset() {
 	*x = AttemptResult{}
-	mi := &file_streambed_v2_store_proto_msgTypes[61]
+	mi := &file_streambed_v2_store_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4323,7 +4421,7 @@ func (x *AttemptResult) String() string {
 func (*AttemptResult) ProtoMessage() {}
 
 func (x *AttemptResult) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[61]
+	mi := &file_streambed_v2_store_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4336,7 +4434,7 @@ func (x *AttemptResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptResult.ProtoReflect.Descriptor instead.
 func (*AttemptResult) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{61}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *AttemptResult) GetAttempt() int64 {
@@ -4356,7 +4454,7 @@ type AddWorkRequest struct {
 
 func (x *AddWorkRequest) Reset() {
 	*x = AddWorkRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[62]
+	mi := &file_streambed_v2_store_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4368,7 +4466,7 @@ func (x *AddWorkRequest) String() string {
 func (*AddWorkRequest) ProtoMessage() {}
 
 func (x *AddWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[62]
+	mi := &file_streambed_v2_store_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4381,7 +4479,7 @@ func (x *AddWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWorkRequest.ProtoReflect.Descriptor instead.
 func (*AddWorkRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{62}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *AddWorkRequest) GetStream() []byte {
@@ -4410,7 +4508,7 @@ type WorkRequest struct {
 
 func (x *WorkRequest) Reset() {
 	*x = WorkRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[63]
+	mi := &file_streambed_v2_store_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4422,7 +4520,7 @@ func (x *WorkRequest) String() string {
 func (*WorkRequest) ProtoMessage() {}
 
 func (x *WorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[63]
+	mi := &file_streambed_v2_store_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4435,7 +4533,7 @@ func (x *WorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkRequest.ProtoReflect.Descriptor instead.
 func (*WorkRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{63}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *WorkRequest) GetStream() []byte {
@@ -4475,7 +4573,7 @@ type WorkList struct {
 
 func (x *WorkList) Reset() {
 	*x = WorkList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[64]
+	mi := &file_streambed_v2_store_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4487,7 +4585,7 @@ func (x *WorkList) String() string {
 func (*WorkList) ProtoMessage() {}
 
 func (x *WorkList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[64]
+	mi := &file_streambed_v2_store_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4500,7 +4598,7 @@ func (x *WorkList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkList.ProtoReflect.Descriptor instead.
 func (*WorkList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{64}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *WorkList) GetItems() []*Work {
@@ -4525,7 +4623,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_streambed_v2_store_proto_msgTypes[65]
+	mi := &file_streambed_v2_store_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4537,7 +4635,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[65]
+	mi := &file_streambed_v2_store_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4550,7 +4648,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{65}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *Verdict) GetProducer() string {
@@ -4612,7 +4710,7 @@ type ResolveRequest struct {
 
 func (x *ResolveRequest) Reset() {
 	*x = ResolveRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[66]
+	mi := &file_streambed_v2_store_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4624,7 +4722,7 @@ func (x *ResolveRequest) String() string {
 func (*ResolveRequest) ProtoMessage() {}
 
 func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[66]
+	mi := &file_streambed_v2_store_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4637,7 +4735,7 @@ func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveRequest.ProtoReflect.Descriptor instead.
 func (*ResolveRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{66}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *ResolveRequest) GetStream() []byte {
@@ -4667,7 +4765,7 @@ type Listener struct {
 
 func (x *Listener) Reset() {
 	*x = Listener{}
-	mi := &file_streambed_v2_store_proto_msgTypes[67]
+	mi := &file_streambed_v2_store_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4679,7 +4777,7 @@ func (x *Listener) String() string {
 func (*Listener) ProtoMessage() {}
 
 func (x *Listener) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[67]
+	mi := &file_streambed_v2_store_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4692,7 +4790,7 @@ func (x *Listener) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listener.ProtoReflect.Descriptor instead.
 func (*Listener) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{67}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *Listener) GetId() string {
@@ -4741,7 +4839,7 @@ type ListenerRequest struct {
 
 func (x *ListenerRequest) Reset() {
 	*x = ListenerRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[68]
+	mi := &file_streambed_v2_store_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4753,7 +4851,7 @@ func (x *ListenerRequest) String() string {
 func (*ListenerRequest) ProtoMessage() {}
 
 func (x *ListenerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[68]
+	mi := &file_streambed_v2_store_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4766,7 +4864,7 @@ func (x *ListenerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenerRequest.ProtoReflect.Descriptor instead.
 func (*ListenerRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{68}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *ListenerRequest) GetStream() []byte {
@@ -4800,7 +4898,7 @@ type ListenersRequest struct {
 
 func (x *ListenersRequest) Reset() {
 	*x = ListenersRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[69]
+	mi := &file_streambed_v2_store_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4812,7 +4910,7 @@ func (x *ListenersRequest) String() string {
 func (*ListenersRequest) ProtoMessage() {}
 
 func (x *ListenersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[69]
+	mi := &file_streambed_v2_store_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4825,7 +4923,7 @@ func (x *ListenersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenersRequest.ProtoReflect.Descriptor instead.
 func (*ListenersRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{69}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *ListenersRequest) GetStream() []byte {
@@ -4853,7 +4951,7 @@ type ListenerList struct {
 
 func (x *ListenerList) Reset() {
 	*x = ListenerList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[70]
+	mi := &file_streambed_v2_store_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4865,7 +4963,7 @@ func (x *ListenerList) String() string {
 func (*ListenerList) ProtoMessage() {}
 
 func (x *ListenerList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[70]
+	mi := &file_streambed_v2_store_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4878,7 +4976,7 @@ func (x *ListenerList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenerList.ProtoReflect.Descriptor instead.
 func (*ListenerList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{70}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *ListenerList) GetRevision() int64 {
@@ -4908,7 +5006,7 @@ type Listening struct {
 
 func (x *Listening) Reset() {
 	*x = Listening{}
-	mi := &file_streambed_v2_store_proto_msgTypes[71]
+	mi := &file_streambed_v2_store_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4920,7 +5018,7 @@ func (x *Listening) String() string {
 func (*Listening) ProtoMessage() {}
 
 func (x *Listening) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[71]
+	mi := &file_streambed_v2_store_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4933,7 +5031,7 @@ func (x *Listening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listening.ProtoReflect.Descriptor instead.
 func (*Listening) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{71}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *Listening) GetChannels() []*Subscription {
@@ -4985,7 +5083,7 @@ type Subscription struct {
 
 func (x *Subscription) Reset() {
 	*x = Subscription{}
-	mi := &file_streambed_v2_store_proto_msgTypes[72]
+	mi := &file_streambed_v2_store_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4997,7 +5095,7 @@ func (x *Subscription) String() string {
 func (*Subscription) ProtoMessage() {}
 
 func (x *Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[72]
+	mi := &file_streambed_v2_store_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5010,7 +5108,7 @@ func (x *Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
 func (*Subscription) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{72}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *Subscription) GetChannel() string {
@@ -5065,7 +5163,7 @@ type SubscriptionsRequest struct {
 
 func (x *SubscriptionsRequest) Reset() {
 	*x = SubscriptionsRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[73]
+	mi := &file_streambed_v2_store_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5077,7 +5175,7 @@ func (x *SubscriptionsRequest) String() string {
 func (*SubscriptionsRequest) ProtoMessage() {}
 
 func (x *SubscriptionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[73]
+	mi := &file_streambed_v2_store_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5090,7 +5188,7 @@ func (x *SubscriptionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionsRequest.ProtoReflect.Descriptor instead.
 func (*SubscriptionsRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{73}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *SubscriptionsRequest) GetStream() []byte {
@@ -5120,7 +5218,7 @@ type RunSubscriptions struct {
 
 func (x *RunSubscriptions) Reset() {
 	*x = RunSubscriptions{}
-	mi := &file_streambed_v2_store_proto_msgTypes[74]
+	mi := &file_streambed_v2_store_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5132,7 +5230,7 @@ func (x *RunSubscriptions) String() string {
 func (*RunSubscriptions) ProtoMessage() {}
 
 func (x *RunSubscriptions) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[74]
+	mi := &file_streambed_v2_store_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5145,7 +5243,7 @@ func (x *RunSubscriptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunSubscriptions.ProtoReflect.Descriptor instead.
 func (*RunSubscriptions) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{74}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *RunSubscriptions) GetRun() string {
@@ -5186,7 +5284,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[75]
+	mi := &file_streambed_v2_store_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5198,7 +5296,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[75]
+	mi := &file_streambed_v2_store_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5211,7 +5309,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{75}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *Batch) GetNumber() int64 {
@@ -5239,7 +5337,7 @@ type ScheduleRequest struct {
 
 func (x *ScheduleRequest) Reset() {
 	*x = ScheduleRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[76]
+	mi := &file_streambed_v2_store_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5251,7 +5349,7 @@ func (x *ScheduleRequest) String() string {
 func (*ScheduleRequest) ProtoMessage() {}
 
 func (x *ScheduleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[76]
+	mi := &file_streambed_v2_store_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5264,7 +5362,7 @@ func (x *ScheduleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScheduleRequest.ProtoReflect.Descriptor instead.
 func (*ScheduleRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{76}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *ScheduleRequest) GetStream() []byte {
@@ -5297,7 +5395,7 @@ type Damage struct {
 
 func (x *Damage) Reset() {
 	*x = Damage{}
-	mi := &file_streambed_v2_store_proto_msgTypes[77]
+	mi := &file_streambed_v2_store_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5309,7 +5407,7 @@ func (x *Damage) String() string {
 func (*Damage) ProtoMessage() {}
 
 func (x *Damage) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[77]
+	mi := &file_streambed_v2_store_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5322,7 +5420,7 @@ func (x *Damage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Damage.ProtoReflect.Descriptor instead.
 func (*Damage) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{77}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *Damage) GetItems() []*CorruptError {
@@ -5343,7 +5441,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_streambed_v2_store_proto_msgTypes[78]
+	mi := &file_streambed_v2_store_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5355,7 +5453,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[78]
+	mi := &file_streambed_v2_store_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5368,7 +5466,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{78}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *BackupChunk) GetPath() string {
@@ -5396,7 +5494,7 @@ type TunnelChunk struct {
 
 func (x *TunnelChunk) Reset() {
 	*x = TunnelChunk{}
-	mi := &file_streambed_v2_store_proto_msgTypes[79]
+	mi := &file_streambed_v2_store_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5408,7 +5506,7 @@ func (x *TunnelChunk) String() string {
 func (*TunnelChunk) ProtoMessage() {}
 
 func (x *TunnelChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[79]
+	mi := &file_streambed_v2_store_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5421,7 +5519,7 @@ func (x *TunnelChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TunnelChunk.ProtoReflect.Descriptor instead.
 func (*TunnelChunk) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{79}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *TunnelChunk) GetTunnel() string {
@@ -5459,7 +5557,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_streambed_v2_store_proto_msgTypes[80]
+	mi := &file_streambed_v2_store_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5471,7 +5569,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[80]
+	mi := &file_streambed_v2_store_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5484,7 +5582,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{80}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *Error) GetMessage() string {
@@ -5581,7 +5679,7 @@ type TruncatedError struct {
 
 func (x *TruncatedError) Reset() {
 	*x = TruncatedError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[81]
+	mi := &file_streambed_v2_store_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5593,7 +5691,7 @@ func (x *TruncatedError) String() string {
 func (*TruncatedError) ProtoMessage() {}
 
 func (x *TruncatedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[81]
+	mi := &file_streambed_v2_store_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5606,7 +5704,7 @@ func (x *TruncatedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncatedError.ProtoReflect.Descriptor instead.
 func (*TruncatedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{81}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *TruncatedError) GetOffset() int64 {
@@ -5633,7 +5731,7 @@ type BeyondEndError struct {
 
 func (x *BeyondEndError) Reset() {
 	*x = BeyondEndError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[82]
+	mi := &file_streambed_v2_store_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5645,7 +5743,7 @@ func (x *BeyondEndError) String() string {
 func (*BeyondEndError) ProtoMessage() {}
 
 func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[82]
+	mi := &file_streambed_v2_store_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5658,7 +5756,7 @@ func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeyondEndError.ProtoReflect.Descriptor instead.
 func (*BeyondEndError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{82}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *BeyondEndError) GetOffset() int64 {
@@ -5686,7 +5784,7 @@ type LimitError struct {
 
 func (x *LimitError) Reset() {
 	*x = LimitError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[83]
+	mi := &file_streambed_v2_store_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5698,7 +5796,7 @@ func (x *LimitError) String() string {
 func (*LimitError) ProtoMessage() {}
 
 func (x *LimitError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[83]
+	mi := &file_streambed_v2_store_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5711,7 +5809,7 @@ func (x *LimitError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitError.ProtoReflect.Descriptor instead.
 func (*LimitError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{83}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *LimitError) GetWhat() string {
@@ -5747,7 +5845,7 @@ type ConflictError struct {
 
 func (x *ConflictError) Reset() {
 	*x = ConflictError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[84]
+	mi := &file_streambed_v2_store_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5759,7 +5857,7 @@ func (x *ConflictError) String() string {
 func (*ConflictError) ProtoMessage() {}
 
 func (x *ConflictError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[84]
+	mi := &file_streambed_v2_store_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5772,7 +5870,7 @@ func (x *ConflictError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConflictError.ProtoReflect.Descriptor instead.
 func (*ConflictError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{84}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *ConflictError) GetProducer() string {
@@ -5814,7 +5912,7 @@ type StaleAttemptError struct {
 
 func (x *StaleAttemptError) Reset() {
 	*x = StaleAttemptError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[85]
+	mi := &file_streambed_v2_store_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5826,7 +5924,7 @@ func (x *StaleAttemptError) String() string {
 func (*StaleAttemptError) ProtoMessage() {}
 
 func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[85]
+	mi := &file_streambed_v2_store_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5839,7 +5937,7 @@ func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StaleAttemptError.ProtoReflect.Descriptor instead.
 func (*StaleAttemptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{85}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *StaleAttemptError) GetProducer() string {
@@ -5873,7 +5971,7 @@ type AbortedError struct {
 
 func (x *AbortedError) Reset() {
 	*x = AbortedError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[86]
+	mi := &file_streambed_v2_store_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5885,7 +5983,7 @@ func (x *AbortedError) String() string {
 func (*AbortedError) ProtoMessage() {}
 
 func (x *AbortedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[86]
+	mi := &file_streambed_v2_store_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5898,7 +5996,7 @@ func (x *AbortedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AbortedError.ProtoReflect.Descriptor instead.
 func (*AbortedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{86}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *AbortedError) GetProducer() string {
@@ -5926,7 +6024,7 @@ type SequenceError struct {
 
 func (x *SequenceError) Reset() {
 	*x = SequenceError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[87]
+	mi := &file_streambed_v2_store_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5938,7 +6036,7 @@ func (x *SequenceError) String() string {
 func (*SequenceError) ProtoMessage() {}
 
 func (x *SequenceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[87]
+	mi := &file_streambed_v2_store_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5951,7 +6049,7 @@ func (x *SequenceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SequenceError.ProtoReflect.Descriptor instead.
 func (*SequenceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{87}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *SequenceError) GetProducer() string {
@@ -5985,7 +6083,7 @@ type VersionError struct {
 
 func (x *VersionError) Reset() {
 	*x = VersionError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[88]
+	mi := &file_streambed_v2_store_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5997,7 +6095,7 @@ func (x *VersionError) String() string {
 func (*VersionError) ProtoMessage() {}
 
 func (x *VersionError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[88]
+	mi := &file_streambed_v2_store_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6010,7 +6108,7 @@ func (x *VersionError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionError.ProtoReflect.Descriptor instead.
 func (*VersionError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{88}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *VersionError) GetVersion() string {
@@ -6039,7 +6137,7 @@ type CorruptError struct {
 
 func (x *CorruptError) Reset() {
 	*x = CorruptError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[89]
+	mi := &file_streambed_v2_store_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6051,7 +6149,7 @@ func (x *CorruptError) String() string {
 func (*CorruptError) ProtoMessage() {}
 
 func (x *CorruptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[89]
+	mi := &file_streambed_v2_store_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6064,7 +6162,7 @@ func (x *CorruptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorruptError.ProtoReflect.Descriptor instead.
 func (*CorruptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{89}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *CorruptError) GetStream() []byte {
@@ -6105,7 +6203,7 @@ type NoSpaceError struct {
 
 func (x *NoSpaceError) Reset() {
 	*x = NoSpaceError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[90]
+	mi := &file_streambed_v2_store_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6117,7 +6215,7 @@ func (x *NoSpaceError) String() string {
 func (*NoSpaceError) ProtoMessage() {}
 
 func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[90]
+	mi := &file_streambed_v2_store_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6130,7 +6228,7 @@ func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoSpaceError.ProtoReflect.Descriptor instead.
 func (*NoSpaceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{90}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *NoSpaceError) GetFreeBytes() int64 {
@@ -6171,7 +6269,7 @@ type Records_Span struct {
 
 func (x *Records_Span) Reset() {
 	*x = Records_Span{}
-	mi := &file_streambed_v2_store_proto_msgTypes[91]
+	mi := &file_streambed_v2_store_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6183,7 +6281,7 @@ func (x *Records_Span) String() string {
 func (*Records_Span) ProtoMessage() {}
 
 func (x *Records_Span) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[91]
+	mi := &file_streambed_v2_store_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6290,7 +6388,7 @@ type AppendResults_Result struct {
 
 func (x *AppendResults_Result) Reset() {
 	*x = AppendResults_Result{}
-	mi := &file_streambed_v2_store_proto_msgTypes[92]
+	mi := &file_streambed_v2_store_proto_msgTypes[93]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6302,7 +6400,7 @@ func (x *AppendResults_Result) String() string {
 func (*AppendResults_Result) ProtoMessage() {}
 
 func (x *AppendResults_Result) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[92]
+	mi := &file_streambed_v2_store_proto_msgTypes[93]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6538,14 +6636,25 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x05limit\x18\x04 \x01(\x03R\x05limit\x12\x16\n" +
 	"\x06pinned\x18\x05 \x01(\bR\x06pinned\x12\x14\n" +
 	"\x05reuse\x18\x06 \x01(\bR\x05reuse\x12\x13\n" +
-	"\x05as_of\x18\a \x01(\x03R\x04asOf\"\xb3\x01\n" +
+	"\x05as_of\x18\a \x01(\x03R\x04asOf\"\xd3\x01\n" +
 	"\x04Page\x12/\n" +
 	"\arecords\x18\x01 \x01(\v2\x15.streambed.v2.RecordsR\arecords\x12(\n" +
 	"\x04next\x18\x02 \x01(\v2\x14.streambed.v2.CursorR\x04next\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\x03R\x04base\x12\x10\n" +
 	"\x03end\x18\x04 \x01(\x03R\x03end\x12\x12\n" +
 	"\x04more\x18\x05 \x01(\bR\x04more\x12\x16\n" +
-	"\x06closed\x18\x06 \x01(\tR\x06closed\"\"\n" +
+	"\x06closed\x18\x06 \x01(\tR\x06closed\x12\x1e\n" +
+	"\n" +
+	"deliveries\x18\x0f \x01(\bR\n" +
+	"deliveries\"\xaa\x01\n" +
+	"\rDeliveryBatch\x12\x1c\n" +
+	"\tfollowers\x18\x01 \x03(\x04R\tfollowers\x12\x16\n" +
+	"\x06counts\x18\x02 \x03(\rR\x06counts\x12\x14\n" +
+	"\x05bases\x18\x03 \x03(\x03R\x05bases\x12\x1f\n" +
+	"\vunix_millis\x18\x04 \x03(\x03R\n" +
+	"unixMillis\x12\x14\n" +
+	"\x05sizes\x18\x05 \x03(\rR\x05sizes\x12\x16\n" +
+	"\x06bodies\x18\x06 \x01(\fR\x06bodies\"\"\n" +
 	"\n" +
 	"DigestList\x12\x14\n" +
 	"\x05items\x18\x01 \x03(\x06R\x05items\"\x8c\x01\n" +
@@ -6851,7 +6960,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\n" +
 	"free_bytes\x18\x01 \x01(\x03R\tfreeBytes\x12\x1f\n" +
 	"\vfloor_bytes\x18\x02 \x01(\x03R\n" +
-	"floorBytes2\x96\x14\n" +
+	"floorBytes2\xdb\x14\n" +
 	"\x05Store\x12:\n" +
 	"\bIdentify\x12\x16.google.protobuf.Empty\x1a\x16.streambed.v2.Identity\x120\n" +
 	"\x06Lookup\x12\x12.streambed.v2.Name\x1a\x12.streambed.v2.Info\x12;\n" +
@@ -6860,7 +6969,9 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\aInspect\x12\x1c.streambed.v2.InspectRequest\x1a\x18.streambed.v2.Inspection\x126\n" +
 	"\x04List\x12\x19.streambed.v2.ListRequest\x1a\x13.streambed.v2.Infos\x125\n" +
 	"\x04Read\x12\x19.streambed.v2.ReadRequest\x1a\x12.streambed.v2.Page\x129\n" +
-	"\x06Follow\x12\x19.streambed.v2.ReadRequest\x1a\x12.streambed.v2.Page0\x01\x12@\n" +
+	"\x06Follow\x12\x19.streambed.v2.ReadRequest\x1a\x12.streambed.v2.Page0\x01\x12C\n" +
+	"\n" +
+	"Deliveries\x12\x16.google.protobuf.Empty\x1a\x1b.streambed.v2.DeliveryBatch0\x01\x12@\n" +
 	"\aDigests\x12\x1b.streambed.v2.OffsetRequest\x1a\x18.streambed.v2.DigestList\x128\n" +
 	"\x04Runs\x12\x19.streambed.v2.RunsRequest\x1a\x15.streambed.v2.RunList\x12=\n" +
 	"\bListWork\x12\x19.streambed.v2.WorkRequest\x1a\x16.streambed.v2.WorkList\x12G\n" +
@@ -6907,7 +7018,7 @@ func file_streambed_v2_store_proto_rawDescGZIP() []byte {
 	return file_streambed_v2_store_proto_rawDescData
 }
 
-var file_streambed_v2_store_proto_msgTypes = make([]protoimpl.MessageInfo, 93)
+var file_streambed_v2_store_proto_msgTypes = make([]protoimpl.MessageInfo, 94)
 var file_streambed_v2_store_proto_goTypes = []any{
 	(*Records)(nil),               // 0: streambed.v2.Records
 	(*Cursor)(nil),                // 1: streambed.v2.Cursor
@@ -6939,166 +7050,167 @@ var file_streambed_v2_store_proto_goTypes = []any{
 	(*Start)(nil),                 // 27: streambed.v2.Start
 	(*ReadRequest)(nil),           // 28: streambed.v2.ReadRequest
 	(*Page)(nil),                  // 29: streambed.v2.Page
-	(*DigestList)(nil),            // 30: streambed.v2.DigestList
-	(*Task)(nil),                  // 31: streambed.v2.Task
-	(*Effects)(nil),               // 32: streambed.v2.Effects
-	(*Replacement)(nil),           // 33: streambed.v2.Replacement
-	(*Carried)(nil),               // 34: streambed.v2.Carried
-	(*Watch)(nil),                 // 35: streambed.v2.Watch
-	(*Reader)(nil),                // 36: streambed.v2.Reader
-	(*StageRequest)(nil),          // 37: streambed.v2.StageRequest
-	(*TaskRequest)(nil),           // 38: streambed.v2.TaskRequest
-	(*Receipt)(nil),               // 39: streambed.v2.Receipt
-	(*Pending)(nil),               // 40: streambed.v2.Pending
-	(*PendingList)(nil),           // 41: streambed.v2.PendingList
-	(*LookRequest)(nil),           // 42: streambed.v2.LookRequest
-	(*View)(nil),                  // 43: streambed.v2.View
-	(*RunRequest)(nil),            // 44: streambed.v2.RunRequest
-	(*RunStatus)(nil),             // 45: streambed.v2.RunStatus
-	(*Range)(nil),                 // 46: streambed.v2.Range
-	(*Place)(nil),                 // 47: streambed.v2.Place
-	(*BeginRunRequest)(nil),       // 48: streambed.v2.BeginRunRequest
-	(*Rollback)(nil),              // 49: streambed.v2.Rollback
-	(*RollBackRequest)(nil),       // 50: streambed.v2.RollBackRequest
-	(*ReconcileRequest)(nil),      // 51: streambed.v2.ReconcileRequest
-	(*RunsRequest)(nil),           // 52: streambed.v2.RunsRequest
-	(*Run)(nil),                   // 53: streambed.v2.Run
-	(*RunList)(nil),               // 54: streambed.v2.RunList
-	(*DueRequest)(nil),            // 55: streambed.v2.DueRequest
-	(*StreamList)(nil),            // 56: streambed.v2.StreamList
-	(*Review)(nil),                // 57: streambed.v2.Review
-	(*ReviewRequest)(nil),         // 58: streambed.v2.ReviewRequest
-	(*Work)(nil),                  // 59: streambed.v2.Work
-	(*AttemptRequest)(nil),        // 60: streambed.v2.AttemptRequest
-	(*AttemptResult)(nil),         // 61: streambed.v2.AttemptResult
-	(*AddWorkRequest)(nil),        // 62: streambed.v2.AddWorkRequest
-	(*WorkRequest)(nil),           // 63: streambed.v2.WorkRequest
-	(*WorkList)(nil),              // 64: streambed.v2.WorkList
-	(*Verdict)(nil),               // 65: streambed.v2.Verdict
-	(*ResolveRequest)(nil),        // 66: streambed.v2.ResolveRequest
-	(*Listener)(nil),              // 67: streambed.v2.Listener
-	(*ListenerRequest)(nil),       // 68: streambed.v2.ListenerRequest
-	(*ListenersRequest)(nil),      // 69: streambed.v2.ListenersRequest
-	(*ListenerList)(nil),          // 70: streambed.v2.ListenerList
-	(*Listening)(nil),             // 71: streambed.v2.Listening
-	(*Subscription)(nil),          // 72: streambed.v2.Subscription
-	(*SubscriptionsRequest)(nil),  // 73: streambed.v2.SubscriptionsRequest
-	(*RunSubscriptions)(nil),      // 74: streambed.v2.RunSubscriptions
-	(*Batch)(nil),                 // 75: streambed.v2.Batch
-	(*ScheduleRequest)(nil),       // 76: streambed.v2.ScheduleRequest
-	(*Damage)(nil),                // 77: streambed.v2.Damage
-	(*BackupChunk)(nil),           // 78: streambed.v2.BackupChunk
-	(*TunnelChunk)(nil),           // 79: streambed.v2.TunnelChunk
-	(*Error)(nil),                 // 80: streambed.v2.Error
-	(*TruncatedError)(nil),        // 81: streambed.v2.TruncatedError
-	(*BeyondEndError)(nil),        // 82: streambed.v2.BeyondEndError
-	(*LimitError)(nil),            // 83: streambed.v2.LimitError
-	(*ConflictError)(nil),         // 84: streambed.v2.ConflictError
-	(*StaleAttemptError)(nil),     // 85: streambed.v2.StaleAttemptError
-	(*AbortedError)(nil),          // 86: streambed.v2.AbortedError
-	(*SequenceError)(nil),         // 87: streambed.v2.SequenceError
-	(*VersionError)(nil),          // 88: streambed.v2.VersionError
-	(*CorruptError)(nil),          // 89: streambed.v2.CorruptError
-	(*NoSpaceError)(nil),          // 90: streambed.v2.NoSpaceError
-	(*Records_Span)(nil),          // 91: streambed.v2.Records.Span
-	(*AppendResults_Result)(nil),  // 92: streambed.v2.AppendResults.Result
-	(*timestamppb.Timestamp)(nil), // 93: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 94: google.protobuf.Empty
+	(*DeliveryBatch)(nil),         // 30: streambed.v2.DeliveryBatch
+	(*DigestList)(nil),            // 31: streambed.v2.DigestList
+	(*Task)(nil),                  // 32: streambed.v2.Task
+	(*Effects)(nil),               // 33: streambed.v2.Effects
+	(*Replacement)(nil),           // 34: streambed.v2.Replacement
+	(*Carried)(nil),               // 35: streambed.v2.Carried
+	(*Watch)(nil),                 // 36: streambed.v2.Watch
+	(*Reader)(nil),                // 37: streambed.v2.Reader
+	(*StageRequest)(nil),          // 38: streambed.v2.StageRequest
+	(*TaskRequest)(nil),           // 39: streambed.v2.TaskRequest
+	(*Receipt)(nil),               // 40: streambed.v2.Receipt
+	(*Pending)(nil),               // 41: streambed.v2.Pending
+	(*PendingList)(nil),           // 42: streambed.v2.PendingList
+	(*LookRequest)(nil),           // 43: streambed.v2.LookRequest
+	(*View)(nil),                  // 44: streambed.v2.View
+	(*RunRequest)(nil),            // 45: streambed.v2.RunRequest
+	(*RunStatus)(nil),             // 46: streambed.v2.RunStatus
+	(*Range)(nil),                 // 47: streambed.v2.Range
+	(*Place)(nil),                 // 48: streambed.v2.Place
+	(*BeginRunRequest)(nil),       // 49: streambed.v2.BeginRunRequest
+	(*Rollback)(nil),              // 50: streambed.v2.Rollback
+	(*RollBackRequest)(nil),       // 51: streambed.v2.RollBackRequest
+	(*ReconcileRequest)(nil),      // 52: streambed.v2.ReconcileRequest
+	(*RunsRequest)(nil),           // 53: streambed.v2.RunsRequest
+	(*Run)(nil),                   // 54: streambed.v2.Run
+	(*RunList)(nil),               // 55: streambed.v2.RunList
+	(*DueRequest)(nil),            // 56: streambed.v2.DueRequest
+	(*StreamList)(nil),            // 57: streambed.v2.StreamList
+	(*Review)(nil),                // 58: streambed.v2.Review
+	(*ReviewRequest)(nil),         // 59: streambed.v2.ReviewRequest
+	(*Work)(nil),                  // 60: streambed.v2.Work
+	(*AttemptRequest)(nil),        // 61: streambed.v2.AttemptRequest
+	(*AttemptResult)(nil),         // 62: streambed.v2.AttemptResult
+	(*AddWorkRequest)(nil),        // 63: streambed.v2.AddWorkRequest
+	(*WorkRequest)(nil),           // 64: streambed.v2.WorkRequest
+	(*WorkList)(nil),              // 65: streambed.v2.WorkList
+	(*Verdict)(nil),               // 66: streambed.v2.Verdict
+	(*ResolveRequest)(nil),        // 67: streambed.v2.ResolveRequest
+	(*Listener)(nil),              // 68: streambed.v2.Listener
+	(*ListenerRequest)(nil),       // 69: streambed.v2.ListenerRequest
+	(*ListenersRequest)(nil),      // 70: streambed.v2.ListenersRequest
+	(*ListenerList)(nil),          // 71: streambed.v2.ListenerList
+	(*Listening)(nil),             // 72: streambed.v2.Listening
+	(*Subscription)(nil),          // 73: streambed.v2.Subscription
+	(*SubscriptionsRequest)(nil),  // 74: streambed.v2.SubscriptionsRequest
+	(*RunSubscriptions)(nil),      // 75: streambed.v2.RunSubscriptions
+	(*Batch)(nil),                 // 76: streambed.v2.Batch
+	(*ScheduleRequest)(nil),       // 77: streambed.v2.ScheduleRequest
+	(*Damage)(nil),                // 78: streambed.v2.Damage
+	(*BackupChunk)(nil),           // 79: streambed.v2.BackupChunk
+	(*TunnelChunk)(nil),           // 80: streambed.v2.TunnelChunk
+	(*Error)(nil),                 // 81: streambed.v2.Error
+	(*TruncatedError)(nil),        // 82: streambed.v2.TruncatedError
+	(*BeyondEndError)(nil),        // 83: streambed.v2.BeyondEndError
+	(*LimitError)(nil),            // 84: streambed.v2.LimitError
+	(*ConflictError)(nil),         // 85: streambed.v2.ConflictError
+	(*StaleAttemptError)(nil),     // 86: streambed.v2.StaleAttemptError
+	(*AbortedError)(nil),          // 87: streambed.v2.AbortedError
+	(*SequenceError)(nil),         // 88: streambed.v2.SequenceError
+	(*VersionError)(nil),          // 89: streambed.v2.VersionError
+	(*CorruptError)(nil),          // 90: streambed.v2.CorruptError
+	(*NoSpaceError)(nil),          // 91: streambed.v2.NoSpaceError
+	(*Records_Span)(nil),          // 92: streambed.v2.Records.Span
+	(*AppendResults_Result)(nil),  // 93: streambed.v2.AppendResults.Result
+	(*timestamppb.Timestamp)(nil), // 94: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 95: google.protobuf.Empty
 }
 var file_streambed_v2_store_proto_depIdxs = []int32{
-	91,  // 0: streambed.v2.Records.spans:type_name -> streambed.v2.Records.Span
-	93,  // 1: streambed.v2.Expiry.at:type_name -> google.protobuf.Timestamp
+	92,  // 0: streambed.v2.Records.spans:type_name -> streambed.v2.Records.Span
+	94,  // 1: streambed.v2.Expiry.at:type_name -> google.protobuf.Timestamp
 	3,   // 2: streambed.v2.CreateOptions.policy:type_name -> streambed.v2.Policy
 	4,   // 3: streambed.v2.CreateOptions.expiry:type_name -> streambed.v2.Expiry
 	0,   // 4: streambed.v2.CreateOptions.entries:type_name -> streambed.v2.Records
 	2,   // 5: streambed.v2.CreateRequest.name:type_name -> streambed.v2.Name
 	8,   // 6: streambed.v2.CreateRequest.options:type_name -> streambed.v2.CreateOptions
 	2,   // 7: streambed.v2.Info.name:type_name -> streambed.v2.Name
-	93,  // 8: streambed.v2.Info.created:type_name -> google.protobuf.Timestamp
+	94,  // 8: streambed.v2.Info.created:type_name -> google.protobuf.Timestamp
 	1,   // 9: streambed.v2.Info.latest:type_name -> streambed.v2.Cursor
-	93,  // 10: streambed.v2.Info.closed_at:type_name -> google.protobuf.Timestamp
+	94,  // 10: streambed.v2.Info.closed_at:type_name -> google.protobuf.Timestamp
 	3,   // 11: streambed.v2.Info.policy:type_name -> streambed.v2.Policy
-	31,  // 12: streambed.v2.Info.stages:type_name -> streambed.v2.Task
+	32,  // 12: streambed.v2.Info.stages:type_name -> streambed.v2.Task
 	4,   // 13: streambed.v2.Info.expiry:type_name -> streambed.v2.Expiry
 	12,  // 14: streambed.v2.Info.progress:type_name -> streambed.v2.Progress
 	2,   // 15: streambed.v2.ListRequest.prefix:type_name -> streambed.v2.Name
 	2,   // 16: streambed.v2.ListRequest.after:type_name -> streambed.v2.Name
 	11,  // 17: streambed.v2.Infos.items:type_name -> streambed.v2.Info
 	11,  // 18: streambed.v2.Inspection.info:type_name -> streambed.v2.Info
-	93,  // 19: streambed.v2.Inspection.newest:type_name -> google.protobuf.Timestamp
+	94,  // 19: streambed.v2.Inspection.newest:type_name -> google.protobuf.Timestamp
 	19,  // 20: streambed.v2.Inspection.producers:type_name -> streambed.v2.InspectedProducer
 	20,  // 21: streambed.v2.Inspection.pins:type_name -> streambed.v2.Pin
 	21,  // 22: streambed.v2.Inspection.contents:type_name -> streambed.v2.Contents
 	16,  // 23: streambed.v2.InspectedProducer.producer_info:type_name -> streambed.v2.ProducerInfo
 	0,   // 24: streambed.v2.AppendRequest.entries:type_name -> streambed.v2.Records
 	22,  // 25: streambed.v2.AppendBatch.appends:type_name -> streambed.v2.AppendRequest
-	92,  // 26: streambed.v2.AppendResults.results:type_name -> streambed.v2.AppendResults.Result
+	93,  // 26: streambed.v2.AppendResults.results:type_name -> streambed.v2.AppendResults.Result
 	0,   // 27: streambed.v2.WriteRequest.entries:type_name -> streambed.v2.Records
 	1,   // 28: streambed.v2.WriteResult.latest:type_name -> streambed.v2.Cursor
 	1,   // 29: streambed.v2.Start.cursor:type_name -> streambed.v2.Cursor
 	27,  // 30: streambed.v2.ReadRequest.start:type_name -> streambed.v2.Start
 	0,   // 31: streambed.v2.Page.records:type_name -> streambed.v2.Records
 	1,   // 32: streambed.v2.Page.next:type_name -> streambed.v2.Cursor
-	93,  // 33: streambed.v2.Task.staged:type_name -> google.protobuf.Timestamp
+	94,  // 33: streambed.v2.Task.staged:type_name -> google.protobuf.Timestamp
 	0,   // 34: streambed.v2.Effects.entries:type_name -> streambed.v2.Records
 	3,   // 35: streambed.v2.Effects.policy:type_name -> streambed.v2.Policy
-	34,  // 36: streambed.v2.Effects.carry:type_name -> streambed.v2.Carried
-	35,  // 37: streambed.v2.Effects.watch:type_name -> streambed.v2.Watch
-	71,  // 38: streambed.v2.Effects.listening:type_name -> streambed.v2.Listening
-	46,  // 39: streambed.v2.Effects.import:type_name -> streambed.v2.Range
-	65,  // 40: streambed.v2.Effects.verdicts:type_name -> streambed.v2.Verdict
-	31,  // 41: streambed.v2.Replacement.kept:type_name -> streambed.v2.Task
+	35,  // 36: streambed.v2.Effects.carry:type_name -> streambed.v2.Carried
+	36,  // 37: streambed.v2.Effects.watch:type_name -> streambed.v2.Watch
+	72,  // 38: streambed.v2.Effects.listening:type_name -> streambed.v2.Listening
+	47,  // 39: streambed.v2.Effects.import:type_name -> streambed.v2.Range
+	66,  // 40: streambed.v2.Effects.verdicts:type_name -> streambed.v2.Verdict
+	32,  // 41: streambed.v2.Replacement.kept:type_name -> streambed.v2.Task
 	1,   // 42: streambed.v2.Carried.at:type_name -> streambed.v2.Cursor
-	36,  // 43: streambed.v2.Watch.readers:type_name -> streambed.v2.Reader
+	37,  // 43: streambed.v2.Watch.readers:type_name -> streambed.v2.Reader
 	1,   // 44: streambed.v2.Watch.seen:type_name -> streambed.v2.Cursor
 	27,  // 45: streambed.v2.Reader.start:type_name -> streambed.v2.Start
-	31,  // 46: streambed.v2.StageRequest.task:type_name -> streambed.v2.Task
-	32,  // 47: streambed.v2.StageRequest.effects:type_name -> streambed.v2.Effects
-	31,  // 48: streambed.v2.TaskRequest.task:type_name -> streambed.v2.Task
-	40,  // 49: streambed.v2.PendingList.items:type_name -> streambed.v2.Pending
+	32,  // 46: streambed.v2.StageRequest.task:type_name -> streambed.v2.Task
+	33,  // 47: streambed.v2.StageRequest.effects:type_name -> streambed.v2.Effects
+	32,  // 48: streambed.v2.TaskRequest.task:type_name -> streambed.v2.Task
+	41,  // 49: streambed.v2.PendingList.items:type_name -> streambed.v2.Pending
 	1,   // 50: streambed.v2.LookRequest.seen:type_name -> streambed.v2.Cursor
-	36,  // 51: streambed.v2.LookRequest.readers:type_name -> streambed.v2.Reader
+	37,  // 51: streambed.v2.LookRequest.readers:type_name -> streambed.v2.Reader
 	1,   // 52: streambed.v2.View.at:type_name -> streambed.v2.Cursor
-	47,  // 53: streambed.v2.View.places:type_name -> streambed.v2.Place
-	46,  // 54: streambed.v2.View.lost:type_name -> streambed.v2.Range
+	48,  // 53: streambed.v2.View.places:type_name -> streambed.v2.Place
+	47,  // 54: streambed.v2.View.lost:type_name -> streambed.v2.Range
 	1,   // 55: streambed.v2.RunStatus.seen:type_name -> streambed.v2.Cursor
-	71,  // 56: streambed.v2.RunStatus.listening:type_name -> streambed.v2.Listening
-	75,  // 57: streambed.v2.RunStatus.outbox:type_name -> streambed.v2.Batch
+	72,  // 56: streambed.v2.RunStatus.listening:type_name -> streambed.v2.Listening
+	76,  // 57: streambed.v2.RunStatus.outbox:type_name -> streambed.v2.Batch
 	1,   // 58: streambed.v2.Place.from:type_name -> streambed.v2.Cursor
-	33,  // 59: streambed.v2.BeginRunRequest.replaces:type_name -> streambed.v2.Replacement
+	34,  // 59: streambed.v2.BeginRunRequest.replaces:type_name -> streambed.v2.Replacement
 	12,  // 60: streambed.v2.Rollback.from:type_name -> streambed.v2.Progress
 	12,  // 61: streambed.v2.Rollback.to:type_name -> streambed.v2.Progress
-	65,  // 62: streambed.v2.Rollback.verdicts:type_name -> streambed.v2.Verdict
-	49,  // 63: streambed.v2.RollBackRequest.rollback:type_name -> streambed.v2.Rollback
-	93,  // 64: streambed.v2.Run.ended:type_name -> google.protobuf.Timestamp
-	53,  // 65: streambed.v2.RunList.items:type_name -> streambed.v2.Run
-	93,  // 66: streambed.v2.DueRequest.now:type_name -> google.protobuf.Timestamp
-	93,  // 67: streambed.v2.Review.next:type_name -> google.protobuf.Timestamp
-	57,  // 68: streambed.v2.ReviewRequest.review:type_name -> streambed.v2.Review
-	59,  // 69: streambed.v2.AttemptRequest.work:type_name -> streambed.v2.Work
-	59,  // 70: streambed.v2.AddWorkRequest.work:type_name -> streambed.v2.Work
-	59,  // 71: streambed.v2.WorkRequest.after:type_name -> streambed.v2.Work
-	59,  // 72: streambed.v2.WorkList.items:type_name -> streambed.v2.Work
-	65,  // 73: streambed.v2.ResolveRequest.verdicts:type_name -> streambed.v2.Verdict
-	67,  // 74: streambed.v2.ListenerRequest.listener:type_name -> streambed.v2.Listener
-	67,  // 75: streambed.v2.ListenerList.all:type_name -> streambed.v2.Listener
-	72,  // 76: streambed.v2.Listening.channels:type_name -> streambed.v2.Subscription
-	71,  // 77: streambed.v2.RunSubscriptions.listening:type_name -> streambed.v2.Listening
-	75,  // 78: streambed.v2.RunSubscriptions.outbox:type_name -> streambed.v2.Batch
-	75,  // 79: streambed.v2.ScheduleRequest.batch:type_name -> streambed.v2.Batch
-	89,  // 80: streambed.v2.Damage.items:type_name -> streambed.v2.CorruptError
-	81,  // 81: streambed.v2.Error.truncated:type_name -> streambed.v2.TruncatedError
-	82,  // 82: streambed.v2.Error.beyond_end:type_name -> streambed.v2.BeyondEndError
-	83,  // 83: streambed.v2.Error.limit:type_name -> streambed.v2.LimitError
-	84,  // 84: streambed.v2.Error.conflict:type_name -> streambed.v2.ConflictError
-	85,  // 85: streambed.v2.Error.stale_attempt:type_name -> streambed.v2.StaleAttemptError
-	87,  // 86: streambed.v2.Error.sequence:type_name -> streambed.v2.SequenceError
-	89,  // 87: streambed.v2.Error.corrupt:type_name -> streambed.v2.CorruptError
-	90,  // 88: streambed.v2.Error.no_space:type_name -> streambed.v2.NoSpaceError
-	88,  // 89: streambed.v2.Error.version:type_name -> streambed.v2.VersionError
-	86,  // 90: streambed.v2.Error.aborted:type_name -> streambed.v2.AbortedError
-	80,  // 91: streambed.v2.AppendResults.Result.error:type_name -> streambed.v2.Error
-	94,  // 92: streambed.v2.Store.Identify:input_type -> google.protobuf.Empty
+	66,  // 62: streambed.v2.Rollback.verdicts:type_name -> streambed.v2.Verdict
+	50,  // 63: streambed.v2.RollBackRequest.rollback:type_name -> streambed.v2.Rollback
+	94,  // 64: streambed.v2.Run.ended:type_name -> google.protobuf.Timestamp
+	54,  // 65: streambed.v2.RunList.items:type_name -> streambed.v2.Run
+	94,  // 66: streambed.v2.DueRequest.now:type_name -> google.protobuf.Timestamp
+	94,  // 67: streambed.v2.Review.next:type_name -> google.protobuf.Timestamp
+	58,  // 68: streambed.v2.ReviewRequest.review:type_name -> streambed.v2.Review
+	60,  // 69: streambed.v2.AttemptRequest.work:type_name -> streambed.v2.Work
+	60,  // 70: streambed.v2.AddWorkRequest.work:type_name -> streambed.v2.Work
+	60,  // 71: streambed.v2.WorkRequest.after:type_name -> streambed.v2.Work
+	60,  // 72: streambed.v2.WorkList.items:type_name -> streambed.v2.Work
+	66,  // 73: streambed.v2.ResolveRequest.verdicts:type_name -> streambed.v2.Verdict
+	68,  // 74: streambed.v2.ListenerRequest.listener:type_name -> streambed.v2.Listener
+	68,  // 75: streambed.v2.ListenerList.all:type_name -> streambed.v2.Listener
+	73,  // 76: streambed.v2.Listening.channels:type_name -> streambed.v2.Subscription
+	72,  // 77: streambed.v2.RunSubscriptions.listening:type_name -> streambed.v2.Listening
+	76,  // 78: streambed.v2.RunSubscriptions.outbox:type_name -> streambed.v2.Batch
+	76,  // 79: streambed.v2.ScheduleRequest.batch:type_name -> streambed.v2.Batch
+	90,  // 80: streambed.v2.Damage.items:type_name -> streambed.v2.CorruptError
+	82,  // 81: streambed.v2.Error.truncated:type_name -> streambed.v2.TruncatedError
+	83,  // 82: streambed.v2.Error.beyond_end:type_name -> streambed.v2.BeyondEndError
+	84,  // 83: streambed.v2.Error.limit:type_name -> streambed.v2.LimitError
+	85,  // 84: streambed.v2.Error.conflict:type_name -> streambed.v2.ConflictError
+	86,  // 85: streambed.v2.Error.stale_attempt:type_name -> streambed.v2.StaleAttemptError
+	88,  // 86: streambed.v2.Error.sequence:type_name -> streambed.v2.SequenceError
+	90,  // 87: streambed.v2.Error.corrupt:type_name -> streambed.v2.CorruptError
+	91,  // 88: streambed.v2.Error.no_space:type_name -> streambed.v2.NoSpaceError
+	89,  // 89: streambed.v2.Error.version:type_name -> streambed.v2.VersionError
+	87,  // 90: streambed.v2.Error.aborted:type_name -> streambed.v2.AbortedError
+	81,  // 91: streambed.v2.AppendResults.Result.error:type_name -> streambed.v2.Error
+	95,  // 92: streambed.v2.Store.Identify:input_type -> google.protobuf.Empty
 	2,   // 93: streambed.v2.Store.Lookup:input_type -> streambed.v2.Name
 	6,   // 94: streambed.v2.Store.Describe:input_type -> streambed.v2.StreamRequest
 	15,  // 95: streambed.v2.Store.DescribeProducer:input_type -> streambed.v2.ProducerRequest
@@ -7106,80 +7218,82 @@ var file_streambed_v2_store_proto_depIdxs = []int32{
 	13,  // 97: streambed.v2.Store.List:input_type -> streambed.v2.ListRequest
 	28,  // 98: streambed.v2.Store.Read:input_type -> streambed.v2.ReadRequest
 	28,  // 99: streambed.v2.Store.Follow:input_type -> streambed.v2.ReadRequest
-	7,   // 100: streambed.v2.Store.Digests:input_type -> streambed.v2.OffsetRequest
-	52,  // 101: streambed.v2.Store.Runs:input_type -> streambed.v2.RunsRequest
-	63,  // 102: streambed.v2.Store.ListWork:input_type -> streambed.v2.WorkRequest
-	69,  // 103: streambed.v2.Store.Listeners:input_type -> streambed.v2.ListenersRequest
-	73,  // 104: streambed.v2.Store.Subscriptions:input_type -> streambed.v2.SubscriptionsRequest
-	9,   // 105: streambed.v2.Store.Create:input_type -> streambed.v2.CreateRequest
-	23,  // 106: streambed.v2.Store.Append:input_type -> streambed.v2.AppendBatch
-	25,  // 107: streambed.v2.Store.Write:input_type -> streambed.v2.WriteRequest
-	6,   // 108: streambed.v2.Store.Touch:input_type -> streambed.v2.StreamRequest
-	7,   // 109: streambed.v2.Store.Truncate:input_type -> streambed.v2.OffsetRequest
-	10,  // 110: streambed.v2.Store.CloseStream:input_type -> streambed.v2.CloseRequest
-	6,   // 111: streambed.v2.Store.Delete:input_type -> streambed.v2.StreamRequest
-	37,  // 112: streambed.v2.Store.Stage:input_type -> streambed.v2.StageRequest
-	38,  // 113: streambed.v2.Store.Promote:input_type -> streambed.v2.TaskRequest
-	38,  // 114: streambed.v2.Store.Drop:input_type -> streambed.v2.TaskRequest
-	6,   // 115: streambed.v2.Store.Pending:input_type -> streambed.v2.StreamRequest
-	42,  // 116: streambed.v2.Store.Look:input_type -> streambed.v2.LookRequest
-	44,  // 117: streambed.v2.Store.AwaitRun:input_type -> streambed.v2.RunRequest
-	51,  // 118: streambed.v2.Store.Reconcile:input_type -> streambed.v2.ReconcileRequest
-	48,  // 119: streambed.v2.Store.BeginRun:input_type -> streambed.v2.BeginRunRequest
-	50,  // 120: streambed.v2.Store.RollBack:input_type -> streambed.v2.RollBackRequest
-	55,  // 121: streambed.v2.Store.DueForReview:input_type -> streambed.v2.DueRequest
-	58,  // 122: streambed.v2.Store.Review:input_type -> streambed.v2.ReviewRequest
-	60,  // 123: streambed.v2.Store.BeginAttempt:input_type -> streambed.v2.AttemptRequest
-	62,  // 124: streambed.v2.Store.AddWork:input_type -> streambed.v2.AddWorkRequest
-	66,  // 125: streambed.v2.Store.Resolve:input_type -> streambed.v2.ResolveRequest
-	68,  // 126: streambed.v2.Store.SetListener:input_type -> streambed.v2.ListenerRequest
-	76,  // 127: streambed.v2.Store.Schedule:input_type -> streambed.v2.ScheduleRequest
-	94,  // 128: streambed.v2.Store.Verify:input_type -> google.protobuf.Empty
-	94,  // 129: streambed.v2.Store.Backup:input_type -> google.protobuf.Empty
-	94,  // 130: streambed.v2.Store.OpenTunnel:input_type -> google.protobuf.Empty
-	79,  // 131: streambed.v2.Store.WriteTunnel:input_type -> streambed.v2.TunnelChunk
-	5,   // 132: streambed.v2.Store.Identify:output_type -> streambed.v2.Identity
-	11,  // 133: streambed.v2.Store.Lookup:output_type -> streambed.v2.Info
-	11,  // 134: streambed.v2.Store.Describe:output_type -> streambed.v2.Info
-	16,  // 135: streambed.v2.Store.DescribeProducer:output_type -> streambed.v2.ProducerInfo
-	18,  // 136: streambed.v2.Store.Inspect:output_type -> streambed.v2.Inspection
-	14,  // 137: streambed.v2.Store.List:output_type -> streambed.v2.Infos
-	29,  // 138: streambed.v2.Store.Read:output_type -> streambed.v2.Page
-	29,  // 139: streambed.v2.Store.Follow:output_type -> streambed.v2.Page
-	30,  // 140: streambed.v2.Store.Digests:output_type -> streambed.v2.DigestList
-	54,  // 141: streambed.v2.Store.Runs:output_type -> streambed.v2.RunList
-	64,  // 142: streambed.v2.Store.ListWork:output_type -> streambed.v2.WorkList
-	70,  // 143: streambed.v2.Store.Listeners:output_type -> streambed.v2.ListenerList
-	74,  // 144: streambed.v2.Store.Subscriptions:output_type -> streambed.v2.RunSubscriptions
-	11,  // 145: streambed.v2.Store.Create:output_type -> streambed.v2.Info
-	24,  // 146: streambed.v2.Store.Append:output_type -> streambed.v2.AppendResults
-	26,  // 147: streambed.v2.Store.Write:output_type -> streambed.v2.WriteResult
-	94,  // 148: streambed.v2.Store.Touch:output_type -> google.protobuf.Empty
-	94,  // 149: streambed.v2.Store.Truncate:output_type -> google.protobuf.Empty
-	94,  // 150: streambed.v2.Store.CloseStream:output_type -> google.protobuf.Empty
-	94,  // 151: streambed.v2.Store.Delete:output_type -> google.protobuf.Empty
-	94,  // 152: streambed.v2.Store.Stage:output_type -> google.protobuf.Empty
-	39,  // 153: streambed.v2.Store.Promote:output_type -> streambed.v2.Receipt
-	94,  // 154: streambed.v2.Store.Drop:output_type -> google.protobuf.Empty
-	41,  // 155: streambed.v2.Store.Pending:output_type -> streambed.v2.PendingList
-	43,  // 156: streambed.v2.Store.Look:output_type -> streambed.v2.View
-	45,  // 157: streambed.v2.Store.AwaitRun:output_type -> streambed.v2.RunStatus
-	94,  // 158: streambed.v2.Store.Reconcile:output_type -> google.protobuf.Empty
-	94,  // 159: streambed.v2.Store.BeginRun:output_type -> google.protobuf.Empty
-	94,  // 160: streambed.v2.Store.RollBack:output_type -> google.protobuf.Empty
-	56,  // 161: streambed.v2.Store.DueForReview:output_type -> streambed.v2.StreamList
-	94,  // 162: streambed.v2.Store.Review:output_type -> google.protobuf.Empty
-	61,  // 163: streambed.v2.Store.BeginAttempt:output_type -> streambed.v2.AttemptResult
-	94,  // 164: streambed.v2.Store.AddWork:output_type -> google.protobuf.Empty
-	94,  // 165: streambed.v2.Store.Resolve:output_type -> google.protobuf.Empty
-	67,  // 166: streambed.v2.Store.SetListener:output_type -> streambed.v2.Listener
-	75,  // 167: streambed.v2.Store.Schedule:output_type -> streambed.v2.Batch
-	77,  // 168: streambed.v2.Store.Verify:output_type -> streambed.v2.Damage
-	78,  // 169: streambed.v2.Store.Backup:output_type -> streambed.v2.BackupChunk
-	79,  // 170: streambed.v2.Store.OpenTunnel:output_type -> streambed.v2.TunnelChunk
-	94,  // 171: streambed.v2.Store.WriteTunnel:output_type -> google.protobuf.Empty
-	132, // [132:172] is the sub-list for method output_type
-	92,  // [92:132] is the sub-list for method input_type
+	95,  // 100: streambed.v2.Store.Deliveries:input_type -> google.protobuf.Empty
+	7,   // 101: streambed.v2.Store.Digests:input_type -> streambed.v2.OffsetRequest
+	53,  // 102: streambed.v2.Store.Runs:input_type -> streambed.v2.RunsRequest
+	64,  // 103: streambed.v2.Store.ListWork:input_type -> streambed.v2.WorkRequest
+	70,  // 104: streambed.v2.Store.Listeners:input_type -> streambed.v2.ListenersRequest
+	74,  // 105: streambed.v2.Store.Subscriptions:input_type -> streambed.v2.SubscriptionsRequest
+	9,   // 106: streambed.v2.Store.Create:input_type -> streambed.v2.CreateRequest
+	23,  // 107: streambed.v2.Store.Append:input_type -> streambed.v2.AppendBatch
+	25,  // 108: streambed.v2.Store.Write:input_type -> streambed.v2.WriteRequest
+	6,   // 109: streambed.v2.Store.Touch:input_type -> streambed.v2.StreamRequest
+	7,   // 110: streambed.v2.Store.Truncate:input_type -> streambed.v2.OffsetRequest
+	10,  // 111: streambed.v2.Store.CloseStream:input_type -> streambed.v2.CloseRequest
+	6,   // 112: streambed.v2.Store.Delete:input_type -> streambed.v2.StreamRequest
+	38,  // 113: streambed.v2.Store.Stage:input_type -> streambed.v2.StageRequest
+	39,  // 114: streambed.v2.Store.Promote:input_type -> streambed.v2.TaskRequest
+	39,  // 115: streambed.v2.Store.Drop:input_type -> streambed.v2.TaskRequest
+	6,   // 116: streambed.v2.Store.Pending:input_type -> streambed.v2.StreamRequest
+	43,  // 117: streambed.v2.Store.Look:input_type -> streambed.v2.LookRequest
+	45,  // 118: streambed.v2.Store.AwaitRun:input_type -> streambed.v2.RunRequest
+	52,  // 119: streambed.v2.Store.Reconcile:input_type -> streambed.v2.ReconcileRequest
+	49,  // 120: streambed.v2.Store.BeginRun:input_type -> streambed.v2.BeginRunRequest
+	51,  // 121: streambed.v2.Store.RollBack:input_type -> streambed.v2.RollBackRequest
+	56,  // 122: streambed.v2.Store.DueForReview:input_type -> streambed.v2.DueRequest
+	59,  // 123: streambed.v2.Store.Review:input_type -> streambed.v2.ReviewRequest
+	61,  // 124: streambed.v2.Store.BeginAttempt:input_type -> streambed.v2.AttemptRequest
+	63,  // 125: streambed.v2.Store.AddWork:input_type -> streambed.v2.AddWorkRequest
+	67,  // 126: streambed.v2.Store.Resolve:input_type -> streambed.v2.ResolveRequest
+	69,  // 127: streambed.v2.Store.SetListener:input_type -> streambed.v2.ListenerRequest
+	77,  // 128: streambed.v2.Store.Schedule:input_type -> streambed.v2.ScheduleRequest
+	95,  // 129: streambed.v2.Store.Verify:input_type -> google.protobuf.Empty
+	95,  // 130: streambed.v2.Store.Backup:input_type -> google.protobuf.Empty
+	95,  // 131: streambed.v2.Store.OpenTunnel:input_type -> google.protobuf.Empty
+	80,  // 132: streambed.v2.Store.WriteTunnel:input_type -> streambed.v2.TunnelChunk
+	5,   // 133: streambed.v2.Store.Identify:output_type -> streambed.v2.Identity
+	11,  // 134: streambed.v2.Store.Lookup:output_type -> streambed.v2.Info
+	11,  // 135: streambed.v2.Store.Describe:output_type -> streambed.v2.Info
+	16,  // 136: streambed.v2.Store.DescribeProducer:output_type -> streambed.v2.ProducerInfo
+	18,  // 137: streambed.v2.Store.Inspect:output_type -> streambed.v2.Inspection
+	14,  // 138: streambed.v2.Store.List:output_type -> streambed.v2.Infos
+	29,  // 139: streambed.v2.Store.Read:output_type -> streambed.v2.Page
+	29,  // 140: streambed.v2.Store.Follow:output_type -> streambed.v2.Page
+	30,  // 141: streambed.v2.Store.Deliveries:output_type -> streambed.v2.DeliveryBatch
+	31,  // 142: streambed.v2.Store.Digests:output_type -> streambed.v2.DigestList
+	55,  // 143: streambed.v2.Store.Runs:output_type -> streambed.v2.RunList
+	65,  // 144: streambed.v2.Store.ListWork:output_type -> streambed.v2.WorkList
+	71,  // 145: streambed.v2.Store.Listeners:output_type -> streambed.v2.ListenerList
+	75,  // 146: streambed.v2.Store.Subscriptions:output_type -> streambed.v2.RunSubscriptions
+	11,  // 147: streambed.v2.Store.Create:output_type -> streambed.v2.Info
+	24,  // 148: streambed.v2.Store.Append:output_type -> streambed.v2.AppendResults
+	26,  // 149: streambed.v2.Store.Write:output_type -> streambed.v2.WriteResult
+	95,  // 150: streambed.v2.Store.Touch:output_type -> google.protobuf.Empty
+	95,  // 151: streambed.v2.Store.Truncate:output_type -> google.protobuf.Empty
+	95,  // 152: streambed.v2.Store.CloseStream:output_type -> google.protobuf.Empty
+	95,  // 153: streambed.v2.Store.Delete:output_type -> google.protobuf.Empty
+	95,  // 154: streambed.v2.Store.Stage:output_type -> google.protobuf.Empty
+	40,  // 155: streambed.v2.Store.Promote:output_type -> streambed.v2.Receipt
+	95,  // 156: streambed.v2.Store.Drop:output_type -> google.protobuf.Empty
+	42,  // 157: streambed.v2.Store.Pending:output_type -> streambed.v2.PendingList
+	44,  // 158: streambed.v2.Store.Look:output_type -> streambed.v2.View
+	46,  // 159: streambed.v2.Store.AwaitRun:output_type -> streambed.v2.RunStatus
+	95,  // 160: streambed.v2.Store.Reconcile:output_type -> google.protobuf.Empty
+	95,  // 161: streambed.v2.Store.BeginRun:output_type -> google.protobuf.Empty
+	95,  // 162: streambed.v2.Store.RollBack:output_type -> google.protobuf.Empty
+	57,  // 163: streambed.v2.Store.DueForReview:output_type -> streambed.v2.StreamList
+	95,  // 164: streambed.v2.Store.Review:output_type -> google.protobuf.Empty
+	62,  // 165: streambed.v2.Store.BeginAttempt:output_type -> streambed.v2.AttemptResult
+	95,  // 166: streambed.v2.Store.AddWork:output_type -> google.protobuf.Empty
+	95,  // 167: streambed.v2.Store.Resolve:output_type -> google.protobuf.Empty
+	68,  // 168: streambed.v2.Store.SetListener:output_type -> streambed.v2.Listener
+	76,  // 169: streambed.v2.Store.Schedule:output_type -> streambed.v2.Batch
+	78,  // 170: streambed.v2.Store.Verify:output_type -> streambed.v2.Damage
+	79,  // 171: streambed.v2.Store.Backup:output_type -> streambed.v2.BackupChunk
+	80,  // 172: streambed.v2.Store.OpenTunnel:output_type -> streambed.v2.TunnelChunk
+	95,  // 173: streambed.v2.Store.WriteTunnel:output_type -> google.protobuf.Empty
+	133, // [133:174] is the sub-list for method output_type
+	92,  // [92:133] is the sub-list for method input_type
 	92,  // [92:92] is the sub-list for extension type_name
 	92,  // [92:92] is the sub-list for extension extendee
 	0,   // [0:92] is the sub-list for field type_name
@@ -7196,7 +7310,7 @@ func file_streambed_v2_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_streambed_v2_store_proto_rawDesc), len(file_streambed_v2_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   93,
+			NumMessages:   94,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

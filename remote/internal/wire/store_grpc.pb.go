@@ -45,6 +45,7 @@ const (
 	Store_List_FullMethodName             = "/streambed.v2.Store/List"
 	Store_Read_FullMethodName             = "/streambed.v2.Store/Read"
 	Store_Follow_FullMethodName           = "/streambed.v2.Store/Follow"
+	Store_Deliveries_FullMethodName       = "/streambed.v2.Store/Deliveries"
 	Store_Digests_FullMethodName          = "/streambed.v2.Store/Digests"
 	Store_Runs_FullMethodName             = "/streambed.v2.Store/Runs"
 	Store_ListWork_FullMethodName         = "/streambed.v2.Store/ListWork"
@@ -93,6 +94,10 @@ type StoreClient interface {
 	Read(ctx context.Context, in *ReadRequest, opts ...grpc.CallOption) (*Page, error)
 	// Follow also sends pages with no records, to say how far a topic filter has passed.
 	Follow(ctx context.Context, in *ReadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Page], error)
+	// Deliveries carries the small pages of many Follow calls in one message. It is optional. The
+	// caller gives it a name that nobody can guess, in the header streambed-deliveries, and
+	// gives each Follow that header too, as the name, a slash and a number of its own.
+	Deliveries(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DeliveryBatch], error)
 	Digests(ctx context.Context, in *OffsetRequest, opts ...grpc.CallOption) (*DigestList, error)
 	Runs(ctx context.Context, in *RunsRequest, opts ...grpc.CallOption) (*RunList, error)
 	ListWork(ctx context.Context, in *WorkRequest, opts ...grpc.CallOption) (*WorkList, error)
@@ -234,6 +239,25 @@ func (c *storeClient) Follow(ctx context.Context, in *ReadRequest, opts ...grpc.
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Store_FollowClient = grpc.ServerStreamingClient[Page]
 
+func (c *storeClient) Deliveries(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DeliveryBatch], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Store_ServiceDesc.Streams[1], Store_Deliveries_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[emptypb.Empty, DeliveryBatch]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Store_DeliveriesClient = grpc.ServerStreamingClient[DeliveryBatch]
+
 func (c *storeClient) Digests(ctx context.Context, in *OffsetRequest, opts ...grpc.CallOption) (*DigestList, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DigestList)
@@ -296,7 +320,7 @@ func (c *storeClient) Create(ctx context.Context, in *CreateRequest, opts ...grp
 
 func (c *storeClient) Append(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AppendBatch, AppendResults], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Store_ServiceDesc.Streams[1], Store_Append_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Store_ServiceDesc.Streams[2], Store_Append_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -529,7 +553,7 @@ func (c *storeClient) Verify(ctx context.Context, in *emptypb.Empty, opts ...grp
 
 func (c *storeClient) Backup(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupChunk], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Store_ServiceDesc.Streams[2], Store_Backup_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Store_ServiceDesc.Streams[3], Store_Backup_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -548,7 +572,7 @@ type Store_BackupClient = grpc.ServerStreamingClient[BackupChunk]
 
 func (c *storeClient) OpenTunnel(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TunnelChunk], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Store_ServiceDesc.Streams[3], Store_OpenTunnel_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Store_ServiceDesc.Streams[4], Store_OpenTunnel_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -567,7 +591,7 @@ type Store_OpenTunnelClient = grpc.ServerStreamingClient[TunnelChunk]
 
 func (c *storeClient) WriteTunnel(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[TunnelChunk, emptypb.Empty], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Store_ServiceDesc.Streams[4], Store_WriteTunnel_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Store_ServiceDesc.Streams[5], Store_WriteTunnel_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -592,6 +616,10 @@ type StoreServer interface {
 	Read(context.Context, *ReadRequest) (*Page, error)
 	// Follow also sends pages with no records, to say how far a topic filter has passed.
 	Follow(*ReadRequest, grpc.ServerStreamingServer[Page]) error
+	// Deliveries carries the small pages of many Follow calls in one message. It is optional. The
+	// caller gives it a name that nobody can guess, in the header streambed-deliveries, and
+	// gives each Follow that header too, as the name, a slash and a number of its own.
+	Deliveries(*emptypb.Empty, grpc.ServerStreamingServer[DeliveryBatch]) error
 	Digests(context.Context, *OffsetRequest) (*DigestList, error)
 	Runs(context.Context, *RunsRequest) (*RunList, error)
 	ListWork(context.Context, *WorkRequest) (*WorkList, error)
@@ -667,6 +695,9 @@ func (UnimplementedStoreServer) Read(context.Context, *ReadRequest) (*Page, erro
 }
 func (UnimplementedStoreServer) Follow(*ReadRequest, grpc.ServerStreamingServer[Page]) error {
 	return status.Error(codes.Unimplemented, "method Follow not implemented")
+}
+func (UnimplementedStoreServer) Deliveries(*emptypb.Empty, grpc.ServerStreamingServer[DeliveryBatch]) error {
+	return status.Error(codes.Unimplemented, "method Deliveries not implemented")
 }
 func (UnimplementedStoreServer) Digests(context.Context, *OffsetRequest) (*DigestList, error) {
 	return nil, status.Error(codes.Unimplemented, "method Digests not implemented")
@@ -921,6 +952,17 @@ func _Store_Follow_Handler(srv interface{}, stream grpc.ServerStream) error {
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Store_FollowServer = grpc.ServerStreamingServer[Page]
+
+func _Store_Deliveries_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(emptypb.Empty)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(StoreServer).Deliveries(m, &grpc.GenericServerStream[emptypb.Empty, DeliveryBatch]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Store_DeliveriesServer = grpc.ServerStreamingServer[DeliveryBatch]
 
 func _Store_Digests_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(OffsetRequest)
@@ -1614,6 +1656,11 @@ var Store_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Follow",
 			Handler:       _Store_Follow_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Deliveries",
+			Handler:       _Store_Deliveries_Handler,
 			ServerStreams: true,
 		},
 		{
