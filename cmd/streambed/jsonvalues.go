@@ -31,6 +31,9 @@ func readValues(name string, r io.Reader, split bool, each func(at place, body [
 	text := &jsonText{in: bufio.NewReaderSize(savedtext.NewReader(r), 64<<10), line: 1, fresh: true}
 	v := &valueReader{text: text, decoder: json.NewDecoder(text), each: each, last: place{name: name}}
 	for {
+		if err := v.readObjectLines(); err != nil {
+			return err
+		}
 		// More passes over white space, and leaves any error for the next call.
 		v.decoder.More()
 		var err error
@@ -42,6 +45,25 @@ func readValues(name string, r io.Reader, split bool, each func(at place, body [
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// readObjectLines takes the lines that are each one object, as nearly all are, at a third of the decoder's cost.
+func (v *valueReader) readObjectLines() error {
+	// The decoder may hold the end of its last line, but no more.
+	if !v.text.fresh || v.text.given-v.decoder.InputOffset() > 1 {
+		return nil
+	}
+	for {
+		at := place{name: v.last.name, line: v.text.line}
+		body := v.text.takeObjectLine()
+		if body == nil {
+			return nil
+		}
+		v.last = at
+		if err := v.each(at, body); err != nil {
 			return err
 		}
 	}
@@ -161,12 +183,29 @@ func (t *jsonText) lineAt(offset int64) int64 {
 	return t.starts[0].line
 }
 
-// Read waits only while it has nothing to give, so that a pipe's values are written as they come.
+// takeObjectLine consumes the next line if all of it is buffered and it is one object. The result is valid until the next read.
+func (t *jsonText) takeObjectLine() []byte {
+	text, _ := t.in.Peek(t.in.Buffered())
+	start := 0
+	if t.afterCR && bytes.HasPrefix(text, []byte("\n")) {
+		start = 1
+	}
+	line, _, ended := bytes.Cut(text[start:], []byte("\n"))
+	body := bytes.TrimSuffix(line, []byte("\r"))
+	if !ended || len(body) == 0 || body[0] != '{' || body[len(body)-1] != '}' || bytes.IndexByte(body, '\r') >= 0 || !json.Valid(body) {
+		return nil
+	}
+	_, _ = t.in.Discard(start + len(line) + 1) // It is buffered.
+	t.line, t.afterCR = t.line+1, false
+	return body
+}
+
+// Read gives a line at most. It waits only while it has nothing to give, so that a pipe's values are written as they come.
 func (t *jsonText) Read(p []byte) (n int, _ error) {
 	if t.given > max(t.limit, maxValueBytes) {
 		t.err = errValueTooLong
 	}
-	for t.err == nil && n < len(p) && (n == 0 || t.in.Buffered() > 0) {
+	for t.err == nil && n < len(p) && (n == 0 || (!t.fresh && t.in.Buffered() > 0)) {
 		if _, t.err = t.in.Peek(1); t.err == nil {
 			n += t.step(p[n:])
 		}

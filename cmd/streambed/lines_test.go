@@ -154,3 +154,26 @@ func TestTailRefusesToPrintHalfASurrogatePairAsText(t *testing.T) {
 	s.shell().feed(`"\uD83D\ude00 \ufffd \\ud83d"`, "append", "whole").exits(exitDone)
 	require.Equal(t, "😀 \ufffd \\ud83d\n", s.shell().ok("tail", "whole", "--text"))
 }
+
+// A line that is all there is taken without the decoder, and one that comes a byte at a time is not.
+func TestObjectLinesAreReadAsTheDecoderReadsThem(t *testing.T) {
+	lines := []string{
+		`{"a":1}`, `{}`, `{"a": [1, {}]}`, `{"a":1} {"b":2}`, `{"a":1}{"b":2}`, ` {}`, `{} `, ``, `7`, `[{},`, `{}]`,
+		`{"a":`, "{\"a\":\r1}", `{"a"}`, "{\"a\":\"\x00\"}", "{}\x00", byteOrderMark + `{}`,
+	}
+	read := func(r io.Reader) (all []string) {
+		err := lineFormat{}.read("in", r, func(at place, body []byte) error {
+			all = append(all, fmt.Sprintf("%s: %s", at, body))
+			return nil
+		})
+		return append(all, fmt.Sprint(err))
+	}
+	for _, end := range []string{"\n", "\r\n", "\r"} {
+		for _, a := range lines {
+			for _, b := range lines {
+				input := strings.Join([]string{"{}", "{}", a, b, "{}", "{}"}, end)
+				require.Equal(t, read(iotest.OneByteReader(strings.NewReader(input))), read(strings.NewReader(input)), "%q", input)
+			}
+		}
+	}
+}
