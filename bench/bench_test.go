@@ -142,3 +142,108 @@ func TestEverySystemSendsWithTheSameWindow(t *testing.T) {
 	}
 	require.Equal(t, []int{window, window}, []int{batched.most, pipelined.most})
 }
+
+func TestSearchFindsTheMostStreamsThoughAProbeStalls(t *testing.T) {
+	for _, most := range []int{3, 400, 1500, 2700, 11_000} {
+		for stalled := -1; stalled < 4; stalled++ {
+			probes := 0
+			best, err := searchStreams(1500, settings{}.probes(), func(streams int) (chatsOutcome, error) {
+				outcome := chatsOutcome{streams: streams}
+				if streams > most || probes == stalled {
+					outcome.p99 = chatsBound
+				}
+				probes++
+				return outcome, nil
+			})
+			require.NoError(t, err)
+			require.LessOrEqual(t, best.streams, most)
+			if stalled < 0 && most > 100 {
+				require.InEpsilon(t, most, best.streams, 0.06)
+			} else if most > 100 {
+				require.InEpsilon(t, most, best.streams, 0.3, "stalled at probe %d", stalled)
+			}
+		}
+	}
+}
+
+// loopback is a chat system whose tokens go through carry.
+func loopback(carry func(e event, to chan<- event)) chatSystem {
+	return func(ctx context.Context, _ *trial, _ context.CancelCauseFunc) (chatOpener, error) {
+		return func(int) ([]chat, error) {
+			tokens := make(chan event, window)
+			context.AfterFunc(ctx, func() { tokens <- event{} })
+			send := func(e event) error {
+				carry(e, tokens)
+				return nil
+			}
+			return []chat{{send, func(yield func(event, error) bool) {
+				for yield(<-tokens, ctx.Err()) {
+					continue
+				}
+			}}}, nil
+		}, nil
+	}
+}
+
+func probeOneChat(t *testing.T, start chatSystem) (chatsOutcome, error) {
+	text, err := findText(t.Context(), "")
+	require.NoError(t, err)
+	run := &trial{ctx: t.Context(), trialSpec: trialSpec{Settings: settings{Text: text}, Dir: t.TempDir()}}
+	defer func() { require.NoError(t, run.close()) }()
+	room, err := newChatRoom(run, start)
+	require.NoError(t, err)
+	room.patient = true
+	return room.probe(1, 6*tokenPeriod)
+}
+
+func TestChatsCheckEachTokenAndCountALateSender(t *testing.T) {
+	_, err := probeOneChat(t, embeddedChats)
+	require.NoError(t, err)
+
+	slow, err := probeOneChat(t, loopback(func(e event, to chan<- event) {
+		to <- e
+		time.Sleep(2 * tokenPeriod)
+	}))
+	require.NoError(t, err)
+	require.GreaterOrEqual(t, slow.p99, 5*tokenPeriod)
+
+	for _, copies := range []int{0, 2} {
+		_, err = probeOneChat(t, loopback(func(e event, to chan<- event) {
+			for i := 0; i < copies && e.Index == 3; i++ {
+				to <- e
+			}
+			if e.Index != 3 {
+				to <- e
+			}
+		}))
+		require.ErrorContains(t, err, "of a stream is")
+	}
+}
+
+func TestFillTables(t *testing.T) {
+	known := []workload{
+		{name: "rate", targets: []target{{against: bestPeer, bound: 4}}},
+		{name: "time", targets: []target{{figure: "@1000", against: "slow", bound: 1.0 / 30}}},
+		{name: "new", targets: []target{{bound: 25}}},
+	}
+	all := results{
+		{"rate", ours, 3000, recordsPerSecond}, {"rate", "fast", 1000, recordsPerSecond}, {"rate/cpu", ours, 1, microsPerRecord},
+		{"time@1000", ours, 2, milliseconds}, {"time@1000", "slow", 100, milliseconds}, {"time@10", ours, 1, milliseconds},
+		{"failed", "slow", 1, milliseconds}, {"new", ours, 5, milliseconds},
+	}
+	page := func(rows ...string) string {
+		const before = "| `rate` | is not in a table of figures |\n\n" + figureTable + "\n|---|---|---|---|---|\n"
+		return strings.ReplaceAll(before+strings.Join(rows, "\n")+"\n\nText.\n", "'", "`")
+	}
+	const failed = "| 'failed' | Kept | 7 ms | | |"
+	want := page(
+		"| 'rate' | Flat out | 3,000 records/s | 3x 'fast' (1,000) | 4x the best peer: **missed** |",
+		"| 'time' | p99 | At 10: 1 ms<br>At 1,000: 2 ms | At 1,000: 1/50 of 'slow' (100) | At 1,000: 1/30 of 'slow' |",
+		failed,
+		"| 'new' | | 5 ms | | 25 ms |")
+	for _, old := range []string{page("| 'rate' | Flat out | old | old | old |", "| 'time' | p99 | | | |", failed), want} {
+		filled, err := fillTables(old, known, all)
+		require.NoError(t, err)
+		require.Equal(t, want, filled)
+	}
+}

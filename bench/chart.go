@@ -34,6 +34,9 @@ func drawChart(path string, chosen []workload, all results) error {
 		}
 	}
 	figures = slices.DeleteFunc(figures, func(figure results) bool { return len(figure) == 0 })
+	if len(figures) == 0 {
+		return errors.New("there is nothing to draw: no figure has a target against another system")
+	}
 	// A row is as high as its fullest panel, so like goes with like.
 	slices.SortStableFunc(figures, func(a, b results) int { return len(b) - len(a) })
 	height := gap

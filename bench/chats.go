@@ -36,7 +36,7 @@ type chat struct {
 	tokens iter.Seq2[event, error]
 }
 
-// A chatOpener opens the next chatGroup chats, which are numbered from first.
+// A chatOpener opens the next few chats, which are numbered from first.
 type chatOpener func(first int) ([]chat, error)
 
 // A chatSystem starts a system. Its subscribers and loops end with ctx, and report a failure to fail.
@@ -52,7 +52,8 @@ func chats(name, peer string, bound float64, begin int, own chatSystem) workload
 			if err != nil {
 				return err
 			}
-			probe := func(streams int) (chatsOutcome, error) { return room.probe(streams, t.Settings.Duration) }
+			// A probe is a third longer than a trial: its 99th percentile must outweigh one stall of the disk.
+			probe := func(streams int) (chatsOutcome, error) { return room.probe(streams, t.Settings.Duration*4/3) }
 			var best chatsOutcome
 			_, err = t.timed(func() (err error) {
 				if t.Settings.Streams > 0 {

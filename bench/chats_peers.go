@@ -12,6 +12,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/streambed/streambed/internal/flow"
 )
 
 const (
@@ -30,32 +32,33 @@ type token struct {
 	body     []byte
 }
 
-// A tokenQueues gathers the tokens of many streams into batches. Whatever queues up during one write is the next.
-// A stream keeps to one queue, and so stays in order.
+// A tokenQueues gathers the tokens of many streams into batches. A stream keeps to one queue, and so stays in order.
 type tokenQueues [peerWriters]chan token
 
 func newTokenQueues(ctx context.Context, fail context.CancelCauseFunc, write func([]token) error) (queues tokenQueues) {
 	for i := range queues {
-		queue := make(chan token, 64*maxPeerBatch)
-		queues[i] = queue
-		go func() {
-			for batch := []token(nil); ctx.Err() == nil; {
-				select {
-				case first := <-queue:
-					batch = append(batch[:0], first)
-				case <-ctx.Done():
-					return
-				}
-				for len(queue) > 0 && len(batch) < maxPeerBatch {
-					batch = append(batch, <-queue)
-				}
-				if err := write(batch); err != nil {
-					fail(err)
-				}
-			}
-		}()
+		queues[i] = make(chan token, 64*maxPeerBatch)
+		go drainInBatches(ctx, fail, queues[i], write)
 	}
 	return queues
+}
+
+// drainInBatches writes, each time, whatever has queued up during the last write.
+func drainInBatches[T any](ctx context.Context, fail context.CancelCauseFunc, queue <-chan T, write func([]T) error) {
+	for batch := []T(nil); ctx.Err() == nil; {
+		select {
+		case first := <-queue:
+			batch = append(batch[:0], first)
+		case <-ctx.Done():
+			return
+		}
+		for len(queue) > 0 && len(batch) < maxPeerBatch {
+			batch = append(batch, <-queue)
+		}
+		if err := write(batch); err != nil {
+			fail(err)
+		}
+	}
 }
 
 // An inbox takes a stream's bodies from the reader that many share to its subscriber.
@@ -211,10 +214,7 @@ func (r *rowsReader) listen(ctx context.Context, conn *pgx.Conn) error {
 			r.changed[int32(stream)] = true
 		}
 		r.mu.Unlock()
-		select {
-		case r.wake <- struct{}{}:
-		default:
-		}
+		flow.Nudge(r.wake)
 	}
 }
 

@@ -53,6 +53,7 @@ var idle = workload{name: "idle", entrants: tenfold(1000), temporal: true, once:
 	for _, next := range subscribers[:last] {
 		go next() //nolint:errcheck // Nothing comes until the trial ends.
 	}
+	idleFor := time.Duration(t.Settings.scaled(int(idleFor)))
 	if err := t.sleep(idleFor / 2); err != nil {
 		return err
 	}

@@ -14,9 +14,9 @@ import (
 
 // settings are the flags. Each trial's process is given them all.
 type settings struct {
-	Only, Systems          string
+	Only, Skip, Systems    string
 	JSON, Chart, Dir, Text string
-	From, Profile          string
+	From, Profile, Page    string
 	Rounds, Streams        int
 	Duration               time.Duration
 	Quick                  bool
@@ -40,7 +40,7 @@ func (s settings) probes() int {
 
 func logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 
-const docsChart = "../docs/performance.svg"
+const docsPage, docsChart = "../docs/performance.md", "../docs/performance.svg"
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -62,13 +62,16 @@ func parseFlags() (s settings) {
 	flag.StringVar(&s.Systems, "systems", "", "run only these `systems`, with commas between")
 	flag.StringVar(&s.JSON, "json", "", "write the medians to this `file`, after each workload")
 	flag.StringVar(&s.From, "from", "", "take the medians from this `file`, and run only the workloads for which it lacks any")
-	flag.StringVar(&s.Chart, "chart", "", "draw the chart in this .svg or .png `file` (default "+docsChart+", if everything is run)")
+	flag.StringVar(&s.Chart, "chart", "", "draw the chart in this .svg or .png `file`")
+	flag.StringVar(&s.Page, "page", "", "fill the tables of this Markdown `file`")
+	docs := flag.Bool("docs", false, "set -page and -chart to "+docsPage+" and its chart")
 	flag.StringVar(&s.Dir, "dir", "/var/tmp", "a `directory` on the disk to measure; not a tmpfs, where a sync does nothing")
 	flag.StringVar(&s.Text, "text", "", "the `file` that records are made from (default Newton's Opticks, which comes with Go)")
 	flag.StringVar(&s.Profile, "profile", "", "write a CPU profile of each trial to this `directory`")
 	flag.IntVar(&s.Rounds, "rounds", 3, "how often each system runs each workload")
-	flag.DurationVar(&s.Duration, "duration", 2*time.Second, "how long a timed trial writes")
+	flag.DurationVar(&s.Duration, "duration", 1500*time.Millisecond, "how long a timed trial writes")
 	flag.IntVar(&s.Streams, "streams", 0, "run the chats workloads with this many streams, in place of the search for the most")
+	flag.StringVar(&s.Skip, "skip", "", "leave out these `workloads`, named as for -only; 'all' runs none, to show or draw what -from has")
 	flag.BoolVar(&s.Quick, "quick", false, "run one round of half a second, on a tenth of the data and the smallest sizes")
 	flag.Parse()
 	if s.Quick {
@@ -76,8 +79,8 @@ func parseFlags() (s settings) {
 		// Flags that were given come first.
 		flag.Parse()
 	}
-	if s.Chart == "" && !s.Quick && s.Only == "" && s.Systems == "" {
-		s.Chart = docsChart
+	if *docs {
+		s.Page, s.Chart = docsPage, docsChart
 	}
 	return s
 }
@@ -88,6 +91,9 @@ func run(ctx context.Context, s settings) error {
 	}
 	chosen, err := choose(s.Only, s.Systems)
 	if err != nil {
+		return err
+	}
+	if chosen, err = without(chosen, s.Skip); err != nil {
 		return err
 	}
 	for i := 0; s.Quick && i < len(chosen); i++ {
@@ -105,11 +111,16 @@ func run(ctx context.Context, s settings) error {
 		return err
 	}
 	all, err = runAll(ctx, s, chosen, all)
-	err = errors.Join(err, printTable(os.Stdout, chosen, all))
-	if s.Chart != "" && err == nil {
-		err = drawChart(s.Chart, chosen, all)
-	} else if err != nil && s.JSON != "" {
+	if err != nil && s.JSON != "" {
 		err = fmt.Errorf("%w\nto run only what is missing, add -from %s", err, s.JSON)
+	}
+	// What was measured is shown whatever failed.
+	err = errors.Join(err, printTable(os.Stdout, workloads, all))
+	if s.Page != "" {
+		err = errors.Join(err, fillPage(s.Page, all))
+	}
+	if s.Chart != "" {
+		err = errors.Join(err, drawChart(s.Chart, workloads, all))
 	}
 	return err
 }

@@ -27,13 +27,14 @@ var notifyBurst = workload{
 		if err != nil {
 			return err
 		}
+		last := int64(t.Settings.scaled(burstNotifications))
 		listeners, listener, notify := burstListeners, channelListener, h.notifyChannel
 		if h.streams == nil {
 			listeners, listener = 1, signalListener
 			notify = func(counter int64) error { return h.SignalWorkflow(t.ctx, "0", "", burstChannel, counter) }
 		}
 		runs := make([]client.WorkflowRun, listeners)
-		err = errors.Join(h.serve(listener), each(listeners, 8, func(i int) (err error) {
+		err = errors.Join(h.serve(func(ctx workflow.Context) error { return listener(ctx, last) }), each(listeners, 8, func(i int) (err error) {
 			runs[i], err = h.start(strconv.Itoa(i))
 			return err
 		}))
@@ -45,7 +46,7 @@ var notifyBurst = workload{
 		}
 		var events atomic.Int64
 		took, err := t.timed(func() (err error) {
-			for counter := int64(1); counter <= burstNotifications && err == nil; counter++ {
+			for counter := int64(1); counter <= last && err == nil; counter++ {
 				err = notify(counter)
 			}
 			if err != nil {
@@ -90,16 +91,16 @@ func (h *host) awaitListeners(n int) error {
 	}
 }
 
-func channelListener(ctx workflow.Context) error {
+func channelListener(ctx workflow.Context, last int64) error {
 	c, err := provider.SubscribeChannel(ctx, burstChannel)
-	for n := (provider.Notification{}); err == nil && n.Counter < burstNotifications; {
+	for n := (provider.Notification{}); err == nil && n.Counter < last; {
 		n, err = c.Receive(ctx)
 	}
 	return err
 }
 
-func signalListener(ctx workflow.Context) error {
-	for c, counter := workflow.GetSignalChannel(ctx, burstChannel), 0; counter < burstNotifications; {
+func signalListener(ctx workflow.Context, last int64) error {
+	for c, counter := workflow.GetSignalChannel(ctx, burstChannel), int64(0); counter < last; {
 		c.Receive(ctx, &counter)
 	}
 	return nil

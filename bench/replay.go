@@ -15,6 +15,8 @@ import (
 	"go.temporal.io/sdk/workflow"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 	"github.com/streambed/streambed/provider"
 )
 
@@ -24,8 +26,8 @@ var replay = workload{
 	targets: []target{{figure: "@1000000", bound: 10_000}},
 }
 
-// reader counts in read the events that are right.
-func reader(events []event, read *int) func(workflow.Context) error {
+// reader counts in read the events that are right, and nudges progress, which may be nil, at each.
+func reader(events []event, read *int, progress chan<- struct{}) func(workflow.Context) error {
 	return func(ctx workflow.Context) error {
 		*read = 0
 		sent := startActivity(ctx)
@@ -36,6 +38,7 @@ func reader(events []event, read *int) func(workflow.Context) error {
 			if record.Value == events[*read%len(events)] {
 				*read++
 			}
+			flow.Nudge(progress)
 		}
 		return sent.Get(ctx, nil)
 	}
@@ -49,13 +52,7 @@ func recordReader(t *trial) error {
 		return err
 	}
 	events := t.events()
-	err = h.serve(reader(events, new(int)), func(ctx context.Context) error {
-		p, err := eventTopic.Producer(ctx)
-		for i := 0; i < t.Size && err == nil; i++ {
-			err = p.Send(ctx, events[i%len(events)])
-		}
-		return err
-	})
+	err = h.serve(reader(events, new(int), nil), func(ctx context.Context) error { return sendEvents(ctx, events, t.Size) })
 	if err == nil {
 		_, err = h.start(workflowID)
 	}
@@ -66,16 +63,24 @@ func recordReader(t *trial) error {
 	if err != nil {
 		return err
 	}
-	var history historypb.History
-	for all := h.GetWorkflowHistory(t.ctx, workflowID, "", false, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); all.HasNext(); {
+	history, err := h.history()
+	if err != nil {
+		return err
+	}
+	data, err := proto.Marshal(history)
+	return errors.Join(err, os.WriteFile(t.historyFile(), data, 0o600))
+}
+
+func (h *host) history() (*historypb.History, error) {
+	history := new(historypb.History)
+	for all := h.GetWorkflowHistory(h.ctx, workflowID, "", false, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); all.HasNext(); {
 		event, err := all.Next()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		history.Events = append(history.Events, event)
 	}
-	data, err := proto.Marshal(&history)
-	return errors.Join(err, os.WriteFile(t.historyFile(), data, 0o600))
+	return history, nil
 }
 
 func replayReader(t *trial) error {
@@ -85,18 +90,22 @@ func replayReader(t *trial) error {
 	if err := errors.Join(err, readErr, proto.Unmarshal(data, &history)); err != nil {
 		return err
 	}
+	return errors.Join(t.timeReplay("", store, &history), t.reportMemory("/memory"))
+}
+
+func (t *trial) timeReplay(figure string, store streambed.Store, history *historypb.History) error {
 	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{Plugins: []worker.Plugin{provider.New(store)}})
 	if err != nil {
 		return err
 	}
 	var read int
-	replayer.RegisterWorkflowWithOptions(reader(t.events(), &read), workflow.RegisterOptions{Name: workflowName})
+	replayer.RegisterWorkflowWithOptions(reader(t.events(), &read, nil), workflow.RegisterOptions{Name: workflowName})
 	took, err := t.timed(func() error {
-		return replayer.ReplayWorkflowHistory(log.NewStructuredLogger(slog.New(slog.DiscardHandler)), &history)
+		return replayer.ReplayWorkflowHistory(log.NewStructuredLogger(slog.New(slog.DiscardHandler)), history)
 	})
 	if err == nil && read != t.Size {
 		err = fmt.Errorf("the replay read %d of %d events", read, t.Size)
 	}
-	t.reportTime("", took)
-	return errors.Join(err, t.reportMemory("/memory"))
+	t.reportTime(figure, took)
+	return err
 }

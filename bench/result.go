@@ -14,19 +14,22 @@ import (
 type unit string
 
 const (
-	recordsPerSecond unit = "records/s"
-	streamCount      unit = "streams"
-	microsPerRecord  unit = "µs/record"
-	callsPerSecond   unit = "calls/s"
-	bytesPerRecord   unit = "bytes/record"
-	eventsPerRun     unit = "events/workflow"
-	milliseconds     unit = "ms"
-	mebibytes        unit = "MiB"
-	percentOfCore    unit = "% of a core"
+	recordsPerSecond   unit = "records/s"
+	streamCount        unit = "streams"
+	microsPerRecord    unit = "µs/record"
+	workflowsPerSecond unit = "workflows/s"
+	callsPerSecond     unit = "calls/s"
+	bytesPerRecord     unit = "bytes/record"
+	eventsPerRun       unit = "events/workflow"
+	milliseconds       unit = "ms"
+	mebibytes          unit = "MiB"
+	percentOfCore      unit = "% of a core"
 )
 
 // moreIsBetter is false of times, sizes and costs.
-func (u unit) moreIsBetter() bool { return u == recordsPerSecond || u == streamCount }
+func (u unit) moreIsBetter() bool {
+	return u == recordsPerSecond || u == workflowsPerSecond || u == streamCount
+}
 
 // advantage turns a ratio of two figures into how many times better the first is.
 func (u unit) advantage(ratio float64) float64 {
@@ -48,12 +51,22 @@ func (r result) String() string { return rounded(r.Value) + " " + string(r.Unit)
 
 // entrant returns whose figure it is, or nobody if it is not the workload's.
 func (r result) entrant(w *workload) entrant {
-	figure, suffix, _ := strings.Cut(r.Workload, "@")
-	if name, _, _ := strings.Cut(figure, "/"); name != w.name {
+	if name, _, _ := strings.Cut(r.figure(), "/"); name != w.name {
 		return entrant{}
 	}
+	return entrant{r.System, r.size()}
+}
+
+// figure returns the result's name without its size.
+func (r result) figure() string {
+	figure, _, _ := strings.Cut(r.Workload, "@")
+	return figure
+}
+
+func (r result) size() int {
+	_, suffix, _ := strings.Cut(r.Workload, "@")
 	size, _ := strconv.Atoi(suffix) // With none, it is 0.
-	return entrant{r.System, size}
+	return size
 }
 
 // rounded keeps three digits, which is more than runs agree on.

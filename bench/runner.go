@@ -22,8 +22,8 @@ var serverSettings = []string{
 	"matching.numTaskqueueReadPartitions=1", "matching.numTaskqueueWritePartitions=1",
 }
 
-// trialLimit ends a trial that hangs. The longest take a few minutes.
-const trialLimit = 15 * time.Minute
+// trialLimit ends a trial that hangs. The longest take about two minutes.
+const trialLimit = 5 * time.Minute
 
 // runAll measures the workloads for which all lacks a figure, and saves the medians after each. It goes on past a failure.
 func runAll(ctx context.Context, s settings, chosen []workload, all results) (_ results, failures error) {
@@ -34,7 +34,9 @@ func runAll(ctx context.Context, s settings, chosen []workload, all results) (_ 
 			continue
 		}
 		fmt.Fprintf(os.Stderr, "[%d/%d] %s\n", i+1, len(chosen), w.name)
+		start := time.Now()
 		measured, err := runWorkload(ctx, s, &w, spawn)
+		fmt.Fprintf(os.Stderr, "  %s took %s\n", w.name, time.Since(start).Round(time.Second))
 		all = append(all.where(func(r result) bool { return !slices.Contains(w.entrants, r.entrant(&w)) }), measured.medians()...)
 		failures = errors.Join(failures, err, all.save(s.JSON))
 	}

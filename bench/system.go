@@ -31,6 +31,7 @@ var (
 	systems = map[string]func(*trial) (system, error){
 		ours: openStreambed, keeping: openStreambed, diskLimit: openBareFile, "pebble": openPebble, "tidwall": openTidwall,
 		"redis": openRedis, redisAuto: openRedis, "jetstream": openJetStream, otherWorker: openPostgres, postgresRows: openRows,
+		durableStreams: openDurableStreams, unused: openStreambed,
 	}
 )
 

@@ -1,20 +1,38 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
 	"text/tabwriter"
 )
 
-// printTable prints each figure, Streambed's as a multiple of it, and the verdict on each target.
-func printTable(out io.Writer, chosen []workload, all results) error {
+// targetsByResult returns the targets of each figure, by the name that its results have.
+func targetsByResult(chosen []workload) map[string][]target {
 	targets := map[string][]target{}
 	for _, w := range chosen {
 		for _, t := range w.targets {
 			targets[w.name+t.figure] = append(targets[w.name+t.figure], t)
 		}
 	}
+	return targets
+}
+
+// judge returns the result that a target compares Streambed's with, which is its own if the bound is absolute.
+func (t target) judge(figure results) (against result, met, judged bool) {
+	own, measured := figure.find(ours)
+	against, found := figure.find(cmp.Or(t.against, ours))
+	value := own.Value
+	if t.against != "" {
+		value /= against.Value
+	}
+	return against, own.Unit.advantage(value/t.bound) >= 1, measured && found
+}
+
+// printTable prints each figure, Streambed's as a multiple of it, and the verdict on each target.
+func printTable(out io.Writer, chosen []workload, all results) error {
+	targets := targetsByResult(chosen)
 	lines := []string{"workload\tsystem\tmedian\tstreambed / it\ttarget"}
 	for _, figure := range all.groups(func(r result) string { return r.Workload }) {
 		own, measured := figure.find(ours)
@@ -25,10 +43,8 @@ func printTable(out io.Writer, chosen []workload, all results) error {
 				ratio = rounded(own.Value/r.Value) + "x"
 			}
 			for _, t := range targets[r.Workload] {
-				if against, ok := figure.find(t.against); measured && ok && against == r {
-					verdicts = append(verdicts, verdict(own.Value/r.Value, t.bound, r.Unit, "x "+t.against))
-				} else if t.against == "" && r == own {
-					verdicts = append(verdicts, verdict(r.Value, t.bound, r.Unit, " "+string(r.Unit)))
+				if against, met, judged := t.judge(figure); judged && against == r {
+					verdicts = append(verdicts, t.verdict(r.Unit, met))
 				}
 			}
 			lines = append(lines, strings.Join([]string{r.Workload, r.System, r.String(), ratio, strings.Join(verdicts, "; ")}, "\t"))
@@ -41,13 +57,16 @@ func printTable(out io.Writer, chosen []workload, all results) error {
 	return table.Flush()
 }
 
-func verdict(value, bound float64, u unit, of string) string {
-	outcome, side := "MISSED", "at most"
-	if u.advantage(value/bound) >= 1 {
+func (t target) verdict(u unit, met bool) string {
+	outcome, side, of := "MISSED", "at most", "x "+t.against
+	if met {
 		outcome = "met"
 	}
 	if u.moreIsBetter() {
 		side = "at least"
 	}
-	return fmt.Sprintf("%s: %s %s%s", outcome, side, rounded(bound), of)
+	if t.against == "" {
+		of = " " + string(u)
+	}
+	return fmt.Sprintf("%s: %s %s%s", outcome, side, rounded(t.bound), of)
 }

@@ -53,8 +53,18 @@ func entrants(systems ...string) (all []entrant) {
 	return all
 }
 
+// atSizes is each system at each size.
+func atSizes(systems []string, sizes ...int) (all []entrant) {
+	for _, size := range sizes {
+		for _, system := range systems {
+			all = append(all, entrant{system, size})
+		}
+	}
+	return all
+}
+
 // tenfold is Streambed at a size and at ten times it.
-func tenfold(size int) []entrant { return []entrant{{ours, size}, {ours, 10 * size}} }
+func tenfold(size int) []entrant { return atSizes([]string{ours}, size, 10*size) }
 
 // A target bounds Streambed's figure: from below if it is a rate, and otherwise from above.
 type target struct {
@@ -63,6 +73,12 @@ type target struct {
 	// against is the system whose figure divides Streambed's, if any.
 	against string
 	bound   float64
+}
+
+// at returns the target for the main figure at one size.
+func (t target) at(size int) target {
+	t.figure = fmt.Sprint("@", size)
+	return t
 }
 
 var workloads = slices.Concat(
@@ -76,6 +92,9 @@ var workloads = slices.Concat(
 	[]workload{replay, idle},
 	remoteWorkloads,
 	postgresWorkloads,
+	httpWorkloads,
+	cliWorkloads,
+	workflowWorkloads,
 )
 
 func workloadNames() string {
@@ -120,4 +139,18 @@ func choose(only, systems string) (chosen []workload, _ error) {
 		return nil, fmt.Errorf("none of the systems %q runs those workloads", systems)
 	}
 	return chosen, nil
+}
+
+// without returns the chosen workloads, less those that skip names.
+func without(chosen []workload, skip string) ([]workload, error) {
+	switch skip {
+	case "":
+		return chosen, nil
+	case "all":
+		return nil, nil
+	}
+	skipped, err := choose(skip, "")
+	return slices.DeleteFunc(chosen, func(w workload) bool {
+		return slices.ContainsFunc(skipped, func(other workload) bool { return other.name == w.name })
+	}), err
 }
