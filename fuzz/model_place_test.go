@@ -33,8 +33,8 @@ func (m *model) placeReader(reader *protocol.RunReader, stored int64) modelPlace
 		start = streambed.After(m.carried[reader.Topics[0]])
 	}
 	from := m.resolve(start, reader.Topics)
-	place := modelPlace{Place: protocol.Place{Reader: reader.ID, From: from, Base: m.base, End: m.end}}
-	if start.Origin != streambed.FromCursor || (!carried && !reader.Resumes) {
+	place := modelPlace{Place: protocol.Place{Reader: reader.ID, From: from, Base: m.base, End: m.end, RolledBack: m.isLost(start.Cursor)}}
+	if place.RolledBack || start.Cursor.Stream != m.id || start.Origin != streambed.FromCursor || (!carried && !reader.Resumes) {
 		return place
 	}
 	ahead := m.between(from, m.latest(), reader.Topics)

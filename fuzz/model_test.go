@@ -11,8 +11,10 @@ import (
 // A model is the naive twin of one stream. It keeps every record and notice for
 // ever in one slice, with no segments, checkpoints or keys, and searches from the start.
 type model struct {
-	id        streambed.StreamID
-	log       []streambed.Record
+	id  streambed.StreamID
+	log []streambed.Record
+	// epoch is that of what is added next.
+	epoch     streambed.Epoch
 	base, end int64
 	closed    streambed.Outcome
 	policy    streambed.Policy
@@ -33,12 +35,12 @@ func newModel(id streambed.StreamID, policy streambed.Policy) *model {
 }
 
 func (m *model) at(offset int64) streambed.Cursor {
-	return streambed.Cursor{Stream: m.id, Offset: offset}
+	return m.label(streambed.Cursor{Stream: m.id, Offset: offset})
 }
 
 func (m *model) latest() streambed.Cursor {
 	if len(m.log) == 0 {
-		return m.at(0)
+		return streambed.Cursor{Stream: m.id, Epoch: streambed.FirstEpoch}
 	}
 	return m.log[len(m.log)-1].Cursor(m.id)
 }
@@ -46,13 +48,13 @@ func (m *model) latest() streambed.Cursor {
 func (m *model) notice(producer string, attempt, from int64) {
 	m.log = append(m.log, streambed.Record{
 		Entry:  streambed.Entry{Kind: streambed.Superseded},
-		Offset: m.end, From: from, Producer: producer, Attempt: attempt, Sequence: m.latest().Notices,
+		Offset: m.end, From: from, Producer: producer, Attempt: attempt, Sequence: m.latest().Notices, Epoch: m.epoch,
 	})
 }
 
 func (m *model) add(producer string, attempt int64, entries []streambed.Entry) {
 	for _, entry := range entries {
-		r := streambed.Record{Entry: entry, Offset: m.end, Producer: producer, Attempt: attempt, Sequence: int64(len(m.written[producer]))}
+		r := streambed.Record{Entry: entry, Offset: m.end, Producer: producer, Attempt: attempt, Sequence: int64(len(m.written[producer])), Epoch: m.epoch}
 		m.log, m.written[producer], m.end = append(m.log, r), append(m.written[producer], r), m.end+1
 		w := m.workOf(producer)
 		w.standing, w.wrote = append(w.standing, r.Offset), true
@@ -97,6 +99,8 @@ func (m *model) append(req streambed.AppendRequest) (last int64, err error) {
 	switch next := int64(len(written)); {
 	case req.Attempt < 1 || req.Sequence < 0 || req.Sequence > math.MaxInt64-streambed.MaxBatchRecords:
 		return 0, streambed.ErrInvalid
+	case m.isLost(req.After):
+		return 0, streambed.ErrRolledBack
 	case req.Attempt < newest:
 		return 0, &streambed.StaleAttemptError{Producer: req.Producer, Attempt: req.Attempt, Newest: newest}
 	case req.Sequence > next:
@@ -141,9 +145,9 @@ func modelPasses(r *streambed.Record, topics []string) bool {
 func (m *model) resolve(start streambed.Start, topics []string) streambed.Cursor {
 	switch {
 	case start.Origin == streambed.FromCursor:
-		return start.Cursor
+		return m.complete(start.Cursor)
 	case start.Origin == streambed.FromOffset:
-		return m.at(start.N)
+		return m.complete(streambed.Cursor{Stream: m.id, Offset: start.N})
 	case start.Origin == streambed.FromEnd && start.N == 0:
 		return m.latest()
 	case start.Origin == streambed.FromEnd:
@@ -156,6 +160,14 @@ func (m *model) resolve(start streambed.Start, topics []string) streambed.Cursor
 		}
 	}
 	return m.at(m.base)
+}
+
+// complete gives an epoch to a cursor that was made by hand, if the stream has such a place.
+func (m *model) complete(c streambed.Cursor) streambed.Cursor {
+	if c.Epoch != 0 || c.Stream != m.id || c.Offset > m.end {
+		return c
+	}
+	return m.label(c)
 }
 
 // refusal says why a read cannot go on from a cursor, if it cannot.

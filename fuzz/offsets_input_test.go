@@ -52,8 +52,10 @@ func (x *offsetsTrial) start() (start streambed.Start) {
 		start = streambed.Last(int64(x.number(12)))
 	case 4:
 		start = streambed.Last(x.offset())
-	case 5, 6:
+	case 5:
 		start = streambed.After(x.cursor())
+	case 6:
+		start = streambed.After(x.keptCursor())
 	case 7:
 		start = streambed.After(streambed.Cursor{
 			Stream: offsetsPick(x, x.m.id, x.m.id, streambed.StreamID{1}), Offset: x.offset(), Notices: offsetsPick[int64](x, 0, 1, 2, -1, math.MaxInt64),

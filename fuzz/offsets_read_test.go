@@ -19,7 +19,7 @@ func (x *offsetsTrial) compareRecords(from streambed.Cursor, topics []string, pa
 	for i, got := range page.Records {
 		w := want[i]
 		if !modelSameEntry(&w.Entry, &got.Entry) || got.Time.Before(newest) || w.Offset != got.Offset || w.From != got.From ||
-			w.Producer != got.Producer || w.Attempt != got.Attempt || w.Sequence != got.Sequence {
+			w.Producer != got.Producer || w.Attempt != got.Attempt || w.Sequence != got.Sequence || w.Epoch != got.Epoch {
 			x.t.Fatalf("the model has %.200v, and the engine %.200v", *w, got)
 		}
 		newest = got.Time
@@ -31,12 +31,15 @@ func (x *offsetsTrial) comparePage(req streambed.ReadRequest, page streambed.Pag
 	m := x.m
 	from := m.resolve(req.Start, req.Topics)
 	refusal := m.refusal(from)
+	if m.isLost(req.Start.Cursor) {
+		refusal = streambed.ErrRolledBack
+	}
 	switch {
 	case offsetsNegative(req.Start) || req.Limit < 0:
 		return !x.fails(streambed.ErrInvalid, err)
 	case req.Start.Skip && errors.As(refusal, new(*streambed.TruncatedError)):
 		x.ok(err)
-		require.Equal(x.t, []streambed.Record{{Entry: streambed.Entry{Kind: streambed.Gap}, From: from.Offset, Offset: m.base}}, page.Records)
+		require.Equal(x.t, []streambed.Record{{Entry: streambed.Entry{Kind: streambed.Gap}, From: from.Offset, Offset: m.base, Epoch: m.at(m.base).Epoch}}, page.Records)
 		require.Equal(x.t, m.at(m.base), page.Next)
 	case x.fails(refusal, err):
 		return false
@@ -49,6 +52,7 @@ func (x *offsetsTrial) comparePage(req streambed.ReadRequest, page streambed.Pag
 	}
 	require.LessOrEqual(x.t, len(page.Records), cmp.Or(req.Limit, streambed.MaxPageRecords))
 	require.NoError(x.t, m.refusal(page.Next))
+	require.Equal(x.t, m.label(page.Next), page.Next)
 	require.True(x.t, page.Next.Compare(from) > 0 || (page.Next == from && !page.More), "a page moves on")
 	page.Records = nil
 	require.Equal(x.t, want, page)

@@ -65,7 +65,7 @@ func (s *offsetsStore) try(t *testing.T, input []byte) {
 	x := &offsetsTrial{offsetsStore: s, t: t, ctx: ctx, input: input}
 	if s.uses%offsetsStoreUses == 0 || s.dirty {
 		x.ok(s.close())
-		x.open(vfs.NewMem())
+		x.open(vfs.NewCrashableMem())
 	}
 	s.uses, s.dirty = s.uses+1, true
 	defer x.unfollow()
@@ -76,6 +76,7 @@ func (s *offsetsStore) try(t *testing.T, input []byte) {
 	x.unfollow()
 	x.tidy()
 	x.replay()
+	x.readKept()
 	x.readFrom(streambed.ReadRequest{}, math.MaxInt)
 	x.ok(x.Delete(ctx, x.m.id))
 	s.dirty = false
@@ -83,8 +84,9 @@ func (s *offsetsStore) try(t *testing.T, input []byte) {
 
 type offsetsStore struct {
 	*engine.Store
-	disk vfs.FS
-	uses int
+	disk  *vfs.MemFS
+	epoch streambed.Epoch
+	uses  int
 	// dirty says that an execution failed and left its stream behind.
 	dirty bool
 }
@@ -105,6 +107,11 @@ type offsetsTrial struct {
 	reopens int
 	// entries counts those made, so that no two bodies are alike.
 	entries int
+
+	backup   *offsetsBackup
+	restores int
+	// given are the cursors that had been given out at each restore.
+	given []streambed.Cursor
 
 	offsetsStream
 }
@@ -145,15 +152,18 @@ func (x *offsetsTrial) rare() {
 			x.ok(x.Close())
 			x.open(x.disk)
 		}
+	case 6, 7, 8, 9, 10:
+		x.backUpOrRestore()
 	default:
 		x.begin(nil)
 	}
 }
 
-func (x *offsetsTrial) open(disk vfs.FS) {
-	store, err := engine.Open("streams", engine.Options{FS: disk, MemoryBytes: 4 << 20, Logger: slog.New(slog.DiscardHandler)})
+func (x *offsetsTrial) open(disk *vfs.MemFS) {
+	store, err := engine.Open("streams", engine.Options{FS: cloneable{disk}, MemoryBytes: 4 << 20, Logger: slog.New(slog.DiscardHandler)})
 	x.ok(err)
 	x.Store, x.disk = store, disk
+	x.learnEpoch()
 }
 
 func (x *offsetsTrial) create() {
@@ -161,6 +171,7 @@ func (x *offsetsTrial) create() {
 	info, err := x.Create(x.ctx, streambed.Name{Owner: streambed.OwnerWorkflow, ID: "w", Run: "0"}, streambed.CreateOptions{Policy: policy})
 	x.ok(err)
 	x.offsetsStream = offsetsStream{m: newModel(info.ID, policy), digests: map[int64]uint64{}}
+	x.m.epoch = x.epoch
 }
 
 func (x *offsetsTrial) recreate() {

@@ -44,6 +44,9 @@ func (x *offsetsTrial) append() {
 			return
 		}
 	}
+	if after := x.keptCursor(); after.Stream == req.Stream && x.oneIn(4) {
+		req.After = after
+	}
 	req.Entries = x.batch()
 	x.send(req)
 }
@@ -160,7 +163,7 @@ func (x *offsetsTrial) compareInfo() {
 // Random operations seldom put a producer's records from before and after it is forgotten in one segment.
 func TestOffsetsOfAForgottenProducerAreNotItsRepeats(t *testing.T) {
 	x := &offsetsTrial{offsetsStore: new(offsetsStore), t: t, ctx: t.Context()}
-	x.open(vfs.NewMem())
+	x.open(vfs.NewCrashableMem())
 	defer func() { x.ok(x.close()) }()
 	x.create()
 	req := streambed.AppendRequest{Stream: x.m.id, Producer: "gone/activity", Attempt: 1}
