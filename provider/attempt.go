@@ -53,7 +53,14 @@ func (a *attempt) writer(ctx context.Context, o *opened, options streambed.Produ
 		w.share(o)
 		return w, nil
 	}
-	w, err := a.newWriter(ctx, o, home, options, own)
+	var w *writer
+	var err error
+	if options.Attempt == 0 && options.Sequence == 0 {
+		w, err = a.beginWriter(ctx, o, home, options.ID, own)
+	} else {
+		options.Attempt = cmp.Or(options.Attempt, int64(info.Attempt))
+		w, err = beginNumberedWriter(ctx, o, options)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -73,59 +80,60 @@ func (a *attempt) home(ctx context.Context, target *opened) (*opened, error) {
 	return home, flow.Ignore(err, ErrWrongStore)
 }
 
-// newWriter begins the attempt on a stream. With own, the producer's identity is all the activity's.
-func (a *attempt) newWriter(ctx context.Context, o, home *opened, options streambed.ProducerOptions, own bool) (*writer, error) {
-	if options.Attempt != 0 || options.Sequence != 0 {
-		options.Attempt = cmp.Or(options.Attempt, int64(activity.GetInfo(ctx).Attempt))
-		return newWriter(ctx, o, options)
-	}
-	info := activity.GetInfo(ctx)
+// beginWriter begins the attempt on a stream, from its checkpoint if it has one. With own, the producer's identity is all the activity's.
+func (a *attempt) beginWriter(ctx context.Context, o, home *opened, id string, own bool) (*writer, error) {
 	resumed, err := a.resumed()
 	if err != nil {
 		return nil, err
 	}
-	mark := resumed.find(o.info.ID, options.ID)
-	req, err := attemptRequest(ctx, o.p.process.Store, &info, o.info.ID, options.ID, own)
+	info, mark := activity.GetInfo(ctx), resumed.find(o.info.ID, id)
+	req, err := attemptRequest(ctx, o.p.process.Store, &info, o.info.ID, id, own)
 	if err != nil {
 		return nil, err
 	}
 	req.Keep = mark.Keep
-	if home == nil {
-		options.Attempt, err = o.p.process.Store.BeginAttempt(ctx, req)
-	} else {
-		options.Attempt, err = o.p.owners.BeginAttempt(ctx, home.client, lifecycle.Attempt{
-			AttemptRequest: req, Target: &o.info, Home: home.info.ID,
-			Work: protocol.Work{
-				Producer: options.ID, Workflow: info.WorkflowExecution.ID, Run: info.WorkflowExecution.RunID,
-				Scheduled: a.scheduled, Local: info.IsLocalActivity,
-			},
-		})
-	}
-	if own && errors.Is(err, streambed.ErrStreamClosed) {
+	number, err := a.begin(ctx, &info, o, home, req)
+	switch {
+	case own && errors.Is(err, streambed.ErrStreamClosed):
 		// It is not listed, so it must stay refused even if a reset opens the stream again.
-		options.Attempt = req.Attempt
-		w := begunWriter(o, options)
+		w := newWriter(o, streambed.ProducerOptions{ID: id, Attempt: req.Attempt})
 		w.refusal.Store(&err)
 		return w, nil
-	}
-	// These are left for a write to report: an attempt that only repeats, or writes nothing, does no harm.
-	if errors.Is(err, streambed.ErrStreamClosed) || (!own && errors.As(err, new(*streambed.StaleAttemptError))) {
-		options.Attempt, err = req.Attempt, nil
-	}
-	if err != nil {
+	case !own && isLeftForWrite(err):
+		number = req.Attempt
+	case err != nil:
 		return nil, err
 	}
-	w := begunWriter(o, options)
+	w := newWriter(o, streambed.ProducerOptions{ID: id, Attempt: number})
 	for topic, held := range mark.Held {
 		w.hold(topic, "", string(held))
 	}
-	if own && info.IsLocalActivity {
-		o.p.rememberLocal(options.ID, o.info.ID)
-	}
 	if own {
-		o.p.process.Go(func() { w.awaitFence(a.running) })
+		a.track(&info, o, w)
 	}
 	return w, nil
+}
+
+// begin returns the attempt's number in the store. With a home, it lists the activity's work there.
+func (a *attempt) begin(ctx context.Context, info *activity.Info, o, home *opened, req protocol.AttemptRequest) (int64, error) {
+	if home == nil {
+		return o.p.process.Store.BeginAttempt(ctx, req)
+	}
+	return o.p.owners.BeginAttempt(ctx, home.client, lifecycle.Attempt{
+		AttemptRequest: req, Target: &o.info, Home: home.info.ID,
+		Work: protocol.Work{
+			Producer: req.Producer, Workflow: info.WorkflowExecution.ID, Run: info.WorkflowExecution.RunID,
+			Scheduled: a.scheduled, Local: info.IsLocalActivity,
+		},
+	})
+}
+
+// track has the activity's own writer learn of its fence, and a local activity's next attempt learn of the stream.
+func (a *attempt) track(info *activity.Info, o *opened, w *writer) {
+	if info.IsLocalActivity {
+		o.p.rememberLocal(w.ID(), o.info.ID)
+	}
+	o.p.process.Go(func() { w.awaitFence(a.running) })
 }
 
 func attemptRequest(ctx context.Context, store streambed.Store, info *activity.Info, stream streambed.StreamID, producer string, own bool) (protocol.AttemptRequest, error) {

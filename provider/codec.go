@@ -2,7 +2,9 @@ package provider
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -11,18 +13,31 @@ import (
 	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/workflow"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/provider/internal/runstate"
+	"github.com/streambed/streambed/provider/internal/sdkhooks"
 	"github.com/streambed/streambed/provider/internal/temporal"
 )
 
 // A codec turns values into entries and back, for one stream.
 type codec struct {
+	// converter is the whole data converter, with its codecs.
 	converter converter.DataConverter
+	// values and payloads are its two stages, if it has codecs and can be taken apart. A value can then
+	// be converted at once, and pass the codecs later with others. Otherwise both are nil.
+	values   *codec
+	payloads converter.PayloadCodec
+	// opaque says that the converter is a user's own, and convertsBatches that it can also take many values in one call.
+	opaque, convertsBatches bool
+	// isDefault says that the converter is the SDK's default, whose JSON can be made and read without it.
+	isDefault bool
+	// contextFree says that the converter took nothing from its context, so it is like every other of its client and stream.
+	contextFree bool
 	// workflow is set in workflow code, whose errors a replay must meet again.
 	workflow *workflowValues
+
+	sizes batchSizes
 	// last spares packing the same metadata for every record.
 	last atomic.Pointer[streambed.Metadata]
 	// lent spares unpacking it. A converter may change or keep it, so a decode checks it as it takes it.
@@ -47,24 +62,41 @@ func converterFor(client *temporal.Client, name streambed.Name) converter.DataCo
 }
 
 func newCodec(ctx context.Context, client *temporal.Client, name streambed.Name) *codec {
-	dc := converterFor(client, name)
-	if aware, ok := dc.(workflow.ContextAware); ok {
-		dc = aware.WithContext(ctx)
-	}
-	return &codec{converter: dc}
+	return bindCodec(converterFor(client, name), func(aware workflow.ContextAware) converter.DataConverter { return aware.WithContext(ctx) })
 }
 
 func newWorkflowCodec(ctx workflow.Context, r *runstate.Run, name streambed.Name) *codec {
-	dc := converterFor(r.Client(), name)
-	if r.Client().Converter() != nil {
-		// A codec may call a service, and a task can hold many records.
-		dc = workflow.DataConverterWithoutDeadlockDetection(dc)
+	c := bindCodec(converterFor(r.Client(), name), func(aware workflow.ContextAware) converter.DataConverter { return aware.WithWorkflowContext(ctx) })
+	values := &workflowValues{valuesOf(r), r, ctx}
+	for stage := c; stage != nil; stage = stage.values {
+		stage.workflow = values
+		if !c.isDefault {
+			// A converter may call a service, and a task can hold many records.
+			stage.converter, stage.isDefault = sdkhooks.PausingDeadlockDetection(ctx, stage.converter), false
+		}
 	}
-	if aware, ok := dc.(workflow.ContextAware); ok {
-		dc = aware.WithWorkflowContext(ctx)
-	}
-	return &codec{converter: dc, workflow: &workflowValues{valuesOf(r), r, ctx}}
+	return c
 }
+
+// bindCodec returns the codec of a converter, which bind gives its context if it takes one.
+func bindCodec(dc converter.DataConverter, bind func(workflow.ContextAware) converter.DataConverter) *codec {
+	contextFree := true
+	if aware, ok := dc.(workflow.ContextAware); ok {
+		bound := bind(aware)
+		contextFree = reflect.ValueOf(bound).Comparable() && bound == dc
+		dc = bound
+	}
+	stages := sdkhooks.StagesOf(dc)
+	c := &codec{converter: dc, payloads: stages.Codec, opaque: stages.Opaque, convertsBatches: stages.Batches, contextFree: contextFree}
+	if stages.Codec != nil {
+		c.values = &codec{converter: stages.Values}
+	}
+	c.firstStage().isDefault = stages.Values == converter.GetDefaultDataConverter()
+	return c
+}
+
+// firstStage returns what makes a value into an entry, which is the whole codec unless that has two stages.
+func (c *codec) firstStage() *codec { return cmp.Or(c.values, c) }
 
 // encodeWhole refuses a value that readers would not get as it is. Its entry may share memory with value.
 func (c *codec) encodeWhole(topic string, value any) (streambed.Entry, error) {
@@ -80,6 +112,12 @@ func (c *codec) encodeWhole(topic string, value any) (streambed.Entry, error) {
 
 // convert takes whatever the converter makes of a value.
 func (c *codec) convert(topic string, value any) (streambed.Entry, error) {
+	if c.makesJSON(value) {
+		// An error is left for the converter to put in its own words.
+		if text, err := json.Marshal(value); err == nil {
+			return streambed.Entry{Topic: topic, Metadata: jsonMetadata, Body: text}, nil
+		}
+	}
 	payload, err := c.converter.ToPayload(value)
 	if err == nil && payload == nil {
 		err = fmt.Errorf("%w: the converter gave no payload", converter.ErrUnableToEncode)
@@ -87,12 +125,18 @@ func (c *codec) convert(topic string, value any) (streambed.Entry, error) {
 	if err != nil {
 		return streambed.Entry{}, fmt.Errorf("streambed: encoding a %T for topic %q: %w", value, topic, err)
 	}
+	return c.entryOf(topic, payload), nil
+}
+
+func (c *codec) makesJSON(value any) bool { return c.isDefault && sdkhooks.MarshalsAsJSON(value) }
+
+func (c *codec) entryOf(topic string, payload *commonpb.Payload) streambed.Entry {
 	last := c.last.Load()
 	if last == nil || !packs(*last, payload.GetMetadata()) {
 		last = new(streambed.NewMetadata(payload.GetMetadata()))
 		c.last.Store(last)
 	}
-	return streambed.Entry{Topic: topic, Metadata: *last, Body: payload.GetData()}, nil
+	return streambed.Entry{Topic: topic, Metadata: *last, Body: payload.GetData()}
 }
 
 // isBadValue tells an error that will come again on every replay from one, such as a codec's, that may not.
@@ -114,17 +158,34 @@ func unpack(metadata streambed.Metadata) map[string][]byte {
 }
 
 // decode copies the body, which other readers share and a converter may hand to the user.
-func (c *codec) decode(entry *streambed.Entry, into any) error {
+func (c *codec) decode(entry *streambed.Entry, into any) (err error) {
+	// In workflow code a panic is the SDK's to handle.
+	if c.workflow == nil {
+		defer recoverConverter(&err)
+	}
+	if c.isDefault && entry.Metadata == jsonMetadata && sdkhooks.UnmarshalsAsJSON(into) {
+		if err := json.Unmarshal(bytes.Clone(entry.Body), into); err != nil {
+			return fmt.Errorf("%w: %s", converter.ErrUnableToDecode, err.Error())
+		}
+		return nil
+	}
 	metadata := c.lent.Swap(nil)
 	if metadata == nil || !packs(entry.Metadata, *metadata) {
 		metadata = new(unpack(entry.Metadata))
 	}
-	err := c.converter.FromPayload(&commonpb.Payload{Metadata: *metadata, Data: bytes.Clone(entry.Body)}, into)
+	err = c.converter.FromPayload(&commonpb.Payload{Metadata: *metadata, Data: bytes.Clone(entry.Body)}, into)
 	// A raw value is the payload itself, metadata and all.
 	if _, raw := into.(*converter.RawValue); !raw {
 		c.lent.Store(metadata)
 	}
 	return err
+}
+
+// recoverConverter, when deferred, makes a panic in a user's converter or codec into an error.
+func recoverConverter(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("the data converter panicked: %v", cause)
+	}
 }
 
 // packs reports whether packed holds just these pairs.
@@ -144,78 +205,4 @@ func (c *codec) plain(entry *streambed.Entry) (*commonpb.Payload, error) {
 	var raw converter.RawValue
 	err := c.decode(entry, &raw)
 	return raw.Payload(), err
-}
-
-// same reports whether two entries hold the same content, however they were encrypted.
-func (c *codec) same(a, b *streambed.Entry) (bool, error) {
-	if a.Kind != b.Kind || a.Topic != b.Topic || a.Kind != streambed.Data {
-		return a.Kind == b.Kind && a.Topic == b.Topic, nil
-	}
-	plainA, errA := c.plain(a)
-	plainB, errB := c.plain(b)
-	return proto.Equal(plainA, plainB), errors.Join(errA, errB)
-}
-
-func decodeRecord[T any](c *codec, stream streambed.StreamID, r *streambed.Record) (Record[T], error) {
-	record := Record[T]{
-		Kind: r.Kind, Outcome: r.Outcome(), Cursor: r.Cursor(stream), Offset: r.Offset, From: r.From, Topic: r.Topic,
-		Producer: r.Producer, Attempt: r.Attempt, Sequence: r.Sequence, Time: r.Time,
-	}
-	var value T
-	if lazy, ok := any(&value).(*converter.EncodedValue); ok {
-		*lazy = &encodedValue{c, r.Entry, r.Offset}
-	} else if r.Kind == streambed.Data {
-		if err := (&encodedValue{c, r.Entry, r.Offset}).Get(&value); err != nil {
-			return record, err
-		}
-	}
-	record.Value = value
-	return record, nil
-}
-
-// An encodedValue is a record's value, decoded on demand.
-type encodedValue struct {
-	codec  *codec
-	entry  streambed.Entry
-	offset int64
-}
-
-func (v *encodedValue) HasValue() bool { return v.entry.Kind == streambed.Data }
-
-func (v *encodedValue) Get(into any) error {
-	if !v.HasValue() {
-		return &DecodeError{Topic: v.entry.Topic, Offset: v.offset, Cause: fmt.Errorf("a %s record has no value", v.entry.Kind)}
-	}
-	if t := reflect.TypeOf(into); t != nil && t.Kind() == reflect.Pointer {
-		if err := refusePayloadType(t.Elem()); err != nil && v.codec.workflow.refuses() {
-			return err
-		}
-	}
-	for tries := 1; ; tries++ {
-		err := v.codec.decode(&v.entry, into)
-		switch {
-		case err == nil:
-			return nil
-		case errors.Is(err, converter.ErrEncodingIsNotSupported):
-			err = fmt.Errorf("%w; give this client the DataConverter and codec of the writer", err)
-		case errors.Is(err, converter.ErrUnableToDecode), tries == maxDecodeTries:
-		default:
-			// A codec's failure may pass, so it must not look like a record to skip.
-			if _, err := v.codec.plain(&v.entry); err != nil {
-				return v.codec.failed(fmt.Errorf("streambed: the codec cannot decode the record at offset %d: %w", v.offset, err))
-			}
-			continue
-		}
-		return &DecodeError{Topic: v.entry.Topic, Offset: v.offset, Cause: err}
-	}
-}
-
-// maxDecodeTries is how often a value must fail, with the codec alone succeeding in between, for the converter to be blamed.
-const maxDecodeTries = 8
-
-func (c *codec) failed(err error) error {
-	if w := c.workflow; w != nil {
-		return w.run.FailOutsideQuery(w.ctx, err)
-	}
-	return err
 }

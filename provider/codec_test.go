@@ -172,7 +172,7 @@ func TestCodecOutageEndsASubscription(t *testing.T) {
 	outages := new(atomic.Int32)
 	r := newRig(t, withCodec(sealing{outages: outages}))
 	r.append("a", "flaky", "c")
-	outages.Store(2)
+	outages.Store(100)
 	var read []string
 	var last error
 	for record, err := range tokens.Subscribe(r.ctx, r.stream()) {

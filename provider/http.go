@@ -64,11 +64,11 @@ func (w webProvider) Decoder(name streambed.Name) (web.Decoder, error) {
 	client, err := w.p.process.Clients.In(name.Namespace)
 	if errors.Is(err, streambed.ErrInvalid) {
 		// A standalone stream has no namespace, so with several there is no telling whose converter wrote it.
-		return func(entry streambed.Entry) (streambed.Entry, error) { return entry, nil }, nil
+		return func(entries []streambed.Entry) (int, error) { return len(entries), nil }, nil
 	} else if err != nil {
 		return nil, err
 	}
-	return newCodec(w.p.process.Context, client, name).legible, nil
+	return newCodec(w.p.process.Context, client, name).makeLegible, nil
 }
 
 // Encoder has no request's context either, so that it matches Decoder.
@@ -83,10 +83,40 @@ func (w webProvider) Encoder(name streambed.Name) (web.Encoder, error) {
 	case ambiguous || !client.Converts():
 		return nil, nil
 	}
-	return newCodec(w.p.process.Context, client, name).posted, nil
+	return newCodec(w.p.process.Context, client, name).encodePosted, nil
 }
 
-// posted returns an entry, whose body is JSON or plain bytes, as the codec leaves it.
+// encodePosted is a [web.Encoder].
+func (c *codec) encodePosted(entries []streambed.Entry) (err error) {
+	defer recoverConverter(&err)
+	if c.convertsBatches && c.encodeRaw(entries) {
+		return nil
+	}
+	for i := range entries {
+		if entries[i], err = c.firstStage().posted(entries[i]); err != nil {
+			return err
+		}
+	}
+	if c.values != nil {
+		_, err = c.encodeEntries(entries)
+	}
+	return err
+}
+
+// encodeRaw passes entries through an opaque converter as raw values. If it reports false, they are unchanged.
+func (c *codec) encodeRaw(entries []streambed.Entry) bool {
+	items := make([]pending, len(entries))
+	for i, payload := range payloadsOf(entries) {
+		items[i] = pending{codec: c, entry: streambed.Entry{Topic: entries[i].Topic}, value: converter.NewRawValue(payload), size: sizeOf(&entries[i])}
+	}
+	_, err := encodePending(items)
+	if err == nil {
+		copy(entries, entriesOf(items))
+	}
+	return err == nil
+}
+
+// posted returns an entry, whose body is JSON or plain bytes, as the converter leaves it.
 func (c *codec) posted(entry streambed.Entry) (streambed.Entry, error) {
 	payload := &commonpb.Payload{Metadata: unpack(entry.Metadata), Data: entry.Body}
 	encoded, err := c.convert(entry.Topic, converter.NewRawValue(payload))
@@ -100,16 +130,43 @@ func (c *codec) posted(entry streambed.Entry) (streambed.Entry, error) {
 	return c.convert(entry.Topic, entry.Body)
 }
 
+// makeLegible is a [web.Decoder].
+func (c *codec) makeLegible(entries []streambed.Entry) (int, error) {
+	for done, step := 0, len(entries); done < len(entries); {
+		payloads, err := c.plainPayloads(entries[done:min(done+step, len(entries))])
+		step = 2*len(payloads) + 1
+		// The converter need not know RawValue, so one that has failed is asked in another way.
+		if len(payloads) == 0 {
+			payloads = append(payloads, nil)
+		} else {
+			err = nil
+		}
+		for _, payload := range payloads {
+			entry, err := c.legible(entries[done], payload, err)
+			if err != nil {
+				return done, err
+			}
+			entries[done] = entry
+			done++
+		}
+	}
+	return len(entries), nil
+}
+
 // legible returns an entry as it was before the codec, in one of the SDK's own encodings if it can.
-func (c *codec) legible(entry streambed.Entry) (streambed.Entry, error) {
-	payload, err := c.plain(&entry)
+// Payload and err are the result of decoding it as a raw value.
+func (c *codec) legible(entry streambed.Entry, payload *commonpb.Payload, err error) (streambed.Entry, error) {
 	switch string(payload.GetMetadata()[converter.MetadataEncoding]) {
 	case converter.MetadataEncodingJSON, converter.MetadataEncodingProtoJSON, converter.MetadataEncodingNil,
 		converter.MetadataEncodingBinary, converter.MetadataEncodingProto:
 	default:
 		// Only the converter knows any other, and it need not know RawValue.
+		encoded := encodedValue{codec: c, entry: entry}
+		if c.values != nil && payload != nil {
+			encoded = encodedValue{codec: c.values, entry: c.values.entryOf(entry.Topic, payload)}
+		}
 		var value any
-		if failure := (&encodedValue{codec: c, entry: entry}).Get(&value); errors.As(failure, new(*DecodeError)) {
+		if failure := encoded.Get(&value); errors.As(failure, new(*DecodeError)) {
 			break
 		} else if failure != nil {
 			return streambed.Entry{}, cmp.Or(errors.Unwrap(failure), failure)
@@ -118,5 +175,5 @@ func (c *codec) legible(entry streambed.Entry) (streambed.Entry, error) {
 			return streambed.Entry{Metadata: recordjson.JSONMetadata, Body: text}, nil
 		}
 	}
-	return streambed.Entry{Metadata: streambed.NewMetadata(payload.GetMetadata()), Body: payload.GetData()}, err
+	return c.entryOf(entry.Topic, payload), err
 }

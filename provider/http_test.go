@@ -156,7 +156,7 @@ func TestHTTPBodiesPassThroughTheCodec(t *testing.T) {
 	for _, status := range []int{200, 204} {
 		s.send(status, "POST", "/v1/stream/json?topic=tokens", `"secret 2"`, "Producer-Id: p", "Producer-Epoch: 0", "Producer-Seq: 0")
 	}
-	outages.Store(1)
+	outages.Store(2)
 	s.send(503, "POST", "/v1/stream/json?topic=tokens", `["secret lost", "flaky"]`)
 	s.send(204, "POST", "/v1/stream/json?topic=tokens", `"flaky"`, "Stream-Closed: true")
 	require.Equal(t, `["secret <1>","secret 2","flaky"]`, s.get(200, "/v1/stream/json"))

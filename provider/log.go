@@ -87,7 +87,7 @@ func snapshot[T any](ctx workflow.Context, l *Log, from int64, topics []string, 
 			yield(Record[T]{}, refusal)
 			return
 		}
-		codec := newWorkflowCodec(ctx, run, l.state.Name())
+		decoder := newDecoder[T](newWorkflowCodec(ctx, run, l.state.Name()), until.Stream)
 		var batch []decoded[T]
 		for at := start; at.Compare(until) < 0; {
 			var page streambed.Page
@@ -97,7 +97,7 @@ func snapshot[T any](ctx workflow.Context, l *Log, from int64, topics []string, 
 				page, err = l.state.Read(at, until, topics)
 				batch = slices.Grow(batch[:0], len(page.Records))
 				for i := 0; err == nil && i < len(page.Records) && page.Records[i].Cursor(until.Stream).Compare(until) <= 0; i++ {
-					record, err := decodeRecord[T](codec, until.Stream, &page.Records[i])
+					record, err := decoder.next(page.Records[i:])
 					batch = append(batch, decoded[T]{record, err})
 				}
 			})

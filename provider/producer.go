@@ -4,9 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
+	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/provider/internal/clone"
 	"github.com/streambed/streambed/provider/internal/lifecycle"
+)
+
+const (
+	// An opaque converter is taken to call a service once slowCallsToQueue calls in a row have each taken slowCall.
+	slowCall         = 200 * time.Microsecond
+	slowCallsToQueue = 3
 )
 
 // A Producer appends values to one topic from outside workflow code. It is safe
@@ -24,6 +33,10 @@ type outlet struct {
 	writer *writer
 	stream *opened
 	codec  *codec
+	// sender is the codec of Send. It is not cancelled with its context, since what Send has accepted must be written.
+	sender *codec
+	// slowCalls counts the last calls of an opaque converter that were all slow.
+	slowCalls atomic.Int32
 }
 
 // Producer returns the running activity's producer on its workflow's stream or,
@@ -55,7 +68,7 @@ func (t Topic[T]) ProducerOn(ctx context.Context, stream Stream, options streamb
 			return nil, err
 		}
 	}
-	open, writerFor := func(ctx context.Context, s Stream) (*opened, error) { return s.open(ctx, lifecycle.ToWrite) }, newWriter
+	open, writerFor := func(ctx context.Context, s Stream) (*opened, error) { return s.open(ctx, lifecycle.ToWrite) }, beginNumberedWriter
 	if a := attemptOf(ctx); a != nil {
 		open, writerFor = a.open, a.writer
 	}
@@ -70,7 +83,11 @@ func (t Topic[T]) ProducerOn(ctx context.Context, stream Stream, options streamb
 	// The stream may have been opened before, with a context from which the converter took other values.
 	c := newCodec(ctx, o.client, o.info.Name)
 	w.codecs.Store(o.client, c)
-	return &Producer[T]{t.Name(), &outlet{w, o, c}}, nil
+	sender := c
+	if !c.contextFree {
+		sender = newCodec(context.WithoutCancel(ctx), o.client, o.info.Name)
+	}
+	return &Producer[T]{t.Name(), &outlet{writer: w, stream: o, codec: c, sender: sender}}, nil
 }
 
 // An AnyProducer is a [*Producer] of any type.
@@ -105,13 +122,57 @@ func (o *outlet) checkRun(ctx context.Context) error {
 	return nil
 }
 
-// encode is [codec.encodeAfter]. Held bytes that it reports are dropped, so that the next value is taken.
-func (o *outlet) encode(topic, held string, value any) (streambed.Entry, string, error) {
-	entry, rest, err := o.codec.encodeAfter(topic, held, value)
+// prepare is [codec.prepare]. Held bytes that it reports are dropped, so that the next value is taken.
+func (o *outlet) prepare(c *codec, topic, held string, value any) (pending, string, error) {
+	item, rest, err := c.prepare(topic, held, value)
 	if errors.Is(err, errUnfinishedText) {
 		o.writer.held.Delete(topic)
 	}
-	return entry, rest, err
+	return item, rest, err
+}
+
+// prepareToSend is prepare for a value that its caller may change once Send has returned.
+//
+// An opaque converter cannot be asked whether it takes a value without its codec being called too. So it
+// is called at once, and its refusal is Send's own, unless it is so slow that a copy of the value must wait for a batch.
+func (o *outlet) prepareToSend(topic, held string, value any) (pending, string, error) {
+	c := o.sender
+	if !c.convertsBatches {
+		return o.prepare(c, topic, held, value)
+	}
+	if o.slowCalls.Load() >= slowCallsToQueue {
+		if copied, ok := clone.Of(value); ok {
+			if item, ok := c.unconverted(topic, held, copied); ok {
+				return item, "", nil
+			}
+		}
+		return o.prepare(c, topic, held, value)
+	}
+	began := time.Now()
+	item, rest, err := o.prepare(c, topic, held, value)
+	if time.Since(began) < slowCall {
+		o.slowCalls.Store(0)
+	} else if err == nil {
+		o.slowCalls.Add(1)
+	}
+	return item, rest, err
+}
+
+// prepareToAppend returns the entries of values that follow the held bytes, and the bytes to hold after them.
+func (p *Producer[T]) prepareToAppend(held string, values []T) (_ []streambed.Entry, rest string, err error) {
+	items, rest := make([]pending, len(values)), held
+	for i := range values {
+		value := any(values[i])
+		if item, ok := p.codec.unconverted(p.topic, rest, value); ok {
+			items[i] = item
+		} else if items[i], rest, err = p.prepare(p.codec, p.topic, rest, value); err != nil {
+			return nil, "", err
+		}
+	}
+	if _, err := encodePending(items); err != nil {
+		return nil, "", err
+	}
+	return entriesOf(items), rest, nil
 }
 
 // ID returns the producer's id, as readers see it.
@@ -123,12 +184,11 @@ func (p *Producer[T]) Append(ctx context.Context, values ...T) (streambed.Cursor
 	if len(values) == 0 {
 		return p.writer.Append(ctx)
 	}
-	err := p.admit(ctx, p.topic)
-	held := p.writer.heldFor(p.topic)
-	entries, rest := make([]streambed.Entry, len(values)), held
-	for i := 0; i < len(values) && err == nil; i++ {
-		entries[i], rest, err = p.encode(p.topic, rest, values[i])
+	if err := p.admit(ctx, p.topic); err != nil {
+		return streambed.Cursor{}, err
 	}
+	held := p.writer.heldFor(p.topic)
+	entries, rest, err := p.prepareToAppend(held, values)
 	if err != nil {
 		return streambed.Cursor{}, err
 	}
@@ -140,16 +200,17 @@ func (p *Producer[T]) Append(ctx context.Context, values ...T) (streambed.Cursor
 	return cursor, err
 }
 
-// Send queues a value and returns, waiting only while the queue is full. A write
-// that fails is reported by the next call.
+// Send queues a value and returns, waiting only while the queue is full. The value may then be changed.
+// A write that fails is reported by the next call. So is a codec that fails: the values stay queued, and each
+// later call tries them again first.
 func (p *Producer[T]) Send(ctx context.Context, value T) error {
 	if err := p.admit(ctx, p.topic); err != nil {
 		return err
 	}
 	held := p.writer.heldFor(p.topic)
-	entry, rest, err := p.encode(p.topic, held, value)
+	item, rest, err := p.prepareToSend(p.topic, held, value)
 	if err == nil {
-		err = p.writer.Send(ctx, entry)
+		err = p.writer.Send(ctx, item)
 	}
 	if err == nil {
 		p.writer.hold(p.topic, held, rest)
@@ -168,7 +229,7 @@ func (p *Producer[T]) Finish(ctx context.Context) error {
 	if _, already := w.finished.LoadOrStore(p.topic, true); !already {
 		err := p.checkRun(ctx)
 		if err == nil {
-			err = w.Send(ctx, streambed.Entry{Kind: streambed.Finish, Topic: p.topic})
+			err = w.Send(ctx, pending{entry: streambed.Entry{Kind: streambed.Finish, Topic: p.topic}})
 		}
 		if err != nil {
 			w.finished.Delete(p.topic)

@@ -55,6 +55,8 @@ type Provider struct {
 	// localWriters has, by producer id, the streams that each recent local activity has written to.
 	localWriters *lru.Cache[string, []streambed.StreamID]
 
+	subscribers subscriberGroups
+
 	listings sdkhooks.Listings
 	start    sync.Once
 	// newClient has the work that others have left looked for again.

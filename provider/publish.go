@@ -24,14 +24,8 @@ func (t Topic[T]) Publish(ctx workflow.Context, value T) error {
 	if r.Finished(t.Name()) {
 		return fmt.Errorf("%w: this run has finished %q", ErrFinished, t.Name())
 	}
-	// A replay encodes too, to meet the same errors.
-	entry, err := encoderOf(ctx, r).encode(t.Name(), value)
-	if err != nil && !isBadValue(err) {
-		r.Fail(err)
-	} else if err != nil {
-		return err
-	}
-	return r.Publish(ctx, entry)
+	// A replay converts too, to meet the same errors.
+	return encoderOf(ctx, r).publish(t.Name(), value)
 }
 
 // Finish publishes the run's one [streambed.Finish] record on the topic, however often it is called.

@@ -18,7 +18,8 @@ import (
 type Reader[T any] struct {
 	run   *runstate.Run
 	state *runstate.Reader
-	codec *codec
+	// decoder is nil until the first record.
+	decoder *decoder[T]
 }
 
 // Reader opens a reader at start or, with none, at [Resume].
@@ -83,11 +84,27 @@ func (r *Reader[T]) take(ctx workflow.Context) (Record[T], error) {
 	if err != nil {
 		return Record[T]{}, err
 	}
-	stream, name := r.state.Stream()
-	if r.codec == nil {
-		r.codec = newWorkflowCodec(ctx, r.run, name)
+	if r.decoder == nil {
+		r.decoder = r.newDecoder(ctx)
 	}
-	return decodeRecord[T](r.codec, stream, stored)
+	// Only one of the Readers that share a place decodes ahead, or each would decode the others' records.
+	if ahead := r.state.Decoder; ahead != r.decoder && ahead != nil && ahead.Reaches(stored[0].Offset) {
+		stored = stored[:1]
+	} else {
+		r.state.Decoder = r.decoder
+	}
+	return r.decoder.next(stored)
+}
+
+// newDecoder takes up what another Reader in the same place has decoded ahead, if this one would have decoded the same.
+func (r *Reader[T]) newDecoder(ctx workflow.Context) *decoder[T] {
+	stream, name := r.state.Stream()
+	c := newWorkflowCodec(ctx, r.run, name)
+	if other, ok := r.state.Decoder.(*decoder[T]); ok && other.codec.standsIn(c) {
+		other.codec.workflow.ctx = ctx
+		return other
+	}
+	return newDecoder[T](c, stream)
 }
 
 // Records yields what [Reader.Next] returns. It ends when the reader is closed,

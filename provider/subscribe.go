@@ -44,8 +44,9 @@ type reading struct {
 	from, to int64
 	// oneRun says that those are one run's bounds.
 	oneRun bool
-	visit  func(*streambed.Record) bool
-	done   bool
+	// visit is given a record and the rest of its page, and how far the stream's end is beyond it.
+	visit func(records []streambed.Record, behind int64) bool
+	done  bool
 }
 
 func read[T any](ctx context.Context, stream Stream, start streambed.Start, topics []string, use lifecycle.Use) iter.Seq2[Record[T], error] {
@@ -60,8 +61,10 @@ func read[T any](ctx context.Context, stream Stream, start streambed.Start, topi
 		}
 		if err == nil {
 			r.req.Stream = o.info.ID
-			r.visit = func(stored *streambed.Record) bool {
-				record, err := decodeRecord[T](o.codec, o.info.ID, stored)
+			decoder, leave := joinSubscribers[T](o)
+			defer leave()
+			r.visit = func(records []streambed.Record, behind int64) bool {
+				record, err := decoder.next(ctx, records, behind)
 				if err != nil && !errors.As(err, new(*DecodeError)) {
 					yield(Record[T]{}, err)
 					return false
@@ -114,7 +117,7 @@ func (r *reading) take(ctx context.Context, page *streambed.Page) error {
 			return context.Cause(ctx)
 		}
 		wanted, beyond := r.place(record)
-		if r.done = beyond || (wanted && !r.visit(record)); r.done {
+		if r.done = beyond || (wanted && !r.visit(page.Records[i:], page.End-record.Offset)); r.done {
 			return nil
 		}
 	}

@@ -70,7 +70,7 @@ func unfinishedText(topic, held string) error {
 // checkText refuses an entry that has lost some of its value's text. It decodes the entry to
 // find out, since a converter or a type's own MarshalJSON may keep any bytes.
 func (c *codec) checkText(entry *streambed.Entry, value any) error {
-	if !mayBeGarbled(entry, value) {
+	if !c.mayBeGarbled(entry, value) {
 		return nil
 	}
 	sent := findInvalidText(reflect.ValueOf(value))
@@ -89,7 +89,7 @@ func (c *codec) checkText(entry *streambed.Entry, value any) error {
 }
 
 // mayBeGarbled clears nearly every value at little cost, by looking for U+FFFD in its JSON.
-func mayBeGarbled(entry *streambed.Entry, value any) bool {
+func (c *codec) mayBeGarbled(entry *streambed.Entry, value any) bool {
 	switch value := value.(type) {
 	case string:
 		return !utf8.ValidString(value)
@@ -98,10 +98,15 @@ func mayBeGarbled(entry *streambed.Entry, value any) bool {
 		return false
 	}
 	text := entry.Body
-	if entry.Metadata != jsonMetadata {
-		// A codec hides the JSON, and making it again costs less than asking the codec. What has none is not JSON's to garble.
+	if entry.Metadata != jsonMetadata || c.opaque {
+		// A codec may hide the JSON, and making it again costs less than asking the codec. What has none is not JSON's to garble.
 		text, _ = json.Marshal(value)
 	}
+	return hasReplacement(text)
+}
+
+// hasReplacement reports whether JSON holds U+FFFD.
+func hasReplacement(text []byte) bool {
 	return bytes.Contains(text, []byte(`\ufffd`)) || bytes.Contains(text, []byte("\uFFFD"))
 }
 

@@ -38,12 +38,24 @@ func valuesOf(r *runstate.Run) *runValues {
 }
 
 // encoderOf makes a codec for each new context, from which a converter may take values.
+// If it takes none the last codec is kept, so that all of a task's coroutines share a batch.
 func encoderOf(ctx workflow.Context, r *runstate.Run) *codec {
 	v := valuesOf(r)
-	if v.encoder == nil || v.encoder.workflow.ctx != ctx {
-		v.encoder = newWorkflowCodec(ctx, r, r.Name())
+	if v.encoder != nil && v.encoder.workflow.ctx == ctx {
+		return v.encoder
+	}
+	c := newWorkflowCodec(ctx, r, r.Name())
+	if v.encoder != nil && v.encoder.standsIn(c) {
+		v.encoder.workflow.ctx = ctx
+	} else {
+		v.encoder = c
 	}
 	return v.encoder
+}
+
+// standsIn reports whether a codec does just what a newer one of the same stream would.
+func (c *codec) standsIn(newer *codec) bool {
+	return c.workflow.ctx == newer.workflow.ctx || (c.contextFree && newer.contextFree)
 }
 
 // Returned reports text that the run will now never complete. Its result is decided, so only the log is left.
@@ -70,22 +82,57 @@ func (w *workflowValues) refuses() bool {
 	return w.strict
 }
 
-// encode makes the entry of a workflow's Publish.
-func (c *codec) encode(topic string, value any) (streambed.Entry, error) {
-	w := c.workflow
-	entry, rest, err := c.encodeAfter(topic, w.held[topic], value)
-	if err == nil {
-		// A value that the task has no room for may be published again, and must then find the same bytes held.
-		if rest != w.held[topic] && w.run.Fits(&entry) {
-			w.held[topic] = rest
-		}
-		return entry, nil
-	}
+// publish adds a value to the task.
+func (c *codec) publish(topic string, value any) error {
+	w, stage := c.workflow, c.stageFor(value)
+	held := w.held[topic]
+	entry, rest, err := stage.encodeAfter(topic, held, value)
 	if errors.Is(err, errUnfinishedText) {
 		delete(w.held, topic)
 	}
-	if errors.As(err, new(badValue)) && !w.refuses() {
-		return c.convert(topic, value)
+	if err != nil && errors.As(err, new(badValue)) && !w.refuses() {
+		entry, err = stage.convert(topic, value)
+		rest = held
 	}
-	return entry, err
+	if err != nil {
+		return w.failUnlessBadValue(err)
+	}
+	entry = stage.owned(entry, value)
+	if stage == c {
+		err = w.run.Publish(w.ctx, entry)
+	} else {
+		err = c.publishConverted(entry)
+	}
+	// A value that the task has no room for may be published again, and must then find the same bytes held.
+	if err == nil && rest != held {
+		w.held[topic] = rest
+	}
+	return err
+}
+
+// publishConverted adds an entry that has yet to pass the codec.
+func (c *codec) publishConverted(entry streambed.Entry) error {
+	w := c.workflow
+	if w.run.Defer(w.ctx, entry, c) {
+		return nil
+	}
+	entries := []streambed.Entry{entry}
+	if err := c.Encode(entries); err != nil {
+		return w.failUnlessBadValue(err)
+	}
+	return w.run.Publish(w.ctx, entries[0])
+}
+
+// Encode implements [runstate.Encoder].
+func (c *codec) Encode(entries []streambed.Entry) error {
+	_, err := c.encodeEntries(entries)
+	return err
+}
+
+// failUnlessBadValue returns an error that a replay would meet too, and fails the task with any other.
+func (w *workflowValues) failUnlessBadValue(err error) error {
+	if !isBadValue(err) {
+		w.run.Fail(err)
+	}
+	return err
 }

@@ -26,7 +26,7 @@ const (
 
 // A writer is one identity on one stream. Its producers share its sequence, and each encodes with its own codec.
 type writer struct {
-	*streambed.Producer
+	sendQueue
 	stream   atomic.Pointer[opened]
 	finished sync.Map
 	// held has, by topic, the first bytes of a character that the topic's next value must complete.
@@ -44,12 +44,15 @@ type failedAppend struct {
 	entries []streambed.Entry
 }
 
-func begunWriter(o *opened, options streambed.ProducerOptions) *writer {
+func newWriter(o *opened, options streambed.ProducerOptions) *writer {
 	w := new(writer)
 	w.stream.Store(o)
-	w.Producer = streambed.NewProducer(writerStore{w}, o.info.ID, options)
+	w.producer = streambed.NewProducer(writerStore{w}, o.info.ID, options)
 	return w
 }
+
+// ID returns the producer's id.
+func (w *writer) ID() string { return w.producer.ID() }
 
 // awaitFence follows the stream's notices, so that a Send after the fence is refused at once, and not by the write that follows it.
 func (w *writer) awaitFence(ctx context.Context) {
@@ -73,18 +76,22 @@ func (w *writer) awaitFence(ctx context.Context) {
 	}
 }
 
-// newWriter has a retry supersede the earlier attempts at once, since it may never write.
-func newWriter(ctx context.Context, o *opened, options streambed.ProducerOptions) (*writer, error) {
-	w := begunWriter(o, options)
+// beginNumberedWriter begins an attempt that the caller has numbered. A retry supersedes the earlier attempts at once, since it may never write.
+func beginNumberedWriter(ctx context.Context, o *opened, options streambed.ProducerOptions) (*writer, error) {
+	w := newWriter(o, options)
 	if options.Attempt <= 1 || options.Sequence != 0 {
 		return w, nil
 	}
-	_, err := writerStore{w}.Append(ctx, streambed.AppendRequest{Stream: o.info.ID, Producer: w.ID(), Attempt: w.Attempt()})
-	// These are left for a write to report: an attempt that only repeats, or writes nothing, does no harm.
-	if errors.Is(err, streambed.ErrStreamClosed) || errors.As(err, new(*streambed.StaleAttemptError)) {
-		err = nil
+	_, err := writerStore{w}.Append(ctx, streambed.AppendRequest{Stream: o.info.ID, Producer: w.ID(), Attempt: options.Attempt})
+	if isLeftForWrite(err) {
+		return w, nil
 	}
 	return w, err
+}
+
+// isLeftForWrite reports whether a refusal to begin an attempt can wait for its first write: one that only repeats, or writes nothing, does no harm.
+func isLeftForWrite(err error) bool {
+	return errors.Is(err, streambed.ErrStreamClosed) || errors.As(err, new(*streambed.StaleAttemptError))
 }
 
 // share readies the writer for one more handle on its stream. One handle's OnlyRun must
@@ -126,30 +133,15 @@ func (w *writer) hold(topic, before, after string) {
 	}
 }
 
-// same reports whether two entries hold the same content, by any of the writer's codecs.
-func (w *writer) same(a, b *streambed.Entry) (_ bool, failures error) {
-	for _, c := range w.codecs.Range {
-		same, err := c.(*codec).same(a, b)
-		if same && err == nil {
-			return true, nil
-		}
-		failures = errors.Join(failures, err)
-	}
-	return false, failures
-}
-
 // append makes the retry of a failed Append the very same bytes, which is how the producer knows it for one.
 // Another client's bytes never take the place of these, since they may not have passed this one's codec.
 func (w *writer) append(ctx context.Context, client *temporal.Client, c *codec, entries []streambed.Entry) (streambed.Cursor, error) {
-	if failed := w.failed.Load(); failed != nil && failed.client == client {
-		var codecErr error
-		retry := slices.EqualFunc(failed.entries, entries, func(a, b streambed.Entry) (same bool) {
-			same, codecErr = c.same(&a, &b)
-			return same && codecErr == nil
-		})
-		if codecErr != nil {
-			return streambed.Cursor{}, fmt.Errorf("streambed: comparing an append with the one that failed: %w", codecErr)
-		} else if retry {
+	if failed := w.failed.Load(); failed != nil && failed.client == client && len(failed.entries) == len(entries) {
+		same, err := sameContent([]*codec{c}, failed.entries, entries)
+		if err != nil {
+			return streambed.Cursor{}, fmt.Errorf("streambed: comparing an append with the one that failed: %w", err)
+		}
+		if same == len(entries) {
 			entries = failed.entries
 		}
 	}
@@ -197,19 +189,8 @@ func (s writerStore) Append(ctx context.Context, req streambed.AppendRequest) (_
 		} else if err != nil {
 			return cursor, err
 		}
-		req.Entries = slices.Clone(req.Entries)
-		for _, r := range page.Records {
-			i := r.Sequence - req.Sequence
-			if r.Kind.IsNotice() || r.Producer != req.Producer || r.Attempt != req.Attempt || i < 0 || i >= int64(len(req.Entries)) {
-				continue
-			}
-			if same, err := s.writer.same(&r.Entry, &req.Entries[i]); err != nil {
-				return cursor, fmt.Errorf("streambed: comparing a repeat with offset %d: %w", r.Offset, err)
-			} else if !same {
-				conflict.Sequence, conflict.Offset = r.Sequence, r.Offset
-				return cursor, conflict
-			}
-			req.Entries[i] = r.Entry
+		if req.Entries, err = s.writer.withStoredBytes(&req, page.Records, conflict); err != nil {
+			return cursor, err
 		}
 	}
 }

@@ -26,14 +26,14 @@ func (h *Handler) codecName(name streambed.Name) streambed.Name {
 	return name
 }
 
-// convert calls a user's codec. It may run on a feed's goroutine, where a panic would end the process.
-func convert(codec func(streambed.Entry) (streambed.Entry, error), entry streambed.Entry) (_ streambed.Entry, err error) {
+// recovering calls a user's codec. It may run on a feed's goroutine, where a panic would end the process.
+func recovering(call func() error) (err error) {
 	defer func() {
 		if recover() != nil {
 			err = errors.New("the data converter panicked")
 		}
 	}()
-	return codec(entry)
+	return call()
 }
 
 // isPlain reports whether an entry of a standalone stream is as it was posted, without a codec.
@@ -49,25 +49,29 @@ func (c *call) encoder() (Encoder, error) {
 	return c.options.Provider.Encoder(c.codecName(c.name))
 }
 
-// encodeEntry returns an entry as it is to be stored.
-func (c *call) encodeEntry(encode Encoder, entry streambed.Entry) (streambed.Entry, error) {
-	if encode == nil {
-		return entry, nil
-	}
-	encoded, err := convert(encode, entry)
-	if err != nil {
+// encodeEntries returns entries as they are to be stored.
+func (c *call) encodeEntries(encode Encoder, entries []streambed.Entry) ([]streambed.Entry, error) {
+	encoded := slices.Clone(entries)
+	if err := recovering(func() error { return encode(encoded) }); err != nil {
 		c.encodeFailures.Do(func() {
 			c.options.Logger.Error("streambed: the codec cannot encode an HTTP request's body", "stream", c.name.String(), "error", err)
 		})
-		return streambed.Entry{}, errCannotEncode
+		return nil, errCannotEncode
 	}
-	if isPlain(&encoded) && !bytes.Equal(encoded.Body, entry.Body) {
-		// Readers would take it for a plain record, and not decode it.
-		pairs := map[string][]byte{encodedKey: nil}
-		for key, value := range encoded.Metadata.All() {
-			pairs[key] = []byte(value)
+	var limits streambed.Budget
+	for i := range encoded {
+		e := &encoded[i]
+		if isPlain(e) && !bytes.Equal(e.Body, entries[i].Body) {
+			// Readers would take it for a plain record, and not decode it.
+			pairs := map[string][]byte{encodedKey: nil}
+			for key, value := range e.Metadata.All() {
+				pairs[key] = []byte(value)
+			}
+			e.Metadata = streambed.NewMetadata(pairs)
 		}
-		encoded.Metadata = streambed.NewMetadata(pairs)
+		if err := limits.Add(e); err != nil {
+			return nil, err
+		}
 	}
 	return encoded, nil
 }
@@ -75,24 +79,34 @@ func (c *call) encodeEntry(encode Encoder, entry streambed.Entry) (streambed.Ent
 // decoded returns the page with its records decoded. It ends the page before a record
 // that does not decode, so that the reader's next read starts there, and fails if that is the first.
 func (v *view) decoded(page streambed.Page) (streambed.Page, error) {
-	first := slices.IndexFunc(page.Records, func(r streambed.Record) bool { return v.isEncoded(&r) })
-	if first < 0 {
+	var entries []streambed.Entry
+	for i := range page.Records {
+		if r := &page.Records[i]; v.isEncoded(r) {
+			entries = append(entries, r.Entry)
+		}
+	}
+	if len(entries) == 0 {
 		return page, nil
 	}
 	decode, err := v.options.Provider.Decoder(v.codecName(v.name))
 	if err != nil {
 		return page, err
 	}
+	var done int
+	err = recovering(func() (err error) {
+		done, err = decode(entries)
+		return err
+	})
+	entries = entries[:done]
 	// Other readers share the store's records.
 	page.Records = slices.Clone(page.Records)
-	for i := first; i < len(page.Records); i++ {
+	for i := range page.Records {
 		r := &page.Records[i]
 		if !v.isEncoded(r) {
 			continue
 		}
-		plain, err := convert(decode, r.Entry)
-		if err == nil {
-			r.Metadata, r.Body = plain.Metadata, plain.Body
+		if len(entries) > 0 {
+			r.Metadata, r.Body, entries = entries[0].Metadata, entries[0].Body, entries[1:]
 			continue
 		}
 		v.decodeFailures.Do(func() {

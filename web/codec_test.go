@@ -21,18 +21,21 @@ type reversing struct {
 func (p *reversing) Encoder(streambed.Name) (Encoder, error) { return reverse, nil }
 
 func (p *reversing) Decoder(streambed.Name) (Decoder, error) {
-	return func(entry streambed.Entry) (streambed.Entry, error) {
-		if p.down.Load() && bytes.Contains(entry.Body, []byte("x")) {
-			return streambed.Entry{}, errors.New("the key service is away")
+	return func(entries []streambed.Entry) (int, error) {
+		bad := slices.IndexFunc(entries, func(e streambed.Entry) bool { return bytes.Contains(e.Body, []byte("x")) })
+		if p.down.Load() && bad >= 0 {
+			return bad, errors.Join(reverse(entries[:bad]), errors.New("the key service is away"))
 		}
-		return reverse(entry)
+		return len(entries), reverse(entries)
 	}, nil
 }
 
-func reverse(entry streambed.Entry) (streambed.Entry, error) {
-	entry.Body = bytes.Clone(entry.Body)
-	slices.Reverse(entry.Body)
-	return entry, nil
+func reverse(entries []streambed.Entry) error {
+	for i := range entries {
+		entries[i].Body = bytes.Clone(entries[i].Body)
+		slices.Reverse(entries[i].Body)
+	}
+	return nil
 }
 
 func TestAReadFailsWhereTheCodecDoesAndResumesThere(t *testing.T) {

@@ -2,7 +2,6 @@ package web
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"iter"
 	"unicode/utf8"
@@ -52,13 +51,21 @@ func (c *call) entries(media string, body []byte) ([]streambed.Entry, error) {
 	var limits streambed.Budget
 	entries, topic := make([]streambed.Entry, 0, most), c.query.Get("topic")
 	for body := range bodies {
-		entry, err := c.encodeEntry(encode, streambed.Entry{Topic: topic, Metadata: metadata, Body: body})
-		if err := cmp.Or(err, limits.Add(&entry)); err != nil {
+		entry := streambed.Entry{Topic: topic, Metadata: metadata, Body: body}
+		counted := entry
+		if encode != nil {
+			// Sizes are those after the codec, which may compress.
+			counted.Body = nil
+		}
+		if err := limits.Add(&counted); err != nil {
 			return nil, err
 		}
 		entries = append(entries, entry)
 	}
-	return entries, nil
+	if encode == nil {
+		return entries, nil
+	}
+	return c.encodeEntries(encode, entries)
 }
 
 // mostRecords bounds the records that a body stands for, without parsing it.

@@ -23,11 +23,12 @@ type Provider interface {
 	Encoder(name streambed.Name) (Encoder, error)
 }
 
-// An Encoder passes an entry through the codec.
-type Encoder func(streambed.Entry) (streambed.Entry, error)
+// An Encoder replaces entries with what the codec makes of them.
+type Encoder func([]streambed.Entry) error
 
-// A Decoder returns an entry as it was before any codec, and as JSON if its encoding is a custom one.
-type Decoder func(streambed.Entry) (streambed.Entry, error)
+// A Decoder replaces entries with what they were before any codec, as JSON if their encoding is a custom one.
+// It stops at the first that fails, and returns how many it has replaced.
+type Decoder func([]streambed.Entry) (int, error)
 
 // namespace returns the one that a request means, so that an [Authorizer] never has to guess.
 func (h *Handler) namespace(named string) (string, error) {

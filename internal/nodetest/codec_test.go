@@ -22,21 +22,25 @@ type unsteady struct {
 }
 
 func (*unsteady) Encoder(streambed.Name) (web.Encoder, error) {
-	return func(entry streambed.Entry) (streambed.Entry, error) {
-		entry.Metadata = streambed.NewMetadata(map[string][]byte{"encoding": []byte("json/encoded")})
-		return entry, nil
+	return func(entries []streambed.Entry) error {
+		for i := range entries {
+			entries[i].Metadata = streambed.NewMetadata(map[string][]byte{"encoding": []byte("json/encoded")})
+		}
+		return nil
 	}, nil
 }
 
 func (p *unsteady) Decoder(name streambed.Name) (web.Decoder, error) {
-	return func(entry streambed.Entry) (streambed.Entry, error) {
-		if string(entry.Body) == "10" {
-			p.outages.LoadOrStore(name.ID, time.Now())
+	return func(entries []streambed.Entry) (int, error) {
+		for i, entry := range entries {
+			if string(entry.Body) == "10" {
+				p.outages.LoadOrStore(name.ID, time.Now())
+			}
+			if began, ok := p.outages.Load(name.ID); ok && time.Since(began.(time.Time)) < 600*time.Millisecond {
+				return i, errors.New("the key service is away")
+			}
 		}
-		if began, ok := p.outages.Load(name.ID); ok && time.Since(began.(time.Time)) < 600*time.Millisecond {
-			return streambed.Entry{}, errors.New("the key service is away")
-		}
-		return entry, nil
+		return len(entries), nil
 	}, nil
 }
 

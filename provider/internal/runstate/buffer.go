@@ -1,7 +1,6 @@
 package runstate
 
 import (
-	"bytes"
 	"fmt"
 
 	"go.temporal.io/sdk/workflow"
@@ -14,47 +13,80 @@ import (
 var errAheadOfImport = fmt.Errorf("%w: the workflow published before its import was done, which would move the imported offsets; "+
 	"call workflowstreams.Serve before anything that publishes", streambed.ErrInvalid)
 
-// A buffer holds what the current task has written. A replay leaves it empty.
+// A buffer holds what the current task has written. A replay leaves it empty, but for deferred.
 type buffer struct {
-	entries  []streambed.Entry
+	entries []streambed.Entry
+	// deferred come after entries, once they have passed the codec.
+	deferred deferred
 	truncate int64
 	policy   *streambed.Policy
 	imports  protocol.Range
 	// importer, during an import, is the one context that may publish.
 	importer workflow.Context
 
-	// budget is that of the task budgetTask. It is kept in a replay too, to meet the same errors, as is finished.
-	budget     streambed.Budget
-	budgetTask int64
-	finished   map[string]bool
+	// used is what the task usedTask has published. It is kept in a replay too, to meet the same errors, as is finished.
+	used     usage
+	usedTask int64
+	finished map[string]bool
 }
 
-func (b *buffer) drain(into *protocol.Effects) {
-	into.Entries, into.Truncate, into.Policy, into.Import = b.entries, b.truncate, b.policy, b.imports
-	b.entries, b.truncate, b.policy, b.imports = nil, 0, nil, protocol.Range{}
+// usage counts a task's entries against the limits. A Budget does not tell its counts, so they are also kept here.
+type usage struct {
+	budget         streambed.Budget
+	records, bytes int
 }
 
-func (r *Run) taskBudget() *streambed.Budget {
-	b := &r.buffer
-	if task := sdkhooks.TaskID(r.info); task != b.budgetTask {
-		b.budget, b.budgetTask = streambed.Budget{}, task
+// count returns how many entries the task has to commit.
+func (b *buffer) count() int {
+	if b.deferred.replaying {
+		return len(b.entries)
 	}
-	return &b.budget
+	return len(b.entries) + len(b.deferred.entries)
 }
 
-// Fits reports whether [Run.Publish] would take an entry.
-func (r *Run) Fits(entry *streambed.Entry) bool {
-	budget := *r.taskBudget()
-	return budget.Add(entry) == nil
+func (b *buffer) drain(into *protocol.Effects) error {
+	var err error
+	if !b.deferred.replaying {
+		err = b.encodeDeferred()
+	}
+	into.Entries, into.Truncate, into.Policy, into.Import = b.entries, b.truncate, b.policy, b.imports
+	b.entries, b.deferred, b.truncate, b.policy, b.imports = nil, deferred{}, 0, nil, protocol.Range{}
+	return err
 }
 
-// Publish adds an entry to the task.
-func (r *Run) Publish(ctx workflow.Context, entry streambed.Entry) error {
+// add takes an entry whose body is the buffer's own.
+func (b *buffer) add(entry streambed.Entry, replaying bool) error {
+	if err := b.used.budget.Add(&entry); err != nil {
+		return err
+	}
+	b.used.records++
+	b.used.bytes += len(entry.Body) + len(entry.Metadata)
+	if !replaying {
+		b.entries = append(b.entries, entry)
+	}
+	return nil
+}
+
+// beginPublish readies the buffer for one more entry.
+func (r *Run) beginPublish(ctx workflow.Context) {
 	b := &r.buffer
 	if b.importer != nil && b.importer != ctx {
 		r.Fail(errAheadOfImport)
 	}
-	if err := r.taskBudget().Add(&entry); err != nil {
+	if task := sdkhooks.TaskID(r.info); task != b.usedTask {
+		b.used, b.usedTask = usage{}, task
+		if b.deferred.replaying {
+			b.deferred = deferred{}
+		}
+	}
+}
+
+// Publish adds an entry to the task, and keeps its body.
+func (r *Run) Publish(ctx workflow.Context, entry streambed.Entry) error {
+	r.beginPublish(ctx)
+	r.encodeDeferred()
+	b, replaying := &r.buffer, workflow.IsReplaying(ctx)
+	if err := b.add(entry, replaying); err != nil {
 		return err
 	}
 	if entry.Kind == streambed.Finish {
@@ -63,10 +95,7 @@ func (r *Run) Publish(ctx workflow.Context, entry streambed.Entry) error {
 		}
 		b.finished[entry.Topic] = true
 	}
-	if !workflow.IsReplaying(ctx) {
-		// The body can be the caller's own slice, which it may change before the task ends.
-		entry.Body = bytes.Clone(entry.Body)
-		b.entries = append(b.entries, entry)
+	if !replaying {
 		r.changed()
 	}
 	return nil
@@ -86,7 +115,7 @@ func (r *Run) SetPolicy(ctx workflow.Context, policy streambed.Policy) {
 // Import has the records that publish publishes, with this very ctx, take these offsets.
 // If they cannot, or publish fails, so does the task.
 func (r *Run) Import(ctx workflow.Context, offsets protocol.Range, publish func() error) {
-	if len(r.buffer.entries) > 0 {
+	if r.buffer.count() > 0 {
 		r.Fail(errAheadOfImport)
 	}
 	if !workflow.IsReplaying(ctx) {

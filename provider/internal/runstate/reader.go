@@ -41,6 +41,9 @@ type Reader struct {
 	// taken counts the records since the reader last yielded, and waiters the coroutines that wait for one.
 	taken, waiters int
 
+	// Decoder is package provider's state for decoding ahead.
+	Decoder interface{ Reaches(offset int64) bool }
+
 	// given has, by producer, the offsets of the first and last values that [Reader.Gave] was told of.
 	given map[string]protocol.Range
 
@@ -69,7 +72,7 @@ func (r *Run) OpenReader(ctx workflow.Context, topic string, start *streambed.St
 	}
 	// The end is after what the task has published so far, and after the last record of an activity that it has abandoned.
 	// Neither is known until the task commits.
-	stated.Deferred = start.Origin == streambed.FromEnd && (len(r.buffer.entries) > 0 || r.hasAbandoned())
+	stated.Deferred = start.Origin == streambed.FromEnd && (r.buffer.count() > 0 || r.hasAbandoned())
 	reader := p.open(ctx, stated, recorded)
 	reader.start = *start
 	if resumes {
@@ -92,7 +95,7 @@ func (r *Reader) share(start *streambed.Start) *Reader {
 
 func (p *position) open(ctx workflow.Context, stated protocol.RunReader, recorded bool) *Reader {
 	p.opened++
-	stated.ID, stated.Published = p.opened, len(p.run.buffer.entries)
+	stated.ID, stated.Published = p.opened, p.run.buffer.count()
 	r := &Reader{position: p, stated: stated, recorded: recorded, cursor: stated.Start.Cursor}
 	r.ready = workflow.NewNamedBufferedChannel(ctx, "streambed", 1)
 	p.readers = append(p.readers, r)
@@ -162,7 +165,7 @@ func (r *Reader) Close() {
 	if r.ready != nil {
 		r.ready.ReceiveAsync(nil)
 	}
-	r.err, r.ahead, r.selected = fault.ErrReaderClosed, nil, false
+	r.err, r.ahead, r.Decoder, r.selected = fault.ErrReaderClosed, nil, nil, false
 }
 
 // leave gives up the topic, so that the next reader of it is a new one.
@@ -196,14 +199,15 @@ func (r *Reader) Wait(ctx workflow.Context, giveUp func() bool) (bool, error) {
 	return false, ctx.Err()
 }
 
-// Take returns the next record or the reader's error, after a Wait that said that there is one.
-func (r *Reader) Take(ctx workflow.Context) (*streambed.Record, error) {
-	record, err := r.take()
+// Take takes the next record or returns the reader's error, after a Wait that said that there is one.
+// That record is the first of those returned. The rest have been read ahead, and differ in a replay.
+func (r *Reader) Take(ctx workflow.Context) ([]streambed.Record, error) {
+	records, err := r.take()
 	r.rearm(ctx)
-	return record, err
+	return records, err
 }
 
-func (r *Reader) take() (record *streambed.Record, _ error) {
+func (r *Reader) take() (records []streambed.Record, _ error) {
 	// A reader is overtaken only if a record of its own topic was truncated before it took it.
 	if r.err == nil && r.gap == nil && r.ahead[0].Offset < r.position.base {
 		if from, base := r.ahead[0].Offset, r.position.base; r.stated.Start.Skip {
@@ -220,15 +224,15 @@ func (r *Reader) take() (record *streambed.Record, _ error) {
 		r.leave()
 		return nil, r.err
 	case r.gap != nil:
-		record, r.gap = r.gap, nil
+		records, r.gap = []streambed.Record{*r.gap}, nil
 	case len(r.ahead) == 1:
-		record, r.ahead = &r.ahead[0], nil
+		records, r.ahead = r.ahead, nil
 	default:
-		record, r.ahead = &r.ahead[0], r.ahead[1:]
+		records, r.ahead = r.ahead, r.ahead[1:]
 	}
-	r.cursor = record.Cursor(r.scanned.Stream)
+	r.cursor = records[0].Cursor(r.scanned.Stream)
 	r.taken++
-	return record, nil
+	return records, nil
 }
 
 // canTake reports, after a fill, whether take has a record or an error.

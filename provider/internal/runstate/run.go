@@ -1,6 +1,7 @@
 package runstate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -157,9 +158,9 @@ func (r *Run) storeContext() (context.Context, context.CancelFunc) {
 
 // Drain takes the result of the task so far.
 func (r *Run) Drain() Result {
-	result := Result{Failure: r.failure, LocalVerdicts: r.localVerdicts}
+	result := Result{LocalVerdicts: r.localVerdicts}
 	r.localVerdicts = nil
-	r.buffer.drain(&result.Effects)
+	result.Failure = cmp.Or(r.failure, r.buffer.drain(&result.Effects))
 	r.position.drain(&result)
 	r.channels.drain(&result)
 	r.abandonable = slices.DeleteFunc(r.abandonable, func(a runningActivity) bool { return a.future.IsReady() })

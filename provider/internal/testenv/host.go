@@ -100,6 +100,9 @@ func (h *host) Returned(err error) {
 func (h *host) commit(outcome streambed.Outcome) error {
 	defer h.env.changed()
 	ctx, result := h.env.process.Context, h.run.Drain()
+	if result.Failure != nil {
+		return result.Failure
+	}
 	effects := result.Effects
 	effects.Close, effects.Verdicts = outcome, result.LocalVerdicts
 	if effects.Watch != nil || effects.Listening != nil {
