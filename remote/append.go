@@ -17,27 +17,28 @@ func (c *Client) Append(ctx context.Context, req streambed.AppendRequest) (strea
 	if err := req.Validate(); err != nil {
 		return streambed.Cursor{}, err
 	}
-	message := wire.EncodeAppend(&req)
-	size, err := sizeOf(message)
-	if err != nil {
+	size := wire.AppendBytes(&req, maxRequestBytes)
+	if err := checkSize(size); err != nil {
 		return streambed.Cursor{}, err
 	}
-	var result *wire.AppendResults_Result
+	var last *try
 	lost := false
-	err = c.retry(ctx, func(wait grpc.CallOption) (err error) {
-		try := &try{message: message, size: size, done: make(chan struct{})}
-		result, err = c.currentPipe(wait).carry(ctx, writer{req.Stream, req.Producer}, try)
-		lost = lost || (err != nil && try.sent.Load())
+	err := c.retry(ctx, func(wait grpc.CallOption) error {
+		last = &try{req: req, size: size, done: make(chan struct{})}
+		sent, err := c.currentPipe(wait).carry(ctx, last)
+		lost = lost || (err != nil && sent)
 		return err
 	})
 	if err != nil {
 		return streambed.Cursor{}, err
 	}
-	if result.GetError() == nil {
-		return streambed.Cursor{Stream: req.Stream, Offset: result.GetOffset(), Notices: result.GetNotices(), Epoch: streambed.Epoch(result.GetEpoch())}, nil
+	result := last.result
+	if result.Refusal == nil {
+		result.Cursor.Stream = req.Stream
+		return result.Cursor, nil
 	}
 	// Any other refusal of a retry proves that the first try did not land, or the store would have seen a repeat.
-	if err = result.GetError().Err(); lost && errors.As(err, new(*streambed.StaleAttemptError)) {
+	if err = result.Refusal.Err(); lost && errors.As(err, new(*streambed.StaleAttemptError)) {
 		err = doubtful(err)
 	}
 	return streambed.Cursor{}, err

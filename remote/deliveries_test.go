@@ -130,7 +130,9 @@ func TestDeliveredPagesAreTheStoresOwn(t *testing.T) {
 
 	for _, unlike := range []func(){
 		func() { f.append(streambed.Entry{Topic: "other", Body: []byte("a")}) },
-		func() { f.append(streambed.Entry{Metadata: streambed.NewMetadata(map[string][]byte{"k": {1}}), Body: []byte("a")}) },
+		func() {
+			f.append(streambed.Entry{Metadata: streambed.NewMetadata(map[string][]byte{"k": {1}}), Body: []byte("a")})
+		},
 		func() { f.append(streambed.Entry{Body: make([]byte, 1<<20)}) },
 		func() { put(t, f.store, f.stream, streambed.Entry{Body: []byte("another producer")}) },
 		func() {

@@ -20,7 +20,7 @@ var sentinels = map[string]error{
 	"ErrInvalid": streambed.ErrInvalid, "ErrNotFound": streambed.ErrNotFound, "ErrStreamClosed": streambed.ErrStreamClosed,
 	"ErrPolicyDiffers": streambed.ErrPolicyDiffers, "ErrExists": streambed.ErrExists, "ErrForeignCursor": streambed.ErrForeignCursor,
 	"ErrRolledBack": streambed.ErrRolledBack,
-	"ErrNoStage": protocol.ErrNoStage, "ErrEarlierStage": protocol.ErrEarlierStage, "ErrMoved": protocol.ErrMoved,
+	"ErrNoStage":    protocol.ErrNoStage, "ErrEarlierStage": protocol.ErrEarlierStage, "ErrMoved": protocol.ErrMoved,
 	"ErrNotWatching": protocol.ErrNotWatching, "Canceled": context.Canceled, "DeadlineExceeded": context.DeadlineExceeded,
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -13,7 +14,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/inflight"
@@ -40,18 +40,22 @@ type intake struct {
 	end  context.CancelCauseFunc
 	room *semaphore.Weighted
 
-	jobs    chan job
-	idle    *semaphore.Weighted
-	results chan *wire.AppendResults_Result
+	jobs chan *job
+	idle *semaphore.Weighted
+	// results has the jobs that are finished.
+	results chan *job
 	// drained is closed once no append is under way or can begin.
 	drained chan struct{}
 }
 
+// A job is one append.
 type job struct {
-	number  uint64
-	message *wire.AppendRequest
-	bytes   int64
-	batch   *batchRoom
+	number uint64
+	// req is nil once there is a result, which may wait for the client with no room.
+	req    *streambed.AppendRequest
+	bytes  int64
+	batch  *batchRoom
+	result wire.AppendResult
 }
 
 // A batchRoom is the room in the server's budget of one message of appends.
@@ -69,8 +73,8 @@ func (b *batchRoom) leave() {
 
 func (s service) Append(stream grpc.BidiStreamingServer[wire.AppendBatch, wire.AppendResults]) error {
 	in := &intake{
-		store: s.store, stream: stream, room: semaphore.NewWeighted(intakeBytes), jobs: make(chan job), idle: semaphore.NewWeighted(maxIdleWorkers),
-		results: make(chan *wire.AppendResults_Result, maxAppends), drained: make(chan struct{}),
+		store: s.store, stream: stream, room: semaphore.NewWeighted(intakeBytes), jobs: make(chan *job), idle: semaphore.NewWeighted(maxIdleWorkers),
+		results: make(chan *job, maxAppends), drained: make(chan struct{}),
 	}
 	in.ctx, in.end = context.WithCancelCause(stream.Context())
 	defer context.AfterFunc(s.serving, func() { in.end(errStopping) })()
@@ -120,7 +124,10 @@ func (in *intake) receive() error {
 		batch, err := in.stream.Recv()
 		room := &batchRoom{Hold: exchangeOf(in.ctx).request.Swap(nil)}
 		room.users.Store(1)
-		appends := batch.GetAppends()
+		var appends []streambed.AppendRequest
+		if err == nil {
+			appends, err = batch.Decode()
+		}
 		if err == nil {
 			err = in.start(number, appends, room)
 		}
@@ -133,9 +140,11 @@ func (in *intake) receive() error {
 }
 
 // start hands a message's appends to workers. The first has this number.
-func (in *intake) start(number uint64, appends []*wire.AppendRequest, room *batchRoom) error {
-	for i, message := range appends {
-		j := job{number + uint64(i), message, min(int64(proto.Size(message))+appendBytes, intakeBytes), room}
+func (in *intake) start(number uint64, appends []streambed.AppendRequest, room *batchRoom) error {
+	jobs := make([]job, len(appends))
+	for i := range appends {
+		j, req := &jobs[i], &appends[i]
+		*j = job{number: number + uint64(i), req: req, bytes: min(int64(wire.AppendBytes(req, math.MaxInt))+appendBytes, intakeBytes), batch: room}
 		if !in.room.TryAcquire(j.bytes) {
 			// The client may have stopped reading its results.
 			room.Watch(sendStall, func() { in.end(errSlowRequest) })
@@ -158,7 +167,7 @@ func (in *intake) start(number uint64, appends []*wire.AppendRequest, room *batc
 	return nil
 }
 
-func (in *intake) work(j job) {
+func (in *intake) work(j *job) {
 	in.append(j)
 	if in.idle.TryAcquire(1) {
 		for j := range in.jobs {
@@ -167,40 +176,39 @@ func (in *intake) work(j job) {
 	}
 }
 
-func (in *intake) append(j job) {
+func (in *intake) append(j *job) {
 	defer in.room.Release(j.bytes)
-	var cursor streambed.Cursor
-	req, err := j.message.Decode()
-	if err == nil {
-		cursor, err = in.store.Append(in.stream.Context(), req)
-	}
+	cursor, err := in.store.Append(in.stream.Context(), *j.req)
+	j.req, j.result.Cursor = nil, cursor
 	j.batch.leave()
-	result := &wire.AppendResults_Result{Number: j.number, Offset: cursor.Offset, Notices: cursor.Notices, Epoch: uint64(cursor.Epoch)}
 	if err != nil && (isOutage(err) || in.stream.Context().Err() != nil) {
 		in.end(err)
 		return
 	} else if err != nil {
-		result.Error = wire.EncodeError(err)
+		j.result.Refusal = wire.EncodeError(err)
 	}
 	select {
-	case in.results <- result:
+	case in.results <- j:
 		return
 	default:
 	}
 	// The client is not reading. Keeping the room stops it from sending more.
 	select {
-	case in.results <- result:
+	case in.results <- j:
 	case <-in.ctx.Done():
 	}
 }
 
 func (in *intake) send() {
-	for result := range in.results {
+	for j := range in.results {
 		// The appends that shared this one's sync are about to finish too.
 		runtime.Gosched()
-		batch := &wire.AppendResults{Results: append(make([]*wire.AppendResults_Result, 0, 1+len(in.results)), result)}
-		for len(batch.Results) < cap(batch.Results) {
-			batch.Results = append(batch.Results, <-in.results)
+		more := len(in.results)
+		batch := wire.NewAppendResults(1 + more)
+		batch.Add(j.number, &j.result)
+		for range more {
+			j := <-in.results
+			batch.Add(j.number, &j.result)
 		}
 		if err := in.stream.Send(batch); err != nil {
 			in.end(err)

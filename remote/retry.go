@@ -111,19 +111,18 @@ func interpret(err error) (again bool, _ error) {
 	return false, fmt.Errorf("streambed: calling the store: %w", err)
 }
 
-// sizeOf returns a request's size, or refuses one that the server would.
-func sizeOf(request proto.Message) (int, error) {
-	size := proto.Size(request)
+// checkSize refuses a request that the server would.
+func checkSize(size int) error {
 	if size > maxRequestBytes {
-		return 0, &streambed.LimitError{What: "request bytes", Size: size, Limit: maxRequestBytes}
+		return &streambed.LimitError{What: "request bytes", Size: size, Limit: maxRequestBytes}
 	}
-	return size, nil
+	return nil
 }
 
 // call makes a unary call with the message for request, and returns the struct for its answer.
 func call[Answer, Request any, In, Out proto.Message](ctx context.Context, c *Client, method func(context.Context, In, ...grpc.CallOption) (Out, error), request Request) (answer Answer, err error) {
 	in := wire.Encode[In](request)
-	if _, err := sizeOf(in); err != nil {
+	if err := checkSize(proto.Size(in)); err != nil {
 		return answer, err
 	}
 	var out Out

@@ -196,8 +196,10 @@ func (l *load) write(clients, records, recordBytes int) {
 		defer cancel()
 		method, head := "Write", append(field(1, info.ID[:]), fieldHead(2, len(entries))...)
 		if i%2 == 1 {
-			head = bytes.Join([][]byte{field(1, info.ID[:]), field(2, fmt.Append(nil, i)), number(3, 1), fieldHead(5, len(entries))}, nil)
-			method, head = "Append", append(fieldHead(1, len(head)+len(entries)), head...)
+			method, head = "Append", bytes.Join([][]byte{
+				field(1, info.ID[:]), field(2, fmt.Append(nil, i)), number(3, 1), number(4, 0), number(5, 0), number(6, 0), number(7, 0),
+				field(8, make([]byte, 8)), number(9, uint64(records)), fieldHead(10, len(entries)),
+			}, nil)
 		}
 		stream, err := conns[i].NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/streambed.v2.Store/"+method)
 		if err == nil {

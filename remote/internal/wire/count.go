@@ -10,7 +10,7 @@ import (
 // maxParts is more records and messages than a batch of appends can have, with a span for each record.
 const maxParts = 4 * streambed.MaxBatchRecords
 
-const sizesField, appendMessage = "streambed.v2.Records.sizes", "streambed.v2.AppendRequest"
+const sizesField, appendsMessage = "streambed.v2.Records.sizes", "streambed.v2.AppendBatch"
 
 // Counts are the parts of a request that take far more memory than they do bytes.
 type Counts struct{ Records, Messages, Appends int }
@@ -18,7 +18,7 @@ type Counts struct{ Records, Messages, Appends int }
 // Count returns the counts of an encoded request, without allocating. Unmarshal reports one that is malformed.
 func Count(message protoreflect.MessageDescriptor, raw []byte) (c Counts, _ error) {
 	c.add(message, raw)
-	if parts := c.Records + c.Messages; parts > maxParts {
+	if parts := c.Records + c.Messages + c.Appends; parts > maxParts {
 		return c, &streambed.LimitError{What: "request parts", Size: parts, Limit: maxParts}
 	}
 	return c, nil
@@ -26,9 +26,8 @@ func Count(message protoreflect.MessageDescriptor, raw []byte) (c Counts, _ erro
 
 // add recurses no deeper than the schema, in which no request contains itself.
 func (c *Counts) add(message protoreflect.MessageDescriptor, raw []byte) {
-	if message.FullName() == appendMessage {
-		c.Appends++
-	}
+	// Until it is parsed, a batch has as many appends as its longest column has items.
+	var columns [16]int
 	for len(raw) > 0 {
 		number, kind, size := protowire.ConsumeField(raw)
 		if size < 0 {
@@ -46,9 +45,22 @@ func (c *Counts) add(message protoreflect.MessageDescriptor, raw []byte) {
 		case field.Message() != nil:
 			c.Messages++
 			c.add(field.Message(), value)
+		case message.FullName() == appendsMessage && field.IsList():
+			columns[field.Index()] += countItems(field.Kind(), value)
+			c.Appends = max(c.Appends, columns[field.Index()])
 		}
 		raw = raw[size:]
 	}
+}
+
+func countItems(kind protoreflect.Kind, value []byte) int {
+	switch kind {
+	case protoreflect.StringKind:
+		return 1
+	case protoreflect.Fixed64Kind:
+		return len(value) / protowire.SizeFixed64()
+	}
+	return countVarints(value)
 }
 
 func countVarints(packed []byte) (n int) {

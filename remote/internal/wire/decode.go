@@ -69,7 +69,7 @@ func (d decoder) decodeValue(from protoreflect.Value, v reflect.Value) (err erro
 	case *time.Time:
 		*to = from.Message().Interface().(*timestamppb.Timestamp).AsTime()
 	case *[]streambed.Entry:
-		*to, err = from.Message().Interface().(*Records).entries()
+		*to, err = from.Message().Interface().(*Records).entries(streambed.MaxBatchRecords)
 	case *[]streambed.Record:
 		*to, err = from.Message().Interface().(*Records).records()
 	default:

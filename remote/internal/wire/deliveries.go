@@ -73,7 +73,7 @@ func (d *Delivery) IsEmpty() bool { return len(d.sizes) == 0 }
 
 // Each visits the batch's deliveries in order.
 func (m *DeliveryBatch) Each(visit func(follower uint64, d Delivery)) error {
-	if len(m.Counts) != len(m.Followers) || len(m.Bases) != len(m.Followers) || len(m.UnixMillis) != len(m.Sizes) {
+	if !allEqual(len(m.Followers), len(m.Counts), len(m.Bases)) || len(m.UnixMillis) != len(m.Sizes) {
 		return errUnevenColumns
 	}
 	times, sizes, bodies := m.UnixMillis, m.Sizes, m.Bodies

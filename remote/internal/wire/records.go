@@ -58,17 +58,25 @@ func follows(before, r *streambed.Record) bool {
 		r.Epoch == before.Epoch && r.Producer == before.Producer && r.Time.Equal(before.Time) && sameLabels(&before.Entry, &r.Entry)
 }
 
-func packEntries(entries []streambed.Entry) *Records {
-	bodyBytes := 0
-	for i := range entries {
-		bodyBytes += len(entries[i].Body)
-	}
-	p := newPacker(len(entries), bodyBytes)
-	for i := range entries {
-		if i == 0 || !sameLabels(&entries[i-1], &entries[i]) {
-			p.startSpan(&entries[i])
+// packEntries packs batches one after another.
+func packEntries(batches ...[]streambed.Entry) *Records {
+	count, bodyBytes := 0, 0
+	for _, entries := range batches {
+		count += len(entries)
+		for i := range entries {
+			bodyBytes += len(entries[i].Body)
 		}
-		p.add(entries[i].Body)
+	}
+	p := newPacker(count, bodyBytes)
+	var last *streambed.Entry
+	for _, entries := range batches {
+		for i := range entries {
+			if last == nil || !sameLabels(last, &entries[i]) {
+				p.startSpan(&entries[i])
+			}
+			last = &entries[i]
+			p.add(last.Body)
+		}
 	}
 	return p.Records
 }
@@ -128,11 +136,11 @@ func (m *Records) labelled(span *Records_Span) streambed.Entry {
 }
 
 // entries are always of a request, so a field that is not known refuses them.
-func (m *Records) entries() ([]streambed.Entry, error) {
+func (m *Records) entries(limit int) ([]streambed.Entry, error) {
 	if m != nil && (len(m.unknownFields) > 0 || slices.ContainsFunc(m.Spans, func(s *Records_Span) bool { return len(s.unknownFields) > 0 })) {
 		return nil, errUnknownField
 	}
-	if err := m.check(streambed.MaxBatchRecords); err != nil {
+	if err := m.check(limit); err != nil {
 		return nil, err
 	}
 	entries, bodies := make([]streambed.Entry, 0, len(m.GetSizes())), m.GetBodies()

@@ -1556,127 +1556,30 @@ func (x *Contents) GetTruncatedBytes() int64 {
 	return 0
 }
 
-type AppendRequest struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Stream   []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
-	Producer string                 `protobuf:"bytes,2,opt,name=producer" json:"producer,omitempty"`
-	Attempt  int64                  `protobuf:"varint,3,opt,name=attempt" json:"attempt,omitempty"`
-	Sequence int64                  `protobuf:"varint,4,opt,name=sequence" json:"sequence,omitempty"`
-	Entries  *Records               `protobuf:"bytes,5,opt,name=entries" json:"entries,omitempty"`
-	// When an anonymous producer first tried this append, in Unix milliseconds.
-	Sent int64 `protobuf:"varint,6,opt,name=sent" json:"sent,omitempty"`
-	// The cursor of the producer's last append, less its stream.
-	AfterOffset   int64  `protobuf:"varint,7,opt,name=after_offset,json=afterOffset" json:"after_offset,omitempty"`
-	AfterNotices  int64  `protobuf:"varint,8,opt,name=after_notices,json=afterNotices" json:"after_notices,omitempty"`
-	AfterEpoch    uint64 `protobuf:"fixed64,9,opt,name=after_epoch,json=afterEpoch" json:"after_epoch,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *AppendRequest) Reset() {
-	*x = AppendRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[22]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *AppendRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*AppendRequest) ProtoMessage() {}
-
-func (x *AppendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[22]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use AppendRequest.ProtoReflect.Descriptor instead.
-func (*AppendRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{22}
-}
-
-func (x *AppendRequest) GetStream() []byte {
-	if x != nil {
-		return x.Stream
-	}
-	return nil
-}
-
-func (x *AppendRequest) GetProducer() string {
-	if x != nil {
-		return x.Producer
-	}
-	return ""
-}
-
-func (x *AppendRequest) GetAttempt() int64 {
-	if x != nil {
-		return x.Attempt
-	}
-	return 0
-}
-
-func (x *AppendRequest) GetSequence() int64 {
-	if x != nil {
-		return x.Sequence
-	}
-	return 0
-}
-
-func (x *AppendRequest) GetEntries() *Records {
-	if x != nil {
-		return x.Entries
-	}
-	return nil
-}
-
-func (x *AppendRequest) GetSent() int64 {
-	if x != nil {
-		return x.Sent
-	}
-	return 0
-}
-
-func (x *AppendRequest) GetAfterOffset() int64 {
-	if x != nil {
-		return x.AfterOffset
-	}
-	return 0
-}
-
-func (x *AppendRequest) GetAfterNotices() int64 {
-	if x != nil {
-		return x.AfterNotices
-	}
-	return 0
-}
-
-func (x *AppendRequest) GetAfterEpoch() uint64 {
-	if x != nil {
-		return x.AfterEpoch
-	}
-	return 0
-}
-
-// The appends of one call are numbered from 0, in the order sent.
+// An AppendBatch holds appends, in columns. Those of one call are numbered from 0, in the order sent.
 type AppendBatch struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Appends       []*AppendRequest       `protobuf:"bytes,1,rep,name=appends" json:"appends,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Streams has 16 bytes for each append, and each list has an item.
+	Streams   []byte   `protobuf:"bytes,1,opt,name=streams" json:"streams,omitempty"`
+	Producers []string `protobuf:"bytes,2,rep,name=producers" json:"producers,omitempty"`
+	Attempts  []int64  `protobuf:"varint,3,rep,packed,name=attempts" json:"attempts,omitempty"`
+	Sequences []int64  `protobuf:"varint,4,rep,packed,name=sequences" json:"sequences,omitempty"`
+	// When an anonymous producer first tried the append, in Unix milliseconds.
+	Sent []int64 `protobuf:"varint,5,rep,packed,name=sent" json:"sent,omitempty"`
+	// The cursor of the producer's last append, less its stream. With none, the epoch is 0.
+	AfterOffsets []int64  `protobuf:"varint,6,rep,packed,name=after_offsets,json=afterOffsets" json:"after_offsets,omitempty"`
+	AfterNotices []int64  `protobuf:"varint,7,rep,packed,name=after_notices,json=afterNotices" json:"after_notices,omitempty"`
+	AfterEpochs  []uint64 `protobuf:"fixed64,8,rep,packed,name=after_epochs,json=afterEpochs" json:"after_epochs,omitempty"`
+	// Counts cuts entries into those of each append.
+	Counts        []uint32 `protobuf:"varint,9,rep,packed,name=counts" json:"counts,omitempty"`
+	Entries       *Records `protobuf:"bytes,10,opt,name=entries" json:"entries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AppendBatch) Reset() {
 	*x = AppendBatch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[23]
+	mi := &file_streambed_v2_store_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1688,7 +1591,7 @@ func (x *AppendBatch) String() string {
 func (*AppendBatch) ProtoMessage() {}
 
 func (x *AppendBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[23]
+	mi := &file_streambed_v2_store_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1701,26 +1604,94 @@ func (x *AppendBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendBatch.ProtoReflect.Descriptor instead.
 func (*AppendBatch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{23}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{22}
 }
 
-func (x *AppendBatch) GetAppends() []*AppendRequest {
+func (x *AppendBatch) GetStreams() []byte {
 	if x != nil {
-		return x.Appends
+		return x.Streams
+	}
+	return nil
+}
+
+func (x *AppendBatch) GetProducers() []string {
+	if x != nil {
+		return x.Producers
+	}
+	return nil
+}
+
+func (x *AppendBatch) GetAttempts() []int64 {
+	if x != nil {
+		return x.Attempts
+	}
+	return nil
+}
+
+func (x *AppendBatch) GetSequences() []int64 {
+	if x != nil {
+		return x.Sequences
+	}
+	return nil
+}
+
+func (x *AppendBatch) GetSent() []int64 {
+	if x != nil {
+		return x.Sent
+	}
+	return nil
+}
+
+func (x *AppendBatch) GetAfterOffsets() []int64 {
+	if x != nil {
+		return x.AfterOffsets
+	}
+	return nil
+}
+
+func (x *AppendBatch) GetAfterNotices() []int64 {
+	if x != nil {
+		return x.AfterNotices
+	}
+	return nil
+}
+
+func (x *AppendBatch) GetAfterEpochs() []uint64 {
+	if x != nil {
+		return x.AfterEpochs
+	}
+	return nil
+}
+
+func (x *AppendBatch) GetCounts() []uint32 {
+	if x != nil {
+		return x.Counts
+	}
+	return nil
+}
+
+func (x *AppendBatch) GetEntries() *Records {
+	if x != nil {
+		return x.Entries
 	}
 	return nil
 }
 
 type AppendResults struct {
-	state         protoimpl.MessageState  `protogen:"open.v1"`
-	Results       []*AppendResults_Result `protobuf:"bytes,1,rep,name=results" json:"results,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These have an item for each append that landed: its number, and the cursor after it.
+	Numbers       []uint64                 `protobuf:"varint,1,rep,packed,name=numbers" json:"numbers,omitempty"`
+	Offsets       []int64                  `protobuf:"varint,2,rep,packed,name=offsets" json:"offsets,omitempty"`
+	Notices       []int64                  `protobuf:"varint,3,rep,packed,name=notices" json:"notices,omitempty"`
+	Epochs        []uint64                 `protobuf:"fixed64,4,rep,packed,name=epochs" json:"epochs,omitempty"`
+	Refusals      []*AppendResults_Refusal `protobuf:"bytes,5,rep,name=refusals" json:"refusals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AppendResults) Reset() {
 	*x = AppendResults{}
-	mi := &file_streambed_v2_store_proto_msgTypes[24]
+	mi := &file_streambed_v2_store_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1732,7 +1703,7 @@ func (x *AppendResults) String() string {
 func (*AppendResults) ProtoMessage() {}
 
 func (x *AppendResults) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[24]
+	mi := &file_streambed_v2_store_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1745,12 +1716,40 @@ func (x *AppendResults) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResults.ProtoReflect.Descriptor instead.
 func (*AppendResults) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{24}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{23}
 }
 
-func (x *AppendResults) GetResults() []*AppendResults_Result {
+func (x *AppendResults) GetNumbers() []uint64 {
 	if x != nil {
-		return x.Results
+		return x.Numbers
+	}
+	return nil
+}
+
+func (x *AppendResults) GetOffsets() []int64 {
+	if x != nil {
+		return x.Offsets
+	}
+	return nil
+}
+
+func (x *AppendResults) GetNotices() []int64 {
+	if x != nil {
+		return x.Notices
+	}
+	return nil
+}
+
+func (x *AppendResults) GetEpochs() []uint64 {
+	if x != nil {
+		return x.Epochs
+	}
+	return nil
+}
+
+func (x *AppendResults) GetRefusals() []*AppendResults_Refusal {
+	if x != nil {
+		return x.Refusals
 	}
 	return nil
 }
@@ -1770,7 +1769,7 @@ type WriteRequest struct {
 
 func (x *WriteRequest) Reset() {
 	*x = WriteRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[25]
+	mi := &file_streambed_v2_store_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1782,7 +1781,7 @@ func (x *WriteRequest) String() string {
 func (*WriteRequest) ProtoMessage() {}
 
 func (x *WriteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[25]
+	mi := &file_streambed_v2_store_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1795,7 +1794,7 @@ func (x *WriteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteRequest.ProtoReflect.Descriptor instead.
 func (*WriteRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{25}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *WriteRequest) GetStream() []byte {
@@ -1859,7 +1858,7 @@ type WriteResult struct {
 
 func (x *WriteResult) Reset() {
 	*x = WriteResult{}
-	mi := &file_streambed_v2_store_proto_msgTypes[26]
+	mi := &file_streambed_v2_store_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1871,7 +1870,7 @@ func (x *WriteResult) String() string {
 func (*WriteResult) ProtoMessage() {}
 
 func (x *WriteResult) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[26]
+	mi := &file_streambed_v2_store_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1884,7 +1883,7 @@ func (x *WriteResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteResult.ProtoReflect.Descriptor instead.
 func (*WriteResult) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{26}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *WriteResult) GetLatest() *Cursor {
@@ -1928,7 +1927,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_streambed_v2_store_proto_msgTypes[27]
+	mi := &file_streambed_v2_store_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1940,7 +1939,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[27]
+	mi := &file_streambed_v2_store_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1953,7 +1952,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{27}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Start) GetOrigin() uint32 {
@@ -2006,7 +2005,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[28]
+	mi := &file_streambed_v2_store_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2018,7 +2017,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[28]
+	mi := &file_streambed_v2_store_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2031,7 +2030,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{28}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ReadRequest) GetStream() []byte {
@@ -2100,7 +2099,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_streambed_v2_store_proto_msgTypes[29]
+	mi := &file_streambed_v2_store_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2112,7 +2111,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[29]
+	mi := &file_streambed_v2_store_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2125,7 +2124,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{29}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Page) GetRecords() *Records {
@@ -2195,7 +2194,7 @@ type DeliveryBatch struct {
 
 func (x *DeliveryBatch) Reset() {
 	*x = DeliveryBatch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[30]
+	mi := &file_streambed_v2_store_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2207,7 +2206,7 @@ func (x *DeliveryBatch) String() string {
 func (*DeliveryBatch) ProtoMessage() {}
 
 func (x *DeliveryBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[30]
+	mi := &file_streambed_v2_store_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2220,7 +2219,7 @@ func (x *DeliveryBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliveryBatch.ProtoReflect.Descriptor instead.
 func (*DeliveryBatch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{30}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DeliveryBatch) GetFollowers() []uint64 {
@@ -2274,7 +2273,7 @@ type DigestList struct {
 
 func (x *DigestList) Reset() {
 	*x = DigestList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[31]
+	mi := &file_streambed_v2_store_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2286,7 +2285,7 @@ func (x *DigestList) String() string {
 func (*DigestList) ProtoMessage() {}
 
 func (x *DigestList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[31]
+	mi := &file_streambed_v2_store_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2299,7 +2298,7 @@ func (x *DigestList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DigestList.ProtoReflect.Descriptor instead.
 func (*DigestList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{31}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *DigestList) GetItems() []uint64 {
@@ -2322,7 +2321,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_streambed_v2_store_proto_msgTypes[32]
+	mi := &file_streambed_v2_store_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2334,7 +2333,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[32]
+	mi := &file_streambed_v2_store_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2347,7 +2346,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{32}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Task) GetId() string {
@@ -2404,7 +2403,7 @@ type Effects struct {
 
 func (x *Effects) Reset() {
 	*x = Effects{}
-	mi := &file_streambed_v2_store_proto_msgTypes[33]
+	mi := &file_streambed_v2_store_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2416,7 +2415,7 @@ func (x *Effects) String() string {
 func (*Effects) ProtoMessage() {}
 
 func (x *Effects) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[33]
+	mi := &file_streambed_v2_store_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2429,7 +2428,7 @@ func (x *Effects) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Effects.ProtoReflect.Descriptor instead.
 func (*Effects) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{33}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Effects) GetEntries() *Records {
@@ -2521,7 +2520,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_streambed_v2_store_proto_msgTypes[34]
+	mi := &file_streambed_v2_store_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2533,7 +2532,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[34]
+	mi := &file_streambed_v2_store_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2546,7 +2545,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{34}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Replacement) GetRun() string {
@@ -2588,7 +2587,7 @@ type Carried struct {
 
 func (x *Carried) Reset() {
 	*x = Carried{}
-	mi := &file_streambed_v2_store_proto_msgTypes[35]
+	mi := &file_streambed_v2_store_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2600,7 +2599,7 @@ func (x *Carried) String() string {
 func (*Carried) ProtoMessage() {}
 
 func (x *Carried) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[35]
+	mi := &file_streambed_v2_store_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2613,7 +2612,7 @@ func (x *Carried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Carried.ProtoReflect.Descriptor instead.
 func (*Carried) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{35}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Carried) GetTopic() string {
@@ -2653,7 +2652,7 @@ type Watch struct {
 
 func (x *Watch) Reset() {
 	*x = Watch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[36]
+	mi := &file_streambed_v2_store_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2665,7 +2664,7 @@ func (x *Watch) String() string {
 func (*Watch) ProtoMessage() {}
 
 func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[36]
+	mi := &file_streambed_v2_store_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2678,7 +2677,7 @@ func (x *Watch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watch.ProtoReflect.Descriptor instead.
 func (*Watch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{36}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Watch) GetReaders() []*Reader {
@@ -2747,7 +2746,7 @@ type Reader struct {
 
 func (x *Reader) Reset() {
 	*x = Reader{}
-	mi := &file_streambed_v2_store_proto_msgTypes[37]
+	mi := &file_streambed_v2_store_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2759,7 +2758,7 @@ func (x *Reader) String() string {
 func (*Reader) ProtoMessage() {}
 
 func (x *Reader) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[37]
+	mi := &file_streambed_v2_store_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2772,7 +2771,7 @@ func (x *Reader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reader.ProtoReflect.Descriptor instead.
 func (*Reader) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{37}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Reader) GetId() int64 {
@@ -2849,7 +2848,7 @@ type StageRequest struct {
 
 func (x *StageRequest) Reset() {
 	*x = StageRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[38]
+	mi := &file_streambed_v2_store_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2861,7 +2860,7 @@ func (x *StageRequest) String() string {
 func (*StageRequest) ProtoMessage() {}
 
 func (x *StageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[38]
+	mi := &file_streambed_v2_store_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2874,7 +2873,7 @@ func (x *StageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageRequest.ProtoReflect.Descriptor instead.
 func (*StageRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{38}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *StageRequest) GetStream() []byte {
@@ -2908,7 +2907,7 @@ type TaskRequest struct {
 
 func (x *TaskRequest) Reset() {
 	*x = TaskRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[39]
+	mi := &file_streambed_v2_store_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2920,7 +2919,7 @@ func (x *TaskRequest) String() string {
 func (*TaskRequest) ProtoMessage() {}
 
 func (x *TaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[39]
+	mi := &file_streambed_v2_store_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2933,7 +2932,7 @@ func (x *TaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRequest.ProtoReflect.Descriptor instead.
 func (*TaskRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{39}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *TaskRequest) GetStream() []byte {
@@ -2960,7 +2959,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_streambed_v2_store_proto_msgTypes[40]
+	mi := &file_streambed_v2_store_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2972,7 +2971,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[40]
+	mi := &file_streambed_v2_store_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2985,7 +2984,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{40}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Receipt) GetFrom() int64 {
@@ -3015,7 +3014,7 @@ type Pending struct {
 
 func (x *Pending) Reset() {
 	*x = Pending{}
-	mi := &file_streambed_v2_store_proto_msgTypes[41]
+	mi := &file_streambed_v2_store_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3027,7 +3026,7 @@ func (x *Pending) String() string {
 func (*Pending) ProtoMessage() {}
 
 func (x *Pending) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[41]
+	mi := &file_streambed_v2_store_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3040,7 +3039,7 @@ func (x *Pending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pending.ProtoReflect.Descriptor instead.
 func (*Pending) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{41}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Pending) GetStream() []byte {
@@ -3087,7 +3086,7 @@ type PendingList struct {
 
 func (x *PendingList) Reset() {
 	*x = PendingList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[42]
+	mi := &file_streambed_v2_store_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3099,7 +3098,7 @@ func (x *PendingList) String() string {
 func (*PendingList) ProtoMessage() {}
 
 func (x *PendingList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[42]
+	mi := &file_streambed_v2_store_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3112,7 +3111,7 @@ func (x *PendingList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PendingList.ProtoReflect.Descriptor instead.
 func (*PendingList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{42}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *PendingList) GetItems() []*Pending {
@@ -3136,7 +3135,7 @@ type LookRequest struct {
 
 func (x *LookRequest) Reset() {
 	*x = LookRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[43]
+	mi := &file_streambed_v2_store_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3148,7 +3147,7 @@ func (x *LookRequest) String() string {
 func (*LookRequest) ProtoMessage() {}
 
 func (x *LookRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[43]
+	mi := &file_streambed_v2_store_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3161,7 +3160,7 @@ func (x *LookRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookRequest.ProtoReflect.Descriptor instead.
 func (*LookRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{43}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *LookRequest) GetStream() []byte {
@@ -3219,7 +3218,7 @@ type View struct {
 
 func (x *View) Reset() {
 	*x = View{}
-	mi := &file_streambed_v2_store_proto_msgTypes[44]
+	mi := &file_streambed_v2_store_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3231,7 +3230,7 @@ func (x *View) String() string {
 func (*View) ProtoMessage() {}
 
 func (x *View) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[44]
+	mi := &file_streambed_v2_store_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3244,7 +3243,7 @@ func (x *View) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use View.ProtoReflect.Descriptor instead.
 func (*View) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{44}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *View) GetAt() *Cursor {
@@ -3293,7 +3292,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[45]
+	mi := &file_streambed_v2_store_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3305,7 +3304,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[45]
+	mi := &file_streambed_v2_store_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3318,7 +3317,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{45}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *RunRequest) GetStream() []byte {
@@ -3360,7 +3359,7 @@ type RunStatus struct {
 
 func (x *RunStatus) Reset() {
 	*x = RunStatus{}
-	mi := &file_streambed_v2_store_proto_msgTypes[46]
+	mi := &file_streambed_v2_store_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3372,7 +3371,7 @@ func (x *RunStatus) String() string {
 func (*RunStatus) ProtoMessage() {}
 
 func (x *RunStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[46]
+	mi := &file_streambed_v2_store_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3385,7 +3384,7 @@ func (x *RunStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunStatus.ProtoReflect.Descriptor instead.
 func (*RunStatus) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{46}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *RunStatus) GetRevision() int64 {
@@ -3461,7 +3460,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_streambed_v2_store_proto_msgTypes[47]
+	mi := &file_streambed_v2_store_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3473,7 +3472,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[47]
+	mi := &file_streambed_v2_store_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3486,7 +3485,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{47}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Range) GetFrom() int64 {
@@ -3516,7 +3515,7 @@ type Place struct {
 
 func (x *Place) Reset() {
 	*x = Place{}
-	mi := &file_streambed_v2_store_proto_msgTypes[48]
+	mi := &file_streambed_v2_store_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3528,7 +3527,7 @@ func (x *Place) String() string {
 func (*Place) ProtoMessage() {}
 
 func (x *Place) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[48]
+	mi := &file_streambed_v2_store_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3541,7 +3540,7 @@ func (x *Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Place.ProtoReflect.Descriptor instead.
 func (*Place) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{48}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Place) GetReader() int64 {
@@ -3591,7 +3590,7 @@ type BeginRunRequest struct {
 
 func (x *BeginRunRequest) Reset() {
 	*x = BeginRunRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[49]
+	mi := &file_streambed_v2_store_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3603,7 +3602,7 @@ func (x *BeginRunRequest) String() string {
 func (*BeginRunRequest) ProtoMessage() {}
 
 func (x *BeginRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[49]
+	mi := &file_streambed_v2_store_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3616,7 +3615,7 @@ func (x *BeginRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginRunRequest.ProtoReflect.Descriptor instead.
 func (*BeginRunRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{49}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *BeginRunRequest) GetStream() []byte {
@@ -3659,7 +3658,7 @@ type Rollback struct {
 
 func (x *Rollback) Reset() {
 	*x = Rollback{}
-	mi := &file_streambed_v2_store_proto_msgTypes[50]
+	mi := &file_streambed_v2_store_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3671,7 +3670,7 @@ func (x *Rollback) String() string {
 func (*Rollback) ProtoMessage() {}
 
 func (x *Rollback) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[50]
+	mi := &file_streambed_v2_store_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3684,7 +3683,7 @@ func (x *Rollback) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rollback.ProtoReflect.Descriptor instead.
 func (*Rollback) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{50}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Rollback) GetGeneration() int64 {
@@ -3725,7 +3724,7 @@ type RollBackRequest struct {
 
 func (x *RollBackRequest) Reset() {
 	*x = RollBackRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[51]
+	mi := &file_streambed_v2_store_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3737,7 +3736,7 @@ func (x *RollBackRequest) String() string {
 func (*RollBackRequest) ProtoMessage() {}
 
 func (x *RollBackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[51]
+	mi := &file_streambed_v2_store_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3750,7 +3749,7 @@ func (x *RollBackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollBackRequest.ProtoReflect.Descriptor instead.
 func (*RollBackRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{51}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *RollBackRequest) GetStream() []byte {
@@ -3778,7 +3777,7 @@ type ReconcileRequest struct {
 
 func (x *ReconcileRequest) Reset() {
 	*x = ReconcileRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[52]
+	mi := &file_streambed_v2_store_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3790,7 +3789,7 @@ func (x *ReconcileRequest) String() string {
 func (*ReconcileRequest) ProtoMessage() {}
 
 func (x *ReconcileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[52]
+	mi := &file_streambed_v2_store_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3803,7 +3802,7 @@ func (x *ReconcileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReconcileRequest.ProtoReflect.Descriptor instead.
 func (*ReconcileRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{52}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ReconcileRequest) GetStream() []byte {
@@ -3838,7 +3837,7 @@ type RunsRequest struct {
 
 func (x *RunsRequest) Reset() {
 	*x = RunsRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[53]
+	mi := &file_streambed_v2_store_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3850,7 +3849,7 @@ func (x *RunsRequest) String() string {
 func (*RunsRequest) ProtoMessage() {}
 
 func (x *RunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[53]
+	mi := &file_streambed_v2_store_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3863,7 +3862,7 @@ func (x *RunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunsRequest.ProtoReflect.Descriptor instead.
 func (*RunsRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{53}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *RunsRequest) GetStream() []byte {
@@ -3900,7 +3899,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_streambed_v2_store_proto_msgTypes[54]
+	mi := &file_streambed_v2_store_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3912,7 +3911,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[54]
+	mi := &file_streambed_v2_store_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3925,7 +3924,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{54}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Run) GetId() string {
@@ -3972,7 +3971,7 @@ type RunList struct {
 
 func (x *RunList) Reset() {
 	*x = RunList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[55]
+	mi := &file_streambed_v2_store_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3984,7 +3983,7 @@ func (x *RunList) String() string {
 func (*RunList) ProtoMessage() {}
 
 func (x *RunList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[55]
+	mi := &file_streambed_v2_store_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3997,7 +3996,7 @@ func (x *RunList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunList.ProtoReflect.Descriptor instead.
 func (*RunList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{55}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *RunList) GetItems() []*Run {
@@ -4016,7 +4015,7 @@ type DueRequest struct {
 
 func (x *DueRequest) Reset() {
 	*x = DueRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[56]
+	mi := &file_streambed_v2_store_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4028,7 +4027,7 @@ func (x *DueRequest) String() string {
 func (*DueRequest) ProtoMessage() {}
 
 func (x *DueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[56]
+	mi := &file_streambed_v2_store_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4041,7 +4040,7 @@ func (x *DueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DueRequest.ProtoReflect.Descriptor instead.
 func (*DueRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{56}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *DueRequest) GetNow() *timestamppb.Timestamp {
@@ -4060,7 +4059,7 @@ type StreamList struct {
 
 func (x *StreamList) Reset() {
 	*x = StreamList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[57]
+	mi := &file_streambed_v2_store_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4072,7 +4071,7 @@ func (x *StreamList) String() string {
 func (*StreamList) ProtoMessage() {}
 
 func (x *StreamList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[57]
+	mi := &file_streambed_v2_store_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4085,7 +4084,7 @@ func (x *StreamList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamList.ProtoReflect.Descriptor instead.
 func (*StreamList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{57}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *StreamList) GetItems() [][]byte {
@@ -4107,7 +4106,7 @@ type Review struct {
 
 func (x *Review) Reset() {
 	*x = Review{}
-	mi := &file_streambed_v2_store_proto_msgTypes[58]
+	mi := &file_streambed_v2_store_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4119,7 +4118,7 @@ func (x *Review) String() string {
 func (*Review) ProtoMessage() {}
 
 func (x *Review) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[58]
+	mi := &file_streambed_v2_store_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4132,7 +4131,7 @@ func (x *Review) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Review.ProtoReflect.Descriptor instead.
 func (*Review) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{58}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *Review) GetGeneration() int64 {
@@ -4173,7 +4172,7 @@ type ReviewRequest struct {
 
 func (x *ReviewRequest) Reset() {
 	*x = ReviewRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[59]
+	mi := &file_streambed_v2_store_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4185,7 +4184,7 @@ func (x *ReviewRequest) String() string {
 func (*ReviewRequest) ProtoMessage() {}
 
 func (x *ReviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[59]
+	mi := &file_streambed_v2_store_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4198,7 +4197,7 @@ func (x *ReviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewRequest.ProtoReflect.Descriptor instead.
 func (*ReviewRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{59}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ReviewRequest) GetStream() []byte {
@@ -4232,7 +4231,7 @@ type Work struct {
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_streambed_v2_store_proto_msgTypes[60]
+	mi := &file_streambed_v2_store_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4244,7 +4243,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[60]
+	mi := &file_streambed_v2_store_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4257,7 +4256,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{60}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *Work) GetProducer() string {
@@ -4330,7 +4329,7 @@ type AttemptRequest struct {
 
 func (x *AttemptRequest) Reset() {
 	*x = AttemptRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[61]
+	mi := &file_streambed_v2_store_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4342,7 +4341,7 @@ func (x *AttemptRequest) String() string {
 func (*AttemptRequest) ProtoMessage() {}
 
 func (x *AttemptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[61]
+	mi := &file_streambed_v2_store_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4355,7 +4354,7 @@ func (x *AttemptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptRequest.ProtoReflect.Descriptor instead.
 func (*AttemptRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{61}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *AttemptRequest) GetStream() []byte {
@@ -4409,7 +4408,7 @@ type AttemptResult struct {
 
 func (x *AttemptResult) Reset() {
 	*x = AttemptResult{}
-	mi := &file_streambed_v2_store_proto_msgTypes[62]
+	mi := &file_streambed_v2_store_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4421,7 +4420,7 @@ func (x *AttemptResult) String() string {
 func (*AttemptResult) ProtoMessage() {}
 
 func (x *AttemptResult) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[62]
+	mi := &file_streambed_v2_store_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4434,7 +4433,7 @@ func (x *AttemptResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptResult.ProtoReflect.Descriptor instead.
 func (*AttemptResult) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{62}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *AttemptResult) GetAttempt() int64 {
@@ -4454,7 +4453,7 @@ type AddWorkRequest struct {
 
 func (x *AddWorkRequest) Reset() {
 	*x = AddWorkRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[63]
+	mi := &file_streambed_v2_store_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4466,7 +4465,7 @@ func (x *AddWorkRequest) String() string {
 func (*AddWorkRequest) ProtoMessage() {}
 
 func (x *AddWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[63]
+	mi := &file_streambed_v2_store_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4479,7 +4478,7 @@ func (x *AddWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWorkRequest.ProtoReflect.Descriptor instead.
 func (*AddWorkRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{63}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *AddWorkRequest) GetStream() []byte {
@@ -4508,7 +4507,7 @@ type WorkRequest struct {
 
 func (x *WorkRequest) Reset() {
 	*x = WorkRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[64]
+	mi := &file_streambed_v2_store_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4520,7 +4519,7 @@ func (x *WorkRequest) String() string {
 func (*WorkRequest) ProtoMessage() {}
 
 func (x *WorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[64]
+	mi := &file_streambed_v2_store_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4533,7 +4532,7 @@ func (x *WorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkRequest.ProtoReflect.Descriptor instead.
 func (*WorkRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{64}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *WorkRequest) GetStream() []byte {
@@ -4573,7 +4572,7 @@ type WorkList struct {
 
 func (x *WorkList) Reset() {
 	*x = WorkList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[65]
+	mi := &file_streambed_v2_store_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4585,7 +4584,7 @@ func (x *WorkList) String() string {
 func (*WorkList) ProtoMessage() {}
 
 func (x *WorkList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[65]
+	mi := &file_streambed_v2_store_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4598,7 +4597,7 @@ func (x *WorkList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkList.ProtoReflect.Descriptor instead.
 func (*WorkList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{65}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *WorkList) GetItems() []*Work {
@@ -4623,7 +4622,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_streambed_v2_store_proto_msgTypes[66]
+	mi := &file_streambed_v2_store_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4635,7 +4634,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[66]
+	mi := &file_streambed_v2_store_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4648,7 +4647,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{66}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *Verdict) GetProducer() string {
@@ -4710,7 +4709,7 @@ type ResolveRequest struct {
 
 func (x *ResolveRequest) Reset() {
 	*x = ResolveRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[67]
+	mi := &file_streambed_v2_store_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4722,7 +4721,7 @@ func (x *ResolveRequest) String() string {
 func (*ResolveRequest) ProtoMessage() {}
 
 func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[67]
+	mi := &file_streambed_v2_store_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4735,7 +4734,7 @@ func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveRequest.ProtoReflect.Descriptor instead.
 func (*ResolveRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{67}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *ResolveRequest) GetStream() []byte {
@@ -4765,7 +4764,7 @@ type Listener struct {
 
 func (x *Listener) Reset() {
 	*x = Listener{}
-	mi := &file_streambed_v2_store_proto_msgTypes[68]
+	mi := &file_streambed_v2_store_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4777,7 +4776,7 @@ func (x *Listener) String() string {
 func (*Listener) ProtoMessage() {}
 
 func (x *Listener) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[68]
+	mi := &file_streambed_v2_store_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4790,7 +4789,7 @@ func (x *Listener) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listener.ProtoReflect.Descriptor instead.
 func (*Listener) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{68}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *Listener) GetId() string {
@@ -4839,7 +4838,7 @@ type ListenerRequest struct {
 
 func (x *ListenerRequest) Reset() {
 	*x = ListenerRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[69]
+	mi := &file_streambed_v2_store_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4851,7 +4850,7 @@ func (x *ListenerRequest) String() string {
 func (*ListenerRequest) ProtoMessage() {}
 
 func (x *ListenerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[69]
+	mi := &file_streambed_v2_store_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4864,7 +4863,7 @@ func (x *ListenerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenerRequest.ProtoReflect.Descriptor instead.
 func (*ListenerRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{69}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *ListenerRequest) GetStream() []byte {
@@ -4898,7 +4897,7 @@ type ListenersRequest struct {
 
 func (x *ListenersRequest) Reset() {
 	*x = ListenersRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[70]
+	mi := &file_streambed_v2_store_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4910,7 +4909,7 @@ func (x *ListenersRequest) String() string {
 func (*ListenersRequest) ProtoMessage() {}
 
 func (x *ListenersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[70]
+	mi := &file_streambed_v2_store_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4923,7 +4922,7 @@ func (x *ListenersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenersRequest.ProtoReflect.Descriptor instead.
 func (*ListenersRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{70}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *ListenersRequest) GetStream() []byte {
@@ -4951,7 +4950,7 @@ type ListenerList struct {
 
 func (x *ListenerList) Reset() {
 	*x = ListenerList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[71]
+	mi := &file_streambed_v2_store_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4963,7 +4962,7 @@ func (x *ListenerList) String() string {
 func (*ListenerList) ProtoMessage() {}
 
 func (x *ListenerList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[71]
+	mi := &file_streambed_v2_store_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4976,7 +4975,7 @@ func (x *ListenerList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenerList.ProtoReflect.Descriptor instead.
 func (*ListenerList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{71}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *ListenerList) GetRevision() int64 {
@@ -5006,7 +5005,7 @@ type Listening struct {
 
 func (x *Listening) Reset() {
 	*x = Listening{}
-	mi := &file_streambed_v2_store_proto_msgTypes[72]
+	mi := &file_streambed_v2_store_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5018,7 +5017,7 @@ func (x *Listening) String() string {
 func (*Listening) ProtoMessage() {}
 
 func (x *Listening) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[72]
+	mi := &file_streambed_v2_store_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5031,7 +5030,7 @@ func (x *Listening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listening.ProtoReflect.Descriptor instead.
 func (*Listening) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{72}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *Listening) GetChannels() []*Subscription {
@@ -5083,7 +5082,7 @@ type Subscription struct {
 
 func (x *Subscription) Reset() {
 	*x = Subscription{}
-	mi := &file_streambed_v2_store_proto_msgTypes[73]
+	mi := &file_streambed_v2_store_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5095,7 +5094,7 @@ func (x *Subscription) String() string {
 func (*Subscription) ProtoMessage() {}
 
 func (x *Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[73]
+	mi := &file_streambed_v2_store_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5108,7 +5107,7 @@ func (x *Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
 func (*Subscription) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{73}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *Subscription) GetChannel() string {
@@ -5163,7 +5162,7 @@ type SubscriptionsRequest struct {
 
 func (x *SubscriptionsRequest) Reset() {
 	*x = SubscriptionsRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[74]
+	mi := &file_streambed_v2_store_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5175,7 +5174,7 @@ func (x *SubscriptionsRequest) String() string {
 func (*SubscriptionsRequest) ProtoMessage() {}
 
 func (x *SubscriptionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[74]
+	mi := &file_streambed_v2_store_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5188,7 +5187,7 @@ func (x *SubscriptionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionsRequest.ProtoReflect.Descriptor instead.
 func (*SubscriptionsRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{74}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *SubscriptionsRequest) GetStream() []byte {
@@ -5218,7 +5217,7 @@ type RunSubscriptions struct {
 
 func (x *RunSubscriptions) Reset() {
 	*x = RunSubscriptions{}
-	mi := &file_streambed_v2_store_proto_msgTypes[75]
+	mi := &file_streambed_v2_store_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5230,7 +5229,7 @@ func (x *RunSubscriptions) String() string {
 func (*RunSubscriptions) ProtoMessage() {}
 
 func (x *RunSubscriptions) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[75]
+	mi := &file_streambed_v2_store_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5243,7 +5242,7 @@ func (x *RunSubscriptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunSubscriptions.ProtoReflect.Descriptor instead.
 func (*RunSubscriptions) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{75}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *RunSubscriptions) GetRun() string {
@@ -5284,7 +5283,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[76]
+	mi := &file_streambed_v2_store_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5296,7 +5295,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[76]
+	mi := &file_streambed_v2_store_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5309,7 +5308,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{76}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *Batch) GetNumber() int64 {
@@ -5337,7 +5336,7 @@ type ScheduleRequest struct {
 
 func (x *ScheduleRequest) Reset() {
 	*x = ScheduleRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[77]
+	mi := &file_streambed_v2_store_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5349,7 +5348,7 @@ func (x *ScheduleRequest) String() string {
 func (*ScheduleRequest) ProtoMessage() {}
 
 func (x *ScheduleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[77]
+	mi := &file_streambed_v2_store_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5362,7 +5361,7 @@ func (x *ScheduleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScheduleRequest.ProtoReflect.Descriptor instead.
 func (*ScheduleRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{77}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *ScheduleRequest) GetStream() []byte {
@@ -5395,7 +5394,7 @@ type Damage struct {
 
 func (x *Damage) Reset() {
 	*x = Damage{}
-	mi := &file_streambed_v2_store_proto_msgTypes[78]
+	mi := &file_streambed_v2_store_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5407,7 +5406,7 @@ func (x *Damage) String() string {
 func (*Damage) ProtoMessage() {}
 
 func (x *Damage) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[78]
+	mi := &file_streambed_v2_store_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5420,7 +5419,7 @@ func (x *Damage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Damage.ProtoReflect.Descriptor instead.
 func (*Damage) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{78}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *Damage) GetItems() []*CorruptError {
@@ -5441,7 +5440,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_streambed_v2_store_proto_msgTypes[79]
+	mi := &file_streambed_v2_store_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5453,7 +5452,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[79]
+	mi := &file_streambed_v2_store_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5466,7 +5465,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{79}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *BackupChunk) GetPath() string {
@@ -5494,7 +5493,7 @@ type TunnelChunk struct {
 
 func (x *TunnelChunk) Reset() {
 	*x = TunnelChunk{}
-	mi := &file_streambed_v2_store_proto_msgTypes[80]
+	mi := &file_streambed_v2_store_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5506,7 +5505,7 @@ func (x *TunnelChunk) String() string {
 func (*TunnelChunk) ProtoMessage() {}
 
 func (x *TunnelChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[80]
+	mi := &file_streambed_v2_store_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5519,7 +5518,7 @@ func (x *TunnelChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TunnelChunk.ProtoReflect.Descriptor instead.
 func (*TunnelChunk) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{80}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *TunnelChunk) GetTunnel() string {
@@ -5557,7 +5556,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_streambed_v2_store_proto_msgTypes[81]
+	mi := &file_streambed_v2_store_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5569,7 +5568,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[81]
+	mi := &file_streambed_v2_store_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5582,7 +5581,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{81}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *Error) GetMessage() string {
@@ -5679,7 +5678,7 @@ type TruncatedError struct {
 
 func (x *TruncatedError) Reset() {
 	*x = TruncatedError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[82]
+	mi := &file_streambed_v2_store_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5691,7 +5690,7 @@ func (x *TruncatedError) String() string {
 func (*TruncatedError) ProtoMessage() {}
 
 func (x *TruncatedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[82]
+	mi := &file_streambed_v2_store_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5704,7 +5703,7 @@ func (x *TruncatedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncatedError.ProtoReflect.Descriptor instead.
 func (*TruncatedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{82}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *TruncatedError) GetOffset() int64 {
@@ -5731,7 +5730,7 @@ type BeyondEndError struct {
 
 func (x *BeyondEndError) Reset() {
 	*x = BeyondEndError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[83]
+	mi := &file_streambed_v2_store_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5743,7 +5742,7 @@ func (x *BeyondEndError) String() string {
 func (*BeyondEndError) ProtoMessage() {}
 
 func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[83]
+	mi := &file_streambed_v2_store_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5756,7 +5755,7 @@ func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeyondEndError.ProtoReflect.Descriptor instead.
 func (*BeyondEndError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{83}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *BeyondEndError) GetOffset() int64 {
@@ -5784,7 +5783,7 @@ type LimitError struct {
 
 func (x *LimitError) Reset() {
 	*x = LimitError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[84]
+	mi := &file_streambed_v2_store_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5796,7 +5795,7 @@ func (x *LimitError) String() string {
 func (*LimitError) ProtoMessage() {}
 
 func (x *LimitError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[84]
+	mi := &file_streambed_v2_store_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5809,7 +5808,7 @@ func (x *LimitError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitError.ProtoReflect.Descriptor instead.
 func (*LimitError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{84}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *LimitError) GetWhat() string {
@@ -5845,7 +5844,7 @@ type ConflictError struct {
 
 func (x *ConflictError) Reset() {
 	*x = ConflictError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[85]
+	mi := &file_streambed_v2_store_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5857,7 +5856,7 @@ func (x *ConflictError) String() string {
 func (*ConflictError) ProtoMessage() {}
 
 func (x *ConflictError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[85]
+	mi := &file_streambed_v2_store_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5870,7 +5869,7 @@ func (x *ConflictError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConflictError.ProtoReflect.Descriptor instead.
 func (*ConflictError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{85}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *ConflictError) GetProducer() string {
@@ -5912,7 +5911,7 @@ type StaleAttemptError struct {
 
 func (x *StaleAttemptError) Reset() {
 	*x = StaleAttemptError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[86]
+	mi := &file_streambed_v2_store_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5924,7 +5923,7 @@ func (x *StaleAttemptError) String() string {
 func (*StaleAttemptError) ProtoMessage() {}
 
 func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[86]
+	mi := &file_streambed_v2_store_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5937,7 +5936,7 @@ func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StaleAttemptError.ProtoReflect.Descriptor instead.
 func (*StaleAttemptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{86}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *StaleAttemptError) GetProducer() string {
@@ -5971,7 +5970,7 @@ type AbortedError struct {
 
 func (x *AbortedError) Reset() {
 	*x = AbortedError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[87]
+	mi := &file_streambed_v2_store_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5983,7 +5982,7 @@ func (x *AbortedError) String() string {
 func (*AbortedError) ProtoMessage() {}
 
 func (x *AbortedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[87]
+	mi := &file_streambed_v2_store_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5996,7 +5995,7 @@ func (x *AbortedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AbortedError.ProtoReflect.Descriptor instead.
 func (*AbortedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{87}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *AbortedError) GetProducer() string {
@@ -6024,7 +6023,7 @@ type SequenceError struct {
 
 func (x *SequenceError) Reset() {
 	*x = SequenceError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[88]
+	mi := &file_streambed_v2_store_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6036,7 +6035,7 @@ func (x *SequenceError) String() string {
 func (*SequenceError) ProtoMessage() {}
 
 func (x *SequenceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[88]
+	mi := &file_streambed_v2_store_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6049,7 +6048,7 @@ func (x *SequenceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SequenceError.ProtoReflect.Descriptor instead.
 func (*SequenceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{88}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *SequenceError) GetProducer() string {
@@ -6083,7 +6082,7 @@ type VersionError struct {
 
 func (x *VersionError) Reset() {
 	*x = VersionError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[89]
+	mi := &file_streambed_v2_store_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6095,7 +6094,7 @@ func (x *VersionError) String() string {
 func (*VersionError) ProtoMessage() {}
 
 func (x *VersionError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[89]
+	mi := &file_streambed_v2_store_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6108,7 +6107,7 @@ func (x *VersionError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionError.ProtoReflect.Descriptor instead.
 func (*VersionError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{89}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *VersionError) GetVersion() string {
@@ -6137,7 +6136,7 @@ type CorruptError struct {
 
 func (x *CorruptError) Reset() {
 	*x = CorruptError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[90]
+	mi := &file_streambed_v2_store_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6149,7 +6148,7 @@ func (x *CorruptError) String() string {
 func (*CorruptError) ProtoMessage() {}
 
 func (x *CorruptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[90]
+	mi := &file_streambed_v2_store_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6162,7 +6161,7 @@ func (x *CorruptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorruptError.ProtoReflect.Descriptor instead.
 func (*CorruptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{90}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *CorruptError) GetStream() []byte {
@@ -6203,7 +6202,7 @@ type NoSpaceError struct {
 
 func (x *NoSpaceError) Reset() {
 	*x = NoSpaceError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[91]
+	mi := &file_streambed_v2_store_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6215,7 +6214,7 @@ func (x *NoSpaceError) String() string {
 func (*NoSpaceError) ProtoMessage() {}
 
 func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[91]
+	mi := &file_streambed_v2_store_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6228,7 +6227,7 @@ func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoSpaceError.ProtoReflect.Descriptor instead.
 func (*NoSpaceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{91}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *NoSpaceError) GetFreeBytes() int64 {
@@ -6269,7 +6268,7 @@ type Records_Span struct {
 
 func (x *Records_Span) Reset() {
 	*x = Records_Span{}
-	mi := &file_streambed_v2_store_proto_msgTypes[92]
+	mi := &file_streambed_v2_store_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6281,7 +6280,7 @@ func (x *Records_Span) String() string {
 func (*Records_Span) ProtoMessage() {}
 
 func (x *Records_Span) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[92]
+	mi := &file_streambed_v2_store_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6374,33 +6373,29 @@ func (x *Records_Span) GetEpoch() uint64 {
 	return 0
 }
 
-type AppendResults_Result struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Number uint64                 `protobuf:"varint,1,opt,name=number" json:"number,omitempty"`
-	// The cursor after the append, in its own stream.
-	Offset        int64  `protobuf:"varint,2,opt,name=offset" json:"offset,omitempty"`
-	Notices       int64  `protobuf:"varint,3,opt,name=notices" json:"notices,omitempty"`
-	Error         *Error `protobuf:"bytes,4,opt,name=error" json:"error,omitempty"`
-	Epoch         uint64 `protobuf:"fixed64,5,opt,name=epoch" json:"epoch,omitempty"`
+type AppendResults_Refusal struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Number        uint64                 `protobuf:"varint,1,opt,name=number" json:"number,omitempty"`
+	Error         *Error                 `protobuf:"bytes,2,opt,name=error" json:"error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *AppendResults_Result) Reset() {
-	*x = AppendResults_Result{}
-	mi := &file_streambed_v2_store_proto_msgTypes[93]
+func (x *AppendResults_Refusal) Reset() {
+	*x = AppendResults_Refusal{}
+	mi := &file_streambed_v2_store_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *AppendResults_Result) String() string {
+func (x *AppendResults_Refusal) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*AppendResults_Result) ProtoMessage() {}
+func (*AppendResults_Refusal) ProtoMessage() {}
 
-func (x *AppendResults_Result) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[93]
+func (x *AppendResults_Refusal) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6411,44 +6406,23 @@ func (x *AppendResults_Result) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use AppendResults_Result.ProtoReflect.Descriptor instead.
-func (*AppendResults_Result) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{24, 0}
+// Deprecated: Use AppendResults_Refusal.ProtoReflect.Descriptor instead.
+func (*AppendResults_Refusal) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{23, 0}
 }
 
-func (x *AppendResults_Result) GetNumber() uint64 {
+func (x *AppendResults_Refusal) GetNumber() uint64 {
 	if x != nil {
 		return x.Number
 	}
 	return 0
 }
 
-func (x *AppendResults_Result) GetOffset() int64 {
-	if x != nil {
-		return x.Offset
-	}
-	return 0
-}
-
-func (x *AppendResults_Result) GetNotices() int64 {
-	if x != nil {
-		return x.Notices
-	}
-	return 0
-}
-
-func (x *AppendResults_Result) GetError() *Error {
+func (x *AppendResults_Refusal) GetError() *Error {
 	if x != nil {
 		return x.Error
 	}
 	return nil
-}
-
-func (x *AppendResults_Result) GetEpoch() uint64 {
-	if x != nil {
-		return x.Epoch
-	}
-	return 0
 }
 
 var File_streambed_v2_store_proto protoreflect.FileDescriptor
@@ -6588,28 +6562,28 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\vmore_topics\x18\x02 \x01(\bR\n" +
 	"moreTopics\x12!\n" +
 	"\fstored_bytes\x18\x03 \x01(\x03R\vstoredBytes\x12'\n" +
-	"\x0ftruncated_bytes\x18\x04 \x01(\x03R\x0etruncatedBytes\"\xa7\x02\n" +
-	"\rAppendRequest\x12\x16\n" +
-	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x1a\n" +
-	"\bproducer\x18\x02 \x01(\tR\bproducer\x12\x18\n" +
-	"\aattempt\x18\x03 \x01(\x03R\aattempt\x12\x1a\n" +
-	"\bsequence\x18\x04 \x01(\x03R\bsequence\x12/\n" +
-	"\aentries\x18\x05 \x01(\v2\x15.streambed.v2.RecordsR\aentries\x12\x12\n" +
-	"\x04sent\x18\x06 \x01(\x03R\x04sent\x12!\n" +
-	"\fafter_offset\x18\a \x01(\x03R\vafterOffset\x12#\n" +
-	"\rafter_notices\x18\b \x01(\x03R\fafterNotices\x12\x1f\n" +
-	"\vafter_epoch\x18\t \x01(\x06R\n" +
-	"afterEpoch\"D\n" +
-	"\vAppendBatch\x125\n" +
-	"\aappends\x18\x01 \x03(\v2\x1b.streambed.v2.AppendRequestR\aappends\"\xe3\x01\n" +
-	"\rAppendResults\x12<\n" +
-	"\aresults\x18\x01 \x03(\v2\".streambed.v2.AppendResults.ResultR\aresults\x1a\x93\x01\n" +
-	"\x06Result\x12\x16\n" +
-	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
-	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x18\n" +
-	"\anotices\x18\x03 \x01(\x03R\anotices\x12)\n" +
-	"\x05error\x18\x04 \x01(\v2\x13.streambed.v2.ErrorR\x05error\x12\x14\n" +
-	"\x05epoch\x18\x05 \x01(\x06R\x05epoch\"\xd5\x01\n" +
+	"\x0ftruncated_bytes\x18\x04 \x01(\x03R\x0etruncatedBytes\"\xc9\x02\n" +
+	"\vAppendBatch\x12\x18\n" +
+	"\astreams\x18\x01 \x01(\fR\astreams\x12\x1c\n" +
+	"\tproducers\x18\x02 \x03(\tR\tproducers\x12\x1a\n" +
+	"\battempts\x18\x03 \x03(\x03R\battempts\x12\x1c\n" +
+	"\tsequences\x18\x04 \x03(\x03R\tsequences\x12\x12\n" +
+	"\x04sent\x18\x05 \x03(\x03R\x04sent\x12#\n" +
+	"\rafter_offsets\x18\x06 \x03(\x03R\fafterOffsets\x12#\n" +
+	"\rafter_notices\x18\a \x03(\x03R\fafterNotices\x12!\n" +
+	"\fafter_epochs\x18\b \x03(\x06R\vafterEpochs\x12\x16\n" +
+	"\x06counts\x18\t \x03(\rR\x06counts\x12/\n" +
+	"\aentries\x18\n" +
+	" \x01(\v2\x15.streambed.v2.RecordsR\aentries\"\x84\x02\n" +
+	"\rAppendResults\x12\x18\n" +
+	"\anumbers\x18\x01 \x03(\x04R\anumbers\x12\x18\n" +
+	"\aoffsets\x18\x02 \x03(\x03R\aoffsets\x12\x18\n" +
+	"\anotices\x18\x03 \x03(\x03R\anotices\x12\x16\n" +
+	"\x06epochs\x18\x04 \x03(\x06R\x06epochs\x12?\n" +
+	"\brefusals\x18\x05 \x03(\v2#.streambed.v2.AppendResults.RefusalR\brefusals\x1aL\n" +
+	"\aRefusal\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\x12)\n" +
+	"\x05error\x18\x02 \x01(\v2\x13.streambed.v2.ErrorR\x05error\"\xd5\x01\n" +
 	"\fWriteRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12/\n" +
 	"\aentries\x18\x02 \x01(\v2\x15.streambed.v2.RecordsR\aentries\x12\x14\n" +
@@ -7018,7 +6992,7 @@ func file_streambed_v2_store_proto_rawDescGZIP() []byte {
 	return file_streambed_v2_store_proto_rawDescData
 }
 
-var file_streambed_v2_store_proto_msgTypes = make([]protoimpl.MessageInfo, 94)
+var file_streambed_v2_store_proto_msgTypes = make([]protoimpl.MessageInfo, 93)
 var file_streambed_v2_store_proto_goTypes = []any{
 	(*Records)(nil),               // 0: streambed.v2.Records
 	(*Cursor)(nil),                // 1: streambed.v2.Cursor
@@ -7042,261 +7016,259 @@ var file_streambed_v2_store_proto_goTypes = []any{
 	(*InspectedProducer)(nil),     // 19: streambed.v2.InspectedProducer
 	(*Pin)(nil),                   // 20: streambed.v2.Pin
 	(*Contents)(nil),              // 21: streambed.v2.Contents
-	(*AppendRequest)(nil),         // 22: streambed.v2.AppendRequest
-	(*AppendBatch)(nil),           // 23: streambed.v2.AppendBatch
-	(*AppendResults)(nil),         // 24: streambed.v2.AppendResults
-	(*WriteRequest)(nil),          // 25: streambed.v2.WriteRequest
-	(*WriteResult)(nil),           // 26: streambed.v2.WriteResult
-	(*Start)(nil),                 // 27: streambed.v2.Start
-	(*ReadRequest)(nil),           // 28: streambed.v2.ReadRequest
-	(*Page)(nil),                  // 29: streambed.v2.Page
-	(*DeliveryBatch)(nil),         // 30: streambed.v2.DeliveryBatch
-	(*DigestList)(nil),            // 31: streambed.v2.DigestList
-	(*Task)(nil),                  // 32: streambed.v2.Task
-	(*Effects)(nil),               // 33: streambed.v2.Effects
-	(*Replacement)(nil),           // 34: streambed.v2.Replacement
-	(*Carried)(nil),               // 35: streambed.v2.Carried
-	(*Watch)(nil),                 // 36: streambed.v2.Watch
-	(*Reader)(nil),                // 37: streambed.v2.Reader
-	(*StageRequest)(nil),          // 38: streambed.v2.StageRequest
-	(*TaskRequest)(nil),           // 39: streambed.v2.TaskRequest
-	(*Receipt)(nil),               // 40: streambed.v2.Receipt
-	(*Pending)(nil),               // 41: streambed.v2.Pending
-	(*PendingList)(nil),           // 42: streambed.v2.PendingList
-	(*LookRequest)(nil),           // 43: streambed.v2.LookRequest
-	(*View)(nil),                  // 44: streambed.v2.View
-	(*RunRequest)(nil),            // 45: streambed.v2.RunRequest
-	(*RunStatus)(nil),             // 46: streambed.v2.RunStatus
-	(*Range)(nil),                 // 47: streambed.v2.Range
-	(*Place)(nil),                 // 48: streambed.v2.Place
-	(*BeginRunRequest)(nil),       // 49: streambed.v2.BeginRunRequest
-	(*Rollback)(nil),              // 50: streambed.v2.Rollback
-	(*RollBackRequest)(nil),       // 51: streambed.v2.RollBackRequest
-	(*ReconcileRequest)(nil),      // 52: streambed.v2.ReconcileRequest
-	(*RunsRequest)(nil),           // 53: streambed.v2.RunsRequest
-	(*Run)(nil),                   // 54: streambed.v2.Run
-	(*RunList)(nil),               // 55: streambed.v2.RunList
-	(*DueRequest)(nil),            // 56: streambed.v2.DueRequest
-	(*StreamList)(nil),            // 57: streambed.v2.StreamList
-	(*Review)(nil),                // 58: streambed.v2.Review
-	(*ReviewRequest)(nil),         // 59: streambed.v2.ReviewRequest
-	(*Work)(nil),                  // 60: streambed.v2.Work
-	(*AttemptRequest)(nil),        // 61: streambed.v2.AttemptRequest
-	(*AttemptResult)(nil),         // 62: streambed.v2.AttemptResult
-	(*AddWorkRequest)(nil),        // 63: streambed.v2.AddWorkRequest
-	(*WorkRequest)(nil),           // 64: streambed.v2.WorkRequest
-	(*WorkList)(nil),              // 65: streambed.v2.WorkList
-	(*Verdict)(nil),               // 66: streambed.v2.Verdict
-	(*ResolveRequest)(nil),        // 67: streambed.v2.ResolveRequest
-	(*Listener)(nil),              // 68: streambed.v2.Listener
-	(*ListenerRequest)(nil),       // 69: streambed.v2.ListenerRequest
-	(*ListenersRequest)(nil),      // 70: streambed.v2.ListenersRequest
-	(*ListenerList)(nil),          // 71: streambed.v2.ListenerList
-	(*Listening)(nil),             // 72: streambed.v2.Listening
-	(*Subscription)(nil),          // 73: streambed.v2.Subscription
-	(*SubscriptionsRequest)(nil),  // 74: streambed.v2.SubscriptionsRequest
-	(*RunSubscriptions)(nil),      // 75: streambed.v2.RunSubscriptions
-	(*Batch)(nil),                 // 76: streambed.v2.Batch
-	(*ScheduleRequest)(nil),       // 77: streambed.v2.ScheduleRequest
-	(*Damage)(nil),                // 78: streambed.v2.Damage
-	(*BackupChunk)(nil),           // 79: streambed.v2.BackupChunk
-	(*TunnelChunk)(nil),           // 80: streambed.v2.TunnelChunk
-	(*Error)(nil),                 // 81: streambed.v2.Error
-	(*TruncatedError)(nil),        // 82: streambed.v2.TruncatedError
-	(*BeyondEndError)(nil),        // 83: streambed.v2.BeyondEndError
-	(*LimitError)(nil),            // 84: streambed.v2.LimitError
-	(*ConflictError)(nil),         // 85: streambed.v2.ConflictError
-	(*StaleAttemptError)(nil),     // 86: streambed.v2.StaleAttemptError
-	(*AbortedError)(nil),          // 87: streambed.v2.AbortedError
-	(*SequenceError)(nil),         // 88: streambed.v2.SequenceError
-	(*VersionError)(nil),          // 89: streambed.v2.VersionError
-	(*CorruptError)(nil),          // 90: streambed.v2.CorruptError
-	(*NoSpaceError)(nil),          // 91: streambed.v2.NoSpaceError
-	(*Records_Span)(nil),          // 92: streambed.v2.Records.Span
-	(*AppendResults_Result)(nil),  // 93: streambed.v2.AppendResults.Result
-	(*timestamppb.Timestamp)(nil), // 94: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 95: google.protobuf.Empty
+	(*AppendBatch)(nil),           // 22: streambed.v2.AppendBatch
+	(*AppendResults)(nil),         // 23: streambed.v2.AppendResults
+	(*WriteRequest)(nil),          // 24: streambed.v2.WriteRequest
+	(*WriteResult)(nil),           // 25: streambed.v2.WriteResult
+	(*Start)(nil),                 // 26: streambed.v2.Start
+	(*ReadRequest)(nil),           // 27: streambed.v2.ReadRequest
+	(*Page)(nil),                  // 28: streambed.v2.Page
+	(*DeliveryBatch)(nil),         // 29: streambed.v2.DeliveryBatch
+	(*DigestList)(nil),            // 30: streambed.v2.DigestList
+	(*Task)(nil),                  // 31: streambed.v2.Task
+	(*Effects)(nil),               // 32: streambed.v2.Effects
+	(*Replacement)(nil),           // 33: streambed.v2.Replacement
+	(*Carried)(nil),               // 34: streambed.v2.Carried
+	(*Watch)(nil),                 // 35: streambed.v2.Watch
+	(*Reader)(nil),                // 36: streambed.v2.Reader
+	(*StageRequest)(nil),          // 37: streambed.v2.StageRequest
+	(*TaskRequest)(nil),           // 38: streambed.v2.TaskRequest
+	(*Receipt)(nil),               // 39: streambed.v2.Receipt
+	(*Pending)(nil),               // 40: streambed.v2.Pending
+	(*PendingList)(nil),           // 41: streambed.v2.PendingList
+	(*LookRequest)(nil),           // 42: streambed.v2.LookRequest
+	(*View)(nil),                  // 43: streambed.v2.View
+	(*RunRequest)(nil),            // 44: streambed.v2.RunRequest
+	(*RunStatus)(nil),             // 45: streambed.v2.RunStatus
+	(*Range)(nil),                 // 46: streambed.v2.Range
+	(*Place)(nil),                 // 47: streambed.v2.Place
+	(*BeginRunRequest)(nil),       // 48: streambed.v2.BeginRunRequest
+	(*Rollback)(nil),              // 49: streambed.v2.Rollback
+	(*RollBackRequest)(nil),       // 50: streambed.v2.RollBackRequest
+	(*ReconcileRequest)(nil),      // 51: streambed.v2.ReconcileRequest
+	(*RunsRequest)(nil),           // 52: streambed.v2.RunsRequest
+	(*Run)(nil),                   // 53: streambed.v2.Run
+	(*RunList)(nil),               // 54: streambed.v2.RunList
+	(*DueRequest)(nil),            // 55: streambed.v2.DueRequest
+	(*StreamList)(nil),            // 56: streambed.v2.StreamList
+	(*Review)(nil),                // 57: streambed.v2.Review
+	(*ReviewRequest)(nil),         // 58: streambed.v2.ReviewRequest
+	(*Work)(nil),                  // 59: streambed.v2.Work
+	(*AttemptRequest)(nil),        // 60: streambed.v2.AttemptRequest
+	(*AttemptResult)(nil),         // 61: streambed.v2.AttemptResult
+	(*AddWorkRequest)(nil),        // 62: streambed.v2.AddWorkRequest
+	(*WorkRequest)(nil),           // 63: streambed.v2.WorkRequest
+	(*WorkList)(nil),              // 64: streambed.v2.WorkList
+	(*Verdict)(nil),               // 65: streambed.v2.Verdict
+	(*ResolveRequest)(nil),        // 66: streambed.v2.ResolveRequest
+	(*Listener)(nil),              // 67: streambed.v2.Listener
+	(*ListenerRequest)(nil),       // 68: streambed.v2.ListenerRequest
+	(*ListenersRequest)(nil),      // 69: streambed.v2.ListenersRequest
+	(*ListenerList)(nil),          // 70: streambed.v2.ListenerList
+	(*Listening)(nil),             // 71: streambed.v2.Listening
+	(*Subscription)(nil),          // 72: streambed.v2.Subscription
+	(*SubscriptionsRequest)(nil),  // 73: streambed.v2.SubscriptionsRequest
+	(*RunSubscriptions)(nil),      // 74: streambed.v2.RunSubscriptions
+	(*Batch)(nil),                 // 75: streambed.v2.Batch
+	(*ScheduleRequest)(nil),       // 76: streambed.v2.ScheduleRequest
+	(*Damage)(nil),                // 77: streambed.v2.Damage
+	(*BackupChunk)(nil),           // 78: streambed.v2.BackupChunk
+	(*TunnelChunk)(nil),           // 79: streambed.v2.TunnelChunk
+	(*Error)(nil),                 // 80: streambed.v2.Error
+	(*TruncatedError)(nil),        // 81: streambed.v2.TruncatedError
+	(*BeyondEndError)(nil),        // 82: streambed.v2.BeyondEndError
+	(*LimitError)(nil),            // 83: streambed.v2.LimitError
+	(*ConflictError)(nil),         // 84: streambed.v2.ConflictError
+	(*StaleAttemptError)(nil),     // 85: streambed.v2.StaleAttemptError
+	(*AbortedError)(nil),          // 86: streambed.v2.AbortedError
+	(*SequenceError)(nil),         // 87: streambed.v2.SequenceError
+	(*VersionError)(nil),          // 88: streambed.v2.VersionError
+	(*CorruptError)(nil),          // 89: streambed.v2.CorruptError
+	(*NoSpaceError)(nil),          // 90: streambed.v2.NoSpaceError
+	(*Records_Span)(nil),          // 91: streambed.v2.Records.Span
+	(*AppendResults_Refusal)(nil), // 92: streambed.v2.AppendResults.Refusal
+	(*timestamppb.Timestamp)(nil), // 93: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 94: google.protobuf.Empty
 }
 var file_streambed_v2_store_proto_depIdxs = []int32{
-	92,  // 0: streambed.v2.Records.spans:type_name -> streambed.v2.Records.Span
-	94,  // 1: streambed.v2.Expiry.at:type_name -> google.protobuf.Timestamp
+	91,  // 0: streambed.v2.Records.spans:type_name -> streambed.v2.Records.Span
+	93,  // 1: streambed.v2.Expiry.at:type_name -> google.protobuf.Timestamp
 	3,   // 2: streambed.v2.CreateOptions.policy:type_name -> streambed.v2.Policy
 	4,   // 3: streambed.v2.CreateOptions.expiry:type_name -> streambed.v2.Expiry
 	0,   // 4: streambed.v2.CreateOptions.entries:type_name -> streambed.v2.Records
 	2,   // 5: streambed.v2.CreateRequest.name:type_name -> streambed.v2.Name
 	8,   // 6: streambed.v2.CreateRequest.options:type_name -> streambed.v2.CreateOptions
 	2,   // 7: streambed.v2.Info.name:type_name -> streambed.v2.Name
-	94,  // 8: streambed.v2.Info.created:type_name -> google.protobuf.Timestamp
+	93,  // 8: streambed.v2.Info.created:type_name -> google.protobuf.Timestamp
 	1,   // 9: streambed.v2.Info.latest:type_name -> streambed.v2.Cursor
-	94,  // 10: streambed.v2.Info.closed_at:type_name -> google.protobuf.Timestamp
+	93,  // 10: streambed.v2.Info.closed_at:type_name -> google.protobuf.Timestamp
 	3,   // 11: streambed.v2.Info.policy:type_name -> streambed.v2.Policy
-	32,  // 12: streambed.v2.Info.stages:type_name -> streambed.v2.Task
+	31,  // 12: streambed.v2.Info.stages:type_name -> streambed.v2.Task
 	4,   // 13: streambed.v2.Info.expiry:type_name -> streambed.v2.Expiry
 	12,  // 14: streambed.v2.Info.progress:type_name -> streambed.v2.Progress
 	2,   // 15: streambed.v2.ListRequest.prefix:type_name -> streambed.v2.Name
 	2,   // 16: streambed.v2.ListRequest.after:type_name -> streambed.v2.Name
 	11,  // 17: streambed.v2.Infos.items:type_name -> streambed.v2.Info
 	11,  // 18: streambed.v2.Inspection.info:type_name -> streambed.v2.Info
-	94,  // 19: streambed.v2.Inspection.newest:type_name -> google.protobuf.Timestamp
+	93,  // 19: streambed.v2.Inspection.newest:type_name -> google.protobuf.Timestamp
 	19,  // 20: streambed.v2.Inspection.producers:type_name -> streambed.v2.InspectedProducer
 	20,  // 21: streambed.v2.Inspection.pins:type_name -> streambed.v2.Pin
 	21,  // 22: streambed.v2.Inspection.contents:type_name -> streambed.v2.Contents
 	16,  // 23: streambed.v2.InspectedProducer.producer_info:type_name -> streambed.v2.ProducerInfo
-	0,   // 24: streambed.v2.AppendRequest.entries:type_name -> streambed.v2.Records
-	22,  // 25: streambed.v2.AppendBatch.appends:type_name -> streambed.v2.AppendRequest
-	93,  // 26: streambed.v2.AppendResults.results:type_name -> streambed.v2.AppendResults.Result
-	0,   // 27: streambed.v2.WriteRequest.entries:type_name -> streambed.v2.Records
-	1,   // 28: streambed.v2.WriteResult.latest:type_name -> streambed.v2.Cursor
-	1,   // 29: streambed.v2.Start.cursor:type_name -> streambed.v2.Cursor
-	27,  // 30: streambed.v2.ReadRequest.start:type_name -> streambed.v2.Start
-	0,   // 31: streambed.v2.Page.records:type_name -> streambed.v2.Records
-	1,   // 32: streambed.v2.Page.next:type_name -> streambed.v2.Cursor
-	94,  // 33: streambed.v2.Task.staged:type_name -> google.protobuf.Timestamp
-	0,   // 34: streambed.v2.Effects.entries:type_name -> streambed.v2.Records
-	3,   // 35: streambed.v2.Effects.policy:type_name -> streambed.v2.Policy
-	35,  // 36: streambed.v2.Effects.carry:type_name -> streambed.v2.Carried
-	36,  // 37: streambed.v2.Effects.watch:type_name -> streambed.v2.Watch
-	72,  // 38: streambed.v2.Effects.listening:type_name -> streambed.v2.Listening
-	47,  // 39: streambed.v2.Effects.import:type_name -> streambed.v2.Range
-	66,  // 40: streambed.v2.Effects.verdicts:type_name -> streambed.v2.Verdict
-	32,  // 41: streambed.v2.Replacement.kept:type_name -> streambed.v2.Task
-	1,   // 42: streambed.v2.Carried.at:type_name -> streambed.v2.Cursor
-	37,  // 43: streambed.v2.Watch.readers:type_name -> streambed.v2.Reader
-	1,   // 44: streambed.v2.Watch.seen:type_name -> streambed.v2.Cursor
-	27,  // 45: streambed.v2.Reader.start:type_name -> streambed.v2.Start
-	32,  // 46: streambed.v2.StageRequest.task:type_name -> streambed.v2.Task
-	33,  // 47: streambed.v2.StageRequest.effects:type_name -> streambed.v2.Effects
-	32,  // 48: streambed.v2.TaskRequest.task:type_name -> streambed.v2.Task
-	41,  // 49: streambed.v2.PendingList.items:type_name -> streambed.v2.Pending
-	1,   // 50: streambed.v2.LookRequest.seen:type_name -> streambed.v2.Cursor
-	37,  // 51: streambed.v2.LookRequest.readers:type_name -> streambed.v2.Reader
-	1,   // 52: streambed.v2.View.at:type_name -> streambed.v2.Cursor
-	48,  // 53: streambed.v2.View.places:type_name -> streambed.v2.Place
-	47,  // 54: streambed.v2.View.lost:type_name -> streambed.v2.Range
-	1,   // 55: streambed.v2.RunStatus.seen:type_name -> streambed.v2.Cursor
-	72,  // 56: streambed.v2.RunStatus.listening:type_name -> streambed.v2.Listening
-	76,  // 57: streambed.v2.RunStatus.outbox:type_name -> streambed.v2.Batch
-	1,   // 58: streambed.v2.Place.from:type_name -> streambed.v2.Cursor
-	34,  // 59: streambed.v2.BeginRunRequest.replaces:type_name -> streambed.v2.Replacement
-	12,  // 60: streambed.v2.Rollback.from:type_name -> streambed.v2.Progress
-	12,  // 61: streambed.v2.Rollback.to:type_name -> streambed.v2.Progress
-	66,  // 62: streambed.v2.Rollback.verdicts:type_name -> streambed.v2.Verdict
-	50,  // 63: streambed.v2.RollBackRequest.rollback:type_name -> streambed.v2.Rollback
-	94,  // 64: streambed.v2.Run.ended:type_name -> google.protobuf.Timestamp
-	54,  // 65: streambed.v2.RunList.items:type_name -> streambed.v2.Run
-	94,  // 66: streambed.v2.DueRequest.now:type_name -> google.protobuf.Timestamp
-	94,  // 67: streambed.v2.Review.next:type_name -> google.protobuf.Timestamp
-	58,  // 68: streambed.v2.ReviewRequest.review:type_name -> streambed.v2.Review
-	60,  // 69: streambed.v2.AttemptRequest.work:type_name -> streambed.v2.Work
-	60,  // 70: streambed.v2.AddWorkRequest.work:type_name -> streambed.v2.Work
-	60,  // 71: streambed.v2.WorkRequest.after:type_name -> streambed.v2.Work
-	60,  // 72: streambed.v2.WorkList.items:type_name -> streambed.v2.Work
-	66,  // 73: streambed.v2.ResolveRequest.verdicts:type_name -> streambed.v2.Verdict
-	68,  // 74: streambed.v2.ListenerRequest.listener:type_name -> streambed.v2.Listener
-	68,  // 75: streambed.v2.ListenerList.all:type_name -> streambed.v2.Listener
-	73,  // 76: streambed.v2.Listening.channels:type_name -> streambed.v2.Subscription
-	72,  // 77: streambed.v2.RunSubscriptions.listening:type_name -> streambed.v2.Listening
-	76,  // 78: streambed.v2.RunSubscriptions.outbox:type_name -> streambed.v2.Batch
-	76,  // 79: streambed.v2.ScheduleRequest.batch:type_name -> streambed.v2.Batch
-	90,  // 80: streambed.v2.Damage.items:type_name -> streambed.v2.CorruptError
-	82,  // 81: streambed.v2.Error.truncated:type_name -> streambed.v2.TruncatedError
-	83,  // 82: streambed.v2.Error.beyond_end:type_name -> streambed.v2.BeyondEndError
-	84,  // 83: streambed.v2.Error.limit:type_name -> streambed.v2.LimitError
-	85,  // 84: streambed.v2.Error.conflict:type_name -> streambed.v2.ConflictError
-	86,  // 85: streambed.v2.Error.stale_attempt:type_name -> streambed.v2.StaleAttemptError
-	88,  // 86: streambed.v2.Error.sequence:type_name -> streambed.v2.SequenceError
-	90,  // 87: streambed.v2.Error.corrupt:type_name -> streambed.v2.CorruptError
-	91,  // 88: streambed.v2.Error.no_space:type_name -> streambed.v2.NoSpaceError
-	89,  // 89: streambed.v2.Error.version:type_name -> streambed.v2.VersionError
-	87,  // 90: streambed.v2.Error.aborted:type_name -> streambed.v2.AbortedError
-	81,  // 91: streambed.v2.AppendResults.Result.error:type_name -> streambed.v2.Error
-	95,  // 92: streambed.v2.Store.Identify:input_type -> google.protobuf.Empty
-	2,   // 93: streambed.v2.Store.Lookup:input_type -> streambed.v2.Name
-	6,   // 94: streambed.v2.Store.Describe:input_type -> streambed.v2.StreamRequest
-	15,  // 95: streambed.v2.Store.DescribeProducer:input_type -> streambed.v2.ProducerRequest
-	17,  // 96: streambed.v2.Store.Inspect:input_type -> streambed.v2.InspectRequest
-	13,  // 97: streambed.v2.Store.List:input_type -> streambed.v2.ListRequest
-	28,  // 98: streambed.v2.Store.Read:input_type -> streambed.v2.ReadRequest
-	28,  // 99: streambed.v2.Store.Follow:input_type -> streambed.v2.ReadRequest
-	95,  // 100: streambed.v2.Store.Deliveries:input_type -> google.protobuf.Empty
-	7,   // 101: streambed.v2.Store.Digests:input_type -> streambed.v2.OffsetRequest
-	53,  // 102: streambed.v2.Store.Runs:input_type -> streambed.v2.RunsRequest
-	64,  // 103: streambed.v2.Store.ListWork:input_type -> streambed.v2.WorkRequest
-	70,  // 104: streambed.v2.Store.Listeners:input_type -> streambed.v2.ListenersRequest
-	74,  // 105: streambed.v2.Store.Subscriptions:input_type -> streambed.v2.SubscriptionsRequest
-	9,   // 106: streambed.v2.Store.Create:input_type -> streambed.v2.CreateRequest
-	23,  // 107: streambed.v2.Store.Append:input_type -> streambed.v2.AppendBatch
-	25,  // 108: streambed.v2.Store.Write:input_type -> streambed.v2.WriteRequest
-	6,   // 109: streambed.v2.Store.Touch:input_type -> streambed.v2.StreamRequest
-	7,   // 110: streambed.v2.Store.Truncate:input_type -> streambed.v2.OffsetRequest
-	10,  // 111: streambed.v2.Store.CloseStream:input_type -> streambed.v2.CloseRequest
-	6,   // 112: streambed.v2.Store.Delete:input_type -> streambed.v2.StreamRequest
-	38,  // 113: streambed.v2.Store.Stage:input_type -> streambed.v2.StageRequest
-	39,  // 114: streambed.v2.Store.Promote:input_type -> streambed.v2.TaskRequest
-	39,  // 115: streambed.v2.Store.Drop:input_type -> streambed.v2.TaskRequest
-	6,   // 116: streambed.v2.Store.Pending:input_type -> streambed.v2.StreamRequest
-	43,  // 117: streambed.v2.Store.Look:input_type -> streambed.v2.LookRequest
-	45,  // 118: streambed.v2.Store.AwaitRun:input_type -> streambed.v2.RunRequest
-	52,  // 119: streambed.v2.Store.Reconcile:input_type -> streambed.v2.ReconcileRequest
-	49,  // 120: streambed.v2.Store.BeginRun:input_type -> streambed.v2.BeginRunRequest
-	51,  // 121: streambed.v2.Store.RollBack:input_type -> streambed.v2.RollBackRequest
-	56,  // 122: streambed.v2.Store.DueForReview:input_type -> streambed.v2.DueRequest
-	59,  // 123: streambed.v2.Store.Review:input_type -> streambed.v2.ReviewRequest
-	61,  // 124: streambed.v2.Store.BeginAttempt:input_type -> streambed.v2.AttemptRequest
-	63,  // 125: streambed.v2.Store.AddWork:input_type -> streambed.v2.AddWorkRequest
-	67,  // 126: streambed.v2.Store.Resolve:input_type -> streambed.v2.ResolveRequest
-	69,  // 127: streambed.v2.Store.SetListener:input_type -> streambed.v2.ListenerRequest
-	77,  // 128: streambed.v2.Store.Schedule:input_type -> streambed.v2.ScheduleRequest
-	95,  // 129: streambed.v2.Store.Verify:input_type -> google.protobuf.Empty
-	95,  // 130: streambed.v2.Store.Backup:input_type -> google.protobuf.Empty
-	95,  // 131: streambed.v2.Store.OpenTunnel:input_type -> google.protobuf.Empty
-	80,  // 132: streambed.v2.Store.WriteTunnel:input_type -> streambed.v2.TunnelChunk
-	5,   // 133: streambed.v2.Store.Identify:output_type -> streambed.v2.Identity
-	11,  // 134: streambed.v2.Store.Lookup:output_type -> streambed.v2.Info
-	11,  // 135: streambed.v2.Store.Describe:output_type -> streambed.v2.Info
-	16,  // 136: streambed.v2.Store.DescribeProducer:output_type -> streambed.v2.ProducerInfo
-	18,  // 137: streambed.v2.Store.Inspect:output_type -> streambed.v2.Inspection
-	14,  // 138: streambed.v2.Store.List:output_type -> streambed.v2.Infos
-	29,  // 139: streambed.v2.Store.Read:output_type -> streambed.v2.Page
-	29,  // 140: streambed.v2.Store.Follow:output_type -> streambed.v2.Page
-	30,  // 141: streambed.v2.Store.Deliveries:output_type -> streambed.v2.DeliveryBatch
-	31,  // 142: streambed.v2.Store.Digests:output_type -> streambed.v2.DigestList
-	55,  // 143: streambed.v2.Store.Runs:output_type -> streambed.v2.RunList
-	65,  // 144: streambed.v2.Store.ListWork:output_type -> streambed.v2.WorkList
-	71,  // 145: streambed.v2.Store.Listeners:output_type -> streambed.v2.ListenerList
-	75,  // 146: streambed.v2.Store.Subscriptions:output_type -> streambed.v2.RunSubscriptions
-	11,  // 147: streambed.v2.Store.Create:output_type -> streambed.v2.Info
-	24,  // 148: streambed.v2.Store.Append:output_type -> streambed.v2.AppendResults
-	26,  // 149: streambed.v2.Store.Write:output_type -> streambed.v2.WriteResult
-	95,  // 150: streambed.v2.Store.Touch:output_type -> google.protobuf.Empty
-	95,  // 151: streambed.v2.Store.Truncate:output_type -> google.protobuf.Empty
-	95,  // 152: streambed.v2.Store.CloseStream:output_type -> google.protobuf.Empty
-	95,  // 153: streambed.v2.Store.Delete:output_type -> google.protobuf.Empty
-	95,  // 154: streambed.v2.Store.Stage:output_type -> google.protobuf.Empty
-	40,  // 155: streambed.v2.Store.Promote:output_type -> streambed.v2.Receipt
-	95,  // 156: streambed.v2.Store.Drop:output_type -> google.protobuf.Empty
-	42,  // 157: streambed.v2.Store.Pending:output_type -> streambed.v2.PendingList
-	44,  // 158: streambed.v2.Store.Look:output_type -> streambed.v2.View
-	46,  // 159: streambed.v2.Store.AwaitRun:output_type -> streambed.v2.RunStatus
-	95,  // 160: streambed.v2.Store.Reconcile:output_type -> google.protobuf.Empty
-	95,  // 161: streambed.v2.Store.BeginRun:output_type -> google.protobuf.Empty
-	95,  // 162: streambed.v2.Store.RollBack:output_type -> google.protobuf.Empty
-	57,  // 163: streambed.v2.Store.DueForReview:output_type -> streambed.v2.StreamList
-	95,  // 164: streambed.v2.Store.Review:output_type -> google.protobuf.Empty
-	62,  // 165: streambed.v2.Store.BeginAttempt:output_type -> streambed.v2.AttemptResult
-	95,  // 166: streambed.v2.Store.AddWork:output_type -> google.protobuf.Empty
-	95,  // 167: streambed.v2.Store.Resolve:output_type -> google.protobuf.Empty
-	68,  // 168: streambed.v2.Store.SetListener:output_type -> streambed.v2.Listener
-	76,  // 169: streambed.v2.Store.Schedule:output_type -> streambed.v2.Batch
-	78,  // 170: streambed.v2.Store.Verify:output_type -> streambed.v2.Damage
-	79,  // 171: streambed.v2.Store.Backup:output_type -> streambed.v2.BackupChunk
-	80,  // 172: streambed.v2.Store.OpenTunnel:output_type -> streambed.v2.TunnelChunk
-	95,  // 173: streambed.v2.Store.WriteTunnel:output_type -> google.protobuf.Empty
-	133, // [133:174] is the sub-list for method output_type
-	92,  // [92:133] is the sub-list for method input_type
-	92,  // [92:92] is the sub-list for extension type_name
-	92,  // [92:92] is the sub-list for extension extendee
-	0,   // [0:92] is the sub-list for field type_name
+	0,   // 24: streambed.v2.AppendBatch.entries:type_name -> streambed.v2.Records
+	92,  // 25: streambed.v2.AppendResults.refusals:type_name -> streambed.v2.AppendResults.Refusal
+	0,   // 26: streambed.v2.WriteRequest.entries:type_name -> streambed.v2.Records
+	1,   // 27: streambed.v2.WriteResult.latest:type_name -> streambed.v2.Cursor
+	1,   // 28: streambed.v2.Start.cursor:type_name -> streambed.v2.Cursor
+	26,  // 29: streambed.v2.ReadRequest.start:type_name -> streambed.v2.Start
+	0,   // 30: streambed.v2.Page.records:type_name -> streambed.v2.Records
+	1,   // 31: streambed.v2.Page.next:type_name -> streambed.v2.Cursor
+	93,  // 32: streambed.v2.Task.staged:type_name -> google.protobuf.Timestamp
+	0,   // 33: streambed.v2.Effects.entries:type_name -> streambed.v2.Records
+	3,   // 34: streambed.v2.Effects.policy:type_name -> streambed.v2.Policy
+	34,  // 35: streambed.v2.Effects.carry:type_name -> streambed.v2.Carried
+	35,  // 36: streambed.v2.Effects.watch:type_name -> streambed.v2.Watch
+	71,  // 37: streambed.v2.Effects.listening:type_name -> streambed.v2.Listening
+	46,  // 38: streambed.v2.Effects.import:type_name -> streambed.v2.Range
+	65,  // 39: streambed.v2.Effects.verdicts:type_name -> streambed.v2.Verdict
+	31,  // 40: streambed.v2.Replacement.kept:type_name -> streambed.v2.Task
+	1,   // 41: streambed.v2.Carried.at:type_name -> streambed.v2.Cursor
+	36,  // 42: streambed.v2.Watch.readers:type_name -> streambed.v2.Reader
+	1,   // 43: streambed.v2.Watch.seen:type_name -> streambed.v2.Cursor
+	26,  // 44: streambed.v2.Reader.start:type_name -> streambed.v2.Start
+	31,  // 45: streambed.v2.StageRequest.task:type_name -> streambed.v2.Task
+	32,  // 46: streambed.v2.StageRequest.effects:type_name -> streambed.v2.Effects
+	31,  // 47: streambed.v2.TaskRequest.task:type_name -> streambed.v2.Task
+	40,  // 48: streambed.v2.PendingList.items:type_name -> streambed.v2.Pending
+	1,   // 49: streambed.v2.LookRequest.seen:type_name -> streambed.v2.Cursor
+	36,  // 50: streambed.v2.LookRequest.readers:type_name -> streambed.v2.Reader
+	1,   // 51: streambed.v2.View.at:type_name -> streambed.v2.Cursor
+	47,  // 52: streambed.v2.View.places:type_name -> streambed.v2.Place
+	46,  // 53: streambed.v2.View.lost:type_name -> streambed.v2.Range
+	1,   // 54: streambed.v2.RunStatus.seen:type_name -> streambed.v2.Cursor
+	71,  // 55: streambed.v2.RunStatus.listening:type_name -> streambed.v2.Listening
+	75,  // 56: streambed.v2.RunStatus.outbox:type_name -> streambed.v2.Batch
+	1,   // 57: streambed.v2.Place.from:type_name -> streambed.v2.Cursor
+	33,  // 58: streambed.v2.BeginRunRequest.replaces:type_name -> streambed.v2.Replacement
+	12,  // 59: streambed.v2.Rollback.from:type_name -> streambed.v2.Progress
+	12,  // 60: streambed.v2.Rollback.to:type_name -> streambed.v2.Progress
+	65,  // 61: streambed.v2.Rollback.verdicts:type_name -> streambed.v2.Verdict
+	49,  // 62: streambed.v2.RollBackRequest.rollback:type_name -> streambed.v2.Rollback
+	93,  // 63: streambed.v2.Run.ended:type_name -> google.protobuf.Timestamp
+	53,  // 64: streambed.v2.RunList.items:type_name -> streambed.v2.Run
+	93,  // 65: streambed.v2.DueRequest.now:type_name -> google.protobuf.Timestamp
+	93,  // 66: streambed.v2.Review.next:type_name -> google.protobuf.Timestamp
+	57,  // 67: streambed.v2.ReviewRequest.review:type_name -> streambed.v2.Review
+	59,  // 68: streambed.v2.AttemptRequest.work:type_name -> streambed.v2.Work
+	59,  // 69: streambed.v2.AddWorkRequest.work:type_name -> streambed.v2.Work
+	59,  // 70: streambed.v2.WorkRequest.after:type_name -> streambed.v2.Work
+	59,  // 71: streambed.v2.WorkList.items:type_name -> streambed.v2.Work
+	65,  // 72: streambed.v2.ResolveRequest.verdicts:type_name -> streambed.v2.Verdict
+	67,  // 73: streambed.v2.ListenerRequest.listener:type_name -> streambed.v2.Listener
+	67,  // 74: streambed.v2.ListenerList.all:type_name -> streambed.v2.Listener
+	72,  // 75: streambed.v2.Listening.channels:type_name -> streambed.v2.Subscription
+	71,  // 76: streambed.v2.RunSubscriptions.listening:type_name -> streambed.v2.Listening
+	75,  // 77: streambed.v2.RunSubscriptions.outbox:type_name -> streambed.v2.Batch
+	75,  // 78: streambed.v2.ScheduleRequest.batch:type_name -> streambed.v2.Batch
+	89,  // 79: streambed.v2.Damage.items:type_name -> streambed.v2.CorruptError
+	81,  // 80: streambed.v2.Error.truncated:type_name -> streambed.v2.TruncatedError
+	82,  // 81: streambed.v2.Error.beyond_end:type_name -> streambed.v2.BeyondEndError
+	83,  // 82: streambed.v2.Error.limit:type_name -> streambed.v2.LimitError
+	84,  // 83: streambed.v2.Error.conflict:type_name -> streambed.v2.ConflictError
+	85,  // 84: streambed.v2.Error.stale_attempt:type_name -> streambed.v2.StaleAttemptError
+	87,  // 85: streambed.v2.Error.sequence:type_name -> streambed.v2.SequenceError
+	89,  // 86: streambed.v2.Error.corrupt:type_name -> streambed.v2.CorruptError
+	90,  // 87: streambed.v2.Error.no_space:type_name -> streambed.v2.NoSpaceError
+	88,  // 88: streambed.v2.Error.version:type_name -> streambed.v2.VersionError
+	86,  // 89: streambed.v2.Error.aborted:type_name -> streambed.v2.AbortedError
+	80,  // 90: streambed.v2.AppendResults.Refusal.error:type_name -> streambed.v2.Error
+	94,  // 91: streambed.v2.Store.Identify:input_type -> google.protobuf.Empty
+	2,   // 92: streambed.v2.Store.Lookup:input_type -> streambed.v2.Name
+	6,   // 93: streambed.v2.Store.Describe:input_type -> streambed.v2.StreamRequest
+	15,  // 94: streambed.v2.Store.DescribeProducer:input_type -> streambed.v2.ProducerRequest
+	17,  // 95: streambed.v2.Store.Inspect:input_type -> streambed.v2.InspectRequest
+	13,  // 96: streambed.v2.Store.List:input_type -> streambed.v2.ListRequest
+	27,  // 97: streambed.v2.Store.Read:input_type -> streambed.v2.ReadRequest
+	27,  // 98: streambed.v2.Store.Follow:input_type -> streambed.v2.ReadRequest
+	94,  // 99: streambed.v2.Store.Deliveries:input_type -> google.protobuf.Empty
+	7,   // 100: streambed.v2.Store.Digests:input_type -> streambed.v2.OffsetRequest
+	52,  // 101: streambed.v2.Store.Runs:input_type -> streambed.v2.RunsRequest
+	63,  // 102: streambed.v2.Store.ListWork:input_type -> streambed.v2.WorkRequest
+	69,  // 103: streambed.v2.Store.Listeners:input_type -> streambed.v2.ListenersRequest
+	73,  // 104: streambed.v2.Store.Subscriptions:input_type -> streambed.v2.SubscriptionsRequest
+	9,   // 105: streambed.v2.Store.Create:input_type -> streambed.v2.CreateRequest
+	22,  // 106: streambed.v2.Store.Append:input_type -> streambed.v2.AppendBatch
+	24,  // 107: streambed.v2.Store.Write:input_type -> streambed.v2.WriteRequest
+	6,   // 108: streambed.v2.Store.Touch:input_type -> streambed.v2.StreamRequest
+	7,   // 109: streambed.v2.Store.Truncate:input_type -> streambed.v2.OffsetRequest
+	10,  // 110: streambed.v2.Store.CloseStream:input_type -> streambed.v2.CloseRequest
+	6,   // 111: streambed.v2.Store.Delete:input_type -> streambed.v2.StreamRequest
+	37,  // 112: streambed.v2.Store.Stage:input_type -> streambed.v2.StageRequest
+	38,  // 113: streambed.v2.Store.Promote:input_type -> streambed.v2.TaskRequest
+	38,  // 114: streambed.v2.Store.Drop:input_type -> streambed.v2.TaskRequest
+	6,   // 115: streambed.v2.Store.Pending:input_type -> streambed.v2.StreamRequest
+	42,  // 116: streambed.v2.Store.Look:input_type -> streambed.v2.LookRequest
+	44,  // 117: streambed.v2.Store.AwaitRun:input_type -> streambed.v2.RunRequest
+	51,  // 118: streambed.v2.Store.Reconcile:input_type -> streambed.v2.ReconcileRequest
+	48,  // 119: streambed.v2.Store.BeginRun:input_type -> streambed.v2.BeginRunRequest
+	50,  // 120: streambed.v2.Store.RollBack:input_type -> streambed.v2.RollBackRequest
+	55,  // 121: streambed.v2.Store.DueForReview:input_type -> streambed.v2.DueRequest
+	58,  // 122: streambed.v2.Store.Review:input_type -> streambed.v2.ReviewRequest
+	60,  // 123: streambed.v2.Store.BeginAttempt:input_type -> streambed.v2.AttemptRequest
+	62,  // 124: streambed.v2.Store.AddWork:input_type -> streambed.v2.AddWorkRequest
+	66,  // 125: streambed.v2.Store.Resolve:input_type -> streambed.v2.ResolveRequest
+	68,  // 126: streambed.v2.Store.SetListener:input_type -> streambed.v2.ListenerRequest
+	76,  // 127: streambed.v2.Store.Schedule:input_type -> streambed.v2.ScheduleRequest
+	94,  // 128: streambed.v2.Store.Verify:input_type -> google.protobuf.Empty
+	94,  // 129: streambed.v2.Store.Backup:input_type -> google.protobuf.Empty
+	94,  // 130: streambed.v2.Store.OpenTunnel:input_type -> google.protobuf.Empty
+	79,  // 131: streambed.v2.Store.WriteTunnel:input_type -> streambed.v2.TunnelChunk
+	5,   // 132: streambed.v2.Store.Identify:output_type -> streambed.v2.Identity
+	11,  // 133: streambed.v2.Store.Lookup:output_type -> streambed.v2.Info
+	11,  // 134: streambed.v2.Store.Describe:output_type -> streambed.v2.Info
+	16,  // 135: streambed.v2.Store.DescribeProducer:output_type -> streambed.v2.ProducerInfo
+	18,  // 136: streambed.v2.Store.Inspect:output_type -> streambed.v2.Inspection
+	14,  // 137: streambed.v2.Store.List:output_type -> streambed.v2.Infos
+	28,  // 138: streambed.v2.Store.Read:output_type -> streambed.v2.Page
+	28,  // 139: streambed.v2.Store.Follow:output_type -> streambed.v2.Page
+	29,  // 140: streambed.v2.Store.Deliveries:output_type -> streambed.v2.DeliveryBatch
+	30,  // 141: streambed.v2.Store.Digests:output_type -> streambed.v2.DigestList
+	54,  // 142: streambed.v2.Store.Runs:output_type -> streambed.v2.RunList
+	64,  // 143: streambed.v2.Store.ListWork:output_type -> streambed.v2.WorkList
+	70,  // 144: streambed.v2.Store.Listeners:output_type -> streambed.v2.ListenerList
+	74,  // 145: streambed.v2.Store.Subscriptions:output_type -> streambed.v2.RunSubscriptions
+	11,  // 146: streambed.v2.Store.Create:output_type -> streambed.v2.Info
+	23,  // 147: streambed.v2.Store.Append:output_type -> streambed.v2.AppendResults
+	25,  // 148: streambed.v2.Store.Write:output_type -> streambed.v2.WriteResult
+	94,  // 149: streambed.v2.Store.Touch:output_type -> google.protobuf.Empty
+	94,  // 150: streambed.v2.Store.Truncate:output_type -> google.protobuf.Empty
+	94,  // 151: streambed.v2.Store.CloseStream:output_type -> google.protobuf.Empty
+	94,  // 152: streambed.v2.Store.Delete:output_type -> google.protobuf.Empty
+	94,  // 153: streambed.v2.Store.Stage:output_type -> google.protobuf.Empty
+	39,  // 154: streambed.v2.Store.Promote:output_type -> streambed.v2.Receipt
+	94,  // 155: streambed.v2.Store.Drop:output_type -> google.protobuf.Empty
+	41,  // 156: streambed.v2.Store.Pending:output_type -> streambed.v2.PendingList
+	43,  // 157: streambed.v2.Store.Look:output_type -> streambed.v2.View
+	45,  // 158: streambed.v2.Store.AwaitRun:output_type -> streambed.v2.RunStatus
+	94,  // 159: streambed.v2.Store.Reconcile:output_type -> google.protobuf.Empty
+	94,  // 160: streambed.v2.Store.BeginRun:output_type -> google.protobuf.Empty
+	94,  // 161: streambed.v2.Store.RollBack:output_type -> google.protobuf.Empty
+	56,  // 162: streambed.v2.Store.DueForReview:output_type -> streambed.v2.StreamList
+	94,  // 163: streambed.v2.Store.Review:output_type -> google.protobuf.Empty
+	61,  // 164: streambed.v2.Store.BeginAttempt:output_type -> streambed.v2.AttemptResult
+	94,  // 165: streambed.v2.Store.AddWork:output_type -> google.protobuf.Empty
+	94,  // 166: streambed.v2.Store.Resolve:output_type -> google.protobuf.Empty
+	67,  // 167: streambed.v2.Store.SetListener:output_type -> streambed.v2.Listener
+	75,  // 168: streambed.v2.Store.Schedule:output_type -> streambed.v2.Batch
+	77,  // 169: streambed.v2.Store.Verify:output_type -> streambed.v2.Damage
+	78,  // 170: streambed.v2.Store.Backup:output_type -> streambed.v2.BackupChunk
+	79,  // 171: streambed.v2.Store.OpenTunnel:output_type -> streambed.v2.TunnelChunk
+	94,  // 172: streambed.v2.Store.WriteTunnel:output_type -> google.protobuf.Empty
+	132, // [132:173] is the sub-list for method output_type
+	91,  // [91:132] is the sub-list for method input_type
+	91,  // [91:91] is the sub-list for extension type_name
+	91,  // [91:91] is the sub-list for extension extendee
+	0,   // [0:91] is the sub-list for field type_name
 }
 
 func init() { file_streambed_v2_store_proto_init() }
@@ -7310,7 +7282,7 @@ func file_streambed_v2_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_streambed_v2_store_proto_rawDesc), len(file_streambed_v2_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   94,
+			NumMessages:   93,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
