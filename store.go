@@ -71,6 +71,12 @@ type Store interface {
 	// Delete removes a stream and frees its name. Its followers get [ErrNotFound].
 	// Deleting a stream that does not exist does nothing.
 	Delete(ctx context.Context, stream StreamID) error
+	// Erase deletes the streams that req selects, whatever state they are in, and returns once no file of
+	// the store has their records or names, nor those of streams deleted earlier; but see [EraseResult.Scrubbed].
+	// It is the one method that touches many streams, and can take long. If it is cut short, call it again.
+	//
+	// From then on, an erased stream whose name has a Run answers [ErrErased], and so does Create with that name.
+	Erase(ctx context.Context, req EraseRequest) (EraseResult, error)
 
 	// Close releases the store. Calls that are waiting for records, and all later
 	// ones, get [ErrStoreClosed]. Closing again does nothing.

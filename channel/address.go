@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // Limits, beside [protocol.MaxListeners] and [protocol.MaxSubscriptions].
@@ -69,8 +70,7 @@ func (a *Address) ownerStream() streambed.Name {
 	return streambed.Name{Owner: a.Owner.Kind, Namespace: a.Namespace, ID: a.Owner.ID, Run: a.Chain}
 }
 
-// streamPrefix starts the names of streams' channels, and no others.
-const streamPrefix = "stream/"
+const streamPrefix = protocol.StreamChannelPrefix
 
 // A slash in an activity's id or in a topic must not pass for the one between them.
 var (

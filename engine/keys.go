@@ -46,12 +46,17 @@ func (k *rawKeys) Mark(ctx context.Context, mark []byte) error {
 }
 
 func (k *rawKeys) apply(ctx context.Context, writes []index.Write) error {
-	s := k.store
-	return s.longRunning(ctx, func(ctx context.Context) error {
-		none := s.streams.Get(streambed.StreamID{})
-		defer none.Release()
-		return s.commits.wait(ctx, s.commits.add(&index.Tx{Writes: writes}, update{stream: none, deleted: true}))
-	})
+	return k.store.longRunning(ctx, func(ctx context.Context) error { return k.store.applyRaw(ctx, writes) })
+}
+
+// applyRaw makes writes that no stream in memory knows of. It is called inside the gate.
+func (s *Store) applyRaw(ctx context.Context, writes []index.Write) error {
+	if len(writes) == 0 {
+		return nil
+	}
+	none := s.streams.Get(streambed.StreamID{})
+	defer none.Release()
+	return s.commits.wait(ctx, s.commits.add(&index.Tx{Writes: writes}, update{stream: none, deleted: true}))
 }
 
 func (k *rawKeys) String() string { return k.store.dir }

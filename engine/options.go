@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -31,6 +32,9 @@ type Options struct {
 	// MinFreeBytes is the free disk space below which new records are refused with a
 	// [*streambed.NoSpaceError]. The default is 256 MiB. A negative value refuses none.
 	MinFreeBytes int64
+	// ScrubEvery is how often the store rewrites its files without what has been deleted, if anything
+	// has. So it bounds how long that stays on disk. The default is an hour. See [Store.Scrub].
+	ScrubEvery time.Duration
 	// DeferUpgrade leaves a directory of an older format as it is until the first write, and runs
 	// no background work in it. So the release that made it can still open it after it has been read.
 	DeferUpgrade bool

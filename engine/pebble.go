@@ -30,8 +30,9 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		TargetFileSizes: [7]int64{s.budget.memTable / 4, s.budget.memTable / 16, s.budget.memTable / 2},
 		BytesPerSync:    4 << 20,
 	}
-	s.guard.Install(options, s.disk, s.path)
+	s.guard.Install(options, &s.scrubber.logs, s.path)
 	options.Experimental.SpanPolicyFunc = s.splitter.next
+	s.scrubber.install(options)
 	// Most blocks hold segments, which are compressed already: a second pass is kept only where it
 	// gains much, as on the state of many small streams, and is not tried on what will soon be rewritten.
 	compression := *sstable.MinLZCompression

@@ -97,6 +97,7 @@ func (s backend) Room(now time.Time, entries []streambed.Entry) error {
 
 // noteFreed is called once a span of a stream's keys has been deleted.
 func (s *Store) noteFreed(id streambed.StreamID, span index.Span) {
+	s.scrubber.due.Store(true)
 	s.space.noteFreed(id, span)
 	s.files.noteFreed(id)
 }

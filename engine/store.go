@@ -67,6 +67,7 @@ type Store struct {
 	splitter  tableSplitter
 	files     files
 	space     space
+	scrubber  scrubber
 	compactor core.Compactor
 }
 
@@ -87,6 +88,7 @@ func Open(dir string, options Options) (*Store, error) {
 	})
 	if err == nil && s.format.Load() == formatVersion {
 		s.background.Go(func() { s.compactor.Loop(s.serving) })
+		s.background.Go(func() { s.scrubLoop(cmp.Or(options.ScrubEvery, defaultScrubEvery)) })
 	}
 	return s, err
 }
@@ -95,6 +97,9 @@ func Open(dir string, options Options) (*Store, error) {
 func open(dir string, options Options, ready func(*Store) error) (*Store, error) {
 	if dir == "" {
 		return nil, fmt.Errorf("%w: name a directory for the store", streambed.ErrInvalid)
+	}
+	if options.ScrubEvery < 0 {
+		return nil, fmt.Errorf("%w: ScrubEvery is %v, which is negative", streambed.ErrInvalid, options.ScrubEvery)
 	}
 	budget, err := options.budget()
 	if err != nil {
@@ -112,6 +117,7 @@ func open(dir string, options Options, ready func(*Store) error) (*Store, error)
 	s.methods, s.closeOnce, s.tails.Budget = core.NewMethods(backend{s}), sync.OnceValue(s.close), budget.tails
 	s.streams.New = func(id streambed.StreamID) *stream { return &stream{store: s, id: id, writer: newLock()} }
 	s.compactor = core.Compactor{Backend: backend{s}, Log: s.log, Now: time.Now, Wakeups: make(chan struct{}, 1), Freed: s.noteFreed, AfterPass: s.freeDeleted}
+	s.scrubber.logs.FS = s.disk
 	for i := range s.names {
 		s.names[i] = newLock()
 	}
@@ -157,6 +163,7 @@ func (s *Store) open(ready func(*Store) error) error {
 // data, so that a directory that has lost its data does not pass for the same store.
 func (s *Store) identify() error {
 	id, err := move.Identify(s.view(streambed.StreamID{}))
+	s.scrubber.due.Store(id != nil)
 	if id == nil && err == nil {
 		id = core.NewStoreID()
 		err = s.db.Set(index.IdentityKey(), id, pebble.Sync)

@@ -88,6 +88,9 @@ func (h *Head) voidPlans() {
 // Compact applies a plan, unless what it rested on has changed.
 func (s *Stream) Compact(tx *Tx, plan *Plan) {
 	head, from, to := s.Head, &plan.from, &plan.to
+	if head.Erased() != nil {
+		return
+	}
 	if head.Merged != from.Merged || head.ReclaimsDone != from.ReclaimsDone || head.Policy != from.Policy || head.reclaimable() < from.reclaimable() {
 		return
 	}

@@ -21,7 +21,7 @@ func Lookup(view View, name streambed.Name) (streambed.StreamID, error) {
 		return streambed.StreamID{}, err
 	}
 	if data == nil {
-		return streambed.StreamID{}, fmt.Errorf("%w: %s", streambed.ErrNotFound, name)
+		return streambed.StreamID{}, fmt.Errorf("%w: %s", cmp.Or(refuseErased(view, name), streambed.ErrNotFound), name)
 	}
 	return parseID(data)
 }

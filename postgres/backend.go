@@ -89,6 +89,9 @@ func (s backend) Survey(ctx context.Context, _ streambed.StreamID, f func(index.
 	return s.transact(ctx, oneSnapshot, func(x *session) error { return f(x.view(ctx)) })
 }
 
+// Scrub leaves the files to the server: see docs/postgres.md.
+func (backend) Scrub(context.Context) (bool, error) { return false, nil }
+
 // Room leaves the disk to the server. When that is full, calls wait.
 func (backend) Room(time.Time, []streambed.Entry) error { return nil }
 

@@ -38,7 +38,7 @@ func (s backend) Create(ctx context.Context, name streambed.Name, options stream
 			return st.Recreate(options)
 		})
 	}
-	for c := (creation{name: name, options: options}); errors.Is(err, streambed.ErrNotFound); id = c.id {
+	for c := (creation{name: name, options: options}); isAbsent(err); id = c.id {
 		if err = s.transact(ctx, readCommitted, func(x *session) error { return c.try(ctx, x) }); err == nil && c.to != "" {
 			// Whoever describes it next then knows that it is durable.
 			defer s.streams.Get(c.id).Release()
@@ -48,6 +48,11 @@ func (s backend) Create(ctx context.Context, name streambed.Name, options stream
 		}
 	}
 	return id, err
+}
+
+// isAbsent reports whether err says that a name is free.
+func isAbsent(err error) bool {
+	return errors.Is(err, streambed.ErrNotFound) && !errors.Is(err, streambed.ErrErased)
 }
 
 // A creation makes or adopts a stream as another process would, outside the stream's queue of calls.

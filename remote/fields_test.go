@@ -172,6 +172,9 @@ func (e *echo) Stage(_ ctx, s id, t streambed.Task, f protocol.Effects) error {
 	return e.note(s, t, f)
 }
 func (e *echo) Reconcile(_ ctx, s id, g int64, o streambed.Outcome) error { return e.note(s, g, o) }
+func (e *echo) Erase(_ ctx, r streambed.EraseRequest) (streambed.EraseResult, error) {
+	return reply[streambed.EraseResult](e, r)
+}
 func (e *echo) BeginAttempt(_ ctx, r protocol.AttemptRequest) (int64, error) {
 	return reply[int64](e, r)
 }

@@ -57,6 +57,7 @@ func Run(t *testing.T, prepare func(t *testing.T) (open func() streambed.Store))
 		{"Follow", followChecks},
 		{"CatchUp", catchUpChecks},
 		{"Lifecycle", lifecycleChecks},
+		{"Erasure", erasureChecks},
 		{"Stages", stageChecks},
 		{"Looks", lookChecks},
 		{"Status", statusChecks},

@@ -11,20 +11,6 @@ import (
 
 type infos = iter.Seq2[streambed.Info, error]
 
-// groups returns each pair of Owner and Namespace that has a stream, with one call for each.
-func groups(ctx context.Context, store protocol.Store) (found []streambed.Name, err error) {
-	for req := (streambed.ListRequest{Limit: 1}); ; {
-		page, err := store.List(ctx, req)
-		if err != nil || len(page) == 0 {
-			return found, err
-		}
-		group := streambed.Name{Owner: page[0].Name.Owner, Namespace: page[0].Name.Namespace}
-		found = append(found, group)
-		// No namespace sorts between these two.
-		req.After = &streambed.Name{Owner: group.Owner, Namespace: group.Namespace + "\x00"}
-	}
-}
-
 // unsettled yields the streams that have a stage. One whose state is damaged has only its ID.
 func unsettled(ctx context.Context, store protocol.Store) infos {
 	return func(yield func(streambed.Info, error) bool) {

@@ -97,11 +97,16 @@ func (d *dirStore) Backup(ctx context.Context, target string) error {
 	return errors.Join(err, os.RemoveAll(links))
 }
 
-// reclaim frees space now in a directory, where no process will stay to do it later.
+// reclaim takes what was deleted off the disk now in a directory, where no process will stay to do it later.
 func (c *console) reclaim(ctx context.Context, store protocol.Store) error {
 	dir, ok := store.(*dirStore)
 	if !ok {
 		return nil
 	}
-	return c.withProgress(func() string { return "Reclaiming space" }, func() error { return dir.Tidy(ctx) })
+	return c.withProgress(func() string { return "Reclaiming space" }, func() error {
+		if err := dir.Tidy(ctx); err != nil {
+			return err
+		}
+		return dir.Scrub(ctx)
+	})
 }

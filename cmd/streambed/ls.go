@@ -95,7 +95,7 @@ func (l *lister) sources(ctx context.Context, store protocol.Store, prefix strin
 	if l.unsettled {
 		return []infos{unsettled(ctx, store)}, nil
 	}
-	all, err := groups(ctx, store)
+	all, err := catalog.Groups(ctx, store, false)
 	for _, group := range all {
 		if group.ID = prefix; l.wants(group) {
 			sources = append(sources, catalog.List(ctx, store, streambed.ListRequest{Prefix: &group}))

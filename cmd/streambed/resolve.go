@@ -52,7 +52,7 @@ func missing(ctx context.Context, store protocol.Store, name streambed.Name) err
 
 // similar returns a name with the same id, of any kind and in any namespace.
 func similar(ctx context.Context, store protocol.Store, name streambed.Name) (_ streambed.Name, found bool, _ error) {
-	others, err := groups(ctx, store)
+	others, err := catalog.Groups(ctx, store, false)
 	if err != nil {
 		return streambed.Name{}, false, err
 	}

@@ -18,7 +18,9 @@ func rmCommand(c *console) *cobra.Command {
 		Long: `Delete a stream and all its records. It asks first.
 
 It refuses, unless forced, if a run's History has pinned some of the stream, if
-a task is unsettled, or if the workflow or activity may still be running.`,
+a task is unsettled, or if the workflow or activity may still be running.
+
+A served store takes the bytes off its disk within an hour; 'erase' does so now.`,
 		Example: `  streambed rm orders
   streambed rm -w chat-42 -r 0198c2b1-6f0e-7a4d-9d55-3f2f0c1e8a77 --yes`,
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -97,6 +98,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	flags.IntVar(&f.access.MaxConnections, "max-connections", access.DefaultMaxConnections, "the most connections on each listener")
 	flags.Var((*sizeFlag)(&f.maxBodyBytes), "max-body", "the largest body of an HTTP request, up to 32MiB (default 16MiB)")
 	flags.Var((*sizeFlag)(&f.engine.MemoryBytes), "memory", "the memory budget of the store, and as much again for requests in flight (default 160MiB)")
+	flags.DurationVar(&f.engine.ScrubEvery, "scrub-every", time.Hour, "how often to take what has been deleted off the disk")
 	f.engine.MinFreeBytes = 256 << 20
 	flags.Var((*sizeFlag)(&f.engine.MinFreeBytes), "min-free", "refuse new records when the disk has less free space than this")
 }
@@ -114,6 +116,9 @@ func (f *serveFlags) complete(flags *pflag.FlagSet) (err error) {
 	}
 	if f.postgres.url != "" && flags.Changed("min-free") {
 		return errors.New("--min-free is for a directory, not for --postgres")
+	}
+	if f.postgres.url != "" && flags.Changed("scrub-every") {
+		return errors.New("--scrub-every is for a directory, not for --postgres")
 	}
 	if f.http == "" && f.grpc == "" {
 		f.http, f.grpc = defaultHTTP, defaultGRPC

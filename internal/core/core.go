@@ -41,6 +41,8 @@ type Backend interface {
 	Lookup(ctx context.Context, name streambed.Name) (streambed.StreamID, error)
 	// DeleteIf asks due with no write between the answer and the deletion. A stream too damaged to ask is deleted.
 	DeleteIf(ctx context.Context, id streambed.StreamID, due func(*index.Head) bool) error
+	// Scrub removes all that has been deleted from the store's files, and reports whether it can.
+	Scrub(ctx context.Context) (bool, error)
 
 	// Room returns a [*streambed.NoSpaceError] if there is none for entries.
 	Room(now time.Time, entries []streambed.Entry) error
@@ -48,12 +50,12 @@ type Backend interface {
 
 // Methods is all of [protocol.Store] but ID and Close. A store embeds it.
 type Methods struct {
-	backend    Backend
+	backend    liveBackend
 	lookaheads *lookaheads
 }
 
 // NewMethods returns the methods of a store on backend.
-func NewMethods(backend Backend) Methods { return Methods{backend, newLookaheads()} }
+func NewMethods(backend Backend) Methods { return Methods{liveBackend{backend}, newLookaheads()} }
 
 // decide returns the result of a rule once it is durable.
 func decide[T any](ctx context.Context, m Methods, id streambed.StreamID, rule func(*index.Stream, *index.Tx) (T, error)) (result T, _ error) {

@@ -24,7 +24,7 @@ func NewStoreID() []byte {
 // other creations of names with the same ID away until that is done.
 func Resolve(names index.View, name streambed.Name, options streambed.CreateOptions) (_ streambed.StreamID, op Operation, _ error) {
 	id, err := index.Lookup(names, name)
-	if !errors.Is(err, streambed.ErrNotFound) {
+	if !errors.Is(err, streambed.ErrNotFound) || errors.Is(err, streambed.ErrErased) {
 		return id, func(st *index.Stream, _ *index.Tx) error { return st.Recreate(options) }, err
 	}
 	if early := name; name.Run != "" {
@@ -70,7 +70,7 @@ func (m Methods) Lookup(ctx context.Context, name streambed.Name) (streambed.Inf
 
 // Delete implements [streambed.Store].
 func (m Methods) Delete(ctx context.Context, id streambed.StreamID) error {
-	if err := m.backend.DeleteIf(ctx, id, func(*index.Head) bool { return true }); !errors.Is(err, streambed.ErrNotFound) {
+	if err := m.backend.DeleteIf(ctx, id, func(h *index.Head) bool { return h.Erased() == nil }); !errors.Is(err, streambed.ErrNotFound) {
 		return err
 	}
 	return nil

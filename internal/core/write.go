@@ -24,6 +24,9 @@ var appendCalls = sync.Pool{New: func() any {
 }}
 
 func (c *appendCall) apply(st *index.Stream, tx *index.Tx) (err error) {
+	if err := st.Head.Erased(); err != nil {
+		return err
+	}
 	if full := c.backend.Room(tx.Now, c.req.Entries); full != nil {
 		if grows, err := st.AppendGrows(tx.View, &c.req); grows || err != nil {
 			return cmp.Or(err, full)
@@ -39,8 +42,9 @@ func (m Methods) Append(ctx context.Context, req streambed.AppendRequest) (strea
 		return streambed.Cursor{}, err
 	}
 	c := appendCalls.Get().(*appendCall)
-	c.backend, c.req = m.backend, req
-	err := m.backend.Write(ctx, req.Stream, c.op)
+	// The call checks for a tombstone itself, since the check of a liveBackend allocates.
+	c.backend, c.req = m.backend.Backend, req
+	err := c.backend.Write(ctx, req.Stream, c.op)
 	cursor := c.cursor
 	*c = appendCall{op: c.op}
 	appendCalls.Put(c)
@@ -84,5 +88,6 @@ func (m Methods) Truncate(ctx context.Context, id streambed.StreamID, upTo int64
 
 // CloseStream implements [streambed.Store].
 func (m Methods) CloseStream(ctx context.Context, id streambed.StreamID, outcome streambed.Outcome) error {
-	return m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.Close(tx, outcome) })
+	err := m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.Close(tx, outcome) })
+	return m.closeTombstone(ctx, id, err)
 }

@@ -55,7 +55,7 @@ func (d *failStopFS) Create(path string, category vfs.DiskWriteCategory) (vfs.Fi
 			d.guard.Fail(err)
 		}
 	}
-	if d.owns(path) && isLog(d.PathBase(path)) {
+	if d.owns(path) && IsLog(d.PathBase(path)) {
 		return d.openCritical(path, func() (vfs.File, error) { return padded(create()) })
 	}
 	return d.openCritical(path, create)

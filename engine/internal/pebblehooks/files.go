@@ -24,7 +24,11 @@ func TableFile(table pebble.SSTableInfo) string { return table.BackingSSTNum.Str
 
 func isTable(path string) bool { return strings.HasSuffix(path, tableSuffix) }
 
-func isLog(name string) bool {
+// IsManifest reports whether a file in the database's directory is a manifest, current or not.
+func IsManifest(name string) bool { return strings.HasPrefix(name, "MANIFEST-") }
+
+// IsLog reports whether a file in the database's directory is a write-ahead log.
+func IsLog(name string) bool {
 	_, _, ok := wal.ParseLogFilename(name)
 	return ok
 }
@@ -38,7 +42,7 @@ func CopyTables(db *pebble.DB, disk vfs.FS, dir string) error {
 	// their sync. The tables hold only whole batches that are durable.
 	names, err := disk.List(dir)
 	for _, name := range names {
-		if err == nil && isLog(name) {
+		if err == nil && IsLog(name) {
 			err = disk.Remove(disk.PathJoin(dir, name))
 		}
 	}

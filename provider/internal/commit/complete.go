@@ -275,6 +275,7 @@ func (c *Committer) refuse(ctx context.Context, s temporal.Server, req *sdkhooks
 	if errors.Is(cause, streambed.ErrStoreClosed) {
 		cause = fmt.Errorf("%w; stop the workers before closing the provider or its store", cause)
 	}
+	cause = fault.ExplainErased(cause)
 	if !errors.Is(cause, temporal.ErrSignalPending) {
 		process.Count(s.Metrics(), process.TasksRefused, "reason", process.Reason(cause))
 		c.Logger().Warn("streambed: refused to complete a Workflow Task, which will be retried", "Namespace", s.Namespace, "Attempt", attempt, "Error", cause)

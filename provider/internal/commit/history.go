@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 
@@ -24,7 +25,7 @@ type history struct {
 	lastTask   int64
 	// activities are the events that an [outcome.Ledger] learns from, by id.
 	activities map[int64]*historypb.HistoryEvent
-	// unreadable is set if one of the provider's signals has reached this process encoded.
+	// unreadable is set if one of the provider's signals has reached this process encoded, or says that the stream was erased.
 	unreadable error
 	// marked says that the run has the signal of [temporal.Server.MarkUpgraded].
 	marked bool
@@ -71,7 +72,7 @@ func (h *history) note(events []*historypb.HistoryEvent) {
 			h.identities[completed.GetStartedEventId()] = completed.GetIdentity()
 			h.lastTask = max(h.lastTask, completed.GetStartedEventId())
 		} else if h.unreadable == nil {
-			h.unreadable = temporal.CheckReadable(event)
+			h.unreadable = cmp.Or(temporal.CheckReadable(event), temporal.CheckErased(event))
 		}
 	}
 }

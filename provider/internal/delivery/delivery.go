@@ -34,7 +34,7 @@ type Deliverer struct {
 // New returns a deliverer with no loops yet.
 func New(p *process.Process, hub *channel.Hub, owners *lifecycle.Reconciler) *Deliverer {
 	d := &Deliverer{Process: p, hub: hub, owners: owners}
-	d.loops = process.NewJobs(p, "waking a workflow", d.deliver)
+	d.loops = process.NewJobs(p, "waking a workflow", d.deliverUntilErased)
 	return d
 }
 

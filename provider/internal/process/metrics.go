@@ -36,6 +36,8 @@ func Reason(cause error) string {
 		return "wrong_store"
 	case errors.Is(cause, fault.ErrNotDrained):
 		return "not_drained"
+	case errors.Is(cause, streambed.ErrErased):
+		return "erased"
 	case errors.Is(cause, streambed.ErrStreamClosed):
 		return "closed"
 	case errors.As(cause, new(*streambed.AbortedError)):

@@ -93,6 +93,9 @@ func (p *position) read(from, until streambed.Cursor, topics []string) (streambe
 
 // explain names the failure of a read that History says must succeed.
 func (p *position) explain(err error) error {
+	if errors.Is(err, streambed.ErrErased) {
+		return fault.ExplainErased(err)
+	}
 	missing := errors.Is(err, ErrDiffers) || errors.Is(err, streambed.ErrNotFound) || errors.Is(err, streambed.ErrRolledBack) ||
 		errors.As(err, new(*streambed.TruncatedError)) || errors.As(err, new(*streambed.BeyondEndError))
 	if missing {

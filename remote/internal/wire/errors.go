@@ -22,6 +22,7 @@ var sentinels = []struct {
 }{
 	{"ErrInvalid", streambed.ErrInvalid, codes.InvalidArgument},
 	{"ErrNotFound", streambed.ErrNotFound, codes.NotFound},
+	{"ErrErased", streambed.ErrErased, codes.NotFound},
 	{"ErrStreamClosed", streambed.ErrStreamClosed, codes.FailedPrecondition},
 	{"ErrPolicyDiffers", streambed.ErrPolicyDiffers, codes.AlreadyExists},
 	{"ErrExists", streambed.ErrExists, codes.AlreadyExists},
@@ -45,6 +46,7 @@ type typed struct {
 	Conflict     *streambed.ConflictError
 	StaleAttempt *streambed.StaleAttemptError
 	Aborted      *streambed.AbortedError
+	Stranded     *protocol.StrandedError
 	Sequence     *streambed.SequenceError
 	Version      *streambed.VersionError
 	Corrupt      *streambed.CorruptError

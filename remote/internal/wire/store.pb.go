@@ -1068,6 +1068,126 @@ func (x *ListRequest) GetChannels() bool {
 	return false
 }
 
+type EraseRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Owner         string                 `protobuf:"bytes,1,opt,name=owner" json:"owner,omitempty"`
+	Namespace     string                 `protobuf:"bytes,2,opt,name=namespace" json:"namespace,omitempty"`
+	Id            string                 `protobuf:"bytes,3,opt,name=id" json:"id,omitempty"`
+	Prefix        string                 `protobuf:"bytes,4,opt,name=prefix" json:"prefix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseRequest) Reset() {
+	*x = EraseRequest{}
+	mi := &file_streambed_v2_store_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseRequest) ProtoMessage() {}
+
+func (x *EraseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseRequest.ProtoReflect.Descriptor instead.
+func (*EraseRequest) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *EraseRequest) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *EraseRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *EraseRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *EraseRequest) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+type EraseResult struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Streams       int64                  `protobuf:"varint,1,opt,name=streams" json:"streams,omitempty"`
+	Scrubbed      bool                   `protobuf:"varint,2,opt,name=scrubbed" json:"scrubbed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseResult) Reset() {
+	*x = EraseResult{}
+	mi := &file_streambed_v2_store_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseResult) ProtoMessage() {}
+
+func (x *EraseResult) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseResult.ProtoReflect.Descriptor instead.
+func (*EraseResult) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *EraseResult) GetStreams() int64 {
+	if x != nil {
+		return x.Streams
+	}
+	return 0
+}
+
+func (x *EraseResult) GetScrubbed() bool {
+	if x != nil {
+		return x.Scrubbed
+	}
+	return false
+}
+
 type Infos struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Items         []*Info                `protobuf:"bytes,1,rep,name=items" json:"items,omitempty"`
@@ -1077,7 +1197,7 @@ type Infos struct {
 
 func (x *Infos) Reset() {
 	*x = Infos{}
-	mi := &file_streambed_v2_store_proto_msgTypes[14]
+	mi := &file_streambed_v2_store_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1089,7 +1209,7 @@ func (x *Infos) String() string {
 func (*Infos) ProtoMessage() {}
 
 func (x *Infos) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[14]
+	mi := &file_streambed_v2_store_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1102,7 +1222,7 @@ func (x *Infos) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Infos.ProtoReflect.Descriptor instead.
 func (*Infos) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{14}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Infos) GetItems() []*Info {
@@ -1122,7 +1242,7 @@ type ProducerRequest struct {
 
 func (x *ProducerRequest) Reset() {
 	*x = ProducerRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[15]
+	mi := &file_streambed_v2_store_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1134,7 +1254,7 @@ func (x *ProducerRequest) String() string {
 func (*ProducerRequest) ProtoMessage() {}
 
 func (x *ProducerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[15]
+	mi := &file_streambed_v2_store_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1147,7 +1267,7 @@ func (x *ProducerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerRequest.ProtoReflect.Descriptor instead.
 func (*ProducerRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{15}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ProducerRequest) GetStream() []byte {
@@ -1175,7 +1295,7 @@ type ProducerInfo struct {
 
 func (x *ProducerInfo) Reset() {
 	*x = ProducerInfo{}
-	mi := &file_streambed_v2_store_proto_msgTypes[16]
+	mi := &file_streambed_v2_store_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1187,7 +1307,7 @@ func (x *ProducerInfo) String() string {
 func (*ProducerInfo) ProtoMessage() {}
 
 func (x *ProducerInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[16]
+	mi := &file_streambed_v2_store_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1200,7 +1320,7 @@ func (x *ProducerInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerInfo.ProtoReflect.Descriptor instead.
 func (*ProducerInfo) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{16}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ProducerInfo) GetAttempt() int64 {
@@ -1234,7 +1354,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[17]
+	mi := &file_streambed_v2_store_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1246,7 +1366,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[17]
+	mi := &file_streambed_v2_store_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1259,7 +1379,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{17}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *InspectRequest) GetStream() []byte {
@@ -1291,7 +1411,7 @@ type Inspection struct {
 
 func (x *Inspection) Reset() {
 	*x = Inspection{}
-	mi := &file_streambed_v2_store_proto_msgTypes[18]
+	mi := &file_streambed_v2_store_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1303,7 +1423,7 @@ func (x *Inspection) String() string {
 func (*Inspection) ProtoMessage() {}
 
 func (x *Inspection) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[18]
+	mi := &file_streambed_v2_store_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1316,7 +1436,7 @@ func (x *Inspection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inspection.ProtoReflect.Descriptor instead.
 func (*Inspection) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{18}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Inspection) GetInfo() *Info {
@@ -1378,7 +1498,7 @@ type InspectedProducer struct {
 
 func (x *InspectedProducer) Reset() {
 	*x = InspectedProducer{}
-	mi := &file_streambed_v2_store_proto_msgTypes[19]
+	mi := &file_streambed_v2_store_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1390,7 +1510,7 @@ func (x *InspectedProducer) String() string {
 func (*InspectedProducer) ProtoMessage() {}
 
 func (x *InspectedProducer) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[19]
+	mi := &file_streambed_v2_store_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1403,7 +1523,7 @@ func (x *InspectedProducer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectedProducer.ProtoReflect.Descriptor instead.
 func (*InspectedProducer) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{19}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *InspectedProducer) GetId() string {
@@ -1432,7 +1552,7 @@ type Pin struct {
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_streambed_v2_store_proto_msgTypes[20]
+	mi := &file_streambed_v2_store_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1444,7 +1564,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[20]
+	mi := &file_streambed_v2_store_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1457,7 +1577,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{20}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Pin) GetRun() string {
@@ -1500,7 +1620,7 @@ type Contents struct {
 
 func (x *Contents) Reset() {
 	*x = Contents{}
-	mi := &file_streambed_v2_store_proto_msgTypes[21]
+	mi := &file_streambed_v2_store_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1512,7 +1632,7 @@ func (x *Contents) String() string {
 func (*Contents) ProtoMessage() {}
 
 func (x *Contents) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[21]
+	mi := &file_streambed_v2_store_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1525,7 +1645,7 @@ func (x *Contents) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Contents.ProtoReflect.Descriptor instead.
 func (*Contents) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{21}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Contents) GetTopics() []string {
@@ -1579,7 +1699,7 @@ type AppendBatch struct {
 
 func (x *AppendBatch) Reset() {
 	*x = AppendBatch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[22]
+	mi := &file_streambed_v2_store_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1591,7 +1711,7 @@ func (x *AppendBatch) String() string {
 func (*AppendBatch) ProtoMessage() {}
 
 func (x *AppendBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[22]
+	mi := &file_streambed_v2_store_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1604,7 +1724,7 @@ func (x *AppendBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendBatch.ProtoReflect.Descriptor instead.
 func (*AppendBatch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{22}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AppendBatch) GetStreams() []byte {
@@ -1691,7 +1811,7 @@ type AppendResults struct {
 
 func (x *AppendResults) Reset() {
 	*x = AppendResults{}
-	mi := &file_streambed_v2_store_proto_msgTypes[23]
+	mi := &file_streambed_v2_store_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1703,7 +1823,7 @@ func (x *AppendResults) String() string {
 func (*AppendResults) ProtoMessage() {}
 
 func (x *AppendResults) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[23]
+	mi := &file_streambed_v2_store_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1716,7 +1836,7 @@ func (x *AppendResults) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResults.ProtoReflect.Descriptor instead.
 func (*AppendResults) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{23}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *AppendResults) GetNumbers() []uint64 {
@@ -1769,7 +1889,7 @@ type WriteRequest struct {
 
 func (x *WriteRequest) Reset() {
 	*x = WriteRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[24]
+	mi := &file_streambed_v2_store_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1781,7 +1901,7 @@ func (x *WriteRequest) String() string {
 func (*WriteRequest) ProtoMessage() {}
 
 func (x *WriteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[24]
+	mi := &file_streambed_v2_store_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1794,7 +1914,7 @@ func (x *WriteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteRequest.ProtoReflect.Descriptor instead.
 func (*WriteRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{24}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *WriteRequest) GetStream() []byte {
@@ -1858,7 +1978,7 @@ type WriteResult struct {
 
 func (x *WriteResult) Reset() {
 	*x = WriteResult{}
-	mi := &file_streambed_v2_store_proto_msgTypes[25]
+	mi := &file_streambed_v2_store_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1870,7 +1990,7 @@ func (x *WriteResult) String() string {
 func (*WriteResult) ProtoMessage() {}
 
 func (x *WriteResult) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[25]
+	mi := &file_streambed_v2_store_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1883,7 +2003,7 @@ func (x *WriteResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteResult.ProtoReflect.Descriptor instead.
 func (*WriteResult) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{25}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *WriteResult) GetLatest() *Cursor {
@@ -1927,7 +2047,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_streambed_v2_store_proto_msgTypes[26]
+	mi := &file_streambed_v2_store_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1939,7 +2059,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[26]
+	mi := &file_streambed_v2_store_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1952,7 +2072,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{26}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Start) GetOrigin() uint32 {
@@ -2005,7 +2125,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[27]
+	mi := &file_streambed_v2_store_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2017,7 +2137,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[27]
+	mi := &file_streambed_v2_store_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2030,7 +2150,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{27}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ReadRequest) GetStream() []byte {
@@ -2099,7 +2219,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_streambed_v2_store_proto_msgTypes[28]
+	mi := &file_streambed_v2_store_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2111,7 +2231,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[28]
+	mi := &file_streambed_v2_store_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2124,7 +2244,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{28}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Page) GetRecords() *Records {
@@ -2194,7 +2314,7 @@ type DeliveryBatch struct {
 
 func (x *DeliveryBatch) Reset() {
 	*x = DeliveryBatch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[29]
+	mi := &file_streambed_v2_store_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2206,7 +2326,7 @@ func (x *DeliveryBatch) String() string {
 func (*DeliveryBatch) ProtoMessage() {}
 
 func (x *DeliveryBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[29]
+	mi := &file_streambed_v2_store_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2219,7 +2339,7 @@ func (x *DeliveryBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliveryBatch.ProtoReflect.Descriptor instead.
 func (*DeliveryBatch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{29}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *DeliveryBatch) GetFollowers() []uint64 {
@@ -2273,7 +2393,7 @@ type DigestList struct {
 
 func (x *DigestList) Reset() {
 	*x = DigestList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[30]
+	mi := &file_streambed_v2_store_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2285,7 +2405,7 @@ func (x *DigestList) String() string {
 func (*DigestList) ProtoMessage() {}
 
 func (x *DigestList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[30]
+	mi := &file_streambed_v2_store_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2298,7 +2418,7 @@ func (x *DigestList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DigestList.ProtoReflect.Descriptor instead.
 func (*DigestList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{30}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DigestList) GetItems() []uint64 {
@@ -2321,7 +2441,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_streambed_v2_store_proto_msgTypes[31]
+	mi := &file_streambed_v2_store_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2333,7 +2453,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[31]
+	mi := &file_streambed_v2_store_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2346,7 +2466,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{31}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Task) GetId() string {
@@ -2403,7 +2523,7 @@ type Effects struct {
 
 func (x *Effects) Reset() {
 	*x = Effects{}
-	mi := &file_streambed_v2_store_proto_msgTypes[32]
+	mi := &file_streambed_v2_store_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2415,7 +2535,7 @@ func (x *Effects) String() string {
 func (*Effects) ProtoMessage() {}
 
 func (x *Effects) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[32]
+	mi := &file_streambed_v2_store_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2428,7 +2548,7 @@ func (x *Effects) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Effects.ProtoReflect.Descriptor instead.
 func (*Effects) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{32}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Effects) GetEntries() *Records {
@@ -2520,7 +2640,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_streambed_v2_store_proto_msgTypes[33]
+	mi := &file_streambed_v2_store_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2532,7 +2652,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[33]
+	mi := &file_streambed_v2_store_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2545,7 +2665,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{33}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Replacement) GetRun() string {
@@ -2587,7 +2707,7 @@ type Carried struct {
 
 func (x *Carried) Reset() {
 	*x = Carried{}
-	mi := &file_streambed_v2_store_proto_msgTypes[34]
+	mi := &file_streambed_v2_store_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2599,7 +2719,7 @@ func (x *Carried) String() string {
 func (*Carried) ProtoMessage() {}
 
 func (x *Carried) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[34]
+	mi := &file_streambed_v2_store_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2612,7 +2732,7 @@ func (x *Carried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Carried.ProtoReflect.Descriptor instead.
 func (*Carried) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{34}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Carried) GetTopic() string {
@@ -2652,7 +2772,7 @@ type Watch struct {
 
 func (x *Watch) Reset() {
 	*x = Watch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[35]
+	mi := &file_streambed_v2_store_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2664,7 +2784,7 @@ func (x *Watch) String() string {
 func (*Watch) ProtoMessage() {}
 
 func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[35]
+	mi := &file_streambed_v2_store_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2677,7 +2797,7 @@ func (x *Watch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watch.ProtoReflect.Descriptor instead.
 func (*Watch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{35}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Watch) GetReaders() []*Reader {
@@ -2746,7 +2866,7 @@ type Reader struct {
 
 func (x *Reader) Reset() {
 	*x = Reader{}
-	mi := &file_streambed_v2_store_proto_msgTypes[36]
+	mi := &file_streambed_v2_store_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2758,7 +2878,7 @@ func (x *Reader) String() string {
 func (*Reader) ProtoMessage() {}
 
 func (x *Reader) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[36]
+	mi := &file_streambed_v2_store_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2771,7 +2891,7 @@ func (x *Reader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reader.ProtoReflect.Descriptor instead.
 func (*Reader) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{36}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Reader) GetId() int64 {
@@ -2848,7 +2968,7 @@ type StageRequest struct {
 
 func (x *StageRequest) Reset() {
 	*x = StageRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[37]
+	mi := &file_streambed_v2_store_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2860,7 +2980,7 @@ func (x *StageRequest) String() string {
 func (*StageRequest) ProtoMessage() {}
 
 func (x *StageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[37]
+	mi := &file_streambed_v2_store_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2873,7 +2993,7 @@ func (x *StageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageRequest.ProtoReflect.Descriptor instead.
 func (*StageRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{37}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *StageRequest) GetStream() []byte {
@@ -2907,7 +3027,7 @@ type TaskRequest struct {
 
 func (x *TaskRequest) Reset() {
 	*x = TaskRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[38]
+	mi := &file_streambed_v2_store_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2919,7 +3039,7 @@ func (x *TaskRequest) String() string {
 func (*TaskRequest) ProtoMessage() {}
 
 func (x *TaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[38]
+	mi := &file_streambed_v2_store_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2932,7 +3052,7 @@ func (x *TaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRequest.ProtoReflect.Descriptor instead.
 func (*TaskRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{38}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *TaskRequest) GetStream() []byte {
@@ -2959,7 +3079,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_streambed_v2_store_proto_msgTypes[39]
+	mi := &file_streambed_v2_store_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2971,7 +3091,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[39]
+	mi := &file_streambed_v2_store_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2984,7 +3104,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{39}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Receipt) GetFrom() int64 {
@@ -3014,7 +3134,7 @@ type Pending struct {
 
 func (x *Pending) Reset() {
 	*x = Pending{}
-	mi := &file_streambed_v2_store_proto_msgTypes[40]
+	mi := &file_streambed_v2_store_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3026,7 +3146,7 @@ func (x *Pending) String() string {
 func (*Pending) ProtoMessage() {}
 
 func (x *Pending) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[40]
+	mi := &file_streambed_v2_store_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3039,7 +3159,7 @@ func (x *Pending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pending.ProtoReflect.Descriptor instead.
 func (*Pending) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{40}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Pending) GetStream() []byte {
@@ -3086,7 +3206,7 @@ type PendingList struct {
 
 func (x *PendingList) Reset() {
 	*x = PendingList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[41]
+	mi := &file_streambed_v2_store_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3098,7 +3218,7 @@ func (x *PendingList) String() string {
 func (*PendingList) ProtoMessage() {}
 
 func (x *PendingList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[41]
+	mi := &file_streambed_v2_store_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3111,7 +3231,7 @@ func (x *PendingList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PendingList.ProtoReflect.Descriptor instead.
 func (*PendingList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{41}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *PendingList) GetItems() []*Pending {
@@ -3135,7 +3255,7 @@ type LookRequest struct {
 
 func (x *LookRequest) Reset() {
 	*x = LookRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[42]
+	mi := &file_streambed_v2_store_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3147,7 +3267,7 @@ func (x *LookRequest) String() string {
 func (*LookRequest) ProtoMessage() {}
 
 func (x *LookRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[42]
+	mi := &file_streambed_v2_store_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3160,7 +3280,7 @@ func (x *LookRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookRequest.ProtoReflect.Descriptor instead.
 func (*LookRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{42}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *LookRequest) GetStream() []byte {
@@ -3218,7 +3338,7 @@ type View struct {
 
 func (x *View) Reset() {
 	*x = View{}
-	mi := &file_streambed_v2_store_proto_msgTypes[43]
+	mi := &file_streambed_v2_store_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3230,7 +3350,7 @@ func (x *View) String() string {
 func (*View) ProtoMessage() {}
 
 func (x *View) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[43]
+	mi := &file_streambed_v2_store_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3243,7 +3363,7 @@ func (x *View) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use View.ProtoReflect.Descriptor instead.
 func (*View) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{43}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *View) GetAt() *Cursor {
@@ -3292,7 +3412,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[44]
+	mi := &file_streambed_v2_store_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3304,7 +3424,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[44]
+	mi := &file_streambed_v2_store_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3317,7 +3437,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{44}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *RunRequest) GetStream() []byte {
@@ -3359,7 +3479,7 @@ type RunStatus struct {
 
 func (x *RunStatus) Reset() {
 	*x = RunStatus{}
-	mi := &file_streambed_v2_store_proto_msgTypes[45]
+	mi := &file_streambed_v2_store_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3371,7 +3491,7 @@ func (x *RunStatus) String() string {
 func (*RunStatus) ProtoMessage() {}
 
 func (x *RunStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[45]
+	mi := &file_streambed_v2_store_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3384,7 +3504,7 @@ func (x *RunStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunStatus.ProtoReflect.Descriptor instead.
 func (*RunStatus) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{45}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *RunStatus) GetRevision() int64 {
@@ -3460,7 +3580,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_streambed_v2_store_proto_msgTypes[46]
+	mi := &file_streambed_v2_store_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3472,7 +3592,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[46]
+	mi := &file_streambed_v2_store_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3485,7 +3605,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{46}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Range) GetFrom() int64 {
@@ -3515,7 +3635,7 @@ type Place struct {
 
 func (x *Place) Reset() {
 	*x = Place{}
-	mi := &file_streambed_v2_store_proto_msgTypes[47]
+	mi := &file_streambed_v2_store_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3527,7 +3647,7 @@ func (x *Place) String() string {
 func (*Place) ProtoMessage() {}
 
 func (x *Place) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[47]
+	mi := &file_streambed_v2_store_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3540,7 +3660,7 @@ func (x *Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Place.ProtoReflect.Descriptor instead.
 func (*Place) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{47}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Place) GetReader() int64 {
@@ -3590,7 +3710,7 @@ type BeginRunRequest struct {
 
 func (x *BeginRunRequest) Reset() {
 	*x = BeginRunRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[48]
+	mi := &file_streambed_v2_store_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3602,7 +3722,7 @@ func (x *BeginRunRequest) String() string {
 func (*BeginRunRequest) ProtoMessage() {}
 
 func (x *BeginRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[48]
+	mi := &file_streambed_v2_store_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3615,7 +3735,7 @@ func (x *BeginRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginRunRequest.ProtoReflect.Descriptor instead.
 func (*BeginRunRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{48}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *BeginRunRequest) GetStream() []byte {
@@ -3658,7 +3778,7 @@ type Rollback struct {
 
 func (x *Rollback) Reset() {
 	*x = Rollback{}
-	mi := &file_streambed_v2_store_proto_msgTypes[49]
+	mi := &file_streambed_v2_store_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3670,7 +3790,7 @@ func (x *Rollback) String() string {
 func (*Rollback) ProtoMessage() {}
 
 func (x *Rollback) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[49]
+	mi := &file_streambed_v2_store_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3683,7 +3803,7 @@ func (x *Rollback) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rollback.ProtoReflect.Descriptor instead.
 func (*Rollback) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{49}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Rollback) GetGeneration() int64 {
@@ -3724,7 +3844,7 @@ type RollBackRequest struct {
 
 func (x *RollBackRequest) Reset() {
 	*x = RollBackRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[50]
+	mi := &file_streambed_v2_store_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3736,7 +3856,7 @@ func (x *RollBackRequest) String() string {
 func (*RollBackRequest) ProtoMessage() {}
 
 func (x *RollBackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[50]
+	mi := &file_streambed_v2_store_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3749,7 +3869,7 @@ func (x *RollBackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollBackRequest.ProtoReflect.Descriptor instead.
 func (*RollBackRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{50}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *RollBackRequest) GetStream() []byte {
@@ -3777,7 +3897,7 @@ type ReconcileRequest struct {
 
 func (x *ReconcileRequest) Reset() {
 	*x = ReconcileRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[51]
+	mi := &file_streambed_v2_store_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3789,7 +3909,7 @@ func (x *ReconcileRequest) String() string {
 func (*ReconcileRequest) ProtoMessage() {}
 
 func (x *ReconcileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[51]
+	mi := &file_streambed_v2_store_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3802,7 +3922,7 @@ func (x *ReconcileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReconcileRequest.ProtoReflect.Descriptor instead.
 func (*ReconcileRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{51}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *ReconcileRequest) GetStream() []byte {
@@ -3837,7 +3957,7 @@ type RunsRequest struct {
 
 func (x *RunsRequest) Reset() {
 	*x = RunsRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[52]
+	mi := &file_streambed_v2_store_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3849,7 +3969,7 @@ func (x *RunsRequest) String() string {
 func (*RunsRequest) ProtoMessage() {}
 
 func (x *RunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[52]
+	mi := &file_streambed_v2_store_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3862,7 +3982,7 @@ func (x *RunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunsRequest.ProtoReflect.Descriptor instead.
 func (*RunsRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{52}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *RunsRequest) GetStream() []byte {
@@ -3899,7 +4019,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_streambed_v2_store_proto_msgTypes[53]
+	mi := &file_streambed_v2_store_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3911,7 +4031,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[53]
+	mi := &file_streambed_v2_store_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3924,7 +4044,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{53}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *Run) GetId() string {
@@ -3971,7 +4091,7 @@ type RunList struct {
 
 func (x *RunList) Reset() {
 	*x = RunList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[54]
+	mi := &file_streambed_v2_store_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3983,7 +4103,7 @@ func (x *RunList) String() string {
 func (*RunList) ProtoMessage() {}
 
 func (x *RunList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[54]
+	mi := &file_streambed_v2_store_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3996,7 +4116,7 @@ func (x *RunList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunList.ProtoReflect.Descriptor instead.
 func (*RunList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{54}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *RunList) GetItems() []*Run {
@@ -4015,7 +4135,7 @@ type DueRequest struct {
 
 func (x *DueRequest) Reset() {
 	*x = DueRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[55]
+	mi := &file_streambed_v2_store_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4027,7 +4147,7 @@ func (x *DueRequest) String() string {
 func (*DueRequest) ProtoMessage() {}
 
 func (x *DueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[55]
+	mi := &file_streambed_v2_store_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4040,7 +4160,7 @@ func (x *DueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DueRequest.ProtoReflect.Descriptor instead.
 func (*DueRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{55}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *DueRequest) GetNow() *timestamppb.Timestamp {
@@ -4059,7 +4179,7 @@ type StreamList struct {
 
 func (x *StreamList) Reset() {
 	*x = StreamList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[56]
+	mi := &file_streambed_v2_store_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4071,7 +4191,7 @@ func (x *StreamList) String() string {
 func (*StreamList) ProtoMessage() {}
 
 func (x *StreamList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[56]
+	mi := &file_streambed_v2_store_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4084,7 +4204,7 @@ func (x *StreamList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamList.ProtoReflect.Descriptor instead.
 func (*StreamList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{56}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *StreamList) GetItems() [][]byte {
@@ -4106,7 +4226,7 @@ type Review struct {
 
 func (x *Review) Reset() {
 	*x = Review{}
-	mi := &file_streambed_v2_store_proto_msgTypes[57]
+	mi := &file_streambed_v2_store_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4118,7 +4238,7 @@ func (x *Review) String() string {
 func (*Review) ProtoMessage() {}
 
 func (x *Review) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[57]
+	mi := &file_streambed_v2_store_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4131,7 +4251,7 @@ func (x *Review) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Review.ProtoReflect.Descriptor instead.
 func (*Review) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{57}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *Review) GetGeneration() int64 {
@@ -4172,7 +4292,7 @@ type ReviewRequest struct {
 
 func (x *ReviewRequest) Reset() {
 	*x = ReviewRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[58]
+	mi := &file_streambed_v2_store_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4184,7 +4304,7 @@ func (x *ReviewRequest) String() string {
 func (*ReviewRequest) ProtoMessage() {}
 
 func (x *ReviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[58]
+	mi := &file_streambed_v2_store_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4197,7 +4317,7 @@ func (x *ReviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewRequest.ProtoReflect.Descriptor instead.
 func (*ReviewRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{58}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *ReviewRequest) GetStream() []byte {
@@ -4231,7 +4351,7 @@ type Work struct {
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_streambed_v2_store_proto_msgTypes[59]
+	mi := &file_streambed_v2_store_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4243,7 +4363,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[59]
+	mi := &file_streambed_v2_store_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4256,7 +4376,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{59}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *Work) GetProducer() string {
@@ -4329,7 +4449,7 @@ type AttemptRequest struct {
 
 func (x *AttemptRequest) Reset() {
 	*x = AttemptRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[60]
+	mi := &file_streambed_v2_store_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4341,7 +4461,7 @@ func (x *AttemptRequest) String() string {
 func (*AttemptRequest) ProtoMessage() {}
 
 func (x *AttemptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[60]
+	mi := &file_streambed_v2_store_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4354,7 +4474,7 @@ func (x *AttemptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptRequest.ProtoReflect.Descriptor instead.
 func (*AttemptRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{60}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *AttemptRequest) GetStream() []byte {
@@ -4408,7 +4528,7 @@ type AttemptResult struct {
 
 func (x *AttemptResult) Reset() {
 	*x = AttemptResult{}
-	mi := &file_streambed_v2_store_proto_msgTypes[61]
+	mi := &file_streambed_v2_store_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4420,7 +4540,7 @@ func (x *AttemptResult) String() string {
 func (*AttemptResult) ProtoMessage() {}
 
 func (x *AttemptResult) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[61]
+	mi := &file_streambed_v2_store_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4433,7 +4553,7 @@ func (x *AttemptResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptResult.ProtoReflect.Descriptor instead.
 func (*AttemptResult) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{61}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *AttemptResult) GetAttempt() int64 {
@@ -4453,7 +4573,7 @@ type AddWorkRequest struct {
 
 func (x *AddWorkRequest) Reset() {
 	*x = AddWorkRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[62]
+	mi := &file_streambed_v2_store_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4465,7 +4585,7 @@ func (x *AddWorkRequest) String() string {
 func (*AddWorkRequest) ProtoMessage() {}
 
 func (x *AddWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[62]
+	mi := &file_streambed_v2_store_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4478,7 +4598,7 @@ func (x *AddWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWorkRequest.ProtoReflect.Descriptor instead.
 func (*AddWorkRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{62}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *AddWorkRequest) GetStream() []byte {
@@ -4507,7 +4627,7 @@ type WorkRequest struct {
 
 func (x *WorkRequest) Reset() {
 	*x = WorkRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[63]
+	mi := &file_streambed_v2_store_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4519,7 +4639,7 @@ func (x *WorkRequest) String() string {
 func (*WorkRequest) ProtoMessage() {}
 
 func (x *WorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[63]
+	mi := &file_streambed_v2_store_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4532,7 +4652,7 @@ func (x *WorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkRequest.ProtoReflect.Descriptor instead.
 func (*WorkRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{63}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *WorkRequest) GetStream() []byte {
@@ -4572,7 +4692,7 @@ type WorkList struct {
 
 func (x *WorkList) Reset() {
 	*x = WorkList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[64]
+	mi := &file_streambed_v2_store_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4584,7 +4704,7 @@ func (x *WorkList) String() string {
 func (*WorkList) ProtoMessage() {}
 
 func (x *WorkList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[64]
+	mi := &file_streambed_v2_store_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4597,7 +4717,7 @@ func (x *WorkList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkList.ProtoReflect.Descriptor instead.
 func (*WorkList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{64}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *WorkList) GetItems() []*Work {
@@ -4622,7 +4742,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_streambed_v2_store_proto_msgTypes[65]
+	mi := &file_streambed_v2_store_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4634,7 +4754,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[65]
+	mi := &file_streambed_v2_store_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4647,7 +4767,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{65}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *Verdict) GetProducer() string {
@@ -4709,7 +4829,7 @@ type ResolveRequest struct {
 
 func (x *ResolveRequest) Reset() {
 	*x = ResolveRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[66]
+	mi := &file_streambed_v2_store_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4721,7 +4841,7 @@ func (x *ResolveRequest) String() string {
 func (*ResolveRequest) ProtoMessage() {}
 
 func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[66]
+	mi := &file_streambed_v2_store_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4734,7 +4854,7 @@ func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveRequest.ProtoReflect.Descriptor instead.
 func (*ResolveRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{66}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *ResolveRequest) GetStream() []byte {
@@ -4764,7 +4884,7 @@ type Listener struct {
 
 func (x *Listener) Reset() {
 	*x = Listener{}
-	mi := &file_streambed_v2_store_proto_msgTypes[67]
+	mi := &file_streambed_v2_store_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4776,7 +4896,7 @@ func (x *Listener) String() string {
 func (*Listener) ProtoMessage() {}
 
 func (x *Listener) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[67]
+	mi := &file_streambed_v2_store_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4789,7 +4909,7 @@ func (x *Listener) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listener.ProtoReflect.Descriptor instead.
 func (*Listener) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{67}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *Listener) GetId() string {
@@ -4838,7 +4958,7 @@ type ListenerRequest struct {
 
 func (x *ListenerRequest) Reset() {
 	*x = ListenerRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[68]
+	mi := &file_streambed_v2_store_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4850,7 +4970,7 @@ func (x *ListenerRequest) String() string {
 func (*ListenerRequest) ProtoMessage() {}
 
 func (x *ListenerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[68]
+	mi := &file_streambed_v2_store_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4863,7 +4983,7 @@ func (x *ListenerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenerRequest.ProtoReflect.Descriptor instead.
 func (*ListenerRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{68}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *ListenerRequest) GetStream() []byte {
@@ -4897,7 +5017,7 @@ type ListenersRequest struct {
 
 func (x *ListenersRequest) Reset() {
 	*x = ListenersRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[69]
+	mi := &file_streambed_v2_store_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4909,7 +5029,7 @@ func (x *ListenersRequest) String() string {
 func (*ListenersRequest) ProtoMessage() {}
 
 func (x *ListenersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[69]
+	mi := &file_streambed_v2_store_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4922,7 +5042,7 @@ func (x *ListenersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenersRequest.ProtoReflect.Descriptor instead.
 func (*ListenersRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{69}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *ListenersRequest) GetStream() []byte {
@@ -4950,7 +5070,7 @@ type ListenerList struct {
 
 func (x *ListenerList) Reset() {
 	*x = ListenerList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[70]
+	mi := &file_streambed_v2_store_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4962,7 +5082,7 @@ func (x *ListenerList) String() string {
 func (*ListenerList) ProtoMessage() {}
 
 func (x *ListenerList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[70]
+	mi := &file_streambed_v2_store_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4975,7 +5095,7 @@ func (x *ListenerList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenerList.ProtoReflect.Descriptor instead.
 func (*ListenerList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{70}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *ListenerList) GetRevision() int64 {
@@ -5005,7 +5125,7 @@ type Listening struct {
 
 func (x *Listening) Reset() {
 	*x = Listening{}
-	mi := &file_streambed_v2_store_proto_msgTypes[71]
+	mi := &file_streambed_v2_store_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5017,7 +5137,7 @@ func (x *Listening) String() string {
 func (*Listening) ProtoMessage() {}
 
 func (x *Listening) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[71]
+	mi := &file_streambed_v2_store_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5030,7 +5150,7 @@ func (x *Listening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listening.ProtoReflect.Descriptor instead.
 func (*Listening) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{71}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *Listening) GetChannels() []*Subscription {
@@ -5082,7 +5202,7 @@ type Subscription struct {
 
 func (x *Subscription) Reset() {
 	*x = Subscription{}
-	mi := &file_streambed_v2_store_proto_msgTypes[72]
+	mi := &file_streambed_v2_store_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5094,7 +5214,7 @@ func (x *Subscription) String() string {
 func (*Subscription) ProtoMessage() {}
 
 func (x *Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[72]
+	mi := &file_streambed_v2_store_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5107,7 +5227,7 @@ func (x *Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
 func (*Subscription) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{72}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *Subscription) GetChannel() string {
@@ -5162,7 +5282,7 @@ type SubscriptionsRequest struct {
 
 func (x *SubscriptionsRequest) Reset() {
 	*x = SubscriptionsRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[73]
+	mi := &file_streambed_v2_store_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5174,7 +5294,7 @@ func (x *SubscriptionsRequest) String() string {
 func (*SubscriptionsRequest) ProtoMessage() {}
 
 func (x *SubscriptionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[73]
+	mi := &file_streambed_v2_store_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5187,7 +5307,7 @@ func (x *SubscriptionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionsRequest.ProtoReflect.Descriptor instead.
 func (*SubscriptionsRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{73}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *SubscriptionsRequest) GetStream() []byte {
@@ -5217,7 +5337,7 @@ type RunSubscriptions struct {
 
 func (x *RunSubscriptions) Reset() {
 	*x = RunSubscriptions{}
-	mi := &file_streambed_v2_store_proto_msgTypes[74]
+	mi := &file_streambed_v2_store_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5229,7 +5349,7 @@ func (x *RunSubscriptions) String() string {
 func (*RunSubscriptions) ProtoMessage() {}
 
 func (x *RunSubscriptions) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[74]
+	mi := &file_streambed_v2_store_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5242,7 +5362,7 @@ func (x *RunSubscriptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunSubscriptions.ProtoReflect.Descriptor instead.
 func (*RunSubscriptions) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{74}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *RunSubscriptions) GetRun() string {
@@ -5283,7 +5403,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[75]
+	mi := &file_streambed_v2_store_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5295,7 +5415,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[75]
+	mi := &file_streambed_v2_store_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5308,7 +5428,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{75}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *Batch) GetNumber() int64 {
@@ -5336,7 +5456,7 @@ type ScheduleRequest struct {
 
 func (x *ScheduleRequest) Reset() {
 	*x = ScheduleRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[76]
+	mi := &file_streambed_v2_store_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5348,7 +5468,7 @@ func (x *ScheduleRequest) String() string {
 func (*ScheduleRequest) ProtoMessage() {}
 
 func (x *ScheduleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[76]
+	mi := &file_streambed_v2_store_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5361,7 +5481,7 @@ func (x *ScheduleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScheduleRequest.ProtoReflect.Descriptor instead.
 func (*ScheduleRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{76}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *ScheduleRequest) GetStream() []byte {
@@ -5394,7 +5514,7 @@ type Damage struct {
 
 func (x *Damage) Reset() {
 	*x = Damage{}
-	mi := &file_streambed_v2_store_proto_msgTypes[77]
+	mi := &file_streambed_v2_store_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5406,7 +5526,7 @@ func (x *Damage) String() string {
 func (*Damage) ProtoMessage() {}
 
 func (x *Damage) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[77]
+	mi := &file_streambed_v2_store_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5419,7 +5539,7 @@ func (x *Damage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Damage.ProtoReflect.Descriptor instead.
 func (*Damage) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{77}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *Damage) GetItems() []*CorruptError {
@@ -5440,7 +5560,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_streambed_v2_store_proto_msgTypes[78]
+	mi := &file_streambed_v2_store_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5452,7 +5572,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[78]
+	mi := &file_streambed_v2_store_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5465,7 +5585,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{78}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *BackupChunk) GetPath() string {
@@ -5493,7 +5613,7 @@ type TunnelChunk struct {
 
 func (x *TunnelChunk) Reset() {
 	*x = TunnelChunk{}
-	mi := &file_streambed_v2_store_proto_msgTypes[79]
+	mi := &file_streambed_v2_store_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5505,7 +5625,7 @@ func (x *TunnelChunk) String() string {
 func (*TunnelChunk) ProtoMessage() {}
 
 func (x *TunnelChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[79]
+	mi := &file_streambed_v2_store_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5518,7 +5638,7 @@ func (x *TunnelChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TunnelChunk.ProtoReflect.Descriptor instead.
 func (*TunnelChunk) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{79}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *TunnelChunk) GetTunnel() string {
@@ -5550,13 +5670,14 @@ type Error struct {
 	NoSpace       *NoSpaceError      `protobuf:"bytes,10,opt,name=no_space,json=noSpace" json:"no_space,omitempty"`
 	Version       *VersionError      `protobuf:"bytes,11,opt,name=version" json:"version,omitempty"`
 	Aborted       *AbortedError      `protobuf:"bytes,12,opt,name=aborted" json:"aborted,omitempty"`
+	Stranded      *StrandedError     `protobuf:"bytes,20,opt,name=stranded" json:"stranded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_streambed_v2_store_proto_msgTypes[80]
+	mi := &file_streambed_v2_store_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5568,7 +5689,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[80]
+	mi := &file_streambed_v2_store_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5581,7 +5702,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{80}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *Error) GetMessage() string {
@@ -5668,6 +5789,13 @@ func (x *Error) GetAborted() *AbortedError {
 	return nil
 }
 
+func (x *Error) GetStranded() *StrandedError {
+	if x != nil {
+		return x.Stranded
+	}
+	return nil
+}
+
 type TruncatedError struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Offset        int64                  `protobuf:"varint,1,opt,name=offset" json:"offset,omitempty"`
@@ -5678,7 +5806,7 @@ type TruncatedError struct {
 
 func (x *TruncatedError) Reset() {
 	*x = TruncatedError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[81]
+	mi := &file_streambed_v2_store_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5690,7 +5818,7 @@ func (x *TruncatedError) String() string {
 func (*TruncatedError) ProtoMessage() {}
 
 func (x *TruncatedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[81]
+	mi := &file_streambed_v2_store_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5703,7 +5831,7 @@ func (x *TruncatedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncatedError.ProtoReflect.Descriptor instead.
 func (*TruncatedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{81}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *TruncatedError) GetOffset() int64 {
@@ -5730,7 +5858,7 @@ type BeyondEndError struct {
 
 func (x *BeyondEndError) Reset() {
 	*x = BeyondEndError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[82]
+	mi := &file_streambed_v2_store_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5742,7 +5870,7 @@ func (x *BeyondEndError) String() string {
 func (*BeyondEndError) ProtoMessage() {}
 
 func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[82]
+	mi := &file_streambed_v2_store_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5755,7 +5883,7 @@ func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeyondEndError.ProtoReflect.Descriptor instead.
 func (*BeyondEndError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{82}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *BeyondEndError) GetOffset() int64 {
@@ -5783,7 +5911,7 @@ type LimitError struct {
 
 func (x *LimitError) Reset() {
 	*x = LimitError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[83]
+	mi := &file_streambed_v2_store_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5795,7 +5923,7 @@ func (x *LimitError) String() string {
 func (*LimitError) ProtoMessage() {}
 
 func (x *LimitError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[83]
+	mi := &file_streambed_v2_store_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5808,7 +5936,7 @@ func (x *LimitError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitError.ProtoReflect.Descriptor instead.
 func (*LimitError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{83}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *LimitError) GetWhat() string {
@@ -5844,7 +5972,7 @@ type ConflictError struct {
 
 func (x *ConflictError) Reset() {
 	*x = ConflictError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[84]
+	mi := &file_streambed_v2_store_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5856,7 +5984,7 @@ func (x *ConflictError) String() string {
 func (*ConflictError) ProtoMessage() {}
 
 func (x *ConflictError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[84]
+	mi := &file_streambed_v2_store_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5869,7 +5997,7 @@ func (x *ConflictError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConflictError.ProtoReflect.Descriptor instead.
 func (*ConflictError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{84}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *ConflictError) GetProducer() string {
@@ -5911,7 +6039,7 @@ type StaleAttemptError struct {
 
 func (x *StaleAttemptError) Reset() {
 	*x = StaleAttemptError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[85]
+	mi := &file_streambed_v2_store_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5923,7 +6051,7 @@ func (x *StaleAttemptError) String() string {
 func (*StaleAttemptError) ProtoMessage() {}
 
 func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[85]
+	mi := &file_streambed_v2_store_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5936,7 +6064,7 @@ func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StaleAttemptError.ProtoReflect.Descriptor instead.
 func (*StaleAttemptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{85}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *StaleAttemptError) GetProducer() string {
@@ -5960,6 +6088,74 @@ func (x *StaleAttemptError) GetNewest() int64 {
 	return 0
 }
 
+type StrandedError struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster" json:"cluster,omitempty"`
+	Namespace     string                 `protobuf:"bytes,2,opt,name=namespace" json:"namespace,omitempty"`
+	Run           string                 `protobuf:"bytes,3,opt,name=run" json:"run,omitempty"`
+	ErasedAt      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=erased_at,json=erasedAt" json:"erased_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StrandedError) Reset() {
+	*x = StrandedError{}
+	mi := &file_streambed_v2_store_proto_msgTypes[88]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StrandedError) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StrandedError) ProtoMessage() {}
+
+func (x *StrandedError) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[88]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StrandedError.ProtoReflect.Descriptor instead.
+func (*StrandedError) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{88}
+}
+
+func (x *StrandedError) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *StrandedError) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *StrandedError) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *StrandedError) GetErasedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ErasedAt
+	}
+	return nil
+}
+
 type AbortedError struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Producer      string                 `protobuf:"bytes,1,opt,name=producer" json:"producer,omitempty"`
@@ -5970,7 +6166,7 @@ type AbortedError struct {
 
 func (x *AbortedError) Reset() {
 	*x = AbortedError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[86]
+	mi := &file_streambed_v2_store_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5982,7 +6178,7 @@ func (x *AbortedError) String() string {
 func (*AbortedError) ProtoMessage() {}
 
 func (x *AbortedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[86]
+	mi := &file_streambed_v2_store_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5995,7 +6191,7 @@ func (x *AbortedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AbortedError.ProtoReflect.Descriptor instead.
 func (*AbortedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{86}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *AbortedError) GetProducer() string {
@@ -6023,7 +6219,7 @@ type SequenceError struct {
 
 func (x *SequenceError) Reset() {
 	*x = SequenceError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[87]
+	mi := &file_streambed_v2_store_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6035,7 +6231,7 @@ func (x *SequenceError) String() string {
 func (*SequenceError) ProtoMessage() {}
 
 func (x *SequenceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[87]
+	mi := &file_streambed_v2_store_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6048,7 +6244,7 @@ func (x *SequenceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SequenceError.ProtoReflect.Descriptor instead.
 func (*SequenceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{87}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *SequenceError) GetProducer() string {
@@ -6082,7 +6278,7 @@ type VersionError struct {
 
 func (x *VersionError) Reset() {
 	*x = VersionError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[88]
+	mi := &file_streambed_v2_store_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6094,7 +6290,7 @@ func (x *VersionError) String() string {
 func (*VersionError) ProtoMessage() {}
 
 func (x *VersionError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[88]
+	mi := &file_streambed_v2_store_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6107,7 +6303,7 @@ func (x *VersionError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionError.ProtoReflect.Descriptor instead.
 func (*VersionError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{88}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *VersionError) GetVersion() string {
@@ -6136,7 +6332,7 @@ type CorruptError struct {
 
 func (x *CorruptError) Reset() {
 	*x = CorruptError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[89]
+	mi := &file_streambed_v2_store_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6148,7 +6344,7 @@ func (x *CorruptError) String() string {
 func (*CorruptError) ProtoMessage() {}
 
 func (x *CorruptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[89]
+	mi := &file_streambed_v2_store_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6161,7 +6357,7 @@ func (x *CorruptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorruptError.ProtoReflect.Descriptor instead.
 func (*CorruptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{89}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{92}
 }
 
 func (x *CorruptError) GetStream() []byte {
@@ -6202,7 +6398,7 @@ type NoSpaceError struct {
 
 func (x *NoSpaceError) Reset() {
 	*x = NoSpaceError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[90]
+	mi := &file_streambed_v2_store_proto_msgTypes[93]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6214,7 +6410,7 @@ func (x *NoSpaceError) String() string {
 func (*NoSpaceError) ProtoMessage() {}
 
 func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[90]
+	mi := &file_streambed_v2_store_proto_msgTypes[93]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6227,7 +6423,7 @@ func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoSpaceError.ProtoReflect.Descriptor instead.
 func (*NoSpaceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{90}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{93}
 }
 
 func (x *NoSpaceError) GetFreeBytes() int64 {
@@ -6268,7 +6464,7 @@ type Records_Span struct {
 
 func (x *Records_Span) Reset() {
 	*x = Records_Span{}
-	mi := &file_streambed_v2_store_proto_msgTypes[91]
+	mi := &file_streambed_v2_store_proto_msgTypes[94]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6280,7 +6476,7 @@ func (x *Records_Span) String() string {
 func (*Records_Span) ProtoMessage() {}
 
 func (x *Records_Span) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[91]
+	mi := &file_streambed_v2_store_proto_msgTypes[94]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6383,7 +6579,7 @@ type AppendResults_Refusal struct {
 
 func (x *AppendResults_Refusal) Reset() {
 	*x = AppendResults_Refusal{}
-	mi := &file_streambed_v2_store_proto_msgTypes[92]
+	mi := &file_streambed_v2_store_proto_msgTypes[95]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6395,7 +6591,7 @@ func (x *AppendResults_Refusal) String() string {
 func (*AppendResults_Refusal) ProtoMessage() {}
 
 func (x *AppendResults_Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[92]
+	mi := &file_streambed_v2_store_proto_msgTypes[95]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6408,7 +6604,7 @@ func (x *AppendResults_Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResults_Refusal.ProtoReflect.Descriptor instead.
 func (*AppendResults_Refusal) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{23, 0}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{25, 0}
 }
 
 func (x *AppendResults_Refusal) GetNumber() uint64 {
@@ -6527,7 +6723,15 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x06prefix\x18\x01 \x01(\v2\x12.streambed.v2.NameR\x06prefix\x12(\n" +
 	"\x05after\x18\x02 \x01(\v2\x12.streambed.v2.NameR\x05after\x12\x14\n" +
 	"\x05limit\x18\x03 \x01(\x03R\x05limit\x12\x1a\n" +
-	"\bchannels\x18\x04 \x01(\bR\bchannels\"1\n" +
+	"\bchannels\x18\x04 \x01(\bR\bchannels\"j\n" +
+	"\fEraseRequest\x12\x14\n" +
+	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x1c\n" +
+	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\x12\x16\n" +
+	"\x06prefix\x18\x04 \x01(\tR\x06prefix\"C\n" +
+	"\vEraseResult\x12\x18\n" +
+	"\astreams\x18\x01 \x01(\x03R\astreams\x12\x1a\n" +
+	"\bscrubbed\x18\x02 \x01(\bR\bscrubbed\"1\n" +
 	"\x05Infos\x12(\n" +
 	"\x05items\x18\x01 \x03(\v2\x12.streambed.v2.InfoR\x05items\"E\n" +
 	"\x0fProducerRequest\x12\x16\n" +
@@ -6879,7 +7083,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"9\n" +
 	"\vTunnelChunk\x12\x16\n" +
 	"\x06tunnel\x18\x01 \x01(\tR\x06tunnel\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xeb\x04\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xa4\x05\n" +
 	"\x05Error\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x0e\n" +
 	"\x02is\x18\x02 \x03(\tR\x02is\x12:\n" +
@@ -6894,7 +7098,8 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\bno_space\x18\n" +
 	" \x01(\v2\x1a.streambed.v2.NoSpaceErrorR\anoSpace\x124\n" +
 	"\aversion\x18\v \x01(\v2\x1a.streambed.v2.VersionErrorR\aversion\x124\n" +
-	"\aaborted\x18\f \x01(\v2\x1a.streambed.v2.AbortedErrorR\aaborted\"<\n" +
+	"\aaborted\x18\f \x01(\v2\x1a.streambed.v2.AbortedErrorR\aaborted\x127\n" +
+	"\bstranded\x18\x14 \x01(\v2\x1b.streambed.v2.StrandedErrorR\bstranded\"<\n" +
 	"\x0eTruncatedError\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x12\n" +
 	"\x04base\x18\x02 \x01(\x03R\x04base\":\n" +
@@ -6914,7 +7119,12 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x11StaleAttemptError\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\tR\bproducer\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x03R\aattempt\x12\x16\n" +
-	"\x06newest\x18\x03 \x01(\x03R\x06newest\"D\n" +
+	"\x06newest\x18\x03 \x01(\x03R\x06newest\"\x92\x01\n" +
+	"\rStrandedError\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1c\n" +
+	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x10\n" +
+	"\x03run\x18\x03 \x01(\tR\x03run\x127\n" +
+	"\terased_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\berasedAt\"D\n" +
 	"\fAbortedError\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\tR\bproducer\x12\x18\n" +
 	"\aoutcome\x18\x02 \x01(\tR\aoutcome\"[\n" +
@@ -6934,7 +7144,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\n" +
 	"free_bytes\x18\x01 \x01(\x03R\tfreeBytes\x12\x1f\n" +
 	"\vfloor_bytes\x18\x02 \x01(\x03R\n" +
-	"floorBytes2\xdb\x14\n" +
+	"floorBytes2\x9b\x15\n" +
 	"\x05Store\x12:\n" +
 	"\bIdentify\x12\x16.google.protobuf.Empty\x1a\x16.streambed.v2.Identity\x120\n" +
 	"\x06Lookup\x12\x12.streambed.v2.Name\x1a\x12.streambed.v2.Info\x12;\n" +
@@ -6957,7 +7167,8 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x05Touch\x12\x1b.streambed.v2.StreamRequest\x1a\x16.google.protobuf.Empty\x12?\n" +
 	"\bTruncate\x12\x1b.streambed.v2.OffsetRequest\x1a\x16.google.protobuf.Empty\x12A\n" +
 	"\vCloseStream\x12\x1a.streambed.v2.CloseRequest\x1a\x16.google.protobuf.Empty\x12=\n" +
-	"\x06Delete\x12\x1b.streambed.v2.StreamRequest\x1a\x16.google.protobuf.Empty\x12;\n" +
+	"\x06Delete\x12\x1b.streambed.v2.StreamRequest\x1a\x16.google.protobuf.Empty\x12>\n" +
+	"\x05Erase\x12\x1a.streambed.v2.EraseRequest\x1a\x19.streambed.v2.EraseResult\x12;\n" +
 	"\x05Stage\x12\x1a.streambed.v2.StageRequest\x1a\x16.google.protobuf.Empty\x12;\n" +
 	"\aPromote\x12\x19.streambed.v2.TaskRequest\x1a\x15.streambed.v2.Receipt\x129\n" +
 	"\x04Drop\x12\x19.streambed.v2.TaskRequest\x1a\x16.google.protobuf.Empty\x12A\n" +
@@ -6992,7 +7203,7 @@ func file_streambed_v2_store_proto_rawDescGZIP() []byte {
 	return file_streambed_v2_store_proto_rawDescData
 }
 
-var file_streambed_v2_store_proto_msgTypes = make([]protoimpl.MessageInfo, 93)
+var file_streambed_v2_store_proto_msgTypes = make([]protoimpl.MessageInfo, 96)
 var file_streambed_v2_store_proto_goTypes = []any{
 	(*Records)(nil),               // 0: streambed.v2.Records
 	(*Cursor)(nil),                // 1: streambed.v2.Cursor
@@ -7008,267 +7219,274 @@ var file_streambed_v2_store_proto_goTypes = []any{
 	(*Info)(nil),                  // 11: streambed.v2.Info
 	(*Progress)(nil),              // 12: streambed.v2.Progress
 	(*ListRequest)(nil),           // 13: streambed.v2.ListRequest
-	(*Infos)(nil),                 // 14: streambed.v2.Infos
-	(*ProducerRequest)(nil),       // 15: streambed.v2.ProducerRequest
-	(*ProducerInfo)(nil),          // 16: streambed.v2.ProducerInfo
-	(*InspectRequest)(nil),        // 17: streambed.v2.InspectRequest
-	(*Inspection)(nil),            // 18: streambed.v2.Inspection
-	(*InspectedProducer)(nil),     // 19: streambed.v2.InspectedProducer
-	(*Pin)(nil),                   // 20: streambed.v2.Pin
-	(*Contents)(nil),              // 21: streambed.v2.Contents
-	(*AppendBatch)(nil),           // 22: streambed.v2.AppendBatch
-	(*AppendResults)(nil),         // 23: streambed.v2.AppendResults
-	(*WriteRequest)(nil),          // 24: streambed.v2.WriteRequest
-	(*WriteResult)(nil),           // 25: streambed.v2.WriteResult
-	(*Start)(nil),                 // 26: streambed.v2.Start
-	(*ReadRequest)(nil),           // 27: streambed.v2.ReadRequest
-	(*Page)(nil),                  // 28: streambed.v2.Page
-	(*DeliveryBatch)(nil),         // 29: streambed.v2.DeliveryBatch
-	(*DigestList)(nil),            // 30: streambed.v2.DigestList
-	(*Task)(nil),                  // 31: streambed.v2.Task
-	(*Effects)(nil),               // 32: streambed.v2.Effects
-	(*Replacement)(nil),           // 33: streambed.v2.Replacement
-	(*Carried)(nil),               // 34: streambed.v2.Carried
-	(*Watch)(nil),                 // 35: streambed.v2.Watch
-	(*Reader)(nil),                // 36: streambed.v2.Reader
-	(*StageRequest)(nil),          // 37: streambed.v2.StageRequest
-	(*TaskRequest)(nil),           // 38: streambed.v2.TaskRequest
-	(*Receipt)(nil),               // 39: streambed.v2.Receipt
-	(*Pending)(nil),               // 40: streambed.v2.Pending
-	(*PendingList)(nil),           // 41: streambed.v2.PendingList
-	(*LookRequest)(nil),           // 42: streambed.v2.LookRequest
-	(*View)(nil),                  // 43: streambed.v2.View
-	(*RunRequest)(nil),            // 44: streambed.v2.RunRequest
-	(*RunStatus)(nil),             // 45: streambed.v2.RunStatus
-	(*Range)(nil),                 // 46: streambed.v2.Range
-	(*Place)(nil),                 // 47: streambed.v2.Place
-	(*BeginRunRequest)(nil),       // 48: streambed.v2.BeginRunRequest
-	(*Rollback)(nil),              // 49: streambed.v2.Rollback
-	(*RollBackRequest)(nil),       // 50: streambed.v2.RollBackRequest
-	(*ReconcileRequest)(nil),      // 51: streambed.v2.ReconcileRequest
-	(*RunsRequest)(nil),           // 52: streambed.v2.RunsRequest
-	(*Run)(nil),                   // 53: streambed.v2.Run
-	(*RunList)(nil),               // 54: streambed.v2.RunList
-	(*DueRequest)(nil),            // 55: streambed.v2.DueRequest
-	(*StreamList)(nil),            // 56: streambed.v2.StreamList
-	(*Review)(nil),                // 57: streambed.v2.Review
-	(*ReviewRequest)(nil),         // 58: streambed.v2.ReviewRequest
-	(*Work)(nil),                  // 59: streambed.v2.Work
-	(*AttemptRequest)(nil),        // 60: streambed.v2.AttemptRequest
-	(*AttemptResult)(nil),         // 61: streambed.v2.AttemptResult
-	(*AddWorkRequest)(nil),        // 62: streambed.v2.AddWorkRequest
-	(*WorkRequest)(nil),           // 63: streambed.v2.WorkRequest
-	(*WorkList)(nil),              // 64: streambed.v2.WorkList
-	(*Verdict)(nil),               // 65: streambed.v2.Verdict
-	(*ResolveRequest)(nil),        // 66: streambed.v2.ResolveRequest
-	(*Listener)(nil),              // 67: streambed.v2.Listener
-	(*ListenerRequest)(nil),       // 68: streambed.v2.ListenerRequest
-	(*ListenersRequest)(nil),      // 69: streambed.v2.ListenersRequest
-	(*ListenerList)(nil),          // 70: streambed.v2.ListenerList
-	(*Listening)(nil),             // 71: streambed.v2.Listening
-	(*Subscription)(nil),          // 72: streambed.v2.Subscription
-	(*SubscriptionsRequest)(nil),  // 73: streambed.v2.SubscriptionsRequest
-	(*RunSubscriptions)(nil),      // 74: streambed.v2.RunSubscriptions
-	(*Batch)(nil),                 // 75: streambed.v2.Batch
-	(*ScheduleRequest)(nil),       // 76: streambed.v2.ScheduleRequest
-	(*Damage)(nil),                // 77: streambed.v2.Damage
-	(*BackupChunk)(nil),           // 78: streambed.v2.BackupChunk
-	(*TunnelChunk)(nil),           // 79: streambed.v2.TunnelChunk
-	(*Error)(nil),                 // 80: streambed.v2.Error
-	(*TruncatedError)(nil),        // 81: streambed.v2.TruncatedError
-	(*BeyondEndError)(nil),        // 82: streambed.v2.BeyondEndError
-	(*LimitError)(nil),            // 83: streambed.v2.LimitError
-	(*ConflictError)(nil),         // 84: streambed.v2.ConflictError
-	(*StaleAttemptError)(nil),     // 85: streambed.v2.StaleAttemptError
-	(*AbortedError)(nil),          // 86: streambed.v2.AbortedError
-	(*SequenceError)(nil),         // 87: streambed.v2.SequenceError
-	(*VersionError)(nil),          // 88: streambed.v2.VersionError
-	(*CorruptError)(nil),          // 89: streambed.v2.CorruptError
-	(*NoSpaceError)(nil),          // 90: streambed.v2.NoSpaceError
-	(*Records_Span)(nil),          // 91: streambed.v2.Records.Span
-	(*AppendResults_Refusal)(nil), // 92: streambed.v2.AppendResults.Refusal
-	(*timestamppb.Timestamp)(nil), // 93: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 94: google.protobuf.Empty
+	(*EraseRequest)(nil),          // 14: streambed.v2.EraseRequest
+	(*EraseResult)(nil),           // 15: streambed.v2.EraseResult
+	(*Infos)(nil),                 // 16: streambed.v2.Infos
+	(*ProducerRequest)(nil),       // 17: streambed.v2.ProducerRequest
+	(*ProducerInfo)(nil),          // 18: streambed.v2.ProducerInfo
+	(*InspectRequest)(nil),        // 19: streambed.v2.InspectRequest
+	(*Inspection)(nil),            // 20: streambed.v2.Inspection
+	(*InspectedProducer)(nil),     // 21: streambed.v2.InspectedProducer
+	(*Pin)(nil),                   // 22: streambed.v2.Pin
+	(*Contents)(nil),              // 23: streambed.v2.Contents
+	(*AppendBatch)(nil),           // 24: streambed.v2.AppendBatch
+	(*AppendResults)(nil),         // 25: streambed.v2.AppendResults
+	(*WriteRequest)(nil),          // 26: streambed.v2.WriteRequest
+	(*WriteResult)(nil),           // 27: streambed.v2.WriteResult
+	(*Start)(nil),                 // 28: streambed.v2.Start
+	(*ReadRequest)(nil),           // 29: streambed.v2.ReadRequest
+	(*Page)(nil),                  // 30: streambed.v2.Page
+	(*DeliveryBatch)(nil),         // 31: streambed.v2.DeliveryBatch
+	(*DigestList)(nil),            // 32: streambed.v2.DigestList
+	(*Task)(nil),                  // 33: streambed.v2.Task
+	(*Effects)(nil),               // 34: streambed.v2.Effects
+	(*Replacement)(nil),           // 35: streambed.v2.Replacement
+	(*Carried)(nil),               // 36: streambed.v2.Carried
+	(*Watch)(nil),                 // 37: streambed.v2.Watch
+	(*Reader)(nil),                // 38: streambed.v2.Reader
+	(*StageRequest)(nil),          // 39: streambed.v2.StageRequest
+	(*TaskRequest)(nil),           // 40: streambed.v2.TaskRequest
+	(*Receipt)(nil),               // 41: streambed.v2.Receipt
+	(*Pending)(nil),               // 42: streambed.v2.Pending
+	(*PendingList)(nil),           // 43: streambed.v2.PendingList
+	(*LookRequest)(nil),           // 44: streambed.v2.LookRequest
+	(*View)(nil),                  // 45: streambed.v2.View
+	(*RunRequest)(nil),            // 46: streambed.v2.RunRequest
+	(*RunStatus)(nil),             // 47: streambed.v2.RunStatus
+	(*Range)(nil),                 // 48: streambed.v2.Range
+	(*Place)(nil),                 // 49: streambed.v2.Place
+	(*BeginRunRequest)(nil),       // 50: streambed.v2.BeginRunRequest
+	(*Rollback)(nil),              // 51: streambed.v2.Rollback
+	(*RollBackRequest)(nil),       // 52: streambed.v2.RollBackRequest
+	(*ReconcileRequest)(nil),      // 53: streambed.v2.ReconcileRequest
+	(*RunsRequest)(nil),           // 54: streambed.v2.RunsRequest
+	(*Run)(nil),                   // 55: streambed.v2.Run
+	(*RunList)(nil),               // 56: streambed.v2.RunList
+	(*DueRequest)(nil),            // 57: streambed.v2.DueRequest
+	(*StreamList)(nil),            // 58: streambed.v2.StreamList
+	(*Review)(nil),                // 59: streambed.v2.Review
+	(*ReviewRequest)(nil),         // 60: streambed.v2.ReviewRequest
+	(*Work)(nil),                  // 61: streambed.v2.Work
+	(*AttemptRequest)(nil),        // 62: streambed.v2.AttemptRequest
+	(*AttemptResult)(nil),         // 63: streambed.v2.AttemptResult
+	(*AddWorkRequest)(nil),        // 64: streambed.v2.AddWorkRequest
+	(*WorkRequest)(nil),           // 65: streambed.v2.WorkRequest
+	(*WorkList)(nil),              // 66: streambed.v2.WorkList
+	(*Verdict)(nil),               // 67: streambed.v2.Verdict
+	(*ResolveRequest)(nil),        // 68: streambed.v2.ResolveRequest
+	(*Listener)(nil),              // 69: streambed.v2.Listener
+	(*ListenerRequest)(nil),       // 70: streambed.v2.ListenerRequest
+	(*ListenersRequest)(nil),      // 71: streambed.v2.ListenersRequest
+	(*ListenerList)(nil),          // 72: streambed.v2.ListenerList
+	(*Listening)(nil),             // 73: streambed.v2.Listening
+	(*Subscription)(nil),          // 74: streambed.v2.Subscription
+	(*SubscriptionsRequest)(nil),  // 75: streambed.v2.SubscriptionsRequest
+	(*RunSubscriptions)(nil),      // 76: streambed.v2.RunSubscriptions
+	(*Batch)(nil),                 // 77: streambed.v2.Batch
+	(*ScheduleRequest)(nil),       // 78: streambed.v2.ScheduleRequest
+	(*Damage)(nil),                // 79: streambed.v2.Damage
+	(*BackupChunk)(nil),           // 80: streambed.v2.BackupChunk
+	(*TunnelChunk)(nil),           // 81: streambed.v2.TunnelChunk
+	(*Error)(nil),                 // 82: streambed.v2.Error
+	(*TruncatedError)(nil),        // 83: streambed.v2.TruncatedError
+	(*BeyondEndError)(nil),        // 84: streambed.v2.BeyondEndError
+	(*LimitError)(nil),            // 85: streambed.v2.LimitError
+	(*ConflictError)(nil),         // 86: streambed.v2.ConflictError
+	(*StaleAttemptError)(nil),     // 87: streambed.v2.StaleAttemptError
+	(*StrandedError)(nil),         // 88: streambed.v2.StrandedError
+	(*AbortedError)(nil),          // 89: streambed.v2.AbortedError
+	(*SequenceError)(nil),         // 90: streambed.v2.SequenceError
+	(*VersionError)(nil),          // 91: streambed.v2.VersionError
+	(*CorruptError)(nil),          // 92: streambed.v2.CorruptError
+	(*NoSpaceError)(nil),          // 93: streambed.v2.NoSpaceError
+	(*Records_Span)(nil),          // 94: streambed.v2.Records.Span
+	(*AppendResults_Refusal)(nil), // 95: streambed.v2.AppendResults.Refusal
+	(*timestamppb.Timestamp)(nil), // 96: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 97: google.protobuf.Empty
 }
 var file_streambed_v2_store_proto_depIdxs = []int32{
-	91,  // 0: streambed.v2.Records.spans:type_name -> streambed.v2.Records.Span
-	93,  // 1: streambed.v2.Expiry.at:type_name -> google.protobuf.Timestamp
+	94,  // 0: streambed.v2.Records.spans:type_name -> streambed.v2.Records.Span
+	96,  // 1: streambed.v2.Expiry.at:type_name -> google.protobuf.Timestamp
 	3,   // 2: streambed.v2.CreateOptions.policy:type_name -> streambed.v2.Policy
 	4,   // 3: streambed.v2.CreateOptions.expiry:type_name -> streambed.v2.Expiry
 	0,   // 4: streambed.v2.CreateOptions.entries:type_name -> streambed.v2.Records
 	2,   // 5: streambed.v2.CreateRequest.name:type_name -> streambed.v2.Name
 	8,   // 6: streambed.v2.CreateRequest.options:type_name -> streambed.v2.CreateOptions
 	2,   // 7: streambed.v2.Info.name:type_name -> streambed.v2.Name
-	93,  // 8: streambed.v2.Info.created:type_name -> google.protobuf.Timestamp
+	96,  // 8: streambed.v2.Info.created:type_name -> google.protobuf.Timestamp
 	1,   // 9: streambed.v2.Info.latest:type_name -> streambed.v2.Cursor
-	93,  // 10: streambed.v2.Info.closed_at:type_name -> google.protobuf.Timestamp
+	96,  // 10: streambed.v2.Info.closed_at:type_name -> google.protobuf.Timestamp
 	3,   // 11: streambed.v2.Info.policy:type_name -> streambed.v2.Policy
-	31,  // 12: streambed.v2.Info.stages:type_name -> streambed.v2.Task
+	33,  // 12: streambed.v2.Info.stages:type_name -> streambed.v2.Task
 	4,   // 13: streambed.v2.Info.expiry:type_name -> streambed.v2.Expiry
 	12,  // 14: streambed.v2.Info.progress:type_name -> streambed.v2.Progress
 	2,   // 15: streambed.v2.ListRequest.prefix:type_name -> streambed.v2.Name
 	2,   // 16: streambed.v2.ListRequest.after:type_name -> streambed.v2.Name
 	11,  // 17: streambed.v2.Infos.items:type_name -> streambed.v2.Info
 	11,  // 18: streambed.v2.Inspection.info:type_name -> streambed.v2.Info
-	93,  // 19: streambed.v2.Inspection.newest:type_name -> google.protobuf.Timestamp
-	19,  // 20: streambed.v2.Inspection.producers:type_name -> streambed.v2.InspectedProducer
-	20,  // 21: streambed.v2.Inspection.pins:type_name -> streambed.v2.Pin
-	21,  // 22: streambed.v2.Inspection.contents:type_name -> streambed.v2.Contents
-	16,  // 23: streambed.v2.InspectedProducer.producer_info:type_name -> streambed.v2.ProducerInfo
+	96,  // 19: streambed.v2.Inspection.newest:type_name -> google.protobuf.Timestamp
+	21,  // 20: streambed.v2.Inspection.producers:type_name -> streambed.v2.InspectedProducer
+	22,  // 21: streambed.v2.Inspection.pins:type_name -> streambed.v2.Pin
+	23,  // 22: streambed.v2.Inspection.contents:type_name -> streambed.v2.Contents
+	18,  // 23: streambed.v2.InspectedProducer.producer_info:type_name -> streambed.v2.ProducerInfo
 	0,   // 24: streambed.v2.AppendBatch.entries:type_name -> streambed.v2.Records
-	92,  // 25: streambed.v2.AppendResults.refusals:type_name -> streambed.v2.AppendResults.Refusal
+	95,  // 25: streambed.v2.AppendResults.refusals:type_name -> streambed.v2.AppendResults.Refusal
 	0,   // 26: streambed.v2.WriteRequest.entries:type_name -> streambed.v2.Records
 	1,   // 27: streambed.v2.WriteResult.latest:type_name -> streambed.v2.Cursor
 	1,   // 28: streambed.v2.Start.cursor:type_name -> streambed.v2.Cursor
-	26,  // 29: streambed.v2.ReadRequest.start:type_name -> streambed.v2.Start
+	28,  // 29: streambed.v2.ReadRequest.start:type_name -> streambed.v2.Start
 	0,   // 30: streambed.v2.Page.records:type_name -> streambed.v2.Records
 	1,   // 31: streambed.v2.Page.next:type_name -> streambed.v2.Cursor
-	93,  // 32: streambed.v2.Task.staged:type_name -> google.protobuf.Timestamp
+	96,  // 32: streambed.v2.Task.staged:type_name -> google.protobuf.Timestamp
 	0,   // 33: streambed.v2.Effects.entries:type_name -> streambed.v2.Records
 	3,   // 34: streambed.v2.Effects.policy:type_name -> streambed.v2.Policy
-	34,  // 35: streambed.v2.Effects.carry:type_name -> streambed.v2.Carried
-	35,  // 36: streambed.v2.Effects.watch:type_name -> streambed.v2.Watch
-	71,  // 37: streambed.v2.Effects.listening:type_name -> streambed.v2.Listening
-	46,  // 38: streambed.v2.Effects.import:type_name -> streambed.v2.Range
-	65,  // 39: streambed.v2.Effects.verdicts:type_name -> streambed.v2.Verdict
-	31,  // 40: streambed.v2.Replacement.kept:type_name -> streambed.v2.Task
+	36,  // 35: streambed.v2.Effects.carry:type_name -> streambed.v2.Carried
+	37,  // 36: streambed.v2.Effects.watch:type_name -> streambed.v2.Watch
+	73,  // 37: streambed.v2.Effects.listening:type_name -> streambed.v2.Listening
+	48,  // 38: streambed.v2.Effects.import:type_name -> streambed.v2.Range
+	67,  // 39: streambed.v2.Effects.verdicts:type_name -> streambed.v2.Verdict
+	33,  // 40: streambed.v2.Replacement.kept:type_name -> streambed.v2.Task
 	1,   // 41: streambed.v2.Carried.at:type_name -> streambed.v2.Cursor
-	36,  // 42: streambed.v2.Watch.readers:type_name -> streambed.v2.Reader
+	38,  // 42: streambed.v2.Watch.readers:type_name -> streambed.v2.Reader
 	1,   // 43: streambed.v2.Watch.seen:type_name -> streambed.v2.Cursor
-	26,  // 44: streambed.v2.Reader.start:type_name -> streambed.v2.Start
-	31,  // 45: streambed.v2.StageRequest.task:type_name -> streambed.v2.Task
-	32,  // 46: streambed.v2.StageRequest.effects:type_name -> streambed.v2.Effects
-	31,  // 47: streambed.v2.TaskRequest.task:type_name -> streambed.v2.Task
-	40,  // 48: streambed.v2.PendingList.items:type_name -> streambed.v2.Pending
+	28,  // 44: streambed.v2.Reader.start:type_name -> streambed.v2.Start
+	33,  // 45: streambed.v2.StageRequest.task:type_name -> streambed.v2.Task
+	34,  // 46: streambed.v2.StageRequest.effects:type_name -> streambed.v2.Effects
+	33,  // 47: streambed.v2.TaskRequest.task:type_name -> streambed.v2.Task
+	42,  // 48: streambed.v2.PendingList.items:type_name -> streambed.v2.Pending
 	1,   // 49: streambed.v2.LookRequest.seen:type_name -> streambed.v2.Cursor
-	36,  // 50: streambed.v2.LookRequest.readers:type_name -> streambed.v2.Reader
+	38,  // 50: streambed.v2.LookRequest.readers:type_name -> streambed.v2.Reader
 	1,   // 51: streambed.v2.View.at:type_name -> streambed.v2.Cursor
-	47,  // 52: streambed.v2.View.places:type_name -> streambed.v2.Place
-	46,  // 53: streambed.v2.View.lost:type_name -> streambed.v2.Range
+	49,  // 52: streambed.v2.View.places:type_name -> streambed.v2.Place
+	48,  // 53: streambed.v2.View.lost:type_name -> streambed.v2.Range
 	1,   // 54: streambed.v2.RunStatus.seen:type_name -> streambed.v2.Cursor
-	71,  // 55: streambed.v2.RunStatus.listening:type_name -> streambed.v2.Listening
-	75,  // 56: streambed.v2.RunStatus.outbox:type_name -> streambed.v2.Batch
+	73,  // 55: streambed.v2.RunStatus.listening:type_name -> streambed.v2.Listening
+	77,  // 56: streambed.v2.RunStatus.outbox:type_name -> streambed.v2.Batch
 	1,   // 57: streambed.v2.Place.from:type_name -> streambed.v2.Cursor
-	33,  // 58: streambed.v2.BeginRunRequest.replaces:type_name -> streambed.v2.Replacement
+	35,  // 58: streambed.v2.BeginRunRequest.replaces:type_name -> streambed.v2.Replacement
 	12,  // 59: streambed.v2.Rollback.from:type_name -> streambed.v2.Progress
 	12,  // 60: streambed.v2.Rollback.to:type_name -> streambed.v2.Progress
-	65,  // 61: streambed.v2.Rollback.verdicts:type_name -> streambed.v2.Verdict
-	49,  // 62: streambed.v2.RollBackRequest.rollback:type_name -> streambed.v2.Rollback
-	93,  // 63: streambed.v2.Run.ended:type_name -> google.protobuf.Timestamp
-	53,  // 64: streambed.v2.RunList.items:type_name -> streambed.v2.Run
-	93,  // 65: streambed.v2.DueRequest.now:type_name -> google.protobuf.Timestamp
-	93,  // 66: streambed.v2.Review.next:type_name -> google.protobuf.Timestamp
-	57,  // 67: streambed.v2.ReviewRequest.review:type_name -> streambed.v2.Review
-	59,  // 68: streambed.v2.AttemptRequest.work:type_name -> streambed.v2.Work
-	59,  // 69: streambed.v2.AddWorkRequest.work:type_name -> streambed.v2.Work
-	59,  // 70: streambed.v2.WorkRequest.after:type_name -> streambed.v2.Work
-	59,  // 71: streambed.v2.WorkList.items:type_name -> streambed.v2.Work
-	65,  // 72: streambed.v2.ResolveRequest.verdicts:type_name -> streambed.v2.Verdict
-	67,  // 73: streambed.v2.ListenerRequest.listener:type_name -> streambed.v2.Listener
-	67,  // 74: streambed.v2.ListenerList.all:type_name -> streambed.v2.Listener
-	72,  // 75: streambed.v2.Listening.channels:type_name -> streambed.v2.Subscription
-	71,  // 76: streambed.v2.RunSubscriptions.listening:type_name -> streambed.v2.Listening
-	75,  // 77: streambed.v2.RunSubscriptions.outbox:type_name -> streambed.v2.Batch
-	75,  // 78: streambed.v2.ScheduleRequest.batch:type_name -> streambed.v2.Batch
-	89,  // 79: streambed.v2.Damage.items:type_name -> streambed.v2.CorruptError
-	81,  // 80: streambed.v2.Error.truncated:type_name -> streambed.v2.TruncatedError
-	82,  // 81: streambed.v2.Error.beyond_end:type_name -> streambed.v2.BeyondEndError
-	83,  // 82: streambed.v2.Error.limit:type_name -> streambed.v2.LimitError
-	84,  // 83: streambed.v2.Error.conflict:type_name -> streambed.v2.ConflictError
-	85,  // 84: streambed.v2.Error.stale_attempt:type_name -> streambed.v2.StaleAttemptError
-	87,  // 85: streambed.v2.Error.sequence:type_name -> streambed.v2.SequenceError
-	89,  // 86: streambed.v2.Error.corrupt:type_name -> streambed.v2.CorruptError
-	90,  // 87: streambed.v2.Error.no_space:type_name -> streambed.v2.NoSpaceError
-	88,  // 88: streambed.v2.Error.version:type_name -> streambed.v2.VersionError
-	86,  // 89: streambed.v2.Error.aborted:type_name -> streambed.v2.AbortedError
-	80,  // 90: streambed.v2.AppendResults.Refusal.error:type_name -> streambed.v2.Error
-	94,  // 91: streambed.v2.Store.Identify:input_type -> google.protobuf.Empty
-	2,   // 92: streambed.v2.Store.Lookup:input_type -> streambed.v2.Name
-	6,   // 93: streambed.v2.Store.Describe:input_type -> streambed.v2.StreamRequest
-	15,  // 94: streambed.v2.Store.DescribeProducer:input_type -> streambed.v2.ProducerRequest
-	17,  // 95: streambed.v2.Store.Inspect:input_type -> streambed.v2.InspectRequest
-	13,  // 96: streambed.v2.Store.List:input_type -> streambed.v2.ListRequest
-	27,  // 97: streambed.v2.Store.Read:input_type -> streambed.v2.ReadRequest
-	27,  // 98: streambed.v2.Store.Follow:input_type -> streambed.v2.ReadRequest
-	94,  // 99: streambed.v2.Store.Deliveries:input_type -> google.protobuf.Empty
-	7,   // 100: streambed.v2.Store.Digests:input_type -> streambed.v2.OffsetRequest
-	52,  // 101: streambed.v2.Store.Runs:input_type -> streambed.v2.RunsRequest
-	63,  // 102: streambed.v2.Store.ListWork:input_type -> streambed.v2.WorkRequest
-	69,  // 103: streambed.v2.Store.Listeners:input_type -> streambed.v2.ListenersRequest
-	73,  // 104: streambed.v2.Store.Subscriptions:input_type -> streambed.v2.SubscriptionsRequest
-	9,   // 105: streambed.v2.Store.Create:input_type -> streambed.v2.CreateRequest
-	22,  // 106: streambed.v2.Store.Append:input_type -> streambed.v2.AppendBatch
-	24,  // 107: streambed.v2.Store.Write:input_type -> streambed.v2.WriteRequest
-	6,   // 108: streambed.v2.Store.Touch:input_type -> streambed.v2.StreamRequest
-	7,   // 109: streambed.v2.Store.Truncate:input_type -> streambed.v2.OffsetRequest
-	10,  // 110: streambed.v2.Store.CloseStream:input_type -> streambed.v2.CloseRequest
-	6,   // 111: streambed.v2.Store.Delete:input_type -> streambed.v2.StreamRequest
-	37,  // 112: streambed.v2.Store.Stage:input_type -> streambed.v2.StageRequest
-	38,  // 113: streambed.v2.Store.Promote:input_type -> streambed.v2.TaskRequest
-	38,  // 114: streambed.v2.Store.Drop:input_type -> streambed.v2.TaskRequest
-	6,   // 115: streambed.v2.Store.Pending:input_type -> streambed.v2.StreamRequest
-	42,  // 116: streambed.v2.Store.Look:input_type -> streambed.v2.LookRequest
-	44,  // 117: streambed.v2.Store.AwaitRun:input_type -> streambed.v2.RunRequest
-	51,  // 118: streambed.v2.Store.Reconcile:input_type -> streambed.v2.ReconcileRequest
-	48,  // 119: streambed.v2.Store.BeginRun:input_type -> streambed.v2.BeginRunRequest
-	50,  // 120: streambed.v2.Store.RollBack:input_type -> streambed.v2.RollBackRequest
-	55,  // 121: streambed.v2.Store.DueForReview:input_type -> streambed.v2.DueRequest
-	58,  // 122: streambed.v2.Store.Review:input_type -> streambed.v2.ReviewRequest
-	60,  // 123: streambed.v2.Store.BeginAttempt:input_type -> streambed.v2.AttemptRequest
-	62,  // 124: streambed.v2.Store.AddWork:input_type -> streambed.v2.AddWorkRequest
-	66,  // 125: streambed.v2.Store.Resolve:input_type -> streambed.v2.ResolveRequest
-	68,  // 126: streambed.v2.Store.SetListener:input_type -> streambed.v2.ListenerRequest
-	76,  // 127: streambed.v2.Store.Schedule:input_type -> streambed.v2.ScheduleRequest
-	94,  // 128: streambed.v2.Store.Verify:input_type -> google.protobuf.Empty
-	94,  // 129: streambed.v2.Store.Backup:input_type -> google.protobuf.Empty
-	94,  // 130: streambed.v2.Store.OpenTunnel:input_type -> google.protobuf.Empty
-	79,  // 131: streambed.v2.Store.WriteTunnel:input_type -> streambed.v2.TunnelChunk
-	5,   // 132: streambed.v2.Store.Identify:output_type -> streambed.v2.Identity
-	11,  // 133: streambed.v2.Store.Lookup:output_type -> streambed.v2.Info
-	11,  // 134: streambed.v2.Store.Describe:output_type -> streambed.v2.Info
-	16,  // 135: streambed.v2.Store.DescribeProducer:output_type -> streambed.v2.ProducerInfo
-	18,  // 136: streambed.v2.Store.Inspect:output_type -> streambed.v2.Inspection
-	14,  // 137: streambed.v2.Store.List:output_type -> streambed.v2.Infos
-	28,  // 138: streambed.v2.Store.Read:output_type -> streambed.v2.Page
-	28,  // 139: streambed.v2.Store.Follow:output_type -> streambed.v2.Page
-	29,  // 140: streambed.v2.Store.Deliveries:output_type -> streambed.v2.DeliveryBatch
-	30,  // 141: streambed.v2.Store.Digests:output_type -> streambed.v2.DigestList
-	54,  // 142: streambed.v2.Store.Runs:output_type -> streambed.v2.RunList
-	64,  // 143: streambed.v2.Store.ListWork:output_type -> streambed.v2.WorkList
-	70,  // 144: streambed.v2.Store.Listeners:output_type -> streambed.v2.ListenerList
-	74,  // 145: streambed.v2.Store.Subscriptions:output_type -> streambed.v2.RunSubscriptions
-	11,  // 146: streambed.v2.Store.Create:output_type -> streambed.v2.Info
-	23,  // 147: streambed.v2.Store.Append:output_type -> streambed.v2.AppendResults
-	25,  // 148: streambed.v2.Store.Write:output_type -> streambed.v2.WriteResult
-	94,  // 149: streambed.v2.Store.Touch:output_type -> google.protobuf.Empty
-	94,  // 150: streambed.v2.Store.Truncate:output_type -> google.protobuf.Empty
-	94,  // 151: streambed.v2.Store.CloseStream:output_type -> google.protobuf.Empty
-	94,  // 152: streambed.v2.Store.Delete:output_type -> google.protobuf.Empty
-	94,  // 153: streambed.v2.Store.Stage:output_type -> google.protobuf.Empty
-	39,  // 154: streambed.v2.Store.Promote:output_type -> streambed.v2.Receipt
-	94,  // 155: streambed.v2.Store.Drop:output_type -> google.protobuf.Empty
-	41,  // 156: streambed.v2.Store.Pending:output_type -> streambed.v2.PendingList
-	43,  // 157: streambed.v2.Store.Look:output_type -> streambed.v2.View
-	45,  // 158: streambed.v2.Store.AwaitRun:output_type -> streambed.v2.RunStatus
-	94,  // 159: streambed.v2.Store.Reconcile:output_type -> google.protobuf.Empty
-	94,  // 160: streambed.v2.Store.BeginRun:output_type -> google.protobuf.Empty
-	94,  // 161: streambed.v2.Store.RollBack:output_type -> google.protobuf.Empty
-	56,  // 162: streambed.v2.Store.DueForReview:output_type -> streambed.v2.StreamList
-	94,  // 163: streambed.v2.Store.Review:output_type -> google.protobuf.Empty
-	61,  // 164: streambed.v2.Store.BeginAttempt:output_type -> streambed.v2.AttemptResult
-	94,  // 165: streambed.v2.Store.AddWork:output_type -> google.protobuf.Empty
-	94,  // 166: streambed.v2.Store.Resolve:output_type -> google.protobuf.Empty
-	67,  // 167: streambed.v2.Store.SetListener:output_type -> streambed.v2.Listener
-	75,  // 168: streambed.v2.Store.Schedule:output_type -> streambed.v2.Batch
-	77,  // 169: streambed.v2.Store.Verify:output_type -> streambed.v2.Damage
-	78,  // 170: streambed.v2.Store.Backup:output_type -> streambed.v2.BackupChunk
-	79,  // 171: streambed.v2.Store.OpenTunnel:output_type -> streambed.v2.TunnelChunk
-	94,  // 172: streambed.v2.Store.WriteTunnel:output_type -> google.protobuf.Empty
-	132, // [132:173] is the sub-list for method output_type
-	91,  // [91:132] is the sub-list for method input_type
-	91,  // [91:91] is the sub-list for extension type_name
-	91,  // [91:91] is the sub-list for extension extendee
-	0,   // [0:91] is the sub-list for field type_name
+	67,  // 61: streambed.v2.Rollback.verdicts:type_name -> streambed.v2.Verdict
+	51,  // 62: streambed.v2.RollBackRequest.rollback:type_name -> streambed.v2.Rollback
+	96,  // 63: streambed.v2.Run.ended:type_name -> google.protobuf.Timestamp
+	55,  // 64: streambed.v2.RunList.items:type_name -> streambed.v2.Run
+	96,  // 65: streambed.v2.DueRequest.now:type_name -> google.protobuf.Timestamp
+	96,  // 66: streambed.v2.Review.next:type_name -> google.protobuf.Timestamp
+	59,  // 67: streambed.v2.ReviewRequest.review:type_name -> streambed.v2.Review
+	61,  // 68: streambed.v2.AttemptRequest.work:type_name -> streambed.v2.Work
+	61,  // 69: streambed.v2.AddWorkRequest.work:type_name -> streambed.v2.Work
+	61,  // 70: streambed.v2.WorkRequest.after:type_name -> streambed.v2.Work
+	61,  // 71: streambed.v2.WorkList.items:type_name -> streambed.v2.Work
+	67,  // 72: streambed.v2.ResolveRequest.verdicts:type_name -> streambed.v2.Verdict
+	69,  // 73: streambed.v2.ListenerRequest.listener:type_name -> streambed.v2.Listener
+	69,  // 74: streambed.v2.ListenerList.all:type_name -> streambed.v2.Listener
+	74,  // 75: streambed.v2.Listening.channels:type_name -> streambed.v2.Subscription
+	73,  // 76: streambed.v2.RunSubscriptions.listening:type_name -> streambed.v2.Listening
+	77,  // 77: streambed.v2.RunSubscriptions.outbox:type_name -> streambed.v2.Batch
+	77,  // 78: streambed.v2.ScheduleRequest.batch:type_name -> streambed.v2.Batch
+	92,  // 79: streambed.v2.Damage.items:type_name -> streambed.v2.CorruptError
+	83,  // 80: streambed.v2.Error.truncated:type_name -> streambed.v2.TruncatedError
+	84,  // 81: streambed.v2.Error.beyond_end:type_name -> streambed.v2.BeyondEndError
+	85,  // 82: streambed.v2.Error.limit:type_name -> streambed.v2.LimitError
+	86,  // 83: streambed.v2.Error.conflict:type_name -> streambed.v2.ConflictError
+	87,  // 84: streambed.v2.Error.stale_attempt:type_name -> streambed.v2.StaleAttemptError
+	90,  // 85: streambed.v2.Error.sequence:type_name -> streambed.v2.SequenceError
+	92,  // 86: streambed.v2.Error.corrupt:type_name -> streambed.v2.CorruptError
+	93,  // 87: streambed.v2.Error.no_space:type_name -> streambed.v2.NoSpaceError
+	91,  // 88: streambed.v2.Error.version:type_name -> streambed.v2.VersionError
+	89,  // 89: streambed.v2.Error.aborted:type_name -> streambed.v2.AbortedError
+	88,  // 90: streambed.v2.Error.stranded:type_name -> streambed.v2.StrandedError
+	96,  // 91: streambed.v2.StrandedError.erased_at:type_name -> google.protobuf.Timestamp
+	82,  // 92: streambed.v2.AppendResults.Refusal.error:type_name -> streambed.v2.Error
+	97,  // 93: streambed.v2.Store.Identify:input_type -> google.protobuf.Empty
+	2,   // 94: streambed.v2.Store.Lookup:input_type -> streambed.v2.Name
+	6,   // 95: streambed.v2.Store.Describe:input_type -> streambed.v2.StreamRequest
+	17,  // 96: streambed.v2.Store.DescribeProducer:input_type -> streambed.v2.ProducerRequest
+	19,  // 97: streambed.v2.Store.Inspect:input_type -> streambed.v2.InspectRequest
+	13,  // 98: streambed.v2.Store.List:input_type -> streambed.v2.ListRequest
+	29,  // 99: streambed.v2.Store.Read:input_type -> streambed.v2.ReadRequest
+	29,  // 100: streambed.v2.Store.Follow:input_type -> streambed.v2.ReadRequest
+	97,  // 101: streambed.v2.Store.Deliveries:input_type -> google.protobuf.Empty
+	7,   // 102: streambed.v2.Store.Digests:input_type -> streambed.v2.OffsetRequest
+	54,  // 103: streambed.v2.Store.Runs:input_type -> streambed.v2.RunsRequest
+	65,  // 104: streambed.v2.Store.ListWork:input_type -> streambed.v2.WorkRequest
+	71,  // 105: streambed.v2.Store.Listeners:input_type -> streambed.v2.ListenersRequest
+	75,  // 106: streambed.v2.Store.Subscriptions:input_type -> streambed.v2.SubscriptionsRequest
+	9,   // 107: streambed.v2.Store.Create:input_type -> streambed.v2.CreateRequest
+	24,  // 108: streambed.v2.Store.Append:input_type -> streambed.v2.AppendBatch
+	26,  // 109: streambed.v2.Store.Write:input_type -> streambed.v2.WriteRequest
+	6,   // 110: streambed.v2.Store.Touch:input_type -> streambed.v2.StreamRequest
+	7,   // 111: streambed.v2.Store.Truncate:input_type -> streambed.v2.OffsetRequest
+	10,  // 112: streambed.v2.Store.CloseStream:input_type -> streambed.v2.CloseRequest
+	6,   // 113: streambed.v2.Store.Delete:input_type -> streambed.v2.StreamRequest
+	14,  // 114: streambed.v2.Store.Erase:input_type -> streambed.v2.EraseRequest
+	39,  // 115: streambed.v2.Store.Stage:input_type -> streambed.v2.StageRequest
+	40,  // 116: streambed.v2.Store.Promote:input_type -> streambed.v2.TaskRequest
+	40,  // 117: streambed.v2.Store.Drop:input_type -> streambed.v2.TaskRequest
+	6,   // 118: streambed.v2.Store.Pending:input_type -> streambed.v2.StreamRequest
+	44,  // 119: streambed.v2.Store.Look:input_type -> streambed.v2.LookRequest
+	46,  // 120: streambed.v2.Store.AwaitRun:input_type -> streambed.v2.RunRequest
+	53,  // 121: streambed.v2.Store.Reconcile:input_type -> streambed.v2.ReconcileRequest
+	50,  // 122: streambed.v2.Store.BeginRun:input_type -> streambed.v2.BeginRunRequest
+	52,  // 123: streambed.v2.Store.RollBack:input_type -> streambed.v2.RollBackRequest
+	57,  // 124: streambed.v2.Store.DueForReview:input_type -> streambed.v2.DueRequest
+	60,  // 125: streambed.v2.Store.Review:input_type -> streambed.v2.ReviewRequest
+	62,  // 126: streambed.v2.Store.BeginAttempt:input_type -> streambed.v2.AttemptRequest
+	64,  // 127: streambed.v2.Store.AddWork:input_type -> streambed.v2.AddWorkRequest
+	68,  // 128: streambed.v2.Store.Resolve:input_type -> streambed.v2.ResolveRequest
+	70,  // 129: streambed.v2.Store.SetListener:input_type -> streambed.v2.ListenerRequest
+	78,  // 130: streambed.v2.Store.Schedule:input_type -> streambed.v2.ScheduleRequest
+	97,  // 131: streambed.v2.Store.Verify:input_type -> google.protobuf.Empty
+	97,  // 132: streambed.v2.Store.Backup:input_type -> google.protobuf.Empty
+	97,  // 133: streambed.v2.Store.OpenTunnel:input_type -> google.protobuf.Empty
+	81,  // 134: streambed.v2.Store.WriteTunnel:input_type -> streambed.v2.TunnelChunk
+	5,   // 135: streambed.v2.Store.Identify:output_type -> streambed.v2.Identity
+	11,  // 136: streambed.v2.Store.Lookup:output_type -> streambed.v2.Info
+	11,  // 137: streambed.v2.Store.Describe:output_type -> streambed.v2.Info
+	18,  // 138: streambed.v2.Store.DescribeProducer:output_type -> streambed.v2.ProducerInfo
+	20,  // 139: streambed.v2.Store.Inspect:output_type -> streambed.v2.Inspection
+	16,  // 140: streambed.v2.Store.List:output_type -> streambed.v2.Infos
+	30,  // 141: streambed.v2.Store.Read:output_type -> streambed.v2.Page
+	30,  // 142: streambed.v2.Store.Follow:output_type -> streambed.v2.Page
+	31,  // 143: streambed.v2.Store.Deliveries:output_type -> streambed.v2.DeliveryBatch
+	32,  // 144: streambed.v2.Store.Digests:output_type -> streambed.v2.DigestList
+	56,  // 145: streambed.v2.Store.Runs:output_type -> streambed.v2.RunList
+	66,  // 146: streambed.v2.Store.ListWork:output_type -> streambed.v2.WorkList
+	72,  // 147: streambed.v2.Store.Listeners:output_type -> streambed.v2.ListenerList
+	76,  // 148: streambed.v2.Store.Subscriptions:output_type -> streambed.v2.RunSubscriptions
+	11,  // 149: streambed.v2.Store.Create:output_type -> streambed.v2.Info
+	25,  // 150: streambed.v2.Store.Append:output_type -> streambed.v2.AppendResults
+	27,  // 151: streambed.v2.Store.Write:output_type -> streambed.v2.WriteResult
+	97,  // 152: streambed.v2.Store.Touch:output_type -> google.protobuf.Empty
+	97,  // 153: streambed.v2.Store.Truncate:output_type -> google.protobuf.Empty
+	97,  // 154: streambed.v2.Store.CloseStream:output_type -> google.protobuf.Empty
+	97,  // 155: streambed.v2.Store.Delete:output_type -> google.protobuf.Empty
+	15,  // 156: streambed.v2.Store.Erase:output_type -> streambed.v2.EraseResult
+	97,  // 157: streambed.v2.Store.Stage:output_type -> google.protobuf.Empty
+	41,  // 158: streambed.v2.Store.Promote:output_type -> streambed.v2.Receipt
+	97,  // 159: streambed.v2.Store.Drop:output_type -> google.protobuf.Empty
+	43,  // 160: streambed.v2.Store.Pending:output_type -> streambed.v2.PendingList
+	45,  // 161: streambed.v2.Store.Look:output_type -> streambed.v2.View
+	47,  // 162: streambed.v2.Store.AwaitRun:output_type -> streambed.v2.RunStatus
+	97,  // 163: streambed.v2.Store.Reconcile:output_type -> google.protobuf.Empty
+	97,  // 164: streambed.v2.Store.BeginRun:output_type -> google.protobuf.Empty
+	97,  // 165: streambed.v2.Store.RollBack:output_type -> google.protobuf.Empty
+	58,  // 166: streambed.v2.Store.DueForReview:output_type -> streambed.v2.StreamList
+	97,  // 167: streambed.v2.Store.Review:output_type -> google.protobuf.Empty
+	63,  // 168: streambed.v2.Store.BeginAttempt:output_type -> streambed.v2.AttemptResult
+	97,  // 169: streambed.v2.Store.AddWork:output_type -> google.protobuf.Empty
+	97,  // 170: streambed.v2.Store.Resolve:output_type -> google.protobuf.Empty
+	69,  // 171: streambed.v2.Store.SetListener:output_type -> streambed.v2.Listener
+	77,  // 172: streambed.v2.Store.Schedule:output_type -> streambed.v2.Batch
+	79,  // 173: streambed.v2.Store.Verify:output_type -> streambed.v2.Damage
+	80,  // 174: streambed.v2.Store.Backup:output_type -> streambed.v2.BackupChunk
+	81,  // 175: streambed.v2.Store.OpenTunnel:output_type -> streambed.v2.TunnelChunk
+	97,  // 176: streambed.v2.Store.WriteTunnel:output_type -> google.protobuf.Empty
+	135, // [135:177] is the sub-list for method output_type
+	93,  // [93:135] is the sub-list for method input_type
+	93,  // [93:93] is the sub-list for extension type_name
+	93,  // [93:93] is the sub-list for extension extendee
+	0,   // [0:93] is the sub-list for field type_name
 }
 
 func init() { file_streambed_v2_store_proto_init() }
@@ -7282,7 +7500,7 @@ func file_streambed_v2_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_streambed_v2_store_proto_rawDesc), len(file_streambed_v2_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   93,
+			NumMessages:   96,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

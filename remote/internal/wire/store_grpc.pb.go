@@ -58,6 +58,7 @@ const (
 	Store_Truncate_FullMethodName         = "/streambed.v2.Store/Truncate"
 	Store_CloseStream_FullMethodName      = "/streambed.v2.Store/CloseStream"
 	Store_Delete_FullMethodName           = "/streambed.v2.Store/Delete"
+	Store_Erase_FullMethodName            = "/streambed.v2.Store/Erase"
 	Store_Stage_FullMethodName            = "/streambed.v2.Store/Stage"
 	Store_Promote_FullMethodName          = "/streambed.v2.Store/Promote"
 	Store_Drop_FullMethodName             = "/streambed.v2.Store/Drop"
@@ -113,6 +114,8 @@ type StoreClient interface {
 	Truncate(ctx context.Context, in *OffsetRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	CloseStream(ctx context.Context, in *CloseRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	Delete(ctx context.Context, in *StreamRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// Erase answers once the store's files have been rewritten, which can take minutes.
+	Erase(ctx context.Context, in *EraseRequest, opts ...grpc.CallOption) (*EraseResult, error)
 	Stage(ctx context.Context, in *StageRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	Promote(ctx context.Context, in *TaskRequest, opts ...grpc.CallOption) (*Receipt, error)
 	Drop(ctx context.Context, in *TaskRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
@@ -381,6 +384,16 @@ func (c *storeClient) Delete(ctx context.Context, in *StreamRequest, opts ...grp
 	return out, nil
 }
 
+func (c *storeClient) Erase(ctx context.Context, in *EraseRequest, opts ...grpc.CallOption) (*EraseResult, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EraseResult)
+	err := c.cc.Invoke(ctx, Store_Erase_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *storeClient) Stage(ctx context.Context, in *StageRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
@@ -635,6 +648,8 @@ type StoreServer interface {
 	Truncate(context.Context, *OffsetRequest) (*emptypb.Empty, error)
 	CloseStream(context.Context, *CloseRequest) (*emptypb.Empty, error)
 	Delete(context.Context, *StreamRequest) (*emptypb.Empty, error)
+	// Erase answers once the store's files have been rewritten, which can take minutes.
+	Erase(context.Context, *EraseRequest) (*EraseResult, error)
 	Stage(context.Context, *StageRequest) (*emptypb.Empty, error)
 	Promote(context.Context, *TaskRequest) (*Receipt, error)
 	Drop(context.Context, *TaskRequest) (*emptypb.Empty, error)
@@ -734,6 +749,9 @@ func (UnimplementedStoreServer) CloseStream(context.Context, *CloseRequest) (*em
 }
 func (UnimplementedStoreServer) Delete(context.Context, *StreamRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Delete not implemented")
+}
+func (UnimplementedStoreServer) Erase(context.Context, *EraseRequest) (*EraseResult, error) {
+	return nil, status.Error(codes.Unimplemented, "method Erase not implemented")
 }
 func (UnimplementedStoreServer) Stage(context.Context, *StageRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Stage not implemented")
@@ -1169,6 +1187,24 @@ func _Store_Delete_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Store_Erase_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EraseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StoreServer).Erase(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Store_Erase_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServer).Erase(ctx, req.(*EraseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Store_Stage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(StageRequest)
 	if err := dec(in); err != nil {
@@ -1582,6 +1618,10 @@ var Store_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Delete",
 			Handler:    _Store_Delete_Handler,
+		},
+		{
+			MethodName: "Erase",
+			Handler:    _Store_Erase_Handler,
 		},
 		{
 			MethodName: "Stage",
