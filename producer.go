@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/anonymous"
+	"github.com/streambed/streambed/internal/stack"
 )
 
 // The bounds of a producer's queue. As much again may be on its way to the store.
@@ -41,12 +42,13 @@ type Producer struct {
 	// last is the cursor after the last append that was acknowledged.
 	last Cursor
 
-	mu         sync.Mutex
-	queue      sendQueue
+	mu sync.Mutex
+	// queue is nil while nothing waits to be written.
+	queue      *sendQueue
 	sending    bool
 	sent, done int64
 	err        error
-	// moved, if anyone waits, is closed when the queue empties or done advances.
+	// moved, if anyone waits, is closed when a full queue empties or done advances.
 	moved chan struct{}
 }
 
@@ -56,6 +58,21 @@ type sendQueue struct {
 	bodies  []byte
 	bytes   int
 	budget  Budget
+}
+
+// sendQueues are shared, so that an idle producer holds no buffer and a busy one allocates none.
+var sendQueues = sync.Pool{New: func() any { return new(sendQueue) }}
+
+func (q *sendQueue) hasRoom() bool {
+	return q == nil || q.bytes < queueBytes && len(q.entries) < queueRecords
+}
+
+func (q *sendQueue) recycle() {
+	if q != nil && cap(q.bodies) <= 2*queueBytes {
+		clear(q.entries)
+		*q = sendQueue{entries: q.entries[:0], bodies: q.bodies[:0]}
+		sendQueues.Put(q)
+	}
 }
 
 // NewProducer returns a producer on a stream. Bad options are reported by its first write.
@@ -112,9 +129,12 @@ func (p *Producer) Send(ctx context.Context, entry Entry) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	q := &p.queue
-	if err := p.wait(ctx, func() bool { return q.bytes < queueBytes && len(q.entries) < queueRecords }); err != nil {
+	if err := p.wait(ctx, func() bool { return p.queue.hasRoom() }); err != nil {
 		return err
+	}
+	q := p.queue
+	if q == nil {
+		q = sendQueues.Get().(*sendQueue)
 	}
 	if err := q.budget.Add(&entry); err != nil {
 		return err
@@ -123,11 +143,11 @@ func (p *Producer) Send(ctx context.Context, entry Entry) error {
 	q.bodies = append(q.bodies, entry.Body...)
 	entry.Body = q.bodies[len(q.bodies)-len(entry.Body):]
 	q.entries = append(q.entries, entry)
+	p.queue = q
 	p.sent++
 	if !p.sending {
 		p.sending = true
-		// What Send accepted is written even if this caller's context ends.
-		go p.drain(context.WithoutCancel(ctx))
+		go p.drain(ctx)
 	}
 	return nil
 }
@@ -168,12 +188,17 @@ func (p *Producer) wait(ctx context.Context, ready func() bool) error {
 }
 
 func (p *Producer) drain(ctx context.Context) {
-	var batch sendQueue
+	stack.Grow()
+	// What Send accepted is written even if its caller's context ends.
+	ctx = context.WithoutCancel(ctx)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for len(p.queue.entries) > 0 && p.err == nil {
-		batch, p.queue = p.queue, sendQueue{entries: batch.entries[:0], bodies: batch.bodies[:0]}
-		p.notify()
+	for p.queue != nil && p.err == nil {
+		batch := p.queue
+		p.queue = nil
+		if !batch.hasRoom() {
+			p.notify()
+		}
 		p.mu.Unlock()
 		p.turn <- struct{}{}
 		_, err := p.write(ctx, batch.entries)
@@ -183,9 +208,10 @@ func (p *Producer) drain(ctx context.Context) {
 			p.err = fmt.Errorf("sent records were not written: %w", err)
 		}
 		p.done += int64(len(batch.entries))
+		batch.recycle()
+		p.notify()
 	}
-	p.queue, p.sending = sendQueue{}, false
-	p.notify()
+	p.queue, p.sending = nil, false
 }
 
 func (p *Producer) notify() {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -24,8 +25,17 @@ type group struct {
 	batch       *pebble.Batch
 	updates     []update
 	rescheduled bool
-	// done is closed once the writes are durable and visible. If the store fails first, it never is.
+	// done is closed once the writes are durable and visible, or the store has failed, which sets err.
 	done chan struct{}
+	err  error
+	once sync.Once
+}
+
+func (g *group) finish(err error) {
+	g.once.Do(func() {
+		g.err = err
+		close(g.done)
+	})
 }
 
 // An update is what readers of one stream are shown when a write is durable.
@@ -48,6 +58,8 @@ type committer struct {
 
 	// syncing is the newest group that Pebble has been given.
 	syncing atomic.Pointer[group]
+	// full is the open group, if that has no more room.
+	full atomic.Pointer[group]
 
 	mu   sync.Mutex
 	open *group
@@ -57,6 +69,8 @@ type committer struct {
 
 func (c *committer) start(s *Store) {
 	c.store, c.wake, c.stopped = s, make(chan struct{}, 1), make(chan struct{})
+	// The loop may be stuck in a call to the disk that has failed.
+	context.AfterFunc(s.healthy, c.abandon)
 	go c.loop()
 }
 
@@ -66,30 +80,39 @@ func (c *committer) stop() {
 	<-c.stopped
 }
 
-// admit waits while the open group is full, which bounds memory when the disk is slow.
-func (c *committer) admit(ctx context.Context) error {
-	for {
-		c.mu.Lock()
-		g := c.open
-		full := g != nil && g.batch.Len() >= maxGroupBytes
-		c.mu.Unlock()
-		if !full {
-			return nil
-		}
-		if err := c.wait(ctx, g); err != nil {
-			return err
+// abandon fails the groups that are not yet durable.
+func (c *committer) abandon() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, g := range []*group{c.open, c.syncing.Load()} {
+		if g != nil {
+			g.finish(context.Cause(c.store.healthy))
 		}
 	}
 }
 
-// add joins an operation's writes to the open group. The caller holds the stream's lock, which keeps them in order.
-func (c *committer) add(tx *index.Tx, u update) *group {
-	u.stream.Hold()
+// admit waits while the open group is full, which bounds memory when the disk is slow.
+func (c *committer) admit(ctx context.Context) error {
+	for g := c.full.Load(); g != nil; g = c.full.Load() {
+		if err := c.wait(ctx, g); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// add joins an operation's writes to the open group, with the head that they leave, or nil if the stream is
+// gone, and the records for its followers. The caller holds the stream's lock, which keeps writes in order.
+func (c *committer) add(tx *index.Tx, st *stream, head *index.Head, records []streambed.Record) *group {
+	st.Hold()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.open == nil {
 		c.open = &group{batch: c.store.db.NewBatch(keepBuffer), updates: c.spare, done: make(chan struct{})}
 		c.spare = nil
+		if err := context.Cause(c.store.healthy); err != nil {
+			c.open.finish(err)
+		}
 		c.wake <- struct{}{}
 	}
 	g := c.open
@@ -105,8 +128,17 @@ func (c *committer) add(tx *index.Tx, u update) *group {
 			_ = g.batch.Delete(w.Key, nil)
 		}
 	}
-	u.bytes = g.batch.Len() - before
-	g.updates, g.rescheduled = append(g.updates, u), g.rescheduled || tx.Rescheduled
+	if g.batch.Len() >= maxGroupBytes {
+		c.full.Store(g)
+	}
+	// Filled in place, since a head is large.
+	g.updates = slices.Grow(g.updates, 1)[:len(g.updates)+1]
+	u := &g.updates[len(g.updates)-1]
+	u.stream, u.records, u.deleted, u.bytes = st, records, head == nil, g.batch.Len()-before
+	if head != nil {
+		u.head = *head
+	}
+	g.rescheduled = g.rescheduled || tx.Rescheduled
 	return g
 }
 
@@ -115,18 +147,20 @@ func (c *committer) wait(ctx context.Context, g *group) error {
 	if g == nil {
 		return nil
 	}
+	if ctx.Done() == nil {
+		<-g.done
+		return g.err
+	}
 	select {
 	case <-g.done:
-		return nil
+		return g.err
 	default:
 	}
 	select {
 	case <-g.done:
-		return nil
+		return g.err
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-c.store.healthy.Done():
-		return context.Cause(c.store.healthy)
 	}
 }
 
@@ -142,11 +176,13 @@ func (c *committer) loop() {
 		c.mu.Lock()
 		g := c.open
 		c.open, c.spare = nil, spare
+		c.syncing.Store(g)
+		c.full.Store(nil)
 		c.mu.Unlock()
 		spare = nil
-		c.syncing.Store(g)
 		if err := c.store.guard.Run(func() error { return c.sync(g.batch) }); err != nil {
 			c.store.fail(err)
+			g.finish(context.Cause(c.store.healthy))
 			continue
 		}
 		for i := range g.updates {
@@ -157,7 +193,7 @@ func (c *committer) loop() {
 		concurrent = len(g.updates) > 1
 		clear(g.updates)
 		spare, g.updates, g.batch = g.updates[:0], nil, nil
-		close(g.done)
+		g.finish(nil)
 		if g.rescheduled {
 			c.store.compactor.Wake()
 		}

@@ -56,7 +56,7 @@ func (s *Store) applyRaw(ctx context.Context, writes []index.Write) error {
 	}
 	none := s.streams.Get(streambed.StreamID{})
 	defer none.Release()
-	return s.commits.wait(ctx, s.commits.add(&index.Tx{Writes: writes}, update{stream: none, deleted: true}))
+	return s.commits.wait(ctx, s.commits.add(&index.Tx{Writes: writes}, none, nil, nil))
 }
 
 func (k *rawKeys) String() string { return k.store.dir }

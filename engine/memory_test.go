@@ -38,7 +38,7 @@ func TestFollowersShareABoundedTail(t *testing.T) {
 		require.LessOrEqual(t, r.tails.Bytes.Load(), int64(core.MaxTailBytes))
 	}
 	st, _ := r.cached(r.stream)
-	require.EqualValues(t, len(st.Version().Tail)*(100<<10+core.RecordBytes), r.tails.Bytes.Load())
+	require.EqualValues(t, len(st.Snapshot().Tail)*(100<<10+core.RecordBytes), r.tails.Bytes.Load())
 	newest := func() *byte {
 		records, err := r.records(streambed.ReadRequest{Start: streambed.Last(1)})
 		r.ok(err)

@@ -19,29 +19,30 @@ func (s backend) Read(ctx context.Context, id streambed.StreamID, f core.ReadFun
 		return err
 	}
 	defer st.Release()
-	_, err = s.readSnapshot(ctx, st, f)
-	return err
+	return s.readSnapshot(ctx, st, f)
 }
 
-// readSnapshot runs f on the stream's snapshot, inside the gate. It returns a channel that is closed when that is out of date.
-func (s *Store) readSnapshot(ctx context.Context, st *stream, f core.ReadFunc) (moved <-chan struct{}, _ error) {
-	for {
-		v := st.Version()
-		if v == nil {
-			return nil, index.NotFound(st.id)
+// readSnapshot runs f on the stream's snapshot, inside the gate.
+func (s *Store) readSnapshot(ctx context.Context, st *stream, f core.ReadFunc) error {
+	var damage error
+	for base := int64(-1); ; {
+		snapshot := st.Snapshot()
+		if snapshot == nil {
+			return index.NotFound(st.id)
 		}
-		err := f(readerView{st}, &v.Snapshot)
-		if err == nil || !core.IsCorrupt(err) {
-			return v.Moved, err
+		if snapshot.Base == base {
+			return damage
+		}
+		damage, base = f(readerView{st}, snapshot), snapshot.Base
+		core.Recycle(snapshot)
+		if damage == nil || !core.IsCorrupt(damage) {
+			return damage
 		}
 		// Records can be missing because a reclaim or a delete overtook the snapshot.
 		// Once the writes so far are visible, the next snapshot tells.
-		g, waitErr := s.submit(ctx, st, func(*index.Tx) error { return nil })
-		if waitErr = errors.Join(waitErr, s.commits.wait(ctx, g)); waitErr != nil {
-			return nil, waitErr
-		}
-		if now := st.Version(); now != nil && now.Base == v.Base {
-			return nil, err
+		g, err := s.submit(ctx, st, func(*index.Tx) error { return nil })
+		if err = errors.Join(err, s.commits.wait(ctx, g)); err != nil {
+			return err
 		}
 	}
 }
@@ -57,9 +58,9 @@ func (s backend) Watch(ctx context.Context, id streambed.StreamID, f core.ReadFu
 		return err
 	}
 	defer st.Release()
-	return st.Watch(ctx, s.serving, &s.tails, func(ctx context.Context) (<-chan struct{}, error) {
+	return st.Watch(ctx, s.serving, &s.tails, func(ctx context.Context) error {
 		if err := s.enter(ctx); err != nil {
-			return nil, err
+			return err
 		}
 		defer s.leave()
 		return s.readSnapshot(ctx, st, f)

@@ -111,11 +111,11 @@ func (s *Store) submit(ctx context.Context, st *stream, op func(*index.Tx) error
 // queue joins the transaction's writes to the open group. The records are for the stream's followers.
 func (t *txn) queue(records []streambed.Record) *group {
 	st := t.stream
-	u := update{stream: st, deleted: st.state == nil, records: records}
-	if !u.deleted {
-		u.head = st.state.Head
+	var head *index.Head
+	if st.state != nil {
+		head = &st.state.Head
 	}
-	st.last = t.store.commits.add(&t.Tx, u)
+	st.last = t.store.commits.add(&t.Tx, st, head, records)
 	if t.Saved {
 		st.saved = st.last
 	}

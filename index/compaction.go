@@ -30,13 +30,23 @@ const atOnce = 1
 func (h *Head) compactionDue() int64 {
 	_, expires := h.expiry()
 	due := sooner(sooner(h.trimDue(), expires), h.forgetDue())
-	switch full := h.Bytes-h.MergedBytes > segment.TargetBytes+looseBytes || h.End-h.Merged > segment.MaxRecords; {
-	case h.ReclaimsAsked != h.ReclaimsDone, h.Loose >= minLoose && (full || h.Closed != ""):
+	switch {
+	case h.ReclaimsAsked != h.ReclaimsDone, h.Loose >= minLoose && (h.fillsSegment() || h.Closed != ""):
 		return atOnce
 	case h.Loose >= minLoose:
 		return sooner(due, h.Newest+coldAfter.Milliseconds())
 	}
 	return due
+}
+
+// fillsSegment reports whether there is more than a whole segment to merge.
+func (h *Head) fillsSegment() bool {
+	return h.Bytes-h.MergedBytes > segment.TargetBytes+looseBytes || h.End-h.Merged > segment.MaxRecords
+}
+
+// isCold reports whether the stream is unlikely to fill its last segment.
+func (h *Head) isCold(now time.Time) bool {
+	return h.Closed != "" || now.UnixMilli()-h.Newest >= coldAfter.Milliseconds()
 }
 
 // dueSooner reports whether the stream is listed for too late. Only a compaction
@@ -71,7 +81,8 @@ func (h *Head) PlanCompaction(view View, now time.Time) (plan *Plan, err error) 
 	if due := h.trimDue(); err == nil && due != 0 && due <= now.UnixMilli() {
 		err = plan.to.trim(tx)
 	}
-	if err == nil && h.Loose >= minLoose {
+	// A stream that has been written to since it was listed has nothing to merge yet, and its segments are not read.
+	if err == nil && h.Loose >= minLoose && (h.fillsSegment() || h.isCold(now)) {
 		plan.More, err = plan.to.merge(tx)
 	}
 	plan.writes = tx.Writes

@@ -15,8 +15,10 @@ type merger struct {
 
 	before  segment.Sum
 	records []streambed.Record
-	ends    []int64
-	bytes   int
+	// payloads holds the bodies of records.
+	payloads []byte
+	ends     []int64
+	bytes    int
 }
 
 // merge rewrites runs of loose segments as large ones, from Merged on. It reports whether it stopped short.
@@ -46,13 +48,15 @@ func (h *Head) merge(tx *Tx) (more bool, err error) {
 		// The labels that each loose segment repeats are left out: merged, they are stored once.
 		m.bytes += seg.BodyBytes
 		m.ends = append(m.ends, seg.End)
-		m.records, err = h.decode(seg, m.records)
-		return true, err
+		if m.records, m.payloads, err = seg.DecodeInto(m.records, m.payloads); err != nil {
+			return false, h.corrupt(seg.First, seg.End, err)
+		}
+		return true, nil
 	})
 	if err != nil {
 		return false, err
 	}
-	if h.Closed != "" || tx.Now.UnixMilli()-h.Newest >= coldAfter.Milliseconds() {
+	if h.isCold(tx.Now) {
 		m.flush()
 	}
 	if !more {
@@ -92,5 +96,5 @@ func (m *merger) flush() {
 	}
 	h.MergedBytes += int64(m.bytes)
 	h.Merged, h.Loose = ends[len(ends)-1], h.Loose-int64(len(ends))
-	m.records, m.ends, m.bytes = m.records[:0], ends[:0], 0
+	m.records, m.payloads, m.ends, m.bytes = m.records[:0], m.payloads[:0], ends[:0], 0
 }

@@ -23,8 +23,7 @@ func (s backend) Write(ctx context.Context, id streambed.StreamID, op core.Opera
 func (s backend) Read(ctx context.Context, id streambed.StreamID, f core.ReadFunc) error {
 	st := s.streams.Get(id)
 	defer st.Release()
-	_, err := s.newReader(st, f)(ctx)
-	return err
+	return s.newReader(st, f)(ctx)
 }
 
 func (s backend) Watch(ctx context.Context, id streambed.StreamID, f core.ReadFunc, next func() (goOn, again bool)) error {
@@ -37,30 +36,31 @@ func (s backend) Watch(ctx context.Context, id streambed.StreamID, f core.ReadFu
 // newReader returns a function that runs f on the watermark. Only its first call asks the server whether that is behind.
 func (s *Store) newReader(st *stream, f core.ReadFunc) core.Observe {
 	view, ask := &poolView{store: s}, true
-	return func(ctx context.Context) (<-chan struct{}, error) {
+	return func(ctx context.Context) error {
 		view.ctx = ctx
 		var damage error
 		for base := int64(-1); ; ask = true {
 			asked := ask
 			if ask = false; asked {
 				if err := s.await(st, &call{ctx: ctx}); err != nil {
-					return nil, err
+					return err
 				}
 			}
-			v := st.Version()
+			v := st.Snapshot()
 			switch {
 			case v == nil && asked:
-				return nil, index.NotFound(st.id)
+				return index.NotFound(st.id)
 			case v == nil:
 				continue
 			case v.Base == base:
-				return nil, damage
+				return damage
 			}
 			// Records can be missing because a reclaim or a delete overtook the snapshot. The next one tells.
-			if damage = s.retry(ctx, func() error { return f(view, &v.Snapshot) }); damage == nil || !core.IsCorrupt(damage) {
-				return v.Moved, damage
+			damage, base = s.retry(ctx, func() error { return f(view, v) }), v.Base
+			core.Recycle(v)
+			if damage == nil || !core.IsCorrupt(damage) {
+				return damage
 			}
-			base = v.Base
 		}
 	}
 }

@@ -40,7 +40,7 @@ func (b *callBatch) fetch(x *session, lock bool) (row streamRow, state *index.St
 		return row, nil, nil, err
 	}
 	st.hint = view.nextHint
-	shown := st.Version()
+	shown := st.Snapshot()
 	if shown != nil && st.Followed() && state.Head.End-shown.End <= streambed.MaxPageRecords {
 		// Followers that meet an error here meet it again themselves.
 		page, err := index.NewReader(&streambed.ReadRequest{Start: streambed.After(shown.Latest())}).Next(view, &index.Snapshot{Head: state.Head})

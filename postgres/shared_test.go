@@ -243,7 +243,7 @@ func TestFollowersRecoverFromALostNotification(t *testing.T) {
 	for _, seen := range followers {
 		require.Equal(t, "unannounced", next(t, seen))
 	}
-	require.Len(t, reader.streams.Get(id).Version().Tail, 1, "they share one copy")
+	require.Len(t, reader.streams.Get(id).Snapshot().Tail, 1, "they share one copy")
 
 	var listening int
 	require.NoError(t, server.Query(t.Context(), `select count(pg_terminate_backend(pid)) from pg_locks join pg_stat_activity using (pid)

@@ -3,6 +3,7 @@ package segment
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -26,6 +27,7 @@ const (
 	minCompressBytes = 256
 	// minCodedBytes is the payload from which Huffman tables pay. Smaller ones are soon merged.
 	minCodedBytes = 8 << 10
+	sampleBytes   = 1 << 10
 	// Slack is the room past a payload's end that Zstandard needs for its fastest path.
 	Slack = 64
 )
@@ -49,7 +51,7 @@ func compress(scratch *[]byte, payload []byte, how Compression) ([]byte, Compres
 	}
 	if how == Fast {
 		level := minlz.LevelSuperFast
-		if len(payload) >= minCodedBytes {
+		if len(payload) >= minCodedBytes && !isRepetitive(scratch, payload) {
 			level = minlz.LevelSuperFastSIMD
 		}
 		// It fails only past 8 MiB, which no payload is.
@@ -63,9 +65,21 @@ func compress(scratch *[]byte, payload []byte, how Compression) ([]byte, Compres
 	return *scratch, how
 }
 
-// decompress appends the payload to dst, which has room for it.
+// isRepetitive reports whether matches alone shrink a sample to a third, as they do with
+// small JSON events. Few literals are then left, and coding those costs more than it gains.
+func isRepetitive(scratch *[]byte, payload []byte) bool {
+	*scratch, _ = minlz.Encode((*scratch)[:cap(*scratch)], payload[len(payload)-sampleBytes:], minlz.LevelSuperFast)
+	return len(*scratch) <= sampleBytes/3
+}
+
+var errPayloadSize = errors.New("payload has the wrong size")
+
+// decompress appends the payload to dst.
 func decompress(dst, stored []byte, how Compression, size int) (_ []byte, err error) {
 	want := len(dst) + size
+	if how != None {
+		dst = slices.Grow(dst, size+Slack)
+	}
 	switch how {
 	case None:
 		dst = append(dst, stored...)
@@ -79,7 +93,7 @@ func decompress(dst, stored []byte, how Compression, size int) (_ []byte, err er
 		err = fmt.Errorf("unknown compression %d", how)
 	}
 	if err == nil && len(dst) != want {
-		err = errors.New("payload has the wrong size")
+		err = errPayloadSize
 	}
 	return dst, err
 }

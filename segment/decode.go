@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/streambed/streambed"
 )
+
+var errMalformed = fmt.Errorf("%w: malformed payload", ErrCorrupt)
 
 // A Segment is a checked segment whose payload is still encoded. It refers to the bytes it was opened on.
 type Segment struct {
@@ -86,70 +89,122 @@ func (s *Segment) Decode(dst []streambed.Record) ([]streambed.Record, error) {
 
 // DecodeInto is Decode with the bodies appended to buffer, which needs room for PayloadBytes and [Slack] or is moved.
 func (s *Segment) DecodeInto(dst []streambed.Record, buffer []byte) ([]streambed.Record, []byte, error) {
-	grown, err := decompress(slices.Grow(buffer, s.PayloadBytes+Slack), s.stored, s.compression, s.PayloadBytes)
+	grown, err := decompress(buffer, s.stored, s.compression, s.PayloadBytes)
 	if err != nil {
 		return dst, buffer, fmt.Errorf("%w: %w", ErrCorrupt, err)
 	}
-	payload := grown[len(buffer):]
-	count := int(s.End - s.First)
-	all := slices.Grow(dst, count)[:len(dst)+count]
-	records := all[len(dst):]
+	if dst, err = s.decodePayload(dst, grown[len(buffer):]); err != nil {
+		return dst, buffer, err
+	}
+	return dst, grown, nil
+}
 
+// Compressed reports whether the payload is.
+func (s *Segment) Compressed() bool { return s.compression != None }
+
+// DecodeInPlace is Decode for a segment that is not compressed. The bodies are the segment's own bytes.
+func (s *Segment) DecodeInPlace(dst []streambed.Record) ([]streambed.Record, error) {
+	if len(s.stored) != s.PayloadBytes {
+		return dst, fmt.Errorf("%w: %w", ErrCorrupt, errPayloadSize)
+	}
+	return s.decodePayload(dst, s.stored)
+}
+
+// A decoder is the columns of one payload.
+type decoder struct {
+	// These stay from one segment to the next, which nearly always has the same strings.
+	topics, producers, metadata []string
+
+	// next is, by producer, the sequence after its last run.
+	next []int64
+	runs []run
+	// spans are last first, as they are stored.
+	spans []span
+}
+
+// A run is records that differ only in their sequence, time and body. The strings are indexes into the tables.
+type run struct {
+	count, topic, metadata, producer int32
+	kind                             streambed.Kind
+	attempt, sequence                int64
+}
+
+// A span is records that share a time.
+type span struct{ count, millis int64 }
+
+var decoders = sync.Pool{New: func() any { return new(decoder) }}
+
+// decodePayload writes each record once and whole, since a large segment's records do not fit the core's cache.
+func (s *Segment) decodePayload(dst []streambed.Record, payload []byte) ([]streambed.Record, error) {
+	d := decoders.Get().(*decoder)
+	defer decoders.Put(d)
+	count := s.End - s.First
 	in := reader{data: payload[:len(payload)-s.BodyBytes]}
 	bodies := payload[len(in.data):]
-	s.decodeRuns(&in, records)
-	s.decodeTimes(&in, records)
-	for i := range records {
-		var size int64
-		if len(in.data) > 0 && in.data[0] < 0x80 && int(in.data[0]) <= len(bodies) {
-			size, in.data = int64(in.data[0]), in.data[1:]
-		} else {
-			size = in.number(int64(len(bodies)))
+	d.topics = (&reader{data: s.topics}).table(d.topics)
+	d.producers, d.metadata = in.table(d.producers), in.table(d.metadata)
+	d.readRuns(&in, count)
+	d.readSpans(&in, count, s.Newest.UnixMilli())
+	if in.failed {
+		return dst, errMalformed
+	}
+	all := slices.Grow(dst, int(count))[:len(dst)+int(count)]
+	records, offset, spans := all[len(dst):], s.First, d.spans
+	var at time.Time
+	var sameTime int64
+	for _, run := range d.runs {
+		topic, metadata, producer := d.topics[run.topic], streambed.Metadata(d.metadata[run.metadata]), d.producers[run.producer]
+		for i := range records[:run.count] {
+			if sameTime == 0 {
+				last := spans[len(spans)-1]
+				at, sameTime, spans = time.UnixMilli(last.millis), last.count, spans[:len(spans)-1]
+			}
+			var size int64
+			if len(in.data) > 0 && in.data[0] < 0x80 && int(in.data[0]) <= len(bodies) {
+				size, in.data = int64(in.data[0]), in.data[1:]
+			} else {
+				size = in.number(int64(len(bodies)))
+			}
+			r := &records[i]
+			r.Kind, r.Topic, r.Metadata, r.Body = run.kind, topic, metadata, bodies[:size:size]
+			r.Offset, r.From, r.Producer, r.Attempt, r.Sequence = offset, 0, producer, run.attempt, run.sequence+int64(i)
+			r.Time, r.Epoch = at, 0
+			bodies, offset, sameTime = bodies[size:], offset+1, sameTime-1
 		}
-		records[i].Body, bodies = bodies[:size:size], bodies[size:]
+		records = records[run.count:]
 	}
 	if in.failed || len(in.data)+len(bodies) > 0 {
-		return dst, buffer, fmt.Errorf("%w: malformed payload", ErrCorrupt)
+		return dst, errMalformed
 	}
-	return all, grown, nil
+	return all, nil
 }
 
-func (s *Segment) decodeRuns(in *reader, records []streambed.Record) {
-	topics := (&reader{data: s.topics}).table()
-	producers, metadata := in.table(), in.table()
-	next := make([]int64, len(producers))
-	offset := s.First
-	for len(records) > 0 {
-		count := in.number(int64(len(records)))
-		kind := in.number(int64(streambed.Finish))
-		topic := in.number(int64(len(topics) - 1))
-		meta := in.number(int64(len(metadata) - 1))
-		producer := in.number(int64(len(producers) - 1))
-		attempt, skip := in.number(math.MaxInt64), in.signed()
-		if in.failed = in.failed || count == 0; in.failed {
+func (d *decoder) readRuns(in *reader, records int64) {
+	d.next = append(d.next[:0], make([]int64, len(d.producers))...)
+	for d.runs = d.runs[:0]; records > 0; {
+		r := run{
+			count:    int32(in.number(records)),
+			kind:     streambed.Kind(in.number(int64(streambed.Finish))),
+			topic:    int32(in.number(int64(len(d.topics) - 1))),
+			metadata: int32(in.number(int64(len(d.metadata) - 1))),
+			producer: int32(in.number(int64(len(d.producers) - 1))),
+			attempt:  in.number(math.MaxInt64),
+			sequence: in.signed(),
+		}
+		if in.failed = in.failed || r.count == 0; in.failed {
 			return
 		}
-		sequence := next[producer] + skip
-		topicName, packed, producerName := topics[topic], streambed.Metadata(metadata[meta]), producers[producer]
-		for i := range records[:count] {
-			r := &records[i]
-			r.Kind, r.Topic, r.Metadata = streambed.Kind(kind), topicName, packed
-			r.Offset, r.From, r.Producer, r.Attempt, r.Sequence = offset+int64(i), 0, producerName, attempt, sequence+int64(i)
-		}
-		records, offset, next[producer] = records[count:], offset+count, sequence+count
+		r.sequence += d.next[r.producer]
+		d.next[r.producer] = r.sequence + int64(r.count)
+		d.runs, records = append(d.runs, r), records-int64(r.count)
 	}
 }
 
-func (s *Segment) decodeTimes(in *reader, records []streambed.Record) {
-	millis := s.Newest.UnixMilli()
-	for end := int64(len(records)); end > 0 && !in.failed; {
-		count := in.number(end)
+func (d *decoder) readSpans(in *reader, records, millis int64) {
+	for d.spans = d.spans[:0]; records > 0 && !in.failed; {
+		count := in.number(records)
 		in.failed = in.failed || count == 0
 		millis -= in.signed()
-		at := time.UnixMilli(millis)
-		for i := end - count; i < end; i++ {
-			records[i].Time = at
-		}
-		end -= count
+		d.spans, records = append(d.spans, span{count, millis}), records-count
 	}
 }

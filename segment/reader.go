@@ -1,6 +1,9 @@
 package segment
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // A reader takes fields from untrusted bytes. Once one is malformed it sets
 // failed and returns zeros, so that callers check once and not after every field.
@@ -41,10 +44,14 @@ func (r *reader) bytes(n int64) (b []byte) {
 
 func (r *reader) field() []byte { return r.bytes(r.number(maxPayloadBytes)) }
 
-func (r *reader) table() []string {
-	strings := make([]string, r.number(MaxRecords))
+// table reads a table into old's place. A string that is the same as the one there is not made again.
+func (r *reader) table(old []string) []string {
+	count := int(r.number(MaxRecords))
+	strings := slices.Grow(old[:0], count)[:count]
 	for i := range strings {
-		strings[i] = string(r.field())
+		if field := r.field(); strings[i] != string(field) {
+			strings[i] = string(field)
+		}
 	}
 	return strings
 }

@@ -18,7 +18,7 @@ import (
 // An Operation changes a stream, or refuses to. It may be run again, on a newer state.
 type Operation func(*index.Stream, *index.Tx) error
 
-// A ReadFunc looks at a stream as readers may see it. It may be run again if it fails.
+// A ReadFunc looks at a stream as readers may see it. It may be run again if it fails, and keeps no pointer into the snapshot.
 type ReadFunc func(index.View, *index.Snapshot) error
 
 // A Backend keeps the keys of package index. It calls no function after the method that was given it has returned.

@@ -57,8 +57,8 @@ func (w *Watermark) extendTail(tails *Tails, records []streambed.Record) {
 	switch {
 	case len(records) == 0 || w.followers.Load() == 0:
 		tail, size, records, added = nil, 0, nil, 0
-	case tails.Bytes.Load()+int64(added) > tails.Budget:
-		// Short of memory, keep only what a follower that is keeping up wants next.
+	case len(w.waiting) == int(w.followers.Load()) || tails.Bytes.Load()+int64(added) > tails.Budget:
+		// With every follower keeping up, or short of memory, keep only what those that do keep up want next.
 		tail, size = nil, 0
 		if tails.Bytes.Load()+int64(added-w.tailBytes) > tails.Budget {
 			records, added = nil, 0
