@@ -124,6 +124,9 @@ func (v readerView) Scan(lo, hi []byte, order index.Order, visit func(key, value
 	return v.view().Scan(lo, hi, order, visit)
 }
 
+// Local implements [index.Local].
+func (readerView) Local() {}
+
 // Fork is called inside the gate, where waiting to enter it again could deadlock with Close.
 func (v readerView) Fork(read func(index.View)) bool {
 	s := v.stream.store

@@ -36,6 +36,9 @@ func (f filter) passes(r *streambed.Record) bool {
 }
 func (f filter) skips(s *segment.Segment) bool { return f != nil && !s.HasAny(f) }
 
+// A reader whose filter passes one record in minDensity decodes every segment, ahead of time. Others skip segments.
+const minDensity = 4
+
 // A Reader pages through one stream.
 type Reader struct {
 	// Ahead is empty unless the reader skips superseded records. Before the first page it may
@@ -47,7 +50,7 @@ type Reader struct {
 	limit         int
 	asOf          int64
 	pinned, reuse bool
-	// behind says that the last page was short of the end.
+	// behind says that the last page was short of the end, and that its filter left little out.
 	behind  bool
 	backlog *backlog
 	// pager is here only so that a page costs no allocation.
@@ -87,10 +90,10 @@ func (r *Reader) Next(view View, s *Snapshot) (streambed.Page, error) {
 	} else if tail, ok := s.tailAfter(p.next); ok {
 		p.share(tail, s.ID)
 		labelled = true
-	} else if !r.behind || r.topics != nil || !p.catchUp(view, &s.Head) {
-		if err := p.load(view, &s.Head); err != nil {
-			return streambed.Page{}, err
-		}
+	} else if r.behind && p.catchUp(&epochs) {
+		labelled = true
+	} else if err := p.load(view, &s.Head); err != nil {
+		return streambed.Page{}, err
 	}
 	if !labelled {
 		err = epochs.labelRecords(p.records)
@@ -103,7 +106,7 @@ func (r *Reader) Next(view View, s *Snapshot) (streambed.Page, error) {
 	}
 	r.start = r.start.After(p.next)
 	page := streambed.Page{Records: slices.Clip(p.records), Next: p.next, Base: s.Base, End: s.End, More: p.next.Compare(s.Latest()) < 0}
-	r.behind = page.More
+	r.behind = page.More && (r.topics == nil || int64(len(page.Records))*minDensity >= p.next.Offset-p.from)
 	if !page.More {
 		page.Closed, r.backlog, r.Ahead = s.Closed, nil, Lookahead{}
 	}

@@ -99,6 +99,9 @@ func (s *Segment) DecodeInto(dst []streambed.Record, buffer []byte) ([]streambed
 	return dst, grown, nil
 }
 
+// StoredBytes returns the size of what [Segment.MoveTo] moves.
+func (s *Segment) StoredBytes() int { return len(s.topics) }
+
 // Compressed reports whether the payload is.
 func (s *Segment) Compressed() bool { return s.compression != None }
 
