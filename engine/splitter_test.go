@@ -15,7 +15,8 @@ import (
 
 func (r *rig) putNoise(bytes int64) {
 	r.t.Helper()
-	random, body := rand.NewChaCha8([32]byte{}), make([]byte, 128<<10)
+	// Appends that are too small to go to a file.
+	random, body := rand.NewChaCha8([32]byte{}), make([]byte, maxLargeAppendBytes/2)
 	for i := range bytes / int64(len(body)) {
 		_, _ = random.Read(body) // It cannot fail.
 		r.ok(r.put("p", 1, i, string(body)))
