@@ -134,6 +134,6 @@ func (s countedStore) Pending(ctx context.Context, after streambed.StreamID) ([]
 	return s.counted().Pending(ctx, after)
 }
 
-func (s countedStore) DueForReview(ctx context.Context, now time.Time) ([]streambed.StreamID, error) {
-	return s.counted().DueForReview(ctx, now)
+func (s countedStore) DueForReview(ctx context.Context, req protocol.DueRequest) ([]streambed.StreamID, error) {
+	return s.counted().DueForReview(ctx, req)
 }

@@ -136,7 +136,7 @@ func decodeEverything(v *decodeView) []error {
 	s, err := index.Load(v, decodeStream)
 	errs := []error{
 		err, decodeError(index.Lookup(v, decodeName)), decodeError(index.List(v, streambed.ListRequest{})),
-		decodeError(index.Pending(v, streambed.StreamID{})), decodeError(index.Compactions(v, index.Due{}, decodeNow)), decodeError(index.Reviews(v, decodeNow)),
+		decodeError(index.Pending(v, streambed.StreamID{})), decodeError(index.Compactions(v, index.Due{}, decodeNow)), decodeError(index.Reviews(v, protocol.DueRequest{Now: decodeNow})),
 		decodeError(index.NameOf(v, decodeStream)), decodeError(index.Verify(v)),
 	}
 	if err != nil {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/streambed/streambed"
 )
 
@@ -106,9 +108,26 @@ func receiptKey(id streambed.StreamID, run string, started int64) []byte {
 	return appendNumber(receiptsKey(id, run), started)
 }
 
-// dueKey lists a stream in order of when some work on it is due.
-func dueKey(space byte, at int64, id streambed.StreamID) []byte {
-	return append(appendNumber([]byte{space}, at), id[:]...)
+// A dueList is the prefix of keys that list streams in order of when some work on them is due.
+type dueList string
+
+const (
+	compactionList = dueList(spaceCompaction)
+	// sharedReviews has the streams that any process can review.
+	sharedReviews = dueList(spaceReview)
+)
+
+// reviewsOf returns the list of one namespace in one cluster. It sorts after every time in [sharedReviews].
+func reviewsOf(namespace, cluster string) dueList {
+	hash := xxhash.Sum64(appendText(appendText(nil, namespace), cluster))
+	return dueList(binary.BigEndian.AppendUint64([]byte{spaceReview, 0xff}, hash))
+}
+
+// end returns the first key after the list. No time is negative.
+func (l dueList) end() []byte { return append([]byte(l), 0x80) }
+
+func dueKey(list dueList, at int64, id streambed.StreamID) []byte {
+	return append(appendNumber([]byte(list), at), id[:]...)
 }
 
 // stageKey is part 0 for a stage's effects, and 1 onward for its segments.

@@ -24,4 +24,4 @@ func Holder(key []byte) (id streambed.StreamID, ok bool) {
 }
 
 // CompactionKey returns the key behind an entry of [Compactions].
-func CompactionKey(due Due) []byte { return dueKey(spaceCompaction, due.At.UnixMilli(), due.ID) }
+func CompactionKey(due Due) []byte { return dueKey(compactionList, due.At.UnixMilli(), due.ID) }

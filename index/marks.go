@@ -14,8 +14,9 @@ const maxListed = 1000
 
 // marks enter a stream in store-wide lists, so that finding unfinished work never scans the streams.
 type marks struct {
-	pending             pendingMark
-	compactAt, reviewAt int64
+	pending   pendingMark
+	compactAt int64
+	review    reviewMark
 }
 
 type pendingMark struct {
@@ -27,7 +28,7 @@ type pendingMark struct {
 
 func (h *Head) marks() marks {
 	subscribed := h.Subscribed != nil && len(h.Subscribed.Listening.Channels) > 0
-	return marks{pendingMark{Staged: len(h.Stages) > 0, Watched: h.Watch != nil, Subscribed: subscribed, Callbacks: h.Callbacks > 0}, h.CompactAt, h.ReviewAt}
+	return marks{pendingMark{Staged: len(h.Stages) > 0, Watched: h.Watch != nil, Subscribed: subscribed, Callbacks: h.Callbacks > 0}, h.CompactAt, h.reviewMark()}
 }
 
 func (s *Stream) mark(tx *Tx, now marks) {
@@ -38,18 +39,21 @@ func (s *Stream) mark(tx *Tx, now marks) {
 	default:
 		put(tx, key, &now.pending)
 	}
-	tx.Rescheduled = s.list(tx, spaceCompaction, s.marks.compactAt, now.compactAt)
-	s.list(tx, spaceReview, s.marks.reviewAt, now.reviewAt)
+	tx.Rescheduled = s.listCompaction(tx, s.marks.compactAt, now.compactAt)
+	if now.review != s.marks.review {
+		s.marks.review.unlist(tx, s.Head.ID)
+		now.review.list(tx, s.Head.ID)
+	}
 	s.marks = now
 }
 
-// list moves the stream in a list by time, and reports whether it is newly listed.
-func (s *Stream) list(tx *Tx, space byte, was, at int64) bool {
+// listCompaction moves the stream in that list, and reports whether it is newly listed.
+func (s *Stream) listCompaction(tx *Tx, was, at int64) bool {
 	if was != at && was != 0 {
-		tx.delete(dueKey(space, was, s.Head.ID))
+		tx.delete(dueKey(compactionList, was, s.Head.ID))
 	}
 	if was != at && at != 0 {
-		tx.set(dueKey(space, at, s.Head.ID), []byte{1})
+		tx.set(dueKey(compactionList, at, s.Head.ID), []byte{1})
 	}
 	return was != at && at != 0
 }
@@ -78,28 +82,17 @@ type Due struct {
 
 // Compactions lists, from after on, the streams that have work for [Head.PlanCompaction]: those due by now, then the next one.
 func Compactions(view View, after Due, now time.Time) ([]Due, error) {
-	return listDue(view, spaceCompaction, after, now)
+	return listDue(view, compactionList, after, now)
 }
 
-// Reviews lists the first streams that are due for review by now.
-func Reviews(view View, now time.Time) (ids []streambed.StreamID, err error) {
-	listed, err := listDue(view, spaceReview, Due{}, now)
-	for _, due := range listed {
-		if !due.At.After(now) {
-			ids = append(ids, due.ID)
-		}
-	}
-	return ids, err
-}
-
-func listDue(view View, space byte, after Due, now time.Time) (listed []Due, err error) {
-	lo := justAfter(dueKey(space, max(after.At.UnixMilli(), 0), after.ID))
-	err = view.Scan(lo, []byte{space + 1}, Ascending, func(key, _ []byte) (bool, error) {
-		id, err := parseID(key[min(len(key), 9):])
+func listDue(view View, list dueList, after Due, now time.Time) (listed []Due, err error) {
+	lo := justAfter(dueKey(list, max(after.At.UnixMilli(), 0), after.ID))
+	err = view.Scan(lo, list.end(), Ascending, func(key, _ []byte) (bool, error) {
+		id, err := parseID(key[min(len(key), len(list)+8):])
 		if err != nil {
 			return false, err
 		}
-		at := time.UnixMilli(int64(binary.BigEndian.Uint64(key[1:])))
+		at := time.UnixMilli(int64(binary.BigEndian.Uint64(key[len(list):])))
 		listed = append(listed, Due{At: at, ID: id})
 		return len(listed) < maxListed && !at.After(now), nil
 	})

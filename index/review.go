@@ -1,6 +1,8 @@
 package index
 
 import (
+	"bytes"
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -15,13 +17,68 @@ func (h *Head) reviewNow(tx *Tx) {
 	}
 }
 
+// A reviewMark is a stream's entry in the lists of reviews. Each namespace has a list of its
+// own, so that a process never meets the streams that it has no client for, however many are due.
+type reviewMark struct {
+	at                 int64
+	owned              bool
+	namespace, cluster string
+}
+
+func (h *Head) reviewMark() reviewMark {
+	return reviewMark{h.ReviewAt, h.Name.Owner != streambed.OwnerNone, h.Name.Namespace, h.Cluster}
+}
+
+func (m reviewMark) key(id streambed.StreamID) []byte {
+	if !m.owned {
+		return dueKey(sharedReviews, m.at, id)
+	}
+	return dueKey(reviewsOf(m.namespace, m.cluster), m.at, id)
+}
+
+func (m reviewMark) list(tx *Tx, id streambed.StreamID) {
+	if m.at != 0 {
+		tx.set(m.key(id), []byte{1})
+	}
+}
+
+func (m reviewMark) unlist(tx *Tx, id streambed.StreamID) {
+	if m.at == 0 {
+		return
+	}
+	tx.delete(m.key(id))
+	if m.owned {
+		// Format 1 had only the one list.
+		tx.delete(dueKey(sharedReviews, m.at, id))
+	}
+}
+
+// Reviews implements [protocol.OwnerStore.DueForReview].
+func Reviews(view View, req protocol.DueRequest) (ids []streambed.StreamID, _ error) {
+	var all []Due
+	for _, list := range slices.Compact([]dueList{sharedReviews, reviewsOf(req.Namespace, ""), reviewsOf(req.Namespace, req.Cluster)}) {
+		listed, err := listDue(view, list, Due{}, req.Now)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, listed...)
+	}
+	slices.SortFunc(all, func(a, b Due) int { return cmp.Or(a.At.Compare(b.At), bytes.Compare(a.ID[:], b.ID[:])) })
+	for _, due := range all[:min(len(all), maxListed)] {
+		if !due.At.After(req.Now) {
+			ids = append(ids, due.ID)
+		}
+	}
+	return ids, nil
+}
+
 // Review implements [protocol.OwnerStore.Review].
 func (s *Stream) Review(tx *Tx, review protocol.Review) error {
 	head := s.Head
-	if head.ReviewAt == 0 {
+	if head.ReviewAt == 0 && len(review.Forget) == 0 {
 		return nil
 	}
-	if review.Generation == head.Generation {
+	if head.ReviewAt != 0 && review.Generation == head.Generation {
 		head.ReviewAt = max(review.Next.UnixMilli(), atOnce)
 	}
 	if head.Cluster == "" {
@@ -32,6 +89,9 @@ func (s *Stream) Review(tx *Tx, review protocol.Review) error {
 			return err
 		}
 	}
+	// It is listed afresh even if its time stays, which moves it out of the list of format 1.
+	s.marks.review.unlist(tx, head.ID)
+	s.marks.review = reviewMark{}
 	s.save(tx, head)
 	return nil
 }

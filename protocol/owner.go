@@ -30,10 +30,10 @@ type OwnerStore interface {
 	// Runs returns up to limit, and at most 1,000, of the runs that have ended and
 	// are not forgotten, in order of id, starting at from.
 	Runs(ctx context.Context, stream streambed.StreamID, from string, limit int) ([]Run, error)
-	// DueForReview returns some of the owned streams that are due by now, the
-	// earliest first. A stream falls due when it is created, adopted, closed or
-	// reopened, and otherwise when its last Review said.
-	DueForReview(ctx context.Context, now time.Time) ([]streambed.StreamID, error)
+	// DueForReview returns some of the streams that are due and that the caller can
+	// review, the earliest first. An owned stream falls due when it is created,
+	// adopted, closed or reopened, and otherwise when its last Review said.
+	DueForReview(ctx context.Context, req DueRequest) ([]streambed.StreamID, error)
 	// Review records what a check of a stream's owner found.
 	Review(ctx context.Context, stream streambed.StreamID, review Review) error
 }
@@ -60,6 +60,15 @@ type Rollback struct {
 	Verdicts []Verdict
 }
 
+// A DueRequest asks for the streams that are due for review by Now, of those that one namespace can answer for.
+//
+// Those are the owned streams of that Namespace whose Cluster is this one or none, and all standalone
+// streams. An owned stream of format 1 is given to any caller, until it has had a [Review] or another change of its time.
+type DueRequest struct {
+	Now                time.Time
+	Namespace, Cluster string
+}
+
 // A Review is the result of a check of a stream's owner.
 type Review struct {
 	// Generation is the one that was reviewed. If it has moved, Next is not used and the stream stays due.
@@ -69,6 +78,6 @@ type Review struct {
 	Cluster string
 	// Forget lists ended runs whose History is gone. Their pins, receipts and [Work] go, as
 	// does the state of producers whose id is the run's followed by a slash. A run
-	// is kept while one that was reset from it is.
+	// is kept while one that was reset from it is. Any stream takes this, for the runs of other workflows too.
 	Forget []string
 }

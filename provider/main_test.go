@@ -40,6 +40,7 @@ var serverSettings = []string{
 	"matching.numTaskqueueReadPartitions=1", "matching.numTaskqueueWritePartitions=1",
 	// Tests reuse workflow ids, continue as new and outlive Histories faster than a server lets them by default.
 	`history.workflowIdReuseMinimalInterval="0s"`, `system.namespaceMinRetentionLocal="1s"`, `history.retentionTimerJitterDuration="1ms"`,
+	`history.archivalProcessorArchiveDelay="1ms"`, "history.transferProcessorEnsureCloseBeforeDelete=false",
 }
 
 func TestMain(m *testing.M) {

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"fmt"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -16,6 +17,8 @@ type options struct {
 	hooks          Hooks
 	keep           bool
 	callsPerSecond int
+	// archiveRetention is 0 for an archive that keeps Histories for ever.
+	archiveRetention time.Duration
 
 	allowed      channel.Allowed
 	interceptors []ChannelInterceptor
@@ -24,6 +27,9 @@ type options struct {
 func (o *options) validate() error {
 	if o.callsPerSecond < 1 {
 		return fmt.Errorf("%w: WithCallLimit needs at least 1 call a second, not %d", streambed.ErrInvalid, o.callsPerSecond)
+	}
+	if o.archiveRetention < 0 {
+		return fmt.Errorf("%w: WithArchiveRetention needs a time that is not negative, not %v", streambed.ErrInvalid, o.archiveRetention)
 	}
 	return o.allowed.Validate()
 }
@@ -42,8 +48,12 @@ type Hooks struct {
 func WithHooks(hooks Hooks) Option { return func(o *options) { o.hooks = hooks } }
 
 // KeepStreams keeps every stream until it is deleted from the store by hand. By
-// default an owned stream goes once Temporal has deleted its owner's History.
+// default an owned stream goes once Temporal has deleted its owner's History; but see [WithArchiveRetention].
 func KeepStreams() Option { return func(o *options) { o.keep = true } }
+
+// WithArchiveRetention says how long after a run's end your archive keeps its History. Where a namespace
+// archives Histories, a stream that one of them read is kept for that long, so that it replays. The default, 0, is for ever.
+func WithArchiveRetention(d time.Duration) Option { return func(o *options) { o.archiveRetention = d } }
 
 // WithCallLimit sets how many calls a second the provider may make to Temporal. The default is 500.
 // At most two fifths of them wake workflows, so raise it if one process has more than 200 that are reading at once.

@@ -100,7 +100,9 @@ func New(store streambed.Store, options ...Option) *Provider {
 	p.process = process.New(whole, temporal.NewBudget(p.options.callsPerSecond))
 	p.hub = channel.NewHub(whole, webProvider{p})
 	p.committer = commit.New(p.process)
-	p.reconciler = lifecycle.New(p.process, lifecycle.Options{Settle: p.committer.Settle, Audit: p.hub.Audit, KeepStreams: p.options.keep})
+	p.reconciler = lifecycle.New(p.process, lifecycle.Options{
+		Settle: p.committer.Settle, Audit: p.hub.Audit, KeepStreams: p.options.keep, ArchiveRetention: p.options.archiveRetention,
+	})
 	p.committer.Owners, p.committer.Delivery = p.reconciler, delivery.New(p.process, p.hub, p.reconciler)
 	p.callbacks = delivery.NewCallbacks(p.process, p.hub, p.options.allowed)
 

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
@@ -18,16 +17,16 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/devserver"
-	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
 )
 
 // inNamespace registers a namespace on a server, and puts a rig's client there.
-func inNamespace(t *testing.T, server *devserver.Server, name string, retention time.Duration) option {
-	c := dial(t, server.ClientOptions())
-	_, err := c.WorkflowService().RegisterNamespace(t.Context(), &workflowservice.RegisterNamespaceRequest{
-		Namespace: name, WorkflowExecutionRetentionPeriod: durationpb.New(retention),
-	})
+func inNamespace(t *testing.T, server *devserver.Server, name string, retention time.Duration, more ...func(*workflowservice.RegisterNamespaceRequest)) option {
+	req := &workflowservice.RegisterNamespaceRequest{Namespace: name, WorkflowExecutionRetentionPeriod: durationpb.New(retention)}
+	for _, f := range more {
+		f(req)
+	}
+	_, err := dial(t, server.ClientOptions()).WorkflowService().RegisterNamespace(t.Context(), req)
 	require.NoError(t, err)
 	return withClient(func(o *client.Options) { o.HostPort, o.Namespace = server.Address, name })
 }
@@ -46,32 +45,6 @@ func (r *rig) exists(id streambed.StreamID) bool {
 		require.ErrorIs(r.t, err, streambed.ErrNotFound)
 	}
 	return err == nil
-}
-
-// counting tells of each review.
-type counting struct {
-	protocol.Store
-	reviews chan streambed.StreamID
-}
-
-func (c counting) Review(ctx context.Context, id streambed.StreamID, review protocol.Review) error {
-	c.reviews <- id
-	return c.Store.Review(ctx, id, review)
-}
-
-// reviewed returns an option, and a function that waits until a stream has had a review made due by it.
-func reviewed() (option, func(*rig, streambed.StreamID)) {
-	reviews := make(chan streambed.StreamID, 1000)
-	return withStore(func(s protocol.Store) protocol.Store { return counting{s, reviews} }), func(r *rig, id streambed.StreamID) {
-		r.t.Helper()
-		info, err := r.store.Describe(r.ctx, id)
-		require.NoError(r.t, err)
-		for len(reviews) > 0 {
-			<-reviews
-		}
-		require.NoError(r.t, r.store.Review(r.ctx, id, protocol.Review{Generation: info.Generation, Next: time.Now()}))
-		r.eventually(func() bool { return len(reviews) > 0 && <-reviews == id }, "the stream is reviewed")
-	}
 }
 
 func TestRetention(t *testing.T) {
@@ -107,34 +80,25 @@ func TestRetention(t *testing.T) {
 
 	t.Run("not while the retention runs, though the History was deleted by hand", func(t *testing.T) {
 		t.Parallel()
-		counted, review := reviewed()
-		r := newRig(t, counted).serve(careless)
+		reviews := new(reviewLog)
+		r := newRig(t, reviews.option()).serve(careless)
 		run := r.start()
 		require.NoError(t, run.Get(r.ctx, nil))
 		info := r.describe()
-		_, err := r.client.WorkflowService().DeleteWorkflowExecution(r.ctx, &workflowservice.DeleteWorkflowExecutionRequest{
-			Namespace: temporalServer.Namespace, WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: r.queue, RunId: run.GetRunID()},
-		})
-		require.NoError(t, err)
-		review(r, info.ID)
+		r.deleteRun(run.GetRunID())
+		reviews.await(r, info.ID)
 		require.True(t, r.exists(info.ID))
 	})
 
-	t.Run("not if kept, or never seen to close", func(t *testing.T) {
+	t.Run("not if kept", func(t *testing.T) {
 		t.Parallel()
-		counted, review := reviewed()
-		r := newRig(t, brief, counted, withProvider(provider.KeepStreams())).serve(careless)
+		reviews := new(reviewLog)
+		r := newRig(t, brief, reviews.option(), withProvider(provider.KeepStreams())).serve(careless)
 		require.NoError(t, r.start().Get(r.ctx, nil))
 		kept := r.describe()
 		r.awaitHistoryGone("")
-		review(r, kept.ID)
+		reviews.await(r, kept.ID)
 		require.Equal(t, []string{"kept"}, shown(collect(t, tokens.Subscribe(r.ctx, r.streams.Stream(kept.Name)))))
-
-		require.NoError(t, r.store.Reconcile(r.ctx, kept.ID, kept.Generation, ""))
-		r.close()
-		r = newRig(t, brief, counted, inDir(r.dir))
-		review(r, kept.ID)
-		require.True(t, r.exists(kept.ID))
 	})
 
 	t.Run("not by the word of another cluster", func(t *testing.T) {
@@ -150,18 +114,16 @@ func TestRetention(t *testing.T) {
 		empty, err := devserver.Start(t.Context(), os.Stderr, serverSettings...)
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = empty.Stop() })
-		counted, review := reviewed()
+		reviews := new(reviewLog)
 		for _, elsewhere := range []func() option{
 			func() option {
 				return withClient(func(o *client.Options) { o.HostPort, o.Namespace = empty.Address, name })
 			},
 			func() option { return inNamespace(t, empty, name, time.Second) },
 		} {
-			wrong := newRig(t, inDir(r.dir), counted, elsewhere())
-			review(wrong, id)
+			wrong := newRig(t, inDir(r.dir), reviews.option(), elsewhere())
+			reviews.awaitPass(wrong)
 			require.True(t, wrong.exists(id))
-			require.NoError(t, wrong.streams.Close())
-			require.NoError(t, wrong.store.Review(wrong.ctx, id, protocol.Review{Generation: wrong.stored().Generation}))
 			wrong.close()
 		}
 		r = newRig(t, inDir(r.dir), home)
@@ -191,5 +153,36 @@ func TestRetention(t *testing.T) {
 		require.NoError(t, err)
 		require.Zero(t, state, "its activities' dedupe state goes too")
 		require.Empty(t, r.describe().Closed)
+	})
+
+	t.Run("an activity's state in another stream goes with its run", func(t *testing.T) {
+		t.Parallel()
+		r := newRig(t, brief)
+		shared := r.streams.Standalone("shared")
+		require.NoError(t, shared.Create(r.ctx, streambed.Policy{}))
+		r.serve(func(ctx workflow.Context, continued bool) error {
+			must(act(ctx).Get(ctx, nil))
+			if continued {
+				return idle(ctx)
+			}
+			return workflow.NewContinueAsNewError(ctx, "wf", true)
+		}, func(ctx context.Context) error {
+			p, err := tokens.ProducerOn(ctx, shared, streambed.ProducerOptions{})
+			if err != nil {
+				return err
+			}
+			return p.Send(ctx, "from an activity")
+		}).start(false)
+		info, err := shared.Describe(r.ctx)
+		require.NoError(t, err)
+		awaitProducers := func(n int, what string) {
+			r.eventually(func() bool {
+				in, err := r.store.Inspect(r.ctx, streambed.InspectRequest{Stream: info.ID})
+				return err == nil && in.Info.End == 2 && len(in.Producers) == n
+			}, what)
+		}
+		awaitProducers(1, "the first run's goes while the chain goes on")
+		r.signal("stop")
+		awaitProducers(0, "the last run's goes with its stream")
 	})
 }

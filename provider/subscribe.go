@@ -42,6 +42,8 @@ type reading struct {
 	req streambed.ReadRequest
 	// from and to bound the offsets to visit. The notices at to are visited too, since they are of the records below it.
 	from, to int64
+	// closed is the stream's outcome, once its last record has been visited.
+	closed streambed.Outcome
 	// oneRun says that those are one run's bounds.
 	oneRun bool
 	// visit is given a record and the rest of its page, and how far the stream's end is beyond it.
@@ -122,7 +124,7 @@ func (r *reading) take(ctx context.Context, page *streambed.Page) error {
 		}
 	}
 	r.done = page.Next.Offset > r.to || (page.Next.Offset == r.to && !page.More) || page.Closed != ""
-	r.req.Start = r.req.Start.After(page.Next)
+	r.req.Start, r.closed = r.req.Start.After(page.Next), page.Closed
 	return nil
 }
 
@@ -180,9 +182,22 @@ func (o *opened) follow(ctx context.Context, r *reading) error {
 		if err == nil {
 			err = r.take(ctx, &page)
 		}
+		if err == nil {
+			err = o.ownerLost(r.closed)
+		}
 		if err != nil || r.done {
 			return err
 		}
 	}
 	return nil
+}
+
+// ownerLost returns an error if the stream has closed, since it was opened, because its owner vanished.
+// Nothing else could tell the subscriber why: a handle with no run now means the next owner with that id.
+func (o *opened) ownerLost(closed streambed.Outcome) error {
+	owner := o.info.Name.Owner
+	if closed != streambed.Ended || o.info.Closed != "" || (owner != streambed.OwnerWorkflow && owner != streambed.OwnerActivity) {
+		return nil
+	}
+	return fmt.Errorf("%w: Temporal no longer has %s: it was deleted, or expired before it was seen to close", streambed.ErrNotFound, o.info.Name)
 }

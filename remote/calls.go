@@ -2,7 +2,6 @@ package remote
 
 import (
 	"context"
-	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/protocol"
@@ -125,8 +124,8 @@ func (c *Client) Runs(ctx context.Context, id streambed.StreamID, from string, l
 }
 
 // DueForReview implements [protocol.OwnerStore].
-func (c *Client) DueForReview(ctx context.Context, now time.Time) ([]streambed.StreamID, error) {
-	return items(call[list[streambed.StreamID]](ctx, c, c.rpc.DueForReview, dueRequest{now}))
+func (c *Client) DueForReview(ctx context.Context, req protocol.DueRequest) ([]streambed.StreamID, error) {
+	return items(call[list[streambed.StreamID]](ctx, c, c.rpc.DueForReview, req))
 }
 
 // Review implements [protocol.OwnerStore].

@@ -159,15 +159,15 @@ func (e *echo) BeginRun(_ ctx, s id, g int64, run string, r *protocol.Replacemen
 func (e *echo) Runs(_ ctx, s id, from string, n int) ([]protocol.Run, error) {
 	return reply[[]protocol.Run](e, s, from, n)
 }
-func (e *echo) Digests(_ ctx, s id, n int64) ([]uint64, error)     { return reply[[]uint64](e, s, n) }
-func (e *echo) DueForReview(_ ctx, now time.Time) ([]id, error)    { return reply[[]id](e, now) }
-func (e *echo) Touch(_ ctx, s id) error                            { return e.note(s) }
-func (e *echo) Truncate(_ ctx, s id, n int64) error                { return e.note(s, n) }
-func (e *echo) CloseStream(_ ctx, s id, o streambed.Outcome) error { return e.note(s, o) }
-func (e *echo) Delete(_ ctx, s id) error                           { return e.note(s) }
-func (e *echo) Drop(_ ctx, s id, t streambed.Task) error           { return e.note(s, t) }
-func (e *echo) RollBack(_ ctx, s id, r protocol.Rollback) error    { return e.note(s, r) }
-func (e *echo) Review(_ ctx, s id, r protocol.Review) error        { return e.note(s, r) }
+func (e *echo) Digests(_ ctx, s id, n int64) ([]uint64, error)          { return reply[[]uint64](e, s, n) }
+func (e *echo) DueForReview(_ ctx, r protocol.DueRequest) ([]id, error) { return reply[[]id](e, r) }
+func (e *echo) Touch(_ ctx, s id) error                                 { return e.note(s) }
+func (e *echo) Truncate(_ ctx, s id, n int64) error                     { return e.note(s, n) }
+func (e *echo) CloseStream(_ ctx, s id, o streambed.Outcome) error      { return e.note(s, o) }
+func (e *echo) Delete(_ ctx, s id) error                                { return e.note(s) }
+func (e *echo) Drop(_ ctx, s id, t streambed.Task) error                { return e.note(s, t) }
+func (e *echo) RollBack(_ ctx, s id, r protocol.Rollback) error         { return e.note(s, r) }
+func (e *echo) Review(_ ctx, s id, r protocol.Review) error             { return e.note(s, r) }
 func (e *echo) Stage(_ ctx, s id, t streambed.Task, f protocol.Effects) error {
 	return e.note(s, t, f)
 }

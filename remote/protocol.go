@@ -43,7 +43,6 @@ type (
 	none          struct{}
 	list[T any]   struct{ Items []T }
 	streamRequest struct{ Stream streambed.StreamID }
-	dueRequest    struct{ Now time.Time }
 
 	offsetRequest struct {
 		Stream streambed.StreamID

@@ -149,7 +149,9 @@ func (s service) Runs(ctx context.Context, in *wire.RunsRequest) (*wire.RunList,
 }
 
 func (s service) DueForReview(ctx context.Context, in *wire.DueRequest) (*wire.StreamList, error) {
-	return answer[*wire.StreamList](in, func(r dueRequest) (list[streambed.StreamID], error) { return listed(s.store.DueForReview(ctx, r.Now)) })
+	return answer[*wire.StreamList](in, func(r protocol.DueRequest) (list[streambed.StreamID], error) {
+		return listed(s.store.DueForReview(ctx, r))
+	})
 }
 
 func (s service) Review(ctx context.Context, in *wire.ReviewRequest) (*empty, error) {

@@ -42,7 +42,7 @@ func (f *fixture) everyCall() map[string]error {
 	errs["Lookup"] = second(f.Lookup(f.ctx, fixtureName))
 	errs["List"] = second(f.List(f.ctx, streambed.ListRequest{}))
 	errs["Pending"] = second(f.Pending(f.ctx, streambed.StreamID{}))
-	errs["DueForReview"] = second(f.DueForReview(f.ctx, time.Now()))
+	errs["DueForReview"] = second(f.DueForReview(f.ctx, protocol.DueRequest{Now: time.Now()}))
 	errs["Delete"] = f.Delete(f.ctx, f.id)
 	return errs
 }

@@ -14,7 +14,12 @@ import (
 // due lists the streams that are due for review within some time, allowing for a store's own clock.
 func (f *fixture) due(within time.Duration) []streambed.StreamID {
 	f.t.Helper()
-	ids, err := f.DueForReview(f.ctx, time.Now().Add(within+time.Minute))
+	return f.dueIn("ns", "", within)
+}
+
+func (f *fixture) dueIn(namespace, cluster string, within time.Duration) []streambed.StreamID {
+	f.t.Helper()
+	ids, err := f.DueForReview(f.ctx, protocol.DueRequest{Now: time.Now().Add(within + time.Minute), Namespace: namespace, Cluster: cluster})
 	f.ok(err)
 	return ids
 }
@@ -102,6 +107,36 @@ var ownerChecks = []check{
 		f.andReopened(func() { require.Equal(t, ids[:2], f.due(2*time.Hour)) })
 		f.ok(f.Delete(f.ctx, f.id))
 		require.Equal(t, ids[1:], f.due(3*time.Hour))
+	}},
+	{"AreDueOnlyInTheirOwnNamespaceAndCluster", func(t *testing.T, f *fixture) {
+		var ids []streambed.StreamID
+		for i, home := range [][2]string{{"ns", "ours"}, {"ns", ""}, {"ns", "theirs"}, {"other", "ours"}} {
+			name := workflow("w", string(rune('a'+i)))
+			name.Namespace = home[0]
+			ids = append(ids, f.use(name, streambed.CreateOptions{Cluster: home[1]}).ID)
+			f.review(time.Duration(i-10) * time.Hour)
+		}
+		f.andReopened(func() {
+			require.Equal(t, ids[:2], f.dueIn("ns", "ours", 0))
+			require.Equal(t, ids[1:3], f.dueIn("ns", "theirs", 0))
+			require.Equal(t, ids[3:], f.dueIn("other", "ours", 0))
+			require.Empty(t, f.dueIn("n", "sours", 0))
+		})
+		// One that is given a cluster leaves the lists of the others, though its time stays.
+		f.ok(f.Review(f.ctx, ids[1], protocol.Review{Generation: -1, Cluster: "theirs"}))
+		require.Equal(t, ids[:1], f.dueIn("ns", "ours", 0))
+		f.ok(f.Delete(f.ctx, ids[2]))
+		require.Equal(t, ids[1:2], f.dueIn("ns", "theirs", 0))
+	}},
+	{"AStandaloneStreamForgetsARunsProducers", func(t *testing.T, f *fixture) {
+		f.put("a/1", 1, 0, "gone")
+		f.put("ab/1", 1, 0, "kept")
+		f.review(0, "a")
+		f.andReopened(func() {
+			require.Zero(t, f.producer("a/1"))
+			require.NotZero(t, f.producer("ab/1"))
+			require.Empty(t, f.due(time.Hour))
+		})
 	}},
 	{"KeepTheirFirstCluster", func(t *testing.T, f *fixture) {
 		require.Equal(t, "made", f.use(workflow("a", "r"), streambed.CreateOptions{Cluster: "made"}).Cluster)

@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
@@ -40,8 +39,8 @@ func (m Methods) Runs(ctx context.Context, id streambed.StreamID, from string, l
 }
 
 // DueForReview implements [protocol.OwnerStore].
-func (m Methods) DueForReview(ctx context.Context, now time.Time) ([]streambed.StreamID, error) {
-	return List(ctx, m.backend, func(v index.View) ([]streambed.StreamID, error) { return index.Reviews(v, now) })
+func (m Methods) DueForReview(ctx context.Context, req protocol.DueRequest) ([]streambed.StreamID, error) {
+	return List(ctx, m.backend, func(v index.View) ([]streambed.StreamID, error) { return index.Reviews(v, req) })
 }
 
 // Review implements [protocol.OwnerStore].

@@ -34,7 +34,7 @@ func brief(text string) string {
 
 func (s sample) describe() string {
 	d := &description{sample: s}
-	due, err := s.DueForReview(s.ctx, time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC))
+	due, err := s.DueForReview(s.ctx, protocol.DueRequest{Now: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC), Namespace: "default", Cluster: "cluster"})
 	s.ok(nil, err)
 	d.line("store %s due %v", s.ID(), due)
 	pending, err := s.Pending(s.ctx, streambed.StreamID{})

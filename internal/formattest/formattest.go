@@ -79,6 +79,7 @@ func Check(t *testing.T, open func() Store, version int, textPath string) {
 	s.verify()
 	s.ok(nil, s.Tidy(s.ctx))
 	require.Equal(t, string(want), s.describe(), "after background work")
+	s.useReviews()
 	s.useStandalone()
 	s.useChannels()
 	s.useReplaced()

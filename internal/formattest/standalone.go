@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/protocol"
 )
 
 // centuries is a time that will not pass while the sample is in use.
@@ -83,4 +84,17 @@ func (s sample) useStandalone() {
 	s.ok(nil, s.Delete(s.ctx, s.lookup(long).ID))
 	_, err = s.Lookup(s.ctx, long)
 	require.ErrorIs(t, err, streambed.ErrNotFound)
+}
+
+// useReviews checks that a stream which was listed in any version is, after a review, due only in its own namespace.
+func (s sample) useReviews() {
+	due := func(namespace string) []streambed.StreamID {
+		ids, err := s.DueForReview(s.ctx, protocol.DueRequest{Now: time.Now().AddDate(1000, 0, 0), Namespace: namespace})
+		s.ok(nil, err)
+		return ids
+	}
+	id := s.lookup(awaited).ID
+	s.ok(nil, s.Review(s.ctx, id, protocol.Review{Generation: -1}))
+	require.Contains(s.t, due(awaited.Namespace), id)
+	require.NotContains(s.t, due("another"), id)
 }

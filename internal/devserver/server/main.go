@@ -17,6 +17,8 @@ import (
 	"os"
 	"strings"
 
+	"go.temporal.io/server/common/authorization"
+	"go.temporal.io/server/common/config"
 	"go.temporal.io/server/common/dynamicconfig"
 	"go.temporal.io/server/temporal"
 	"go.temporal.io/server/temporaltest"
@@ -40,7 +42,7 @@ func main() {
 		settings[dynamicconfig.MakeKey(key)] = value
 	}
 	if *file == "" {
-		server := temporaltest.NewServer(temporaltest.WithBaseServerOptions(temporal.WithDynamicConfigClient(settings)))
+		server := temporaltest.NewServer(temporaltest.WithBaseServerOptions(temporal.WithDynamicConfigClient(settings), allowArchival()))
 		fmt.Println(server.GetFrontendHostPort(), server.GetDefaultNamespace())
 	} else if err := serveDatabase(*file, netip.MustParseAddrPort(*address), settings); err != nil {
 		log.Fatal(err)
@@ -49,4 +51,15 @@ func main() {
 	}
 	// There is nothing to shut down gracefully: SQLite undoes a transaction that is cut short.
 	_, _ = io.Copy(io.Discard, os.Stdin)
+}
+
+// allowArchival lets a namespace archive its Histories to a file:// URI. Package
+// temporaltest turns archival off, and this option is the only one that is given its config.
+func allowArchival() temporal.ServerOption {
+	return temporal.WithClaimMapper(func(c *config.Config) authorization.ClaimMapper {
+		files := &config.FilestoreArchiver{FileMode: "0600", DirMode: "0700"}
+		c.Archival.History = config.HistoryArchival{State: "enabled", EnableRead: true, Provider: &config.HistoryArchiverProvider{Filestore: files}}
+		c.NamespaceDefaults.Archival.History.URI = "file://" + os.TempDir()
+		return authorization.NewNoopClaimMapper()
+	})
 }

@@ -32,7 +32,7 @@ type facts struct {
 	newRun bool
 	// openWork says that some activity which has written may have a verdict that the store lacks.
 	openWork bool
-	// cluster is the id of the namespace that was asked.
+	// cluster is the id of the namespace that was asked, unless it was asked at a standby.
 	cluster string
 }
 
@@ -57,27 +57,48 @@ const (
 	// owner is seen to close before it is gone, and within these bounds.
 	soonestReview = time.Second
 	latestReview  = time.Hour
-	// retryReview is the wait after a review that could not reach the stream's cluster.
+	// retryReview is the longest wait after a review that failed, and the wait between a channel's.
 	retryReview = 10 * time.Minute
+	// keptReview is the wait for a stream that is kept though its History is gone.
+	keptReview = 30 * 24 * time.Hour
 )
+
+// answersFor reports whether a namespace is, as far as is known, the one that a stream's owner is in.
+func answersFor(namespace temporal.Namespace, stream *streambed.Info) bool {
+	return namespace.ID != "" && (stream.Cluster == "" || stream.Cluster == namespace.ID)
+}
+
+func reviewInterval(namespace temporal.Namespace) time.Duration {
+	return min(max(namespace.Retention/4, soonestReview), latestReview)
+}
 
 // planReview returns when a stream's next review is due, and whether this one must ask about its owner.
 func planReview(stream *streambed.Info, namespace temporal.Namespace, now time.Time) (next time.Time, ask bool) {
-	if namespace.ID == "" || (stream.Cluster != "" && stream.Cluster != namespace.ID) {
-		return now.Add(retryReview), false
-	}
-	every := min(max(namespace.Retention/4, soonestReview), latestReview)
-	expires := stream.ClosedAt.Add(namespace.Retention)
+	every := reviewInterval(namespace)
+	earliest, expires := deletableFrom(stream, namespace), stream.ClosedAt.Add(namespace.Retention)
+	finished := stream.Closed != "" && stream.Cluster != "" && stream.OpenWork == 0
 	switch {
 	case stream.Closed == "" && now.Sub(stream.Created) < every:
 		return now.Add(every), false
-	case stream.Closed != "" && stream.Cluster != "" && stream.OpenWork == 0 && now.Before(expires):
-		return expires, false
+	case finished && now.Before(earliest):
+		return earliest, false
+	case finished && now.Before(expires):
+		return expires, true
 	}
 	return now.Add(every), true
 }
 
-// isExpired reports whether a stream may be deleted, once its own cluster has said that all its History is gone.
-func isExpired(stream *streambed.Info, retention time.Duration, now time.Time) bool {
-	return stream.Closed != "" && !now.Before(stream.ClosedAt.Add(retention))
+// deletableFrom returns when a closed stream may be deleted, once its own cluster has said that all its History is gone.
+//
+// To delete a running workflow terminates it, so such a stream has one of two outcomes. It waits only for a second
+// answer, a review later. A replicated namespace can lack a History for as long as its replication is held up.
+func deletableFrom(stream *streambed.Info, namespace temporal.Namespace) time.Time {
+	if !namespace.Replicated && (stream.Closed == streambed.Terminated || stream.Closed == streambed.Ended) {
+		return stream.ClosedAt.Add(reviewInterval(namespace))
+	}
+	return stream.ClosedAt.Add(namespace.Retention)
+}
+
+func isExpired(stream *streambed.Info, namespace temporal.Namespace, now time.Time) bool {
+	return stream.Closed != "" && !now.Before(deletableFrom(stream, namespace))
 }

@@ -48,6 +48,10 @@ func TestPlanReview(t *testing.T) {
 		}
 		return info
 	}
+	as := func(outcome streambed.Outcome, info *streambed.Info) *streambed.Info {
+		info.Closed = outcome
+		return info
+	}
 	for name, test := range map[string]struct {
 		stream       *streambed.Info
 		namespace    temporal.Namespace
@@ -59,12 +63,14 @@ func TestPlanReview(t *testing.T) {
 		"short retention": {stream(day, 0), temporal.Namespace{ID: "ours", Retention: time.Minute}, 15 * time.Second, true, false},
 		"retained":        {stream(day, time.Hour), ours, 23 * time.Hour, false, false},
 		"expired":         {stream(2*day, day), ours, time.Hour, true, true},
-		"another cluster": {stream(2*day, 0), temporal.Namespace{ID: "theirs", Retention: day}, retryReview, false, false},
-		"no answer":       {stream(2*day, time.Hour), temporal.Namespace{Retention: day}, retryReview, false, false},
+		"just ended":      {as(streambed.Ended, stream(day, time.Minute)), ours, 59 * time.Minute, false, false},
+		"ended":           {as(streambed.Ended, stream(day, time.Hour)), ours, 23 * time.Hour, true, true},
+		"terminated":      {as(streambed.Terminated, stream(day, time.Hour)), ours, 23 * time.Hour, true, true},
+		"replicated":      {as(streambed.Ended, stream(day, time.Hour)), temporal.Namespace{ID: "ours", Retention: day, Replicated: true}, 23 * time.Hour, false, false},
 	} {
 		next, ask := planReview(test.stream, test.namespace, now)
 		require.Equal(t, test.wait, next.Sub(now), name)
 		require.Equal(t, test.ask, ask, name)
-		require.Equal(t, test.expired, isExpired(test.stream, test.namespace.Retention, now), name)
+		require.Equal(t, test.expired, isExpired(test.stream, test.namespace, now), name)
 	}
 }

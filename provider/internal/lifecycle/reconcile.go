@@ -1,19 +1,24 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider/internal/process"
 	"github.com/streambed/streambed/provider/internal/temporal"
 )
+
+var errDistrusted = errors.New("missing from a cluster that is not known to be its own, or is a standby")
 
 // Options are what a [Reconciler] needs of the packages above it.
 type Options struct {
@@ -23,6 +28,8 @@ type Options struct {
 	Audit func(context.Context, *streambed.Info) error
 	// KeepStreams turns off deletion.
 	KeepStreams bool
+	// ArchiveRetention is how long after a run's end a namespace's archive has its History, or 0 for ever.
+	ArchiveRetention time.Duration
 }
 
 // A Reconciler keeps streams in step with their owners.
@@ -70,6 +77,7 @@ func (r *Reconciler) Start() {
 //
 // Each change is made only if the stream's generation is still the one from before
 // Temporal was asked. So an answer that has been overtaken changes nothing.
+// If Temporal has no such owner the error is its NotFound, though the stream may have been closed for that.
 func (r *Reconciler) Reconcile(ctx context.Context, s temporal.Server, stream *streambed.Info) (Status, error) {
 	return r.reconcile(ctx, s, stream, true)
 }
@@ -81,10 +89,11 @@ func (r *Reconciler) reconcile(ctx context.Context, s temporal.Server, stream *s
 		if err == nil {
 			err = r.CheckStore(ctx, owner.Store, stream.Name.ID)
 		}
-		if err != nil {
-			return owner, err
+		if err == nil {
+			err = r.catchUp(ctx, s, stream, &owner, others)
+		} else if temporal.IsNotFound(err) {
+			err = cmp.Or(r.closeOrphan(ctx, s, stream), err)
 		}
-		err = r.catchUp(ctx, s, stream, &owner, others)
 		if errors.Is(err, protocol.ErrEarlierStage) {
 			err = r.options.Settle(ctx, s, stream.ID)
 		} else if !errors.Is(err, protocol.ErrMoved) {
@@ -105,15 +114,15 @@ func (r *Reconciler) catchUp(ctx context.Context, s temporal.Server, stream *str
 	if f.newRun, err = r.isNewRun(ctx, stream, owner.Run); err != nil {
 		return err
 	}
-	if owner.gone {
-		f.cluster = s.DescribeNamespace(ctx).ID
+	if owner.gone && stream.Closed == "" {
+		f.cluster = s.ActiveNamespaceID(ctx)
 	}
 	for {
 		switch nextStep(f) {
 		case inStep:
 			return nil
 		case distrust:
-			return fmt.Errorf("%w: this cluster has another workflow under the id of %s, and no sign of that one", streambed.ErrNotFound, stream.Name)
+			return fmt.Errorf("%w: %s is %w", streambed.ErrNotFound, stream.Name, errDistrusted)
 		case adopt:
 			return r.adopt(ctx, s, stream.ID, owner.Name)
 		case setOutcome:
@@ -137,6 +146,15 @@ func (r *Reconciler) catchUp(ctx context.Context, s temporal.Server, stream *str
 			f.newRun = false
 		}
 	}
+}
+
+// closeOrphan closes the stream of an owner that Temporal has just not found, if that was the word of the stream's own cluster.
+func (r *Reconciler) closeOrphan(ctx context.Context, s temporal.Server, stream *streambed.Info) error {
+	if stream.Name.Run == "" || stream.Closed != "" {
+		return nil
+	}
+	gone := Status{Name: stream.Name, Outcome: streambed.Ended, gone: true}
+	return flow.Ignore(r.catchUp(ctx, s, stream, &gone, false), errDistrusted)
 }
 
 func (r *Reconciler) describe(ctx context.Context, stream *streambed.Info) error {

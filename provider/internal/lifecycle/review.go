@@ -2,8 +2,8 @@ package lifecycle
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -28,49 +28,85 @@ func (r *Reconciler) reviewLoop() {
 	}
 }
 
+// A reviewPass reviews once each stream that was due when it began.
+type reviewPass struct {
+	now time.Time
+	// turns has one deadline for them all, so that any number of open streams delay a deletion no longer than that.
+	turns context.Context
+	taken map[streambed.StreamID]bool
+}
+
+// reviewDue reviews the streams of the namespaces that this process has clients for. The namespaces take turns.
 func (r *Reconciler) reviewDue() error {
-	for now := time.Now(); ; {
-		due, err := r.Store.DueForReview(r.Context, now)
-		if len(due) == 0 {
-			return err
-		}
-		// One deadline for them all, so that any number of open streams delay a deletion no longer than this.
-		turns, cancel := context.WithDeadline(r.Context, now.Add(reviewPatience))
-		var reviews errgroup.Group
-		reviews.SetLimit(reviewsAtOnce)
-		for _, id := range due {
-			reviews.Go(func() error { return flow.Ignore(r.review(turns, id), streambed.ErrNotFound) })
-		}
-		err = reviews.Wait()
-		cancel()
+	turns, cancel := context.WithTimeout(r.Context, reviewPatience)
+	defer cancel()
+	pass := &reviewPass{time.Now(), turns, map[streambed.StreamID]bool{}}
+	for servers := r.Clients.Servers(); len(servers) > 0; servers = servers[1:] {
+		found, err := r.reviewSome(pass, servers[0].With(temporal.Background))
 		if err != nil {
 			return err
 		}
+		if found {
+			servers = append(servers, servers[0])
+		}
 	}
+	return nil
 }
 
-func (r *Reconciler) review(turns context.Context, id streambed.StreamID) error {
+func (r *Reconciler) reviewSome(pass *reviewPass, s temporal.Server) (found bool, _ error) {
+	req := protocol.DueRequest{Now: pass.now, Cluster: s.NamespaceID(r.Context)}
+	// With no id it can answer for no owned stream.
+	if req.Cluster != "" {
+		req.Namespace = s.Namespace
+	}
+	due, err := r.Store.DueForReview(r.Context, req)
+	if err != nil {
+		return false, err
+	}
+	due = slices.DeleteFunc(due, func(id streambed.StreamID) bool { return pass.taken[id] })
+	var reviews errgroup.Group
+	reviews.SetLimit(reviewsAtOnce)
+	for _, id := range due {
+		pass.taken[id] = true
+		reviews.Go(func() error { return flow.Ignore(r.review(pass.turns, s, id), streambed.ErrNotFound) })
+	}
+	return len(due) > 0, reviews.Wait()
+}
+
+func (r *Reconciler) review(turns context.Context, s temporal.Server, id streambed.StreamID) error {
 	ctx := r.Context
 	stream, err := r.Store.Describe(ctx, id)
 	if err != nil {
 		return err
 	}
 	review := protocol.Review{Generation: stream.Generation, Next: time.Now().Add(retryReview)}
-	if stream.Name.Owner == streambed.OwnerNone {
+	switch {
+	case stream.Name.Owner == streambed.OwnerNone:
 		// Only its listeners bring a stream with no owner here.
 		err = r.options.Audit(ctx, &stream)
-	} else if s, noClient := r.Clients.ServerIn(stream.Name.Namespace); noClient == nil {
-		err = r.reviewOwned(turns, s.With(temporal.Background), &stream, &review)
+	case stream.Name.Namespace != s.Namespace:
+		// It is of format 1. This leaves it due, in its own namespace's list.
+		review.Next = time.Time{}
+	default:
+		err = r.reviewOwned(turns, s, &stream, &review)
 	}
-	if err != nil && !temporal.IsNotFound(err) && !errors.Is(err, streambed.ErrNotFound) {
+	if err != nil && !isGone(err) {
 		r.ReportFailure("reviewing a stream", id, err)
+		if retry := time.Now().Add(retryReview); retry.Before(review.Next) {
+			review.Next = retry
+		}
 	}
-	return r.Store.Review(ctx, id, review)
+	return r.record(ctx, id, review)
 }
 
 func (r *Reconciler) reviewOwned(turns context.Context, s temporal.Server, stream *streambed.Info, review *protocol.Review) error {
 	ctx, now := r.Context, time.Now()
 	namespace := s.DescribeNamespace(ctx)
+	if !answersFor(namespace, stream) {
+		// It stays due, for a process that reaches its cluster.
+		review.Next = time.Time{}
+		return nil
+	}
 	next, ask := planReview(stream, namespace, now)
 	review.Next = next
 	if !ask {
@@ -92,42 +128,5 @@ func (r *Reconciler) reviewOwned(turns context.Context, s temporal.Server, strea
 		}
 		return nil
 	}
-	allGone, err := r.findGoneRuns(ctx, s, stream, namespace.Retention, review)
-	expired := gone && allGone && isExpired(stream, namespace.Retention, now)
-	if err != nil || (!expired && len(review.Forget) == 0) {
-		return err
-	}
-	// The same address can lead to another cluster since the namespace was last described.
-	switch {
-	case s.DescribeNamespaceNow(ctx).ID != stream.Cluster:
-		review.Forget = nil
-	case expired && r.options.KeepStreams:
-		review.Next = now.AddDate(0, 1, 0)
-	case expired:
-		return r.Store.Delete(ctx, stream.ID)
-	}
-	return nil
-}
-
-// findGoneRuns lists for forgetting the ended runs whose History the server has deleted, and reports whether that is all of them.
-func (r *Reconciler) findGoneRuns(ctx context.Context, s temporal.Server, stream *streambed.Info, retention time.Duration, review *protocol.Review) (all bool, _ error) {
-	all = true
-	for from := ""; ; {
-		runs, err := r.Store.Runs(ctx, stream.ID, from, 1000)
-		if len(runs) == 0 {
-			return all, err
-		}
-		for _, run := range runs {
-			gone := time.Since(run.Ended) >= retention
-			if gone {
-				if gone, err = s.IsGone(ctx, temporal.Run{Workflow: stream.Name.ID, ID: run.ID}); err != nil {
-					return false, err
-				}
-			}
-			if gone {
-				review.Forget = append(review.Forget, run.ID)
-			}
-			all, from = all && gone, run.ID+"\x00"
-		}
-	}
+	return r.applyRetention(ctx, s, namespace, stream, gone && isExpired(stream, namespace, now), review)
 }

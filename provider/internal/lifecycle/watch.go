@@ -173,10 +173,10 @@ func (r *Reconciler) look(ctx context.Context, stream *streambed.Info) (s tempor
 	}
 	s = s.With(temporal.Background)
 	switch owner, err = r.Reconcile(ctx, s, stream); {
-	case temporal.IsNotFound(err) && stream.Name.Run == "":
+	case temporal.IsNotFound(err) && (stream.Name.Run == "" || stream.Closed != ""):
 		err = nil
 	case temporal.IsNotFound(err):
-		err = fmt.Errorf("%w: Temporal no longer has %s, so its stream cannot be seen to close", streambed.ErrNotFound, stream.Name)
+		err = fmt.Errorf("%w: %s is %w, so its stream cannot be seen to close", streambed.ErrNotFound, stream.Name, errDistrusted)
 	}
 	return s, owner, err
 }

@@ -14,10 +14,7 @@ import (
 // Each activity that writes is listed, as work, on the stream of its own workflow: its home. That
 // is the stream that the workflow's tasks and the reconciler can find, wherever the records went.
 
-const (
-	maxLedgers  = 1024
-	maxVerdicts = 1000
-)
+const maxLedgers = 1024
 
 // An Attempt is one attempt of an activity that is about to write under its own identity.
 type Attempt struct {
@@ -119,7 +116,7 @@ func (r *Reconciler) apply(ctx context.Context, home streambed.StreamID, verdict
 			return err
 		}
 	}
-	for some := range slices.Chunk(verdicts, maxVerdicts) {
+	for some := range slices.Chunk(verdicts, protocol.MaxVerdicts) {
 		if err := r.Store.Resolve(ctx, home, some); err != nil {
 			return err
 		}

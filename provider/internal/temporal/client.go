@@ -82,7 +82,7 @@ type Clients struct {
 	Budget *Budget
 
 	chains     *lru.Cache[string, Chain]
-	namespaces *lru.Cache[Endpoint, Namespace]
+	namespaces *lru.Cache[Endpoint, describedNamespace]
 
 	mu  sync.Mutex
 	all []*Client
@@ -93,7 +93,7 @@ func NewClients(budget *Budget) *Clients {
 	cs := &Clients{Budget: budget}
 	// These fail only on a size below 1.
 	cs.chains, _ = lru.New[string, Chain](maxCached)
-	cs.namespaces, _ = lru.New[Endpoint, Namespace](maxCached)
+	cs.namespaces, _ = lru.New[Endpoint, describedNamespace](maxCached)
 	return cs
 }
 
@@ -168,6 +168,16 @@ func (cs *Clients) ServerIn(namespace string) (Server, error) {
 		return Server{}, err
 	}
 	return cs.ServerOf(c)
+}
+
+// Servers returns the ways to the namespaces of all the open clients.
+func (cs *Clients) Servers() (servers []Server) {
+	for _, c := range cs.All() {
+		if s, err := cs.ServerOf(c); err == nil {
+			servers = append(servers, s)
+		}
+	}
+	return servers
 }
 
 // Logger returns the oldest client's logger.

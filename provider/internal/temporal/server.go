@@ -23,8 +23,6 @@ const (
 	pollTimeout = 70 * time.Second
 	// retryFor is how long a call is retried while the server is busy or away.
 	retryFor = 20 * time.Second
-	// namespaceLife is how long a namespace's description is kept.
-	namespaceLife = time.Minute
 )
 
 // An Endpoint is one namespace over one connection.
@@ -92,36 +90,3 @@ func call[Req, Resp any](ctx context.Context, s Server, timeout time.Duration, s
 // IsNotFound reports whether the server does not have an execution, or has closed it.
 // It is false for a namespace that is not found, which says nothing about a run.
 func IsNotFound(err error) bool { return errors.As(err, new(*serviceerror.NotFound)) }
-
-// A Namespace is what the server says of one.
-type Namespace struct {
-	// ID differs between clusters that use the same name. It is empty if the server would not say.
-	ID        string
-	Retention time.Duration
-	asked     time.Time
-}
-
-// DescribeNamespace may give an answer of a minute ago. It never fails, since tasks
-// wait on it: with no answer, streams are just not deleted.
-func (s Server) DescribeNamespace(ctx context.Context) Namespace {
-	if info, ok := s.clients.namespaces.Get(s.Endpoint); ok && time.Since(info.asked) < namespaceLife {
-		return info
-	}
-	return s.DescribeNamespaceNow(ctx)
-}
-
-// DescribeNamespaceNow is [Server.DescribeNamespace] with no cache.
-func (s Server) DescribeNamespaceNow(ctx context.Context) Namespace {
-	bounded, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	resp, err := call(bounded, s, callTimeout, s.service.DescribeNamespace, &workflowservice.DescribeNamespaceRequest{Namespace: s.Namespace})
-	info := Namespace{resp.GetNamespaceInfo().GetId(), resp.GetConfig().GetWorkflowExecutionRetentionTtl().AsDuration(), time.Now()}
-	if ctx.Err() != nil {
-		return info
-	}
-	if err != nil {
-		s.clients.Logger().Warn("streambed: cannot describe the namespace, so its streams are not being deleted", "Namespace", s.Namespace, "Error", err)
-	}
-	s.clients.namespaces.Add(s.Endpoint, info)
-	return info
-}

@@ -4129,6 +4129,8 @@ func (x *RunList) GetItems() []*Run {
 type DueRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Now           *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=now" json:"now,omitempty"`
+	Namespace     string                 `protobuf:"bytes,2,opt,name=namespace" json:"namespace,omitempty"`
+	Cluster       string                 `protobuf:"bytes,3,opt,name=cluster" json:"cluster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4168,6 +4170,20 @@ func (x *DueRequest) GetNow() *timestamppb.Timestamp {
 		return x.Now
 	}
 	return nil
+}
+
+func (x *DueRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *DueRequest) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
 }
 
 type StreamList struct {
@@ -6976,10 +6992,12 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\n" +
 	"reset_from\x18\x05 \x01(\tR\tresetFrom\"2\n" +
 	"\aRunList\x12'\n" +
-	"\x05items\x18\x01 \x03(\v2\x11.streambed.v2.RunR\x05items\":\n" +
+	"\x05items\x18\x01 \x03(\v2\x11.streambed.v2.RunR\x05items\"r\n" +
 	"\n" +
 	"DueRequest\x12,\n" +
-	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\"\"\n" +
+	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x1c\n" +
+	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x18\n" +
+	"\acluster\x18\x03 \x01(\tR\acluster\"\"\n" +
 	"\n" +
 	"StreamList\x12\x14\n" +
 	"\x05items\x18\x01 \x03(\fR\x05items\"\x8a\x01\n" +
