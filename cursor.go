@@ -35,6 +35,9 @@ type Cursor struct {
 // IsZero reports whether c is the zero Cursor.
 func (c Cursor) IsZero() bool { return c == Cursor{} }
 
+// IsStart reports whether nothing is before c: no record and no notice.
+func (c Cursor) IsStart() bool { return c.Offset == 0 && c.Notices == 0 }
+
 // Compare orders two cursors of one stream, like [cmp.Compare]. Their epochs do not count.
 func (c Cursor) Compare(other Cursor) int {
 	return cmp.Or(cmp.Compare(c.Offset, other.Offset), cmp.Compare(c.Notices, other.Notices))

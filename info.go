@@ -68,6 +68,19 @@ type Info struct {
 	Watcher string
 	// Progress is how far the stream has followed its workflow's History.
 	Progress Progress
+	// Restart is set until a provider has compared the stream with that History, after the store has started again.
+	Restart Restart
+}
+
+// A Restart says that a stream may lack tasks which its workflow's History has, since its store may have been restored.
+type Restart struct {
+	// Epoch is the one that the store started with. It is never 0 while a comparison is due.
+	Epoch Epoch `json:"epoch,string"`
+	// Run and Started are the stream's [Progress] at that time. No task up to there is lost.
+	Run     string `json:"run,omitempty"`
+	Started int64  `json:"started,omitempty"`
+	// New says that the stream was made in that epoch. It may take the place of one that is lost, but it seldom does.
+	New bool `json:"new,omitempty"`
 }
 
 // Progress is the newest part of a workflow's History that its stream rests on.

@@ -88,8 +88,8 @@ func (r *Record) Outcome() Outcome {
 	return Outcome(r.Body)
 }
 
-// IsLoss reports whether r is the [Gap] notice that its owner's earlier records were lost with their store.
-// Offsets begin again after it.
+// IsLoss reports whether r is the [Gap] notice that some of the owner's earlier records were lost: with their store, or
+// when it was restored from a backup. Their offsets are used again.
 func (r *Record) IsLoss() bool { return r.Kind == Gap && r.From == r.Offset }
 
 // Cursor returns the position just after r, which was read from the given stream.

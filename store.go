@@ -59,7 +59,7 @@ type Store interface {
 	// also [*LimitError], [*NoSpaceError] and [ErrInvalid]. Write does not keep the entries.
 	// A channel takes writes even when closed, since it may have yet to tell of its owner's last records.
 	Write(ctx context.Context, req WriteRequest) (WriteResult, error)
-	// Touch starts a stream's [Expiry.Idle] time again, if it has one.
+	// Touch starts a stream's [Expiry.Idle] time again, if it has one. It also sets a workflow's [Info.Restart], if that is due.
 	Touch(ctx context.Context, stream StreamID) error
 
 	// Truncate hides the records below upTo at once; their space returns later.

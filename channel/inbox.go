@@ -45,19 +45,32 @@ func (in *Inbox) Update(ctx context.Context, run string, listening protocol.List
 	}
 	in.subs = subs
 	for _, s := range listening.Channels {
-		if in.open[KeyOf(&s)] != nil {
-			continue
+		if in.open[KeyOf(&s)] == nil {
+			if err := in.join(ctx, &s); err != nil {
+				return false, err
+			}
+			joined = true
 		}
-		f, err := in.hub.join(ctx, in.stream, run, &s)
-		if err != nil {
-			return false, err
+		f := in.open[KeyOf(&s)]
+		if latest := f.read().latest; f.refusal == nil && (latest == nil || latest.Counter < s.Accepted) {
+			if err := in.hub.passCounter(ctx, &f.address, f.log, s.Accepted); err != nil {
+				return false, err
+			}
 		}
-		if f.refusal == nil {
-			f.tap = in.hub.tap(f.address, f.log, in.moved)
-		}
-		in.open[KeyOf(&s)], joined = f, true
 	}
 	return joined, nil
+}
+
+func (in *Inbox) join(ctx context.Context, s *protocol.Subscription) error {
+	f, err := in.hub.join(ctx, in.stream, in.subs.Run, s)
+	if err != nil {
+		return err
+	}
+	if f.refusal == nil {
+		f.tap = in.hub.tap(f.address, f.log, in.moved)
+	}
+	in.open[KeyOf(s)] = f
+	return nil
 }
 
 // Next returns the run's next batch, which has no items if nothing is due.

@@ -91,6 +91,27 @@ func (h *Hub) record(ctx context.Context, a *Address, log, source streambed.Stre
 	}
 }
 
+// passCounter raises the counter of a stream's channel above one that a listener has had.
+// Counters follow offsets, so they go back with a store that is restored, and the listener would hear of nothing until they had caught up.
+func (h *Hub) passCounter(ctx context.Context, a *Address, log streambed.StreamID, counter int64) error {
+	if _, _, ok := a.source(); !ok || counter == 0 {
+		return nil
+	}
+	if err := h.refresh(ctx, a, &log); err != nil {
+		return err
+	}
+	latest, err := h.latest(ctx, a, log)
+	switch {
+	case err != nil || (latest != nil && latest.Counter >= counter):
+		return err
+	case latest == nil:
+		// The stream is empty, so there is nothing to tell yet.
+		return h.write(ctx, log, &Notification{Counter: counter})
+	}
+	latest.Counter = counter + 1
+	return h.write(ctx, log, latest)
+}
+
 // relay keeps the log of a stream's channel up to date. It follows the name, so it goes on to a stream that is made again.
 func (h *Hub) relay(ctx context.Context, a *Address, log streambed.StreamID) error {
 	name, topics, _ := a.source()

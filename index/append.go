@@ -11,7 +11,7 @@ import (
 
 // Append applies a request that has passed its Validate.
 func (s *Stream) Append(tx *Tx, req *streambed.AppendRequest) (streambed.Cursor, error) {
-	if err := s.Head.checkCursor(tx.View, req.After, "some that this producer wrote"); err != nil {
+	if err := s.Head.checkCursor(tx.View, req.After, writtenByProducer); err != nil {
 		return streambed.Cursor{}, err
 	}
 	p, err := s.producer(tx.View, req.Producer)

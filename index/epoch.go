@@ -38,6 +38,7 @@ func (h *Head) enterEpoch(tx *Tx) {
 		h.EpochFrom = latest
 	}
 	h.Epoch, tx.newEpoch = tx.Epoch, true
+	h.noteRestart(tx, false)
 }
 
 // presentEpoch is the first in a stream that has not been written to since format 1.
@@ -55,7 +56,7 @@ func (h *Head) epochOf(c streambed.Cursor) streambed.Epoch {
 	switch order := c.Compare(h.EpochFrom); {
 	case order > 0:
 		return h.presentEpoch()
-	case c.Offset == 0 && c.Notices == 0:
+	case c.IsStart():
 		return streambed.FirstEpoch
 	case order == 0:
 		return h.EpochFrom.Epoch
@@ -144,6 +145,12 @@ func (e *epochs) locate(place protocol.Place) (_ protocol.Place, err error) {
 	}
 	return place, err
 }
+
+// These say, in an error, which records are lost.
+const (
+	shownToRun        = "some that the run has been shown"
+	writtenByProducer = "some that this producer wrote"
+)
 
 // checkCursor refuses a cursor from a future that the store has lost.
 func (h *Head) checkCursor(view View, c streambed.Cursor, whose string) error {

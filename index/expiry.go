@@ -36,6 +36,7 @@ func (h *Head) use(now time.Time) bool {
 
 // Touch implements [streambed.Store.Touch].
 func (s *Stream) Touch(tx *Tx) {
+	s.noteUse(tx)
 	if s.Head.use(tx.Now) {
 		s.save(tx, s.Head)
 	}

@@ -71,7 +71,10 @@ type Owned struct {
 
 	Progress streambed.Progress `json:"progress,omitzero"`
 	// AfterLoss says that the owner had an earlier stream, in a store that is lost.
-	AfterLoss bool `json:"afterLoss,omitempty"`
+	AfterLoss bool              `json:"afterLoss,omitempty"`
+	Restart   streambed.Restart `json:"restart,omitzero"`
+	// LostUntil is the newest [protocol.Review.Lost] that has had its notice.
+	LostUntil int64 `json:"lostUntil,omitempty"`
 
 	Stages []streambed.Task `json:"stages,omitempty"`
 	Watch  *watch           `json:"watch,omitempty"`
@@ -107,6 +110,7 @@ func (h *Head) Info() streambed.Info {
 		Base: h.Base, End: h.End, Latest: h.Latest(), Stages: slices.Clone(h.Stages),
 		Policy: h.Policy, Cluster: h.Cluster, Generation: h.Generation, RunFrom: h.RunFrom,
 		ContentType: h.ContentType, Version: h.Version, Listeners: h.Listeners, OpenWork: h.OpenWork, Progress: h.Progress,
+		Restart: h.Restart,
 	}
 	info.Expiry, _ = h.expiry()
 	if h.Closed != "" {

@@ -41,7 +41,7 @@ func (h *Head) look(keys View, req *protocol.LookRequest) (view protocol.View, f
 	if err := h.admitTask(keys, req.Run, req.Since); err != nil {
 		return view, 0, err
 	}
-	if err := h.checkCursor(keys, req.Seen, "some that the run has been shown"); err != nil {
+	if err := h.checkCursor(keys, req.Seen, shownToRun); err != nil {
 		return view, 0, err
 	}
 	view = protocol.View{At: h.Latest(), Base: h.Base, Digest: h.Digest}

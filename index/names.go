@@ -28,7 +28,8 @@ func Lookup(view View, name streambed.Name) (streambed.StreamID, error) {
 
 // Create makes a stream, under a name that [Lookup] did not find and an id never used before, from options that have passed their Validate.
 func Create(tx *Tx, id streambed.StreamID, name streambed.Name, options streambed.CreateOptions) *Stream {
-	head := Head{ID: id, Name: name, Created: tx.Now.UnixMilli(), Policy: options.Policy}
+	head := Head{ID: id, Name: name, Created: tx.Now.UnixMilli(), Policy: options.Policy, Epoch: tx.Epoch}
+	head.noteRestart(tx, true)
 	head.Cluster, head.ContentType = options.Cluster, options.ContentType
 	head.Expiry = streambed.Expiry{Idle: options.Expiry.Idle, At: options.Expiry.At.UTC()}
 	if at := head.Expiry.At; !at.IsZero() {
@@ -50,11 +51,12 @@ func Create(tx *Tx, id streambed.StreamID, name streambed.Name, options streambe
 }
 
 // Recreate answers a creation that found the stream there.
-func (s *Stream) Recreate(options streambed.CreateOptions) error {
+func (s *Stream) Recreate(tx *Tx, options streambed.CreateOptions) error {
 	switch h := &s.Head; {
 	case options.Exclusive:
 		return fmt.Errorf("%w: %s", streambed.ErrExists, h.Name)
 	case h.Name.Owner != streambed.OwnerNone:
+		s.noteUse(tx)
 	case !h.Expiry.Equal(options.Expiry):
 		return fmt.Errorf("%w: %s has the expiry %+v, not %+v", streambed.ErrPolicyDiffers, h.Name, h.Expiry, options.Expiry)
 	case h.Policy != options.Policy:

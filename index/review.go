@@ -81,6 +81,7 @@ func (s *Stream) Review(tx *Tx, review protocol.Review) error {
 	if head.ReviewAt != 0 && review.Generation == head.Generation {
 		head.ReviewAt = max(review.Next.UnixMilli(), atOnce)
 	}
+	head.noteComparison(tx, &review)
 	if head.Cluster == "" {
 		head.Cluster = review.Cluster
 	}

@@ -107,18 +107,32 @@ func (h *Head) replaced(tx *Tx, replaces *protocol.Replacement) (*run, error) {
 }
 
 // keptReceipt finds a task's receipt under the run that a reset copied it from, or under that run's own source.
-func (h *Head) keptReceipt(view View, source *run, kept streambed.Task) (*receipt, error) {
+// If a restore has lost that task, it finds the last one before it.
+func (h *Head) keptReceipt(view View, source *run, kept streambed.Task) (nearest *receipt, _ error) {
 	for seen := map[string]bool{}; kept.ID != "" && source != nil && !seen[source.ID]; {
-		kept.Run, seen[source.ID] = source.ID, true
-		done, err := h.receipt(view, &kept)
-		if done != nil || err != nil || source.ResetFrom == "" {
+		seen[source.ID] = true
+		done, err := h.lastReceipt(view, source.ID, kept.Started)
+		if err != nil || (done != nil && done.Task == kept.ID) {
 			return done, err
+		}
+		nearest = cmp.Or(nearest, done)
+		if source.ResetFrom == "" {
+			break
 		}
 		if source, err = get[run](view, h.ID, runKey(h.ID, source.ResetFrom)); err != nil {
 			return nil, err
 		}
 	}
-	return nil, nil
+	return nearest, nil
+}
+
+// lastReceipt returns that of a run's last task to start by an event, if any.
+func (h *Head) lastReceipt(view View, run string, started int64) (last *receipt, err error) {
+	err = view.Scan(receiptsKey(h.ID, run), receiptKey(h.ID, run, started+1), Descending, func(_, data []byte) (_ bool, err error) {
+		last, err = parse[receipt](h.ID, data)
+		return false, err
+	})
+	return last, err
 }
 
 // endRun ends the live run, if any, with its watch and its listening.

@@ -50,6 +50,11 @@ func (s *Stream) Stage(tx *Tx, task streambed.Task, effects protocol.Effects) er
 	if err := head.admitTask(tx.View, task.Run, effects.Since); err != nil {
 		return err
 	}
+	if effects.Watch != nil {
+		if err := head.checkCursor(tx.View, effects.Watch.Seen, shownToRun); err != nil {
+			return err
+		}
+	}
 	if err := head.admitImport(tx.View, task.Run, effects.Import); err != nil {
 		return err
 	}

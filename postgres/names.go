@@ -31,11 +31,11 @@ func (s backend) Create(ctx context.Context, name streambed.Name, options stream
 	// Most calls find the stream there, and need no lock.
 	id, err := s.lookupUnconfirmed(ctx, name)
 	if err == nil {
-		err = s.Write(ctx, id, func(st *index.Stream, _ *index.Tx) error {
+		err = s.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error {
 			if st.Head.Name != name {
 				return streambed.ErrNotFound
 			}
-			return st.Recreate(options)
+			return st.Recreate(tx, options)
 		})
 	}
 	for c := (creation{name: name, options: options}); isAbsent(err); id = c.id {

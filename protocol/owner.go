@@ -80,4 +80,9 @@ type Review struct {
 	// does the state of producers whose id is the run's followed by a slash. A run
 	// is kept while one that was reset from it is. Any stream takes this, for the runs of other workflows too.
 	Forget []string
+	// Compared, if it is the Epoch of the stream's [streambed.Restart], clears that.
+	Compared streambed.Epoch
+	// Lost, if not 0, is when History last recorded a write that the store has lost, in Unix
+	// microseconds. Unless an earlier review has told of that one, it adds a notice: see [streambed.Record.IsLoss].
+	Lost int64
 }

@@ -28,6 +28,8 @@ type attempt struct {
 	scheduled int64
 	// resumed is the checkpoint that Temporal has for the activity, if any.
 	resumed func() (checkpoint, error)
+	// lostCheckpoint says that the store has lost records which that checkpoint keeps.
+	lostCheckpoint bool
 	// running ends when the attempt returns.
 	running context.Context
 
@@ -63,7 +65,7 @@ func (l *link) InterceptActivity(_ context.Context, next interceptor.ActivityInb
 func (a *attempt) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (result any, err error) {
 	info := activity.GetInfo(ctx)
 	a.identify(&info, outcome.LocalCallIn(interceptor.Header(ctx)))
-	a.resumed = sync.OnceValues(func() (checkpoint, error) { return readCheckpoint(ctx, a.link.client) })
+	a.resumed = sync.OnceValues(func() (checkpoint, error) { return a.findCheckpoint(ctx) })
 	var stop context.CancelFunc
 	a.running, stop = context.WithCancel(a.link.p.process.Context)
 	defer stop()
@@ -106,9 +108,28 @@ func (a *attempt) flush(ctx context.Context) (err error) {
 	for _, w := range a.writers {
 		err = errors.Join(err, w.end(ctx))
 	}
+	if err == nil {
+		err = a.noteOutput(ctx)
+	}
 	if err != nil {
 		return fmt.Errorf("streambed: flushing the activity's records: %w", err)
 	}
+	return nil
+}
+
+// noteOutput is called with mu held, once all is flushed.
+func (a *attempt) noteOutput(ctx context.Context) error {
+	var output []streambed.Cursor
+	for key, w := range a.writers {
+		last, err := w.Append(ctx)
+		if err != nil {
+			return err
+		}
+		if key.p == a.link.p && !last.IsStart() {
+			output = append(output, last)
+		}
+	}
+	a.link.p.reconciler.NoteOutput(activity.GetInfo(ctx).TaskToken, output)
 	return nil
 }
 

@@ -91,7 +91,7 @@ func (a *attempt) beginWriter(ctx context.Context, o, home *opened, id string, o
 	if err != nil {
 		return nil, err
 	}
-	req.Keep = mark.Keep
+	req.Keep = mark.Keep.Offset
 	number, err := a.begin(ctx, &info, o, home, req)
 	switch {
 	case own && errors.Is(err, streambed.ErrStreamClosed):
@@ -168,7 +168,7 @@ func (a *attempt) resume(ctx context.Context, info *activity.Info) error {
 	if info.IsLocalActivity {
 		streams, _ := p.localWriters.Get(producer)
 		for _, stream := range streams {
-			marks = append(marks, mark{Stream: stream, Producer: producer})
+			marks = append(marks, mark{Producer: producer, Keep: streambed.Cursor{Stream: stream}})
 		}
 	} else {
 		var err error
@@ -180,9 +180,9 @@ func (a *attempt) resume(ctx context.Context, info *activity.Info) error {
 		if mark.Producer != producer {
 			continue
 		}
-		req, err := attemptRequest(ctx, p.process.Store, info, mark.Stream, producer, true)
+		req, err := attemptRequest(ctx, p.process.Store, info, mark.Keep.Stream, producer, true)
 		if err == nil {
-			req.Keep = mark.Keep
+			req.Keep = mark.Keep.Offset
 			_, err = p.process.Store.BeginAttempt(ctx, req)
 		}
 		if err != nil && !errors.Is(err, streambed.ErrNotFound) && !errors.Is(err, streambed.ErrStreamClosed) {

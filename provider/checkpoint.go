@@ -26,10 +26,10 @@ const (
 type checkpoint []mark
 
 type mark struct {
-	Stream   streambed.StreamID `json:"stream"`
-	Producer string             `json:"producer"`
-	// Keep is the offset after the last record that is kept.
-	Keep int64 `json:"keep"`
+	Store    streambed.StoreID `json:"store"`
+	Producer string            `json:"producer"`
+	// Keep is the cursor after the last record that is kept.
+	Keep streambed.Cursor `json:"keep"`
 	// Held has, by topic, the first bytes of a character that the next value completes.
 	Held map[string][]byte `json:"held,omitempty"`
 }
@@ -37,7 +37,7 @@ type mark struct {
 // find returns the zero mark for a producer that the checkpoint lacks.
 func (c checkpoint) find(stream streambed.StreamID, producer string) mark {
 	for _, m := range c {
-		if m.Stream == stream && m.Producer == producer {
+		if m.Keep.Stream == stream && m.Producer == producer {
 			return m
 		}
 	}
@@ -89,11 +89,14 @@ func (a *attempt) checkpoint(ctx context.Context) (checkpoint, error) {
 		if err != nil {
 			return nil, err
 		}
-		m := mark{Stream: key.stream, Producer: key.id, Keep: max(last.Offset, resumed.find(key.stream, key.id).Keep), Held: map[string][]byte{}}
+		if kept := resumed.find(key.stream, key.id).Keep; kept.Compare(last) > 0 {
+			last = kept
+		}
+		m := mark{Store: key.p.process.Store.ID(), Producer: key.id, Keep: last, Held: map[string][]byte{}}
 		for topic, held := range w.held.Range {
 			m.Held[topic.(string)] = []byte(held.(string))
 		}
-		marks = slices.DeleteFunc(marks, func(old mark) bool { return old.Stream == m.Stream && old.Producer == m.Producer })
+		marks = slices.DeleteFunc(marks, func(old mark) bool { return old.Keep.Stream == key.stream && old.Producer == m.Producer })
 		marks = append(marks, m)
 	}
 	return marks, nil

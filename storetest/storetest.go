@@ -66,6 +66,7 @@ func Run(t *testing.T, prepare func(t *testing.T) (open func() streambed.Store))
 		{"Gaps", gapChecks},
 		{"Runs", runChecks},
 		{"Rollback", rollbackChecks},
+		{"Epochs", epochChecks},
 		{"Loss", lossChecks},
 		{"Carry", carryChecks},
 		{"Resume", resumeChecks},

@@ -133,7 +133,7 @@ func hasLoneSurrogate(body []byte) bool {
 func describeNotice(r *streambed.Record) string {
 	switch {
 	case r.IsLoss():
-		return "The earlier records were lost with their store."
+		return "Some earlier records were lost, with their store or by a restore."
 	case r.Kind == streambed.Gap:
 		return "Skipped " + offsets(r.From, r.Offset) + ", which were truncated."
 	case r.Kind == streambed.Aborted:

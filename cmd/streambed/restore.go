@@ -19,7 +19,8 @@ func restoreCommand(c *console) *cobra.Command {
 writes over a store: move the old one aside first.
 
 The restored store has the original's id, so never run the two together. It takes
-streams back in time, while workflows' Histories stay where they are.`,
+streams back in time, while workflows' Histories stay where they are, so run
+'streambed affected' afterwards.`,
 		Example: `  mv ./streams ./streams.damaged
   streambed restore /backups/monday --dir ./streams`,
 		Args: oneArgument("the backup's directory"),

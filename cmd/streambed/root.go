@@ -17,7 +17,7 @@ var commandGroups = []struct {
 }{
 	{"Streams:", []func(*console) *cobra.Command{lsCommand, describeCommand, tailCommand, appendCommand, truncateCommand, rmCommand, eraseCommand, exportCommand}},
 	{"Channels:", []func(*console) *cobra.Command{channelCommand}},
-	{"Stores:", []func(*console) *cobra.Command{serveCommand, initCommand, verifyCommand, backupCommand, restoreCommand, migrateCommand, declareLostCommand}},
+	{"Stores:", []func(*console) *cobra.Command{serveCommand, initCommand, verifyCommand, backupCommand, restoreCommand, affectedCommand, migrateCommand, declareLostCommand}},
 }
 
 func rootCommand(c *console) *cobra.Command {

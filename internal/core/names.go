@@ -25,7 +25,7 @@ func NewStoreID() []byte {
 func Resolve(names index.View, name streambed.Name, options streambed.CreateOptions) (_ streambed.StreamID, op Operation, _ error) {
 	id, err := index.Lookup(names, name)
 	if !errors.Is(err, streambed.ErrNotFound) || errors.Is(err, streambed.ErrErased) {
-		return id, func(st *index.Stream, _ *index.Tx) error { return st.Recreate(options) }, err
+		return id, func(st *index.Stream, tx *index.Tx) error { return st.Recreate(tx, options) }, err
 	}
 	if early := name; name.Run != "" {
 		early.Run = ""

@@ -60,10 +60,12 @@ type task struct {
 	speculative bool
 	// rejections answer the wakes that it brought.
 	rejections []*protocolpb.Message
-	history    *history
-	pageKey    sdkhooks.PageKey
-	announcer  announcer
-	expiry     *time.Timer
+	// needsReplay says that one of them asks for a new instance.
+	needsReplay bool
+	history     *history
+	pageKey     sdkhooks.PageKey
+	announcer   announcer
+	expiry      *time.Timer
 
 	// commit is set once the task's code has run.
 	commit *commit
@@ -106,7 +108,9 @@ func (c *Committer) arrive(in *sdkhooks.WorkflowTask) {
 		first: in.GetPreviousStartedEventId() == 0, speculative: len(in.GetMessages()) > 0, pageKey: sdkhooks.PageKeyOf(in),
 	}
 	if in.GetQuery() == nil {
-		t.rejections = sdkhooks.TakeUpdate(in, temporal.WakeUpdate)
+		t.rejections = sdkhooks.TakeUpdate(in, temporal.ReplayUpdate)
+		t.needsReplay = len(t.rejections) > 0
+		t.rejections = append(t.rejections, sdkhooks.TakeUpdate(in, temporal.WakeUpdate)...)
 		sdkhooks.AddCommitQuery(in)
 	}
 	c.mu.Lock()

@@ -30,6 +30,8 @@ const (
 	maxSignalAttempt = 2
 )
 
+var errNeedsReplay = errors.New("streambed: the store has lost some of this run's tasks, so the run replays to check what it has read")
+
 type sendFunc func(*sdkhooks.Completion) (*sdkhooks.Completed, error)
 
 // A commit is one attempt at a task, from the moment its code has run until this process is done with it.
@@ -131,6 +133,9 @@ func (c *commit) prepare(ctx context.Context, s temporal.Server, req *sdkhooks.C
 	if err := cmp.Or(c.result.Failure, unreadable); err != nil {
 		return err
 	}
+	if c.task.needsReplay && !c.firstOfInstance {
+		return errNeedsReplay
+	}
 	info := c.host.info
 	c.ending = endingOf(req.GetCommands(), info.CronSchedule != "", info.RetryPolicy != nil)
 	c.host.activities.ledger.LearnCommands(req.GetCommands(), c.ending.endsRun)
@@ -154,6 +159,9 @@ func (c *commit) prepare(ctx context.Context, s temporal.Server, req *sdkhooks.C
 	}
 	c.staging = time.Since(began)
 	c.stamp = temporal.Stamp{Store: c.Store.ID(), Task: c.stage.ID}.WithReads(c.result.Looks, c.result.Selects)
+	if c.result.Writes() {
+		c.stamp = c.stamp.WithWrites()
+	}
 	if closesOutbox && c.task.attempt <= maxSignalAttempt {
 		return c.checkOutbox(ctx, s)
 	}

@@ -72,7 +72,22 @@ func (d *Deliverer) deliver(id streambed.StreamID, committed <-chan struct{}) er
 	defer l.inbox.Close()
 	statuses := make(chan protocol.RunStatus)
 	d.Go(func() { cancel(l.followStatus(ctx, statuses)) })
-	return l.run(ctx, statuses, committed)
+	err = l.run(ctx, statuses, committed)
+	if errors.Is(err, streambed.ErrNotFound) {
+		l.askForReplay()
+	}
+	return err
+}
+
+// askForReplay is for a run whose stream has gone back or away. The store no longer knows what it waits for, so nothing else would wake it.
+func (l *loop) askForReplay() {
+	s, err := l.Clients.ServerIn(l.stream.Name.Namespace)
+	if err == nil && l.plan.status.Run != "" {
+		_, err = s.With(temporal.Delivery).AskForReplay(l.Context, l.target())
+	}
+	if temporal.IgnoreNotFound(err) != nil {
+		l.ReportFailure("waking a workflow", l.stream.ID, err)
+	}
 }
 
 func (l *loop) followStatus(ctx context.Context, statuses chan<- protocol.RunStatus) error {
@@ -129,6 +144,9 @@ func (l *loop) run(ctx context.Context, statuses <-chan protocol.RunStatus, comm
 }
 
 func (l *loop) observe(ctx context.Context, status protocol.RunStatus) error {
+	if status.Revision < l.plan.status.Revision {
+		l.askForReplay()
+	}
 	listening := status.Listening
 	listening.Lineage = status.Lineage
 	joined, err := l.inbox.Update(ctx, status.Run, listening)

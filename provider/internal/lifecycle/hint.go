@@ -121,6 +121,13 @@ func (r *Reconciler) OpenedByActivity(token []byte, name streambed.Name) {
 	}
 }
 
+// NoteOutput has an activity's result say where its records end, so that their loss can be found.
+func (r *Reconciler) NoteOutput(token []byte, last []streambed.Cursor) {
+	if len(token) > 0 && len(last) > 0 {
+		r.outputs.Add(string(token), last)
+	}
+}
+
 // Intercept sends any request. If that is the result of an activity that has its own stream, the stream
 // is then reconciled. A standalone activity's result is stamped, since it has no History to name its store.
 func (r *Reconciler) Intercept(conn *grpc.ClientConn, req any, send func() error) error {
@@ -136,11 +143,15 @@ func (r *Reconciler) Intercept(conn *grpc.ClientConn, req any, send func() error
 	default:
 		return send()
 	}
+	if last, wrote := r.outputs.Peek(string(token)); wrote {
+		// A retry sends the same request, with the stamp still on it.
+		*identity = temporal.Stamp{Store: r.Store.ID()}.WithOutput(last).Onto(*identity)
+		r.outputs.Remove(string(token))
+	}
 	name, owns := r.activities.Get(string(token))
 	if !owns {
 		return send()
 	}
-	// A retry sends the same request, with the stamp still on it.
 	if store := r.Store.ID(); name.Owner == streambed.OwnerActivity && store != "" && temporal.StampOf(*identity).Store == "" {
 		*identity = temporal.Stamp{Store: store}.Onto(*identity)
 	}

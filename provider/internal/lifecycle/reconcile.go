@@ -43,6 +43,9 @@ type Reconciler struct {
 	// activities has, by task token, the stream of each running activity that has opened its own.
 	activities *lru.Cache[string, streambed.Name]
 
+	// outputs has, by task token, the cursors after the last records of each activity whose result is yet to be sent.
+	outputs *lru.Cache[string, []streambed.Cursor]
+
 	// ledgers are by run.
 	ledgers *lru.Cache[string, *runLedger]
 
@@ -60,6 +63,7 @@ func New(p *process.Process, options Options) *Reconciler {
 	}
 	// These fail only on a size below 1.
 	r.activities, _ = lru.New[string, streambed.Name](maxRunningActivities)
+	r.outputs, _ = lru.New[string, []streambed.Cursor](maxRunningActivities)
 	r.ledgers, _ = lru.New[string, *runLedger](maxLedgers)
 	return r
 }
@@ -126,6 +130,9 @@ func (r *Reconciler) catchUp(ctx context.Context, s temporal.Server, stream *str
 		case adopt:
 			return r.adopt(ctx, s, stream.ID, owner.Name)
 		case setOutcome:
+			if err := r.compareBeforeClosing(ctx, s, stream); err != nil {
+				return err
+			}
 			if err := r.Store.Reconcile(ctx, stream.ID, stream.Generation, owner.Outcome); err != nil {
 				return err
 			}

@@ -109,8 +109,8 @@ func (r *Reconciler) reviewOwned(turns context.Context, s temporal.Server, strea
 	}
 	next, ask := planReview(stream, namespace, now)
 	review.Next = next
-	if !ask {
-		return nil
+	if err := r.reviewRestart(turns, s, stream, review); err != nil || !ask {
+		return err
 	}
 	if stream.Closed == "" && r.Clients.Budget.AwaitIdleTurn(turns) != nil {
 		// Streams that fell due together are spread out, so that the next turns are not wasted.

@@ -20,6 +20,7 @@ const (
 	StagesSettled      = "streambed_stages_settled"
 	WakesSent          = "streambed_wakes_sent"
 	BatchesSent        = "streambed_notify_signals_sent"
+	WorkflowsAffected  = "streambed_workflows_affected"
 	CallbacksFailed    = "streambed_callbacks_failed"
 	BackgroundFailures = "streambed_background_failures"
 )
@@ -38,6 +39,8 @@ func Reason(cause error) string {
 		return "not_drained"
 	case errors.Is(cause, streambed.ErrErased):
 		return "erased"
+	case errors.Is(cause, streambed.ErrRolledBack):
+		return "rolled_back"
 	case errors.Is(cause, streambed.ErrStreamClosed):
 		return "closed"
 	case errors.As(cause, new(*streambed.AbortedError)):

@@ -50,6 +50,11 @@ type Result struct {
 	Acked    int64
 }
 
+// Writes reports whether the task has effects that a later one would not repeat, and whose loss a reader would see.
+func (r *Result) Writes() bool {
+	return len(r.Effects.Entries) > 0 || len(r.Effects.Carry) > 0
+}
+
 // HasEffects reports whether the task has anything for the store.
 func (r *Result) HasEffects() bool {
 	e := &r.Effects

@@ -144,7 +144,7 @@ func (p *position) liveLook() error {
 	ctx, cancel := p.run.storeContext()
 	defer cancel()
 	view, err := p.run.host.Look(ctx, req)
-	if err == nil && !p.seen.IsZero() && (view.At.Stream != p.seen.Stream || view.At.Compare(p.seen) < 0) {
+	if err == nil && !p.seen.IsStart() && (view.At.Stream != p.seen.Stream || view.At.Compare(p.seen) < 0) {
 		err = fmt.Errorf("%w: the stream no longer reaches offset %d", ErrDiffers, p.seen.Offset)
 	}
 	if err != nil {
@@ -204,6 +204,9 @@ func (p *position) replay(view *protocol.View) error {
 }
 
 func (p *position) move(view *protocol.View) {
+	if !p.seen.IsZero() && p.seen.Stream != view.At.Stream {
+		p.changeStream(view.At.Stream)
+	}
 	for _, place := range view.Places {
 		p.place(place, view.At.Stream)
 	}
@@ -221,6 +224,16 @@ func (p *position) move(view *protocol.View) {
 			r.forgetLost(view.Lost)
 		}
 	}
+}
+
+// changeStream moves a run that has been shown nothing to the stream that has taken the place of a lost one.
+func (p *position) changeStream(stream streambed.StreamID) {
+	for _, r := range slices.Concat(p.readers, p.resumed) {
+		if r.stated.Placed && r.cursor.Stream == p.seen.Stream {
+			r.cursor.Stream, r.scanned.Stream = stream, stream
+		}
+	}
+	p.seen.Stream = stream
 }
 
 func (p *position) place(place protocol.Place, stream streambed.StreamID) {

@@ -7,6 +7,7 @@ import (
 	sdktemporal "go.temporal.io/sdk/temporal"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider/internal/fault"
 )
@@ -32,7 +33,12 @@ func (p *position) checkStream(store streambed.StoreID, view *protocol.View) err
 	if err := p.run.config.Process.CheckStore(ctx, store, p.run.info.WorkflowExecution.ID); err != nil {
 		return err
 	}
-	return p.identify(view.At.Stream)
+	err := p.identify(view.At.Stream)
+	if view.At.IsStart() {
+		// The run has lost nothing if a restore has taken the stream that it found empty.
+		return flow.Ignore(err, streambed.ErrNotFound)
+	}
+	return err
 }
 
 // identify learns the stream's name, which its codec needs.
@@ -99,7 +105,8 @@ func (p *position) explain(err error) error {
 	missing := errors.Is(err, ErrDiffers) || errors.Is(err, streambed.ErrNotFound) || errors.Is(err, streambed.ErrRolledBack) ||
 		errors.As(err, new(*streambed.TruncatedError)) || errors.As(err, new(*streambed.BeyondEndError))
 	if missing {
-		return fmt.Errorf("%w: workflow %q read records that are missing or changed; was the stream deleted, the store restored from an older backup, or the export made from another History? %w",
+		return fmt.Errorf("%w: workflow %q read records that are missing or changed; "+
+			"was the stream deleted, or the export made from another History? If the store was restored, `streambed affected` says which event to reset to: %w",
 			fault.ErrReplayMismatch, p.run.info.WorkflowExecution.ID, err)
 	}
 	return fmt.Errorf("streambed: reading the workflow's stream: %w", err)

@@ -152,6 +152,11 @@ func (cs *Clients) Server(conn *grpc.ClientConn, namespace string) Server {
 	return Server{Endpoint: Endpoint{conn, namespace}, service: workflowservice.NewWorkflowServiceClient(conn), clients: cs}
 }
 
+// ServerOver returns the way to a namespace through a client that need not have the plugin.
+func (cs *Clients) ServerOver(service workflowservice.WorkflowServiceClient, namespace string) Server {
+	return Server{Endpoint: Endpoint{Namespace: namespace}, service: service, clients: cs}
+}
+
 // ServerOf returns the way to a client's namespace.
 func (cs *Clients) ServerOf(c *Client) (Server, error) {
 	conn := c.Connection()

@@ -50,17 +50,18 @@ func (s Server) HistoryBackward(ctx context.Context, run Run) Events {
 	})
 }
 
-func paged(fetch func(token []byte) ([]*historypb.HistoryEvent, []byte, error)) Events {
-	return func(yield func(*historypb.HistoryEvent, error) bool) {
+func paged[T any](fetch func(token []byte) (items []T, next []byte, _ error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
 		var token []byte
+		var none T
 		for {
-			events, next, err := fetch(token)
+			items, next, err := fetch(token)
 			if err != nil {
-				yield(nil, err)
+				yield(none, err)
 				return
 			}
-			for _, event := range events {
-				if !yield(event, nil) {
+			for _, item := range items {
+				if !yield(item, nil) {
 					return
 				}
 			}

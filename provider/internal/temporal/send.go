@@ -22,6 +22,8 @@ import (
 const (
 	// WakeUpdate is the id and the name of every wake, so a run has at most one in flight, whoever sends it.
 	WakeUpdate = "streambed.wake"
+	// ReplayUpdate is a wake that only an instance which has just replayed may answer.
+	ReplayUpdate = "streambed.replay"
 	// These keep runs that have no worker from holding the budget's slots. The server keeps the update after them.
 	wakeTimeout, repeatedWakeTimeout = 500 * time.Millisecond, 2 * time.Second
 )
@@ -43,12 +45,29 @@ func (s Server) Wake(ctx context.Context, run Run, repeated bool) error {
 		return err
 	}
 	defer release()
-	_, err = callOnce(ctx, s, timeout, s.service.UpdateWorkflowExecution, &workflowservice.UpdateWorkflowExecutionRequest{
+	_, err = s.update(ctx, run, WakeUpdate, timeout)
+	return wakeError(err)
+}
+
+// AskForReplay has a worker build a run's instance anew from History, and reports whether that has been done.
+// The instance then checks all that the run has read, and states its readers and channels to the store.
+func (s Server) AskForReplay(ctx context.Context, run Run) (done bool, _ error) {
+	release, err := acquire(ctx, s.clients.Budget.repeatedWakes)
+	if err != nil {
+		return false, err
+	}
+	defer release()
+	resp, err := s.update(ctx, run, ReplayUpdate, repeatedWakeTimeout)
+	return resp.GetOutcome() != nil, wakeError(err)
+}
+
+// update sends one of the provider's own, whose id is its name.
+func (s Server) update(ctx context.Context, run Run, name string, timeout time.Duration) (*workflowservice.UpdateWorkflowExecutionResponse, error) {
+	return callOnce(ctx, s, timeout, s.service.UpdateWorkflowExecution, &workflowservice.UpdateWorkflowExecutionRequest{
 		Namespace: s.Namespace, WorkflowExecution: run.execution(),
 		WaitPolicy: &updatepb.WaitPolicy{LifecycleStage: enumspb.UPDATE_WORKFLOW_EXECUTION_LIFECYCLE_STAGE_ACCEPTED},
-		Request:    &updatepb.Request{Meta: &updatepb.Meta{UpdateId: WakeUpdate, Identity: "streambed"}, Input: &updatepb.Input{Name: WakeUpdate}},
+		Request:    &updatepb.Request{Meta: &updatepb.Meta{UpdateId: name, Identity: "streambed"}, Input: &updatepb.Input{Name: name}},
 	})
-	return wakeError(err)
 }
 
 // wakeError sorts the server's answers to a wake.

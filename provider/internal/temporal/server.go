@@ -90,3 +90,11 @@ func call[Req, Resp any](ctx context.Context, s Server, timeout time.Duration, s
 // IsNotFound reports whether the server does not have an execution, or has closed it.
 // It is false for a namespace that is not found, which says nothing about a run.
 func IsNotFound(err error) bool { return errors.As(err, new(*serviceerror.NotFound)) }
+
+// IgnoreNotFound returns err, unless it matches [IsNotFound].
+func IgnoreNotFound(err error) error {
+	if IsNotFound(err) {
+		return nil
+	}
+	return err
+}

@@ -45,14 +45,30 @@ type SignalledView struct {
 // Anyone may signal a run, and that is in History for good, so nonsense is no error. A reset
 // copies in the signals of later runs of the chain, whose readers are other ones.
 func ParseView(arg *commonpb.Payloads, lineage string) *SignalledView {
+	v := parseView(arg)
+	if v == nil || (v.Lineage != "" && v.Lineage != lineage) {
+		return nil
+	}
+	return v
+}
+
+func parseView(arg *commonpb.Payloads) *SignalledView {
 	v := new(SignalledView)
 	if len(arg.GetPayloads()) == 0 || json.Unmarshal(arg.GetPayloads()[0].GetData(), v) != nil {
 		return nil
 	}
-	if v.Version != 1 || v.Number < 1 || !isPossible(&v.View) || (v.Lineage != "" && v.Lineage != lineage) {
+	if v.Version != 1 || v.Number < 1 || !isPossible(&v.View) {
 		return nil
 	}
 	return v
+}
+
+// ViewIn returns the view in a signal that a provider of version 1 sent, for whichever run, or nil.
+func ViewIn(signal *historypb.WorkflowExecutionSignaledEventAttributes) *SignalledView {
+	if signal.GetSignalName() != BindSignal || StampOf(signal.GetIdentity()).Store == "" {
+		return nil
+	}
+	return parseView(signal.GetInput())
 }
 
 // CheckReadable refuses an event that is one of the provider's own signals, if something

@@ -16,6 +16,8 @@ const (
 	versionMark  = "v2."
 	lookField    = "r"
 	selectsField = "s"
+	writesField  = "w"
+	outputField  = "c"
 )
 
 const (
@@ -23,6 +25,8 @@ const (
 	maxIdentityBytes = 1000
 	// maxLookBytes bounds the looks of one stamp, and leaves room for the worker's own identity.
 	maxLookBytes = 600
+	// maxOutputs is how many cursors fit in that room.
+	maxOutputs = 8
 )
 
 // A Stamp is a suffix on the identity of a task's completion. It adds no event
@@ -51,6 +55,38 @@ func (s Stamp) WithReads(looks []Look, selects bool) Stamp {
 // Selects reports whether the task left its run with a reader in a selector.
 func (s Stamp) Selects() bool {
 	return s.Version == 2 && slices.Contains(strings.Split(s.fields, ":"), selectsField)
+}
+
+// WithWrites returns the stamp, saying that its stage has something which the run would not state again.
+func (s Stamp) WithWrites() Stamp {
+	s.fields = strings.TrimRight(writesField+":"+s.fields, ":")
+	return s
+}
+
+// Writes reports whether the task's stage may have had records, or cursors for the next run. Version 1 does not say.
+func (s Stamp) Writes() bool {
+	return s.Version == 1 || slices.Contains(strings.Split(s.fields, ":"), writesField)
+}
+
+// WithOutput returns the stamp of an activity's result, with the cursor after its last record in each of its first few streams.
+func (s Stamp) WithOutput(last []streambed.Cursor) Stamp {
+	var fields []string
+	for _, cursor := range last[:min(len(last), maxOutputs)] {
+		fields = append(fields, outputField+cursor.String())
+	}
+	s.fields = strings.Join(fields, ":")
+	return s
+}
+
+// Output returns those cursors.
+func (s Stamp) Output() (last []streambed.Cursor) {
+	for field := range strings.SplitSeq(s.fields, ":") {
+		text, isOutput := strings.CutPrefix(field, outputField)
+		if cursor, err := streambed.ParseCursor(text); isOutput && err == nil {
+			last = append(last, cursor)
+		}
+	}
+	return last
 }
 
 func encodeLooks(looks []Look) string {

@@ -2,7 +2,6 @@ package temporal
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -69,23 +68,6 @@ func (s Server) endOf(ctx context.Context, run Run, wait bool) (next string, out
 		}
 	}
 	return "", "", nil
-}
-
-// ListClosed visits the id of each workflow of which a run has closed since a time, as far as the server's list knows.
-func (s Server) ListClosed(ctx context.Context, since time.Time, visit func(workflowID string)) error {
-	// On SQL visibility, server 1.31 also matches running workflows with CloseTime alone.
-	query := fmt.Sprintf("CloseTime > '%s' AND ExecutionStatus != 'Running'", since.UTC().Format(time.RFC3339))
-	req := &workflowservice.ListWorkflowExecutionsRequest{Namespace: s.Namespace, Query: query}
-	for {
-		resp, err := call(ctx, s, callTimeout, s.service.ListWorkflowExecutions, req)
-		for _, closed := range resp.GetExecutions() {
-			visit(closed.GetExecution().GetWorkflowId())
-		}
-		req.NextPageToken = resp.GetNextPageToken()
-		if len(req.GetNextPageToken()) == 0 {
-			return err
-		}
-	}
 }
 
 // An Origin is how a run came to be.

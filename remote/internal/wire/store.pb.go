@@ -743,6 +743,7 @@ type Info struct {
 	Listeners     int64                  `protobuf:"varint,19,opt,name=listeners" json:"listeners,omitempty"`
 	OpenWork      int64                  `protobuf:"varint,20,opt,name=open_work,json=openWork" json:"open_work,omitempty"`
 	Progress      *Progress              `protobuf:"bytes,24,opt,name=progress" json:"progress,omitempty"`
+	Restart       *Restart               `protobuf:"bytes,30,opt,name=restart" json:"restart,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -924,6 +925,81 @@ func (x *Info) GetProgress() *Progress {
 	return nil
 }
 
+func (x *Info) GetRestart() *Restart {
+	if x != nil {
+		return x.Restart
+	}
+	return nil
+}
+
+type Restart struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Epoch         uint64                 `protobuf:"fixed64,1,opt,name=epoch" json:"epoch,omitempty"`
+	Run           string                 `protobuf:"bytes,2,opt,name=run" json:"run,omitempty"`
+	Started       int64                  `protobuf:"varint,3,opt,name=started" json:"started,omitempty"`
+	New           bool                   `protobuf:"varint,4,opt,name=new" json:"new,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Restart) Reset() {
+	*x = Restart{}
+	mi := &file_streambed_v2_store_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Restart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Restart) ProtoMessage() {}
+
+func (x *Restart) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Restart.ProtoReflect.Descriptor instead.
+func (*Restart) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Restart) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Restart) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *Restart) GetStarted() int64 {
+	if x != nil {
+		return x.Started
+	}
+	return 0
+}
+
+func (x *Restart) GetNew() bool {
+	if x != nil {
+		return x.New
+	}
+	return false
+}
+
 type Progress struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Run           string                 `protobuf:"bytes,1,opt,name=run" json:"run,omitempty"`
@@ -937,7 +1013,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_streambed_v2_store_proto_msgTypes[12]
+	mi := &file_streambed_v2_store_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -949,7 +1025,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[12]
+	mi := &file_streambed_v2_store_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -962,7 +1038,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{12}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Progress) GetRun() string {
@@ -1012,7 +1088,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[13]
+	mi := &file_streambed_v2_store_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1024,7 +1100,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[13]
+	mi := &file_streambed_v2_store_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1037,7 +1113,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{13}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListRequest) GetPrefix() *Name {
@@ -1080,7 +1156,7 @@ type EraseRequest struct {
 
 func (x *EraseRequest) Reset() {
 	*x = EraseRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[14]
+	mi := &file_streambed_v2_store_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1092,7 +1168,7 @@ func (x *EraseRequest) String() string {
 func (*EraseRequest) ProtoMessage() {}
 
 func (x *EraseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[14]
+	mi := &file_streambed_v2_store_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1105,7 +1181,7 @@ func (x *EraseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EraseRequest.ProtoReflect.Descriptor instead.
 func (*EraseRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{14}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *EraseRequest) GetOwner() string {
@@ -1146,7 +1222,7 @@ type EraseResult struct {
 
 func (x *EraseResult) Reset() {
 	*x = EraseResult{}
-	mi := &file_streambed_v2_store_proto_msgTypes[15]
+	mi := &file_streambed_v2_store_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1234,7 @@ func (x *EraseResult) String() string {
 func (*EraseResult) ProtoMessage() {}
 
 func (x *EraseResult) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[15]
+	mi := &file_streambed_v2_store_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1247,7 @@ func (x *EraseResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EraseResult.ProtoReflect.Descriptor instead.
 func (*EraseResult) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{15}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *EraseResult) GetStreams() int64 {
@@ -1197,7 +1273,7 @@ type Infos struct {
 
 func (x *Infos) Reset() {
 	*x = Infos{}
-	mi := &file_streambed_v2_store_proto_msgTypes[16]
+	mi := &file_streambed_v2_store_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +1285,7 @@ func (x *Infos) String() string {
 func (*Infos) ProtoMessage() {}
 
 func (x *Infos) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[16]
+	mi := &file_streambed_v2_store_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1298,7 @@ func (x *Infos) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Infos.ProtoReflect.Descriptor instead.
 func (*Infos) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{16}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Infos) GetItems() []*Info {
@@ -1242,7 +1318,7 @@ type ProducerRequest struct {
 
 func (x *ProducerRequest) Reset() {
 	*x = ProducerRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[17]
+	mi := &file_streambed_v2_store_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1254,7 +1330,7 @@ func (x *ProducerRequest) String() string {
 func (*ProducerRequest) ProtoMessage() {}
 
 func (x *ProducerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[17]
+	mi := &file_streambed_v2_store_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1267,7 +1343,7 @@ func (x *ProducerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerRequest.ProtoReflect.Descriptor instead.
 func (*ProducerRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{17}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ProducerRequest) GetStream() []byte {
@@ -1295,7 +1371,7 @@ type ProducerInfo struct {
 
 func (x *ProducerInfo) Reset() {
 	*x = ProducerInfo{}
-	mi := &file_streambed_v2_store_proto_msgTypes[18]
+	mi := &file_streambed_v2_store_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1307,7 +1383,7 @@ func (x *ProducerInfo) String() string {
 func (*ProducerInfo) ProtoMessage() {}
 
 func (x *ProducerInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[18]
+	mi := &file_streambed_v2_store_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1320,7 +1396,7 @@ func (x *ProducerInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProducerInfo.ProtoReflect.Descriptor instead.
 func (*ProducerInfo) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{18}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ProducerInfo) GetAttempt() int64 {
@@ -1354,7 +1430,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[19]
+	mi := &file_streambed_v2_store_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1366,7 +1442,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[19]
+	mi := &file_streambed_v2_store_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1379,7 +1455,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{19}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *InspectRequest) GetStream() []byte {
@@ -1411,7 +1487,7 @@ type Inspection struct {
 
 func (x *Inspection) Reset() {
 	*x = Inspection{}
-	mi := &file_streambed_v2_store_proto_msgTypes[20]
+	mi := &file_streambed_v2_store_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1423,7 +1499,7 @@ func (x *Inspection) String() string {
 func (*Inspection) ProtoMessage() {}
 
 func (x *Inspection) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[20]
+	mi := &file_streambed_v2_store_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1436,7 +1512,7 @@ func (x *Inspection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inspection.ProtoReflect.Descriptor instead.
 func (*Inspection) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{20}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Inspection) GetInfo() *Info {
@@ -1498,7 +1574,7 @@ type InspectedProducer struct {
 
 func (x *InspectedProducer) Reset() {
 	*x = InspectedProducer{}
-	mi := &file_streambed_v2_store_proto_msgTypes[21]
+	mi := &file_streambed_v2_store_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1510,7 +1586,7 @@ func (x *InspectedProducer) String() string {
 func (*InspectedProducer) ProtoMessage() {}
 
 func (x *InspectedProducer) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[21]
+	mi := &file_streambed_v2_store_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1523,7 +1599,7 @@ func (x *InspectedProducer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectedProducer.ProtoReflect.Descriptor instead.
 func (*InspectedProducer) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{21}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *InspectedProducer) GetId() string {
@@ -1552,7 +1628,7 @@ type Pin struct {
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_streambed_v2_store_proto_msgTypes[22]
+	mi := &file_streambed_v2_store_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1564,7 +1640,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[22]
+	mi := &file_streambed_v2_store_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1577,7 +1653,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{22}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Pin) GetRun() string {
@@ -1620,7 +1696,7 @@ type Contents struct {
 
 func (x *Contents) Reset() {
 	*x = Contents{}
-	mi := &file_streambed_v2_store_proto_msgTypes[23]
+	mi := &file_streambed_v2_store_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +1708,7 @@ func (x *Contents) String() string {
 func (*Contents) ProtoMessage() {}
 
 func (x *Contents) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[23]
+	mi := &file_streambed_v2_store_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1645,7 +1721,7 @@ func (x *Contents) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Contents.ProtoReflect.Descriptor instead.
 func (*Contents) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{23}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Contents) GetTopics() []string {
@@ -1699,7 +1775,7 @@ type AppendBatch struct {
 
 func (x *AppendBatch) Reset() {
 	*x = AppendBatch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[24]
+	mi := &file_streambed_v2_store_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1711,7 +1787,7 @@ func (x *AppendBatch) String() string {
 func (*AppendBatch) ProtoMessage() {}
 
 func (x *AppendBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[24]
+	mi := &file_streambed_v2_store_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1724,7 +1800,7 @@ func (x *AppendBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendBatch.ProtoReflect.Descriptor instead.
 func (*AppendBatch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{24}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *AppendBatch) GetStreams() []byte {
@@ -1811,7 +1887,7 @@ type AppendResults struct {
 
 func (x *AppendResults) Reset() {
 	*x = AppendResults{}
-	mi := &file_streambed_v2_store_proto_msgTypes[25]
+	mi := &file_streambed_v2_store_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1823,7 +1899,7 @@ func (x *AppendResults) String() string {
 func (*AppendResults) ProtoMessage() {}
 
 func (x *AppendResults) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[25]
+	mi := &file_streambed_v2_store_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1836,7 +1912,7 @@ func (x *AppendResults) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResults.ProtoReflect.Descriptor instead.
 func (*AppendResults) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{25}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AppendResults) GetNumbers() []uint64 {
@@ -1889,7 +1965,7 @@ type WriteRequest struct {
 
 func (x *WriteRequest) Reset() {
 	*x = WriteRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[26]
+	mi := &file_streambed_v2_store_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1901,7 +1977,7 @@ func (x *WriteRequest) String() string {
 func (*WriteRequest) ProtoMessage() {}
 
 func (x *WriteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[26]
+	mi := &file_streambed_v2_store_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1914,7 +1990,7 @@ func (x *WriteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteRequest.ProtoReflect.Descriptor instead.
 func (*WriteRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{26}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *WriteRequest) GetStream() []byte {
@@ -1978,7 +2054,7 @@ type WriteResult struct {
 
 func (x *WriteResult) Reset() {
 	*x = WriteResult{}
-	mi := &file_streambed_v2_store_proto_msgTypes[27]
+	mi := &file_streambed_v2_store_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1990,7 +2066,7 @@ func (x *WriteResult) String() string {
 func (*WriteResult) ProtoMessage() {}
 
 func (x *WriteResult) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[27]
+	mi := &file_streambed_v2_store_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2003,7 +2079,7 @@ func (x *WriteResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteResult.ProtoReflect.Descriptor instead.
 func (*WriteResult) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{27}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *WriteResult) GetLatest() *Cursor {
@@ -2047,7 +2123,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_streambed_v2_store_proto_msgTypes[28]
+	mi := &file_streambed_v2_store_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2059,7 +2135,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[28]
+	mi := &file_streambed_v2_store_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2072,7 +2148,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{28}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Start) GetOrigin() uint32 {
@@ -2125,7 +2201,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[29]
+	mi := &file_streambed_v2_store_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2137,7 +2213,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[29]
+	mi := &file_streambed_v2_store_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2150,7 +2226,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{29}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ReadRequest) GetStream() []byte {
@@ -2219,7 +2295,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_streambed_v2_store_proto_msgTypes[30]
+	mi := &file_streambed_v2_store_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2231,7 +2307,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[30]
+	mi := &file_streambed_v2_store_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2244,7 +2320,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{30}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Page) GetRecords() *Records {
@@ -2314,7 +2390,7 @@ type DeliveryBatch struct {
 
 func (x *DeliveryBatch) Reset() {
 	*x = DeliveryBatch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[31]
+	mi := &file_streambed_v2_store_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2326,7 +2402,7 @@ func (x *DeliveryBatch) String() string {
 func (*DeliveryBatch) ProtoMessage() {}
 
 func (x *DeliveryBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[31]
+	mi := &file_streambed_v2_store_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2339,7 +2415,7 @@ func (x *DeliveryBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliveryBatch.ProtoReflect.Descriptor instead.
 func (*DeliveryBatch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{31}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DeliveryBatch) GetFollowers() []uint64 {
@@ -2393,7 +2469,7 @@ type DigestList struct {
 
 func (x *DigestList) Reset() {
 	*x = DigestList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[32]
+	mi := &file_streambed_v2_store_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2405,7 +2481,7 @@ func (x *DigestList) String() string {
 func (*DigestList) ProtoMessage() {}
 
 func (x *DigestList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[32]
+	mi := &file_streambed_v2_store_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2418,7 +2494,7 @@ func (x *DigestList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DigestList.ProtoReflect.Descriptor instead.
 func (*DigestList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{32}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DigestList) GetItems() []uint64 {
@@ -2441,7 +2517,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_streambed_v2_store_proto_msgTypes[33]
+	mi := &file_streambed_v2_store_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2453,7 +2529,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[33]
+	mi := &file_streambed_v2_store_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2466,7 +2542,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{33}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Task) GetId() string {
@@ -2523,7 +2599,7 @@ type Effects struct {
 
 func (x *Effects) Reset() {
 	*x = Effects{}
-	mi := &file_streambed_v2_store_proto_msgTypes[34]
+	mi := &file_streambed_v2_store_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2535,7 +2611,7 @@ func (x *Effects) String() string {
 func (*Effects) ProtoMessage() {}
 
 func (x *Effects) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[34]
+	mi := &file_streambed_v2_store_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2548,7 +2624,7 @@ func (x *Effects) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Effects.ProtoReflect.Descriptor instead.
 func (*Effects) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{34}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Effects) GetEntries() *Records {
@@ -2640,7 +2716,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_streambed_v2_store_proto_msgTypes[35]
+	mi := &file_streambed_v2_store_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2652,7 +2728,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[35]
+	mi := &file_streambed_v2_store_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2665,7 +2741,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{35}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Replacement) GetRun() string {
@@ -2707,7 +2783,7 @@ type Carried struct {
 
 func (x *Carried) Reset() {
 	*x = Carried{}
-	mi := &file_streambed_v2_store_proto_msgTypes[36]
+	mi := &file_streambed_v2_store_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2719,7 +2795,7 @@ func (x *Carried) String() string {
 func (*Carried) ProtoMessage() {}
 
 func (x *Carried) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[36]
+	mi := &file_streambed_v2_store_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2732,7 +2808,7 @@ func (x *Carried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Carried.ProtoReflect.Descriptor instead.
 func (*Carried) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{36}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Carried) GetTopic() string {
@@ -2772,7 +2848,7 @@ type Watch struct {
 
 func (x *Watch) Reset() {
 	*x = Watch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[37]
+	mi := &file_streambed_v2_store_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2784,7 +2860,7 @@ func (x *Watch) String() string {
 func (*Watch) ProtoMessage() {}
 
 func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[37]
+	mi := &file_streambed_v2_store_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2797,7 +2873,7 @@ func (x *Watch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watch.ProtoReflect.Descriptor instead.
 func (*Watch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{37}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Watch) GetReaders() []*Reader {
@@ -2866,7 +2942,7 @@ type Reader struct {
 
 func (x *Reader) Reset() {
 	*x = Reader{}
-	mi := &file_streambed_v2_store_proto_msgTypes[38]
+	mi := &file_streambed_v2_store_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2878,7 +2954,7 @@ func (x *Reader) String() string {
 func (*Reader) ProtoMessage() {}
 
 func (x *Reader) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[38]
+	mi := &file_streambed_v2_store_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2891,7 +2967,7 @@ func (x *Reader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reader.ProtoReflect.Descriptor instead.
 func (*Reader) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{38}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Reader) GetId() int64 {
@@ -2968,7 +3044,7 @@ type StageRequest struct {
 
 func (x *StageRequest) Reset() {
 	*x = StageRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[39]
+	mi := &file_streambed_v2_store_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2980,7 +3056,7 @@ func (x *StageRequest) String() string {
 func (*StageRequest) ProtoMessage() {}
 
 func (x *StageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[39]
+	mi := &file_streambed_v2_store_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2993,7 +3069,7 @@ func (x *StageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageRequest.ProtoReflect.Descriptor instead.
 func (*StageRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{39}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *StageRequest) GetStream() []byte {
@@ -3027,7 +3103,7 @@ type TaskRequest struct {
 
 func (x *TaskRequest) Reset() {
 	*x = TaskRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[40]
+	mi := &file_streambed_v2_store_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3039,7 +3115,7 @@ func (x *TaskRequest) String() string {
 func (*TaskRequest) ProtoMessage() {}
 
 func (x *TaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[40]
+	mi := &file_streambed_v2_store_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3052,7 +3128,7 @@ func (x *TaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRequest.ProtoReflect.Descriptor instead.
 func (*TaskRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{40}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *TaskRequest) GetStream() []byte {
@@ -3079,7 +3155,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_streambed_v2_store_proto_msgTypes[41]
+	mi := &file_streambed_v2_store_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3091,7 +3167,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[41]
+	mi := &file_streambed_v2_store_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3104,7 +3180,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{41}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Receipt) GetFrom() int64 {
@@ -3134,7 +3210,7 @@ type Pending struct {
 
 func (x *Pending) Reset() {
 	*x = Pending{}
-	mi := &file_streambed_v2_store_proto_msgTypes[42]
+	mi := &file_streambed_v2_store_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3146,7 +3222,7 @@ func (x *Pending) String() string {
 func (*Pending) ProtoMessage() {}
 
 func (x *Pending) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[42]
+	mi := &file_streambed_v2_store_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3159,7 +3235,7 @@ func (x *Pending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pending.ProtoReflect.Descriptor instead.
 func (*Pending) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{42}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Pending) GetStream() []byte {
@@ -3206,7 +3282,7 @@ type PendingList struct {
 
 func (x *PendingList) Reset() {
 	*x = PendingList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[43]
+	mi := &file_streambed_v2_store_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3218,7 +3294,7 @@ func (x *PendingList) String() string {
 func (*PendingList) ProtoMessage() {}
 
 func (x *PendingList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[43]
+	mi := &file_streambed_v2_store_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3231,7 +3307,7 @@ func (x *PendingList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PendingList.ProtoReflect.Descriptor instead.
 func (*PendingList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{43}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *PendingList) GetItems() []*Pending {
@@ -3255,7 +3331,7 @@ type LookRequest struct {
 
 func (x *LookRequest) Reset() {
 	*x = LookRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[44]
+	mi := &file_streambed_v2_store_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3267,7 +3343,7 @@ func (x *LookRequest) String() string {
 func (*LookRequest) ProtoMessage() {}
 
 func (x *LookRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[44]
+	mi := &file_streambed_v2_store_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3280,7 +3356,7 @@ func (x *LookRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookRequest.ProtoReflect.Descriptor instead.
 func (*LookRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{44}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *LookRequest) GetStream() []byte {
@@ -3338,7 +3414,7 @@ type View struct {
 
 func (x *View) Reset() {
 	*x = View{}
-	mi := &file_streambed_v2_store_proto_msgTypes[45]
+	mi := &file_streambed_v2_store_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3350,7 +3426,7 @@ func (x *View) String() string {
 func (*View) ProtoMessage() {}
 
 func (x *View) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[45]
+	mi := &file_streambed_v2_store_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3363,7 +3439,7 @@ func (x *View) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use View.ProtoReflect.Descriptor instead.
 func (*View) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{45}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *View) GetAt() *Cursor {
@@ -3412,7 +3488,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[46]
+	mi := &file_streambed_v2_store_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3424,7 +3500,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[46]
+	mi := &file_streambed_v2_store_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3437,7 +3513,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{46}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *RunRequest) GetStream() []byte {
@@ -3479,7 +3555,7 @@ type RunStatus struct {
 
 func (x *RunStatus) Reset() {
 	*x = RunStatus{}
-	mi := &file_streambed_v2_store_proto_msgTypes[47]
+	mi := &file_streambed_v2_store_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3491,7 +3567,7 @@ func (x *RunStatus) String() string {
 func (*RunStatus) ProtoMessage() {}
 
 func (x *RunStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[47]
+	mi := &file_streambed_v2_store_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3504,7 +3580,7 @@ func (x *RunStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunStatus.ProtoReflect.Descriptor instead.
 func (*RunStatus) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{47}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *RunStatus) GetRevision() int64 {
@@ -3580,7 +3656,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_streambed_v2_store_proto_msgTypes[48]
+	mi := &file_streambed_v2_store_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3592,7 +3668,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[48]
+	mi := &file_streambed_v2_store_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3605,7 +3681,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{48}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Range) GetFrom() int64 {
@@ -3635,7 +3711,7 @@ type Place struct {
 
 func (x *Place) Reset() {
 	*x = Place{}
-	mi := &file_streambed_v2_store_proto_msgTypes[49]
+	mi := &file_streambed_v2_store_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3647,7 +3723,7 @@ func (x *Place) String() string {
 func (*Place) ProtoMessage() {}
 
 func (x *Place) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[49]
+	mi := &file_streambed_v2_store_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3660,7 +3736,7 @@ func (x *Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Place.ProtoReflect.Descriptor instead.
 func (*Place) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{49}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Place) GetReader() int64 {
@@ -3710,7 +3786,7 @@ type BeginRunRequest struct {
 
 func (x *BeginRunRequest) Reset() {
 	*x = BeginRunRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[50]
+	mi := &file_streambed_v2_store_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3722,7 +3798,7 @@ func (x *BeginRunRequest) String() string {
 func (*BeginRunRequest) ProtoMessage() {}
 
 func (x *BeginRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[50]
+	mi := &file_streambed_v2_store_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3735,7 +3811,7 @@ func (x *BeginRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginRunRequest.ProtoReflect.Descriptor instead.
 func (*BeginRunRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{50}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *BeginRunRequest) GetStream() []byte {
@@ -3778,7 +3854,7 @@ type Rollback struct {
 
 func (x *Rollback) Reset() {
 	*x = Rollback{}
-	mi := &file_streambed_v2_store_proto_msgTypes[51]
+	mi := &file_streambed_v2_store_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3790,7 +3866,7 @@ func (x *Rollback) String() string {
 func (*Rollback) ProtoMessage() {}
 
 func (x *Rollback) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[51]
+	mi := &file_streambed_v2_store_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3803,7 +3879,7 @@ func (x *Rollback) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rollback.ProtoReflect.Descriptor instead.
 func (*Rollback) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{51}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *Rollback) GetGeneration() int64 {
@@ -3844,7 +3920,7 @@ type RollBackRequest struct {
 
 func (x *RollBackRequest) Reset() {
 	*x = RollBackRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[52]
+	mi := &file_streambed_v2_store_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3856,7 +3932,7 @@ func (x *RollBackRequest) String() string {
 func (*RollBackRequest) ProtoMessage() {}
 
 func (x *RollBackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[52]
+	mi := &file_streambed_v2_store_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3869,7 +3945,7 @@ func (x *RollBackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollBackRequest.ProtoReflect.Descriptor instead.
 func (*RollBackRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{52}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *RollBackRequest) GetStream() []byte {
@@ -3897,7 +3973,7 @@ type ReconcileRequest struct {
 
 func (x *ReconcileRequest) Reset() {
 	*x = ReconcileRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[53]
+	mi := &file_streambed_v2_store_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3909,7 +3985,7 @@ func (x *ReconcileRequest) String() string {
 func (*ReconcileRequest) ProtoMessage() {}
 
 func (x *ReconcileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[53]
+	mi := &file_streambed_v2_store_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3922,7 +3998,7 @@ func (x *ReconcileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReconcileRequest.ProtoReflect.Descriptor instead.
 func (*ReconcileRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{53}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *ReconcileRequest) GetStream() []byte {
@@ -3957,7 +4033,7 @@ type RunsRequest struct {
 
 func (x *RunsRequest) Reset() {
 	*x = RunsRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[54]
+	mi := &file_streambed_v2_store_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3969,7 +4045,7 @@ func (x *RunsRequest) String() string {
 func (*RunsRequest) ProtoMessage() {}
 
 func (x *RunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[54]
+	mi := &file_streambed_v2_store_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3982,7 +4058,7 @@ func (x *RunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunsRequest.ProtoReflect.Descriptor instead.
 func (*RunsRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{54}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *RunsRequest) GetStream() []byte {
@@ -4019,7 +4095,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_streambed_v2_store_proto_msgTypes[55]
+	mi := &file_streambed_v2_store_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4031,7 +4107,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[55]
+	mi := &file_streambed_v2_store_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4044,7 +4120,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{55}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *Run) GetId() string {
@@ -4091,7 +4167,7 @@ type RunList struct {
 
 func (x *RunList) Reset() {
 	*x = RunList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[56]
+	mi := &file_streambed_v2_store_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4103,7 +4179,7 @@ func (x *RunList) String() string {
 func (*RunList) ProtoMessage() {}
 
 func (x *RunList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[56]
+	mi := &file_streambed_v2_store_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4116,7 +4192,7 @@ func (x *RunList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunList.ProtoReflect.Descriptor instead.
 func (*RunList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{56}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *RunList) GetItems() []*Run {
@@ -4137,7 +4213,7 @@ type DueRequest struct {
 
 func (x *DueRequest) Reset() {
 	*x = DueRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[57]
+	mi := &file_streambed_v2_store_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4149,7 +4225,7 @@ func (x *DueRequest) String() string {
 func (*DueRequest) ProtoMessage() {}
 
 func (x *DueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[57]
+	mi := &file_streambed_v2_store_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4162,7 +4238,7 @@ func (x *DueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DueRequest.ProtoReflect.Descriptor instead.
 func (*DueRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{57}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *DueRequest) GetNow() *timestamppb.Timestamp {
@@ -4195,7 +4271,7 @@ type StreamList struct {
 
 func (x *StreamList) Reset() {
 	*x = StreamList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[58]
+	mi := &file_streambed_v2_store_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4207,7 +4283,7 @@ func (x *StreamList) String() string {
 func (*StreamList) ProtoMessage() {}
 
 func (x *StreamList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[58]
+	mi := &file_streambed_v2_store_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4220,7 +4296,7 @@ func (x *StreamList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamList.ProtoReflect.Descriptor instead.
 func (*StreamList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{58}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *StreamList) GetItems() [][]byte {
@@ -4236,13 +4312,15 @@ type Review struct {
 	Next          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=next" json:"next,omitempty"`
 	Cluster       string                 `protobuf:"bytes,3,opt,name=cluster" json:"cluster,omitempty"`
 	Forget        []string               `protobuf:"bytes,4,rep,name=forget" json:"forget,omitempty"`
+	Compared      uint64                 `protobuf:"fixed64,10,opt,name=compared" json:"compared,omitempty"`
+	Lost          int64                  `protobuf:"varint,11,opt,name=lost" json:"lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Review) Reset() {
 	*x = Review{}
-	mi := &file_streambed_v2_store_proto_msgTypes[59]
+	mi := &file_streambed_v2_store_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4254,7 +4332,7 @@ func (x *Review) String() string {
 func (*Review) ProtoMessage() {}
 
 func (x *Review) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[59]
+	mi := &file_streambed_v2_store_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4267,7 +4345,7 @@ func (x *Review) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Review.ProtoReflect.Descriptor instead.
 func (*Review) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{59}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *Review) GetGeneration() int64 {
@@ -4298,6 +4376,20 @@ func (x *Review) GetForget() []string {
 	return nil
 }
 
+func (x *Review) GetCompared() uint64 {
+	if x != nil {
+		return x.Compared
+	}
+	return 0
+}
+
+func (x *Review) GetLost() int64 {
+	if x != nil {
+		return x.Lost
+	}
+	return 0
+}
+
 type ReviewRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
@@ -4308,7 +4400,7 @@ type ReviewRequest struct {
 
 func (x *ReviewRequest) Reset() {
 	*x = ReviewRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[60]
+	mi := &file_streambed_v2_store_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4320,7 +4412,7 @@ func (x *ReviewRequest) String() string {
 func (*ReviewRequest) ProtoMessage() {}
 
 func (x *ReviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[60]
+	mi := &file_streambed_v2_store_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4333,7 +4425,7 @@ func (x *ReviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewRequest.ProtoReflect.Descriptor instead.
 func (*ReviewRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{60}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *ReviewRequest) GetStream() []byte {
@@ -4367,7 +4459,7 @@ type Work struct {
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_streambed_v2_store_proto_msgTypes[61]
+	mi := &file_streambed_v2_store_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4379,7 +4471,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[61]
+	mi := &file_streambed_v2_store_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4392,7 +4484,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{61}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *Work) GetProducer() string {
@@ -4465,7 +4557,7 @@ type AttemptRequest struct {
 
 func (x *AttemptRequest) Reset() {
 	*x = AttemptRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[62]
+	mi := &file_streambed_v2_store_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4477,7 +4569,7 @@ func (x *AttemptRequest) String() string {
 func (*AttemptRequest) ProtoMessage() {}
 
 func (x *AttemptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[62]
+	mi := &file_streambed_v2_store_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4490,7 +4582,7 @@ func (x *AttemptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptRequest.ProtoReflect.Descriptor instead.
 func (*AttemptRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{62}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *AttemptRequest) GetStream() []byte {
@@ -4544,7 +4636,7 @@ type AttemptResult struct {
 
 func (x *AttemptResult) Reset() {
 	*x = AttemptResult{}
-	mi := &file_streambed_v2_store_proto_msgTypes[63]
+	mi := &file_streambed_v2_store_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4556,7 +4648,7 @@ func (x *AttemptResult) String() string {
 func (*AttemptResult) ProtoMessage() {}
 
 func (x *AttemptResult) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[63]
+	mi := &file_streambed_v2_store_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4569,7 +4661,7 @@ func (x *AttemptResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptResult.ProtoReflect.Descriptor instead.
 func (*AttemptResult) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{63}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *AttemptResult) GetAttempt() int64 {
@@ -4589,7 +4681,7 @@ type AddWorkRequest struct {
 
 func (x *AddWorkRequest) Reset() {
 	*x = AddWorkRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[64]
+	mi := &file_streambed_v2_store_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4601,7 +4693,7 @@ func (x *AddWorkRequest) String() string {
 func (*AddWorkRequest) ProtoMessage() {}
 
 func (x *AddWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[64]
+	mi := &file_streambed_v2_store_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4614,7 +4706,7 @@ func (x *AddWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWorkRequest.ProtoReflect.Descriptor instead.
 func (*AddWorkRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{64}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *AddWorkRequest) GetStream() []byte {
@@ -4643,7 +4735,7 @@ type WorkRequest struct {
 
 func (x *WorkRequest) Reset() {
 	*x = WorkRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[65]
+	mi := &file_streambed_v2_store_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4655,7 +4747,7 @@ func (x *WorkRequest) String() string {
 func (*WorkRequest) ProtoMessage() {}
 
 func (x *WorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[65]
+	mi := &file_streambed_v2_store_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4668,7 +4760,7 @@ func (x *WorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkRequest.ProtoReflect.Descriptor instead.
 func (*WorkRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{65}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *WorkRequest) GetStream() []byte {
@@ -4708,7 +4800,7 @@ type WorkList struct {
 
 func (x *WorkList) Reset() {
 	*x = WorkList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[66]
+	mi := &file_streambed_v2_store_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4720,7 +4812,7 @@ func (x *WorkList) String() string {
 func (*WorkList) ProtoMessage() {}
 
 func (x *WorkList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[66]
+	mi := &file_streambed_v2_store_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4733,7 +4825,7 @@ func (x *WorkList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkList.ProtoReflect.Descriptor instead.
 func (*WorkList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{66}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *WorkList) GetItems() []*Work {
@@ -4758,7 +4850,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_streambed_v2_store_proto_msgTypes[67]
+	mi := &file_streambed_v2_store_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4770,7 +4862,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[67]
+	mi := &file_streambed_v2_store_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4783,7 +4875,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{67}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *Verdict) GetProducer() string {
@@ -4845,7 +4937,7 @@ type ResolveRequest struct {
 
 func (x *ResolveRequest) Reset() {
 	*x = ResolveRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[68]
+	mi := &file_streambed_v2_store_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4857,7 +4949,7 @@ func (x *ResolveRequest) String() string {
 func (*ResolveRequest) ProtoMessage() {}
 
 func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[68]
+	mi := &file_streambed_v2_store_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4870,7 +4962,7 @@ func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveRequest.ProtoReflect.Descriptor instead.
 func (*ResolveRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{68}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *ResolveRequest) GetStream() []byte {
@@ -4900,7 +4992,7 @@ type Listener struct {
 
 func (x *Listener) Reset() {
 	*x = Listener{}
-	mi := &file_streambed_v2_store_proto_msgTypes[69]
+	mi := &file_streambed_v2_store_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4912,7 +5004,7 @@ func (x *Listener) String() string {
 func (*Listener) ProtoMessage() {}
 
 func (x *Listener) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[69]
+	mi := &file_streambed_v2_store_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4925,7 +5017,7 @@ func (x *Listener) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listener.ProtoReflect.Descriptor instead.
 func (*Listener) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{69}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *Listener) GetId() string {
@@ -4974,7 +5066,7 @@ type ListenerRequest struct {
 
 func (x *ListenerRequest) Reset() {
 	*x = ListenerRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[70]
+	mi := &file_streambed_v2_store_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4986,7 +5078,7 @@ func (x *ListenerRequest) String() string {
 func (*ListenerRequest) ProtoMessage() {}
 
 func (x *ListenerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[70]
+	mi := &file_streambed_v2_store_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4999,7 +5091,7 @@ func (x *ListenerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenerRequest.ProtoReflect.Descriptor instead.
 func (*ListenerRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{70}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *ListenerRequest) GetStream() []byte {
@@ -5033,7 +5125,7 @@ type ListenersRequest struct {
 
 func (x *ListenersRequest) Reset() {
 	*x = ListenersRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[71]
+	mi := &file_streambed_v2_store_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5045,7 +5137,7 @@ func (x *ListenersRequest) String() string {
 func (*ListenersRequest) ProtoMessage() {}
 
 func (x *ListenersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[71]
+	mi := &file_streambed_v2_store_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5058,7 +5150,7 @@ func (x *ListenersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenersRequest.ProtoReflect.Descriptor instead.
 func (*ListenersRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{71}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *ListenersRequest) GetStream() []byte {
@@ -5086,7 +5178,7 @@ type ListenerList struct {
 
 func (x *ListenerList) Reset() {
 	*x = ListenerList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[72]
+	mi := &file_streambed_v2_store_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5098,7 +5190,7 @@ func (x *ListenerList) String() string {
 func (*ListenerList) ProtoMessage() {}
 
 func (x *ListenerList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[72]
+	mi := &file_streambed_v2_store_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5111,7 +5203,7 @@ func (x *ListenerList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenerList.ProtoReflect.Descriptor instead.
 func (*ListenerList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{72}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *ListenerList) GetRevision() int64 {
@@ -5141,7 +5233,7 @@ type Listening struct {
 
 func (x *Listening) Reset() {
 	*x = Listening{}
-	mi := &file_streambed_v2_store_proto_msgTypes[73]
+	mi := &file_streambed_v2_store_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5153,7 +5245,7 @@ func (x *Listening) String() string {
 func (*Listening) ProtoMessage() {}
 
 func (x *Listening) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[73]
+	mi := &file_streambed_v2_store_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5166,7 +5258,7 @@ func (x *Listening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listening.ProtoReflect.Descriptor instead.
 func (*Listening) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{73}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *Listening) GetChannels() []*Subscription {
@@ -5218,7 +5310,7 @@ type Subscription struct {
 
 func (x *Subscription) Reset() {
 	*x = Subscription{}
-	mi := &file_streambed_v2_store_proto_msgTypes[74]
+	mi := &file_streambed_v2_store_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5230,7 +5322,7 @@ func (x *Subscription) String() string {
 func (*Subscription) ProtoMessage() {}
 
 func (x *Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[74]
+	mi := &file_streambed_v2_store_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5243,7 +5335,7 @@ func (x *Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
 func (*Subscription) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{74}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *Subscription) GetChannel() string {
@@ -5298,7 +5390,7 @@ type SubscriptionsRequest struct {
 
 func (x *SubscriptionsRequest) Reset() {
 	*x = SubscriptionsRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[75]
+	mi := &file_streambed_v2_store_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5310,7 +5402,7 @@ func (x *SubscriptionsRequest) String() string {
 func (*SubscriptionsRequest) ProtoMessage() {}
 
 func (x *SubscriptionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[75]
+	mi := &file_streambed_v2_store_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5323,7 +5415,7 @@ func (x *SubscriptionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionsRequest.ProtoReflect.Descriptor instead.
 func (*SubscriptionsRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{75}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *SubscriptionsRequest) GetStream() []byte {
@@ -5353,7 +5445,7 @@ type RunSubscriptions struct {
 
 func (x *RunSubscriptions) Reset() {
 	*x = RunSubscriptions{}
-	mi := &file_streambed_v2_store_proto_msgTypes[76]
+	mi := &file_streambed_v2_store_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5365,7 +5457,7 @@ func (x *RunSubscriptions) String() string {
 func (*RunSubscriptions) ProtoMessage() {}
 
 func (x *RunSubscriptions) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[76]
+	mi := &file_streambed_v2_store_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5378,7 +5470,7 @@ func (x *RunSubscriptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunSubscriptions.ProtoReflect.Descriptor instead.
 func (*RunSubscriptions) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{76}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *RunSubscriptions) GetRun() string {
@@ -5419,7 +5511,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[77]
+	mi := &file_streambed_v2_store_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5431,7 +5523,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[77]
+	mi := &file_streambed_v2_store_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5444,7 +5536,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{77}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *Batch) GetNumber() int64 {
@@ -5472,7 +5564,7 @@ type ScheduleRequest struct {
 
 func (x *ScheduleRequest) Reset() {
 	*x = ScheduleRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[78]
+	mi := &file_streambed_v2_store_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5484,7 +5576,7 @@ func (x *ScheduleRequest) String() string {
 func (*ScheduleRequest) ProtoMessage() {}
 
 func (x *ScheduleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[78]
+	mi := &file_streambed_v2_store_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5497,7 +5589,7 @@ func (x *ScheduleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScheduleRequest.ProtoReflect.Descriptor instead.
 func (*ScheduleRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{78}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *ScheduleRequest) GetStream() []byte {
@@ -5530,7 +5622,7 @@ type Damage struct {
 
 func (x *Damage) Reset() {
 	*x = Damage{}
-	mi := &file_streambed_v2_store_proto_msgTypes[79]
+	mi := &file_streambed_v2_store_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5542,7 +5634,7 @@ func (x *Damage) String() string {
 func (*Damage) ProtoMessage() {}
 
 func (x *Damage) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[79]
+	mi := &file_streambed_v2_store_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5555,7 +5647,7 @@ func (x *Damage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Damage.ProtoReflect.Descriptor instead.
 func (*Damage) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{79}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *Damage) GetItems() []*CorruptError {
@@ -5576,7 +5668,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_streambed_v2_store_proto_msgTypes[80]
+	mi := &file_streambed_v2_store_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5588,7 +5680,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[80]
+	mi := &file_streambed_v2_store_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5601,7 +5693,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{80}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *BackupChunk) GetPath() string {
@@ -5629,7 +5721,7 @@ type TunnelChunk struct {
 
 func (x *TunnelChunk) Reset() {
 	*x = TunnelChunk{}
-	mi := &file_streambed_v2_store_proto_msgTypes[81]
+	mi := &file_streambed_v2_store_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5641,7 +5733,7 @@ func (x *TunnelChunk) String() string {
 func (*TunnelChunk) ProtoMessage() {}
 
 func (x *TunnelChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[81]
+	mi := &file_streambed_v2_store_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5654,7 +5746,7 @@ func (x *TunnelChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TunnelChunk.ProtoReflect.Descriptor instead.
 func (*TunnelChunk) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{81}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *TunnelChunk) GetTunnel() string {
@@ -5693,7 +5785,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_streambed_v2_store_proto_msgTypes[82]
+	mi := &file_streambed_v2_store_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5705,7 +5797,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[82]
+	mi := &file_streambed_v2_store_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5718,7 +5810,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{82}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *Error) GetMessage() string {
@@ -5822,7 +5914,7 @@ type TruncatedError struct {
 
 func (x *TruncatedError) Reset() {
 	*x = TruncatedError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[83]
+	mi := &file_streambed_v2_store_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5834,7 +5926,7 @@ func (x *TruncatedError) String() string {
 func (*TruncatedError) ProtoMessage() {}
 
 func (x *TruncatedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[83]
+	mi := &file_streambed_v2_store_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5847,7 +5939,7 @@ func (x *TruncatedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncatedError.ProtoReflect.Descriptor instead.
 func (*TruncatedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{83}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *TruncatedError) GetOffset() int64 {
@@ -5874,7 +5966,7 @@ type BeyondEndError struct {
 
 func (x *BeyondEndError) Reset() {
 	*x = BeyondEndError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[84]
+	mi := &file_streambed_v2_store_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5886,7 +5978,7 @@ func (x *BeyondEndError) String() string {
 func (*BeyondEndError) ProtoMessage() {}
 
 func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[84]
+	mi := &file_streambed_v2_store_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5899,7 +5991,7 @@ func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeyondEndError.ProtoReflect.Descriptor instead.
 func (*BeyondEndError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{84}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *BeyondEndError) GetOffset() int64 {
@@ -5927,7 +6019,7 @@ type LimitError struct {
 
 func (x *LimitError) Reset() {
 	*x = LimitError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[85]
+	mi := &file_streambed_v2_store_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5939,7 +6031,7 @@ func (x *LimitError) String() string {
 func (*LimitError) ProtoMessage() {}
 
 func (x *LimitError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[85]
+	mi := &file_streambed_v2_store_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5952,7 +6044,7 @@ func (x *LimitError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitError.ProtoReflect.Descriptor instead.
 func (*LimitError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{85}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *LimitError) GetWhat() string {
@@ -5988,7 +6080,7 @@ type ConflictError struct {
 
 func (x *ConflictError) Reset() {
 	*x = ConflictError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[86]
+	mi := &file_streambed_v2_store_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6000,7 +6092,7 @@ func (x *ConflictError) String() string {
 func (*ConflictError) ProtoMessage() {}
 
 func (x *ConflictError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[86]
+	mi := &file_streambed_v2_store_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6013,7 +6105,7 @@ func (x *ConflictError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConflictError.ProtoReflect.Descriptor instead.
 func (*ConflictError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{86}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *ConflictError) GetProducer() string {
@@ -6055,7 +6147,7 @@ type StaleAttemptError struct {
 
 func (x *StaleAttemptError) Reset() {
 	*x = StaleAttemptError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[87]
+	mi := &file_streambed_v2_store_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6067,7 +6159,7 @@ func (x *StaleAttemptError) String() string {
 func (*StaleAttemptError) ProtoMessage() {}
 
 func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[87]
+	mi := &file_streambed_v2_store_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6080,7 +6172,7 @@ func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StaleAttemptError.ProtoReflect.Descriptor instead.
 func (*StaleAttemptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{87}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *StaleAttemptError) GetProducer() string {
@@ -6116,7 +6208,7 @@ type StrandedError struct {
 
 func (x *StrandedError) Reset() {
 	*x = StrandedError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[88]
+	mi := &file_streambed_v2_store_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6128,7 +6220,7 @@ func (x *StrandedError) String() string {
 func (*StrandedError) ProtoMessage() {}
 
 func (x *StrandedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[88]
+	mi := &file_streambed_v2_store_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6141,7 +6233,7 @@ func (x *StrandedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StrandedError.ProtoReflect.Descriptor instead.
 func (*StrandedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{88}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *StrandedError) GetCluster() string {
@@ -6182,7 +6274,7 @@ type AbortedError struct {
 
 func (x *AbortedError) Reset() {
 	*x = AbortedError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[89]
+	mi := &file_streambed_v2_store_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6194,7 +6286,7 @@ func (x *AbortedError) String() string {
 func (*AbortedError) ProtoMessage() {}
 
 func (x *AbortedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[89]
+	mi := &file_streambed_v2_store_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6207,7 +6299,7 @@ func (x *AbortedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AbortedError.ProtoReflect.Descriptor instead.
 func (*AbortedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{89}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *AbortedError) GetProducer() string {
@@ -6235,7 +6327,7 @@ type SequenceError struct {
 
 func (x *SequenceError) Reset() {
 	*x = SequenceError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[90]
+	mi := &file_streambed_v2_store_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6247,7 +6339,7 @@ func (x *SequenceError) String() string {
 func (*SequenceError) ProtoMessage() {}
 
 func (x *SequenceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[90]
+	mi := &file_streambed_v2_store_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6260,7 +6352,7 @@ func (x *SequenceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SequenceError.ProtoReflect.Descriptor instead.
 func (*SequenceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{90}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *SequenceError) GetProducer() string {
@@ -6294,7 +6386,7 @@ type VersionError struct {
 
 func (x *VersionError) Reset() {
 	*x = VersionError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[91]
+	mi := &file_streambed_v2_store_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6306,7 +6398,7 @@ func (x *VersionError) String() string {
 func (*VersionError) ProtoMessage() {}
 
 func (x *VersionError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[91]
+	mi := &file_streambed_v2_store_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6319,7 +6411,7 @@ func (x *VersionError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionError.ProtoReflect.Descriptor instead.
 func (*VersionError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{91}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{92}
 }
 
 func (x *VersionError) GetVersion() string {
@@ -6348,7 +6440,7 @@ type CorruptError struct {
 
 func (x *CorruptError) Reset() {
 	*x = CorruptError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[92]
+	mi := &file_streambed_v2_store_proto_msgTypes[93]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6360,7 +6452,7 @@ func (x *CorruptError) String() string {
 func (*CorruptError) ProtoMessage() {}
 
 func (x *CorruptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[92]
+	mi := &file_streambed_v2_store_proto_msgTypes[93]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6373,7 +6465,7 @@ func (x *CorruptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorruptError.ProtoReflect.Descriptor instead.
 func (*CorruptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{92}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{93}
 }
 
 func (x *CorruptError) GetStream() []byte {
@@ -6414,7 +6506,7 @@ type NoSpaceError struct {
 
 func (x *NoSpaceError) Reset() {
 	*x = NoSpaceError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[93]
+	mi := &file_streambed_v2_store_proto_msgTypes[94]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6426,7 +6518,7 @@ func (x *NoSpaceError) String() string {
 func (*NoSpaceError) ProtoMessage() {}
 
 func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[93]
+	mi := &file_streambed_v2_store_proto_msgTypes[94]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6439,7 +6531,7 @@ func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoSpaceError.ProtoReflect.Descriptor instead.
 func (*NoSpaceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{93}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{94}
 }
 
 func (x *NoSpaceError) GetFreeBytes() int64 {
@@ -6480,7 +6572,7 @@ type Records_Span struct {
 
 func (x *Records_Span) Reset() {
 	*x = Records_Span{}
-	mi := &file_streambed_v2_store_proto_msgTypes[94]
+	mi := &file_streambed_v2_store_proto_msgTypes[95]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6492,7 +6584,7 @@ func (x *Records_Span) String() string {
 func (*Records_Span) ProtoMessage() {}
 
 func (x *Records_Span) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[94]
+	mi := &file_streambed_v2_store_proto_msgTypes[95]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6595,7 +6687,7 @@ type AppendResults_Refusal struct {
 
 func (x *AppendResults_Refusal) Reset() {
 	*x = AppendResults_Refusal{}
-	mi := &file_streambed_v2_store_proto_msgTypes[95]
+	mi := &file_streambed_v2_store_proto_msgTypes[96]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6607,7 +6699,7 @@ func (x *AppendResults_Refusal) String() string {
 func (*AppendResults_Refusal) ProtoMessage() {}
 
 func (x *AppendResults_Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[95]
+	mi := &file_streambed_v2_store_proto_msgTypes[96]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6620,7 +6712,7 @@ func (x *AppendResults_Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResults_Refusal.ProtoReflect.Descriptor instead.
 func (*AppendResults_Refusal) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{25, 0}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{26, 0}
 }
 
 func (x *AppendResults_Refusal) GetNumber() uint64 {
@@ -6703,7 +6795,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\aoptions\x18\x02 \x01(\v2\x1b.streambed.v2.CreateOptionsR\aoptions\"@\n" +
 	"\fCloseRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x18\n" +
-	"\aoutcome\x18\x02 \x01(\tR\aoutcome\"\xce\x05\n" +
+	"\aoutcome\x18\x02 \x01(\tR\aoutcome\"\xff\x05\n" +
 	"\x04Info\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12&\n" +
 	"\x04name\x18\x02 \x01(\v2\x12.streambed.v2.NameR\x04name\x124\n" +
@@ -6728,7 +6820,13 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\aversion\x18\x12 \x01(\tR\aversion\x12\x1c\n" +
 	"\tlisteners\x18\x13 \x01(\x03R\tlisteners\x12\x1b\n" +
 	"\topen_work\x18\x14 \x01(\x03R\bopenWork\x122\n" +
-	"\bprogress\x18\x18 \x01(\v2\x16.streambed.v2.ProgressR\bprogress\"z\n" +
+	"\bprogress\x18\x18 \x01(\v2\x16.streambed.v2.ProgressR\bprogress\x12/\n" +
+	"\arestart\x18\x1e \x01(\v2\x15.streambed.v2.RestartR\arestart\"]\n" +
+	"\aRestart\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x06R\x05epoch\x12\x10\n" +
+	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
+	"\astarted\x18\x03 \x01(\x03R\astarted\x12\x10\n" +
+	"\x03new\x18\x04 \x01(\bR\x03new\"z\n" +
 	"\bProgress\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x18\n" +
@@ -7000,14 +7098,17 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\acluster\x18\x03 \x01(\tR\acluster\"\"\n" +
 	"\n" +
 	"StreamList\x12\x14\n" +
-	"\x05items\x18\x01 \x03(\fR\x05items\"\x8a\x01\n" +
+	"\x05items\x18\x01 \x03(\fR\x05items\"\xba\x01\n" +
 	"\x06Review\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
 	"generation\x12.\n" +
 	"\x04next\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04next\x12\x18\n" +
 	"\acluster\x18\x03 \x01(\tR\acluster\x12\x16\n" +
-	"\x06forget\x18\x04 \x03(\tR\x06forget\"U\n" +
+	"\x06forget\x18\x04 \x03(\tR\x06forget\x12\x1a\n" +
+	"\bcompared\x18\n" +
+	" \x01(\x06R\bcompared\x12\x12\n" +
+	"\x04lost\x18\v \x01(\x03R\x04lost\"U\n" +
 	"\rReviewRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12,\n" +
 	"\x06review\x18\x02 \x01(\v2\x14.streambed.v2.ReviewR\x06review\"\xc4\x01\n" +
@@ -7221,7 +7322,7 @@ func file_streambed_v2_store_proto_rawDescGZIP() []byte {
 	return file_streambed_v2_store_proto_rawDescData
 }
 
-var file_streambed_v2_store_proto_msgTypes = make([]protoimpl.MessageInfo, 96)
+var file_streambed_v2_store_proto_msgTypes = make([]protoimpl.MessageInfo, 97)
 var file_streambed_v2_store_proto_goTypes = []any{
 	(*Records)(nil),               // 0: streambed.v2.Records
 	(*Cursor)(nil),                // 1: streambed.v2.Cursor
@@ -7235,276 +7336,278 @@ var file_streambed_v2_store_proto_goTypes = []any{
 	(*CreateRequest)(nil),         // 9: streambed.v2.CreateRequest
 	(*CloseRequest)(nil),          // 10: streambed.v2.CloseRequest
 	(*Info)(nil),                  // 11: streambed.v2.Info
-	(*Progress)(nil),              // 12: streambed.v2.Progress
-	(*ListRequest)(nil),           // 13: streambed.v2.ListRequest
-	(*EraseRequest)(nil),          // 14: streambed.v2.EraseRequest
-	(*EraseResult)(nil),           // 15: streambed.v2.EraseResult
-	(*Infos)(nil),                 // 16: streambed.v2.Infos
-	(*ProducerRequest)(nil),       // 17: streambed.v2.ProducerRequest
-	(*ProducerInfo)(nil),          // 18: streambed.v2.ProducerInfo
-	(*InspectRequest)(nil),        // 19: streambed.v2.InspectRequest
-	(*Inspection)(nil),            // 20: streambed.v2.Inspection
-	(*InspectedProducer)(nil),     // 21: streambed.v2.InspectedProducer
-	(*Pin)(nil),                   // 22: streambed.v2.Pin
-	(*Contents)(nil),              // 23: streambed.v2.Contents
-	(*AppendBatch)(nil),           // 24: streambed.v2.AppendBatch
-	(*AppendResults)(nil),         // 25: streambed.v2.AppendResults
-	(*WriteRequest)(nil),          // 26: streambed.v2.WriteRequest
-	(*WriteResult)(nil),           // 27: streambed.v2.WriteResult
-	(*Start)(nil),                 // 28: streambed.v2.Start
-	(*ReadRequest)(nil),           // 29: streambed.v2.ReadRequest
-	(*Page)(nil),                  // 30: streambed.v2.Page
-	(*DeliveryBatch)(nil),         // 31: streambed.v2.DeliveryBatch
-	(*DigestList)(nil),            // 32: streambed.v2.DigestList
-	(*Task)(nil),                  // 33: streambed.v2.Task
-	(*Effects)(nil),               // 34: streambed.v2.Effects
-	(*Replacement)(nil),           // 35: streambed.v2.Replacement
-	(*Carried)(nil),               // 36: streambed.v2.Carried
-	(*Watch)(nil),                 // 37: streambed.v2.Watch
-	(*Reader)(nil),                // 38: streambed.v2.Reader
-	(*StageRequest)(nil),          // 39: streambed.v2.StageRequest
-	(*TaskRequest)(nil),           // 40: streambed.v2.TaskRequest
-	(*Receipt)(nil),               // 41: streambed.v2.Receipt
-	(*Pending)(nil),               // 42: streambed.v2.Pending
-	(*PendingList)(nil),           // 43: streambed.v2.PendingList
-	(*LookRequest)(nil),           // 44: streambed.v2.LookRequest
-	(*View)(nil),                  // 45: streambed.v2.View
-	(*RunRequest)(nil),            // 46: streambed.v2.RunRequest
-	(*RunStatus)(nil),             // 47: streambed.v2.RunStatus
-	(*Range)(nil),                 // 48: streambed.v2.Range
-	(*Place)(nil),                 // 49: streambed.v2.Place
-	(*BeginRunRequest)(nil),       // 50: streambed.v2.BeginRunRequest
-	(*Rollback)(nil),              // 51: streambed.v2.Rollback
-	(*RollBackRequest)(nil),       // 52: streambed.v2.RollBackRequest
-	(*ReconcileRequest)(nil),      // 53: streambed.v2.ReconcileRequest
-	(*RunsRequest)(nil),           // 54: streambed.v2.RunsRequest
-	(*Run)(nil),                   // 55: streambed.v2.Run
-	(*RunList)(nil),               // 56: streambed.v2.RunList
-	(*DueRequest)(nil),            // 57: streambed.v2.DueRequest
-	(*StreamList)(nil),            // 58: streambed.v2.StreamList
-	(*Review)(nil),                // 59: streambed.v2.Review
-	(*ReviewRequest)(nil),         // 60: streambed.v2.ReviewRequest
-	(*Work)(nil),                  // 61: streambed.v2.Work
-	(*AttemptRequest)(nil),        // 62: streambed.v2.AttemptRequest
-	(*AttemptResult)(nil),         // 63: streambed.v2.AttemptResult
-	(*AddWorkRequest)(nil),        // 64: streambed.v2.AddWorkRequest
-	(*WorkRequest)(nil),           // 65: streambed.v2.WorkRequest
-	(*WorkList)(nil),              // 66: streambed.v2.WorkList
-	(*Verdict)(nil),               // 67: streambed.v2.Verdict
-	(*ResolveRequest)(nil),        // 68: streambed.v2.ResolveRequest
-	(*Listener)(nil),              // 69: streambed.v2.Listener
-	(*ListenerRequest)(nil),       // 70: streambed.v2.ListenerRequest
-	(*ListenersRequest)(nil),      // 71: streambed.v2.ListenersRequest
-	(*ListenerList)(nil),          // 72: streambed.v2.ListenerList
-	(*Listening)(nil),             // 73: streambed.v2.Listening
-	(*Subscription)(nil),          // 74: streambed.v2.Subscription
-	(*SubscriptionsRequest)(nil),  // 75: streambed.v2.SubscriptionsRequest
-	(*RunSubscriptions)(nil),      // 76: streambed.v2.RunSubscriptions
-	(*Batch)(nil),                 // 77: streambed.v2.Batch
-	(*ScheduleRequest)(nil),       // 78: streambed.v2.ScheduleRequest
-	(*Damage)(nil),                // 79: streambed.v2.Damage
-	(*BackupChunk)(nil),           // 80: streambed.v2.BackupChunk
-	(*TunnelChunk)(nil),           // 81: streambed.v2.TunnelChunk
-	(*Error)(nil),                 // 82: streambed.v2.Error
-	(*TruncatedError)(nil),        // 83: streambed.v2.TruncatedError
-	(*BeyondEndError)(nil),        // 84: streambed.v2.BeyondEndError
-	(*LimitError)(nil),            // 85: streambed.v2.LimitError
-	(*ConflictError)(nil),         // 86: streambed.v2.ConflictError
-	(*StaleAttemptError)(nil),     // 87: streambed.v2.StaleAttemptError
-	(*StrandedError)(nil),         // 88: streambed.v2.StrandedError
-	(*AbortedError)(nil),          // 89: streambed.v2.AbortedError
-	(*SequenceError)(nil),         // 90: streambed.v2.SequenceError
-	(*VersionError)(nil),          // 91: streambed.v2.VersionError
-	(*CorruptError)(nil),          // 92: streambed.v2.CorruptError
-	(*NoSpaceError)(nil),          // 93: streambed.v2.NoSpaceError
-	(*Records_Span)(nil),          // 94: streambed.v2.Records.Span
-	(*AppendResults_Refusal)(nil), // 95: streambed.v2.AppendResults.Refusal
-	(*timestamppb.Timestamp)(nil), // 96: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 97: google.protobuf.Empty
+	(*Restart)(nil),               // 12: streambed.v2.Restart
+	(*Progress)(nil),              // 13: streambed.v2.Progress
+	(*ListRequest)(nil),           // 14: streambed.v2.ListRequest
+	(*EraseRequest)(nil),          // 15: streambed.v2.EraseRequest
+	(*EraseResult)(nil),           // 16: streambed.v2.EraseResult
+	(*Infos)(nil),                 // 17: streambed.v2.Infos
+	(*ProducerRequest)(nil),       // 18: streambed.v2.ProducerRequest
+	(*ProducerInfo)(nil),          // 19: streambed.v2.ProducerInfo
+	(*InspectRequest)(nil),        // 20: streambed.v2.InspectRequest
+	(*Inspection)(nil),            // 21: streambed.v2.Inspection
+	(*InspectedProducer)(nil),     // 22: streambed.v2.InspectedProducer
+	(*Pin)(nil),                   // 23: streambed.v2.Pin
+	(*Contents)(nil),              // 24: streambed.v2.Contents
+	(*AppendBatch)(nil),           // 25: streambed.v2.AppendBatch
+	(*AppendResults)(nil),         // 26: streambed.v2.AppendResults
+	(*WriteRequest)(nil),          // 27: streambed.v2.WriteRequest
+	(*WriteResult)(nil),           // 28: streambed.v2.WriteResult
+	(*Start)(nil),                 // 29: streambed.v2.Start
+	(*ReadRequest)(nil),           // 30: streambed.v2.ReadRequest
+	(*Page)(nil),                  // 31: streambed.v2.Page
+	(*DeliveryBatch)(nil),         // 32: streambed.v2.DeliveryBatch
+	(*DigestList)(nil),            // 33: streambed.v2.DigestList
+	(*Task)(nil),                  // 34: streambed.v2.Task
+	(*Effects)(nil),               // 35: streambed.v2.Effects
+	(*Replacement)(nil),           // 36: streambed.v2.Replacement
+	(*Carried)(nil),               // 37: streambed.v2.Carried
+	(*Watch)(nil),                 // 38: streambed.v2.Watch
+	(*Reader)(nil),                // 39: streambed.v2.Reader
+	(*StageRequest)(nil),          // 40: streambed.v2.StageRequest
+	(*TaskRequest)(nil),           // 41: streambed.v2.TaskRequest
+	(*Receipt)(nil),               // 42: streambed.v2.Receipt
+	(*Pending)(nil),               // 43: streambed.v2.Pending
+	(*PendingList)(nil),           // 44: streambed.v2.PendingList
+	(*LookRequest)(nil),           // 45: streambed.v2.LookRequest
+	(*View)(nil),                  // 46: streambed.v2.View
+	(*RunRequest)(nil),            // 47: streambed.v2.RunRequest
+	(*RunStatus)(nil),             // 48: streambed.v2.RunStatus
+	(*Range)(nil),                 // 49: streambed.v2.Range
+	(*Place)(nil),                 // 50: streambed.v2.Place
+	(*BeginRunRequest)(nil),       // 51: streambed.v2.BeginRunRequest
+	(*Rollback)(nil),              // 52: streambed.v2.Rollback
+	(*RollBackRequest)(nil),       // 53: streambed.v2.RollBackRequest
+	(*ReconcileRequest)(nil),      // 54: streambed.v2.ReconcileRequest
+	(*RunsRequest)(nil),           // 55: streambed.v2.RunsRequest
+	(*Run)(nil),                   // 56: streambed.v2.Run
+	(*RunList)(nil),               // 57: streambed.v2.RunList
+	(*DueRequest)(nil),            // 58: streambed.v2.DueRequest
+	(*StreamList)(nil),            // 59: streambed.v2.StreamList
+	(*Review)(nil),                // 60: streambed.v2.Review
+	(*ReviewRequest)(nil),         // 61: streambed.v2.ReviewRequest
+	(*Work)(nil),                  // 62: streambed.v2.Work
+	(*AttemptRequest)(nil),        // 63: streambed.v2.AttemptRequest
+	(*AttemptResult)(nil),         // 64: streambed.v2.AttemptResult
+	(*AddWorkRequest)(nil),        // 65: streambed.v2.AddWorkRequest
+	(*WorkRequest)(nil),           // 66: streambed.v2.WorkRequest
+	(*WorkList)(nil),              // 67: streambed.v2.WorkList
+	(*Verdict)(nil),               // 68: streambed.v2.Verdict
+	(*ResolveRequest)(nil),        // 69: streambed.v2.ResolveRequest
+	(*Listener)(nil),              // 70: streambed.v2.Listener
+	(*ListenerRequest)(nil),       // 71: streambed.v2.ListenerRequest
+	(*ListenersRequest)(nil),      // 72: streambed.v2.ListenersRequest
+	(*ListenerList)(nil),          // 73: streambed.v2.ListenerList
+	(*Listening)(nil),             // 74: streambed.v2.Listening
+	(*Subscription)(nil),          // 75: streambed.v2.Subscription
+	(*SubscriptionsRequest)(nil),  // 76: streambed.v2.SubscriptionsRequest
+	(*RunSubscriptions)(nil),      // 77: streambed.v2.RunSubscriptions
+	(*Batch)(nil),                 // 78: streambed.v2.Batch
+	(*ScheduleRequest)(nil),       // 79: streambed.v2.ScheduleRequest
+	(*Damage)(nil),                // 80: streambed.v2.Damage
+	(*BackupChunk)(nil),           // 81: streambed.v2.BackupChunk
+	(*TunnelChunk)(nil),           // 82: streambed.v2.TunnelChunk
+	(*Error)(nil),                 // 83: streambed.v2.Error
+	(*TruncatedError)(nil),        // 84: streambed.v2.TruncatedError
+	(*BeyondEndError)(nil),        // 85: streambed.v2.BeyondEndError
+	(*LimitError)(nil),            // 86: streambed.v2.LimitError
+	(*ConflictError)(nil),         // 87: streambed.v2.ConflictError
+	(*StaleAttemptError)(nil),     // 88: streambed.v2.StaleAttemptError
+	(*StrandedError)(nil),         // 89: streambed.v2.StrandedError
+	(*AbortedError)(nil),          // 90: streambed.v2.AbortedError
+	(*SequenceError)(nil),         // 91: streambed.v2.SequenceError
+	(*VersionError)(nil),          // 92: streambed.v2.VersionError
+	(*CorruptError)(nil),          // 93: streambed.v2.CorruptError
+	(*NoSpaceError)(nil),          // 94: streambed.v2.NoSpaceError
+	(*Records_Span)(nil),          // 95: streambed.v2.Records.Span
+	(*AppendResults_Refusal)(nil), // 96: streambed.v2.AppendResults.Refusal
+	(*timestamppb.Timestamp)(nil), // 97: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 98: google.protobuf.Empty
 }
 var file_streambed_v2_store_proto_depIdxs = []int32{
-	94,  // 0: streambed.v2.Records.spans:type_name -> streambed.v2.Records.Span
-	96,  // 1: streambed.v2.Expiry.at:type_name -> google.protobuf.Timestamp
+	95,  // 0: streambed.v2.Records.spans:type_name -> streambed.v2.Records.Span
+	97,  // 1: streambed.v2.Expiry.at:type_name -> google.protobuf.Timestamp
 	3,   // 2: streambed.v2.CreateOptions.policy:type_name -> streambed.v2.Policy
 	4,   // 3: streambed.v2.CreateOptions.expiry:type_name -> streambed.v2.Expiry
 	0,   // 4: streambed.v2.CreateOptions.entries:type_name -> streambed.v2.Records
 	2,   // 5: streambed.v2.CreateRequest.name:type_name -> streambed.v2.Name
 	8,   // 6: streambed.v2.CreateRequest.options:type_name -> streambed.v2.CreateOptions
 	2,   // 7: streambed.v2.Info.name:type_name -> streambed.v2.Name
-	96,  // 8: streambed.v2.Info.created:type_name -> google.protobuf.Timestamp
+	97,  // 8: streambed.v2.Info.created:type_name -> google.protobuf.Timestamp
 	1,   // 9: streambed.v2.Info.latest:type_name -> streambed.v2.Cursor
-	96,  // 10: streambed.v2.Info.closed_at:type_name -> google.protobuf.Timestamp
+	97,  // 10: streambed.v2.Info.closed_at:type_name -> google.protobuf.Timestamp
 	3,   // 11: streambed.v2.Info.policy:type_name -> streambed.v2.Policy
-	33,  // 12: streambed.v2.Info.stages:type_name -> streambed.v2.Task
+	34,  // 12: streambed.v2.Info.stages:type_name -> streambed.v2.Task
 	4,   // 13: streambed.v2.Info.expiry:type_name -> streambed.v2.Expiry
-	12,  // 14: streambed.v2.Info.progress:type_name -> streambed.v2.Progress
-	2,   // 15: streambed.v2.ListRequest.prefix:type_name -> streambed.v2.Name
-	2,   // 16: streambed.v2.ListRequest.after:type_name -> streambed.v2.Name
-	11,  // 17: streambed.v2.Infos.items:type_name -> streambed.v2.Info
-	11,  // 18: streambed.v2.Inspection.info:type_name -> streambed.v2.Info
-	96,  // 19: streambed.v2.Inspection.newest:type_name -> google.protobuf.Timestamp
-	21,  // 20: streambed.v2.Inspection.producers:type_name -> streambed.v2.InspectedProducer
-	22,  // 21: streambed.v2.Inspection.pins:type_name -> streambed.v2.Pin
-	23,  // 22: streambed.v2.Inspection.contents:type_name -> streambed.v2.Contents
-	18,  // 23: streambed.v2.InspectedProducer.producer_info:type_name -> streambed.v2.ProducerInfo
-	0,   // 24: streambed.v2.AppendBatch.entries:type_name -> streambed.v2.Records
-	95,  // 25: streambed.v2.AppendResults.refusals:type_name -> streambed.v2.AppendResults.Refusal
-	0,   // 26: streambed.v2.WriteRequest.entries:type_name -> streambed.v2.Records
-	1,   // 27: streambed.v2.WriteResult.latest:type_name -> streambed.v2.Cursor
-	1,   // 28: streambed.v2.Start.cursor:type_name -> streambed.v2.Cursor
-	28,  // 29: streambed.v2.ReadRequest.start:type_name -> streambed.v2.Start
-	0,   // 30: streambed.v2.Page.records:type_name -> streambed.v2.Records
-	1,   // 31: streambed.v2.Page.next:type_name -> streambed.v2.Cursor
-	96,  // 32: streambed.v2.Task.staged:type_name -> google.protobuf.Timestamp
-	0,   // 33: streambed.v2.Effects.entries:type_name -> streambed.v2.Records
-	3,   // 34: streambed.v2.Effects.policy:type_name -> streambed.v2.Policy
-	36,  // 35: streambed.v2.Effects.carry:type_name -> streambed.v2.Carried
-	37,  // 36: streambed.v2.Effects.watch:type_name -> streambed.v2.Watch
-	73,  // 37: streambed.v2.Effects.listening:type_name -> streambed.v2.Listening
-	48,  // 38: streambed.v2.Effects.import:type_name -> streambed.v2.Range
-	67,  // 39: streambed.v2.Effects.verdicts:type_name -> streambed.v2.Verdict
-	33,  // 40: streambed.v2.Replacement.kept:type_name -> streambed.v2.Task
-	1,   // 41: streambed.v2.Carried.at:type_name -> streambed.v2.Cursor
-	38,  // 42: streambed.v2.Watch.readers:type_name -> streambed.v2.Reader
-	1,   // 43: streambed.v2.Watch.seen:type_name -> streambed.v2.Cursor
-	28,  // 44: streambed.v2.Reader.start:type_name -> streambed.v2.Start
-	33,  // 45: streambed.v2.StageRequest.task:type_name -> streambed.v2.Task
-	34,  // 46: streambed.v2.StageRequest.effects:type_name -> streambed.v2.Effects
-	33,  // 47: streambed.v2.TaskRequest.task:type_name -> streambed.v2.Task
-	42,  // 48: streambed.v2.PendingList.items:type_name -> streambed.v2.Pending
-	1,   // 49: streambed.v2.LookRequest.seen:type_name -> streambed.v2.Cursor
-	38,  // 50: streambed.v2.LookRequest.readers:type_name -> streambed.v2.Reader
-	1,   // 51: streambed.v2.View.at:type_name -> streambed.v2.Cursor
-	49,  // 52: streambed.v2.View.places:type_name -> streambed.v2.Place
-	48,  // 53: streambed.v2.View.lost:type_name -> streambed.v2.Range
-	1,   // 54: streambed.v2.RunStatus.seen:type_name -> streambed.v2.Cursor
-	73,  // 55: streambed.v2.RunStatus.listening:type_name -> streambed.v2.Listening
-	77,  // 56: streambed.v2.RunStatus.outbox:type_name -> streambed.v2.Batch
-	1,   // 57: streambed.v2.Place.from:type_name -> streambed.v2.Cursor
-	35,  // 58: streambed.v2.BeginRunRequest.replaces:type_name -> streambed.v2.Replacement
-	12,  // 59: streambed.v2.Rollback.from:type_name -> streambed.v2.Progress
-	12,  // 60: streambed.v2.Rollback.to:type_name -> streambed.v2.Progress
-	67,  // 61: streambed.v2.Rollback.verdicts:type_name -> streambed.v2.Verdict
-	51,  // 62: streambed.v2.RollBackRequest.rollback:type_name -> streambed.v2.Rollback
-	96,  // 63: streambed.v2.Run.ended:type_name -> google.protobuf.Timestamp
-	55,  // 64: streambed.v2.RunList.items:type_name -> streambed.v2.Run
-	96,  // 65: streambed.v2.DueRequest.now:type_name -> google.protobuf.Timestamp
-	96,  // 66: streambed.v2.Review.next:type_name -> google.protobuf.Timestamp
-	59,  // 67: streambed.v2.ReviewRequest.review:type_name -> streambed.v2.Review
-	61,  // 68: streambed.v2.AttemptRequest.work:type_name -> streambed.v2.Work
-	61,  // 69: streambed.v2.AddWorkRequest.work:type_name -> streambed.v2.Work
-	61,  // 70: streambed.v2.WorkRequest.after:type_name -> streambed.v2.Work
-	61,  // 71: streambed.v2.WorkList.items:type_name -> streambed.v2.Work
-	67,  // 72: streambed.v2.ResolveRequest.verdicts:type_name -> streambed.v2.Verdict
-	69,  // 73: streambed.v2.ListenerRequest.listener:type_name -> streambed.v2.Listener
-	69,  // 74: streambed.v2.ListenerList.all:type_name -> streambed.v2.Listener
-	74,  // 75: streambed.v2.Listening.channels:type_name -> streambed.v2.Subscription
-	73,  // 76: streambed.v2.RunSubscriptions.listening:type_name -> streambed.v2.Listening
-	77,  // 77: streambed.v2.RunSubscriptions.outbox:type_name -> streambed.v2.Batch
-	77,  // 78: streambed.v2.ScheduleRequest.batch:type_name -> streambed.v2.Batch
-	92,  // 79: streambed.v2.Damage.items:type_name -> streambed.v2.CorruptError
-	83,  // 80: streambed.v2.Error.truncated:type_name -> streambed.v2.TruncatedError
-	84,  // 81: streambed.v2.Error.beyond_end:type_name -> streambed.v2.BeyondEndError
-	85,  // 82: streambed.v2.Error.limit:type_name -> streambed.v2.LimitError
-	86,  // 83: streambed.v2.Error.conflict:type_name -> streambed.v2.ConflictError
-	87,  // 84: streambed.v2.Error.stale_attempt:type_name -> streambed.v2.StaleAttemptError
-	90,  // 85: streambed.v2.Error.sequence:type_name -> streambed.v2.SequenceError
-	92,  // 86: streambed.v2.Error.corrupt:type_name -> streambed.v2.CorruptError
-	93,  // 87: streambed.v2.Error.no_space:type_name -> streambed.v2.NoSpaceError
-	91,  // 88: streambed.v2.Error.version:type_name -> streambed.v2.VersionError
-	89,  // 89: streambed.v2.Error.aborted:type_name -> streambed.v2.AbortedError
-	88,  // 90: streambed.v2.Error.stranded:type_name -> streambed.v2.StrandedError
-	96,  // 91: streambed.v2.StrandedError.erased_at:type_name -> google.protobuf.Timestamp
-	82,  // 92: streambed.v2.AppendResults.Refusal.error:type_name -> streambed.v2.Error
-	97,  // 93: streambed.v2.Store.Identify:input_type -> google.protobuf.Empty
-	2,   // 94: streambed.v2.Store.Lookup:input_type -> streambed.v2.Name
-	6,   // 95: streambed.v2.Store.Describe:input_type -> streambed.v2.StreamRequest
-	17,  // 96: streambed.v2.Store.DescribeProducer:input_type -> streambed.v2.ProducerRequest
-	19,  // 97: streambed.v2.Store.Inspect:input_type -> streambed.v2.InspectRequest
-	13,  // 98: streambed.v2.Store.List:input_type -> streambed.v2.ListRequest
-	29,  // 99: streambed.v2.Store.Read:input_type -> streambed.v2.ReadRequest
-	29,  // 100: streambed.v2.Store.Follow:input_type -> streambed.v2.ReadRequest
-	97,  // 101: streambed.v2.Store.Deliveries:input_type -> google.protobuf.Empty
-	7,   // 102: streambed.v2.Store.Digests:input_type -> streambed.v2.OffsetRequest
-	54,  // 103: streambed.v2.Store.Runs:input_type -> streambed.v2.RunsRequest
-	65,  // 104: streambed.v2.Store.ListWork:input_type -> streambed.v2.WorkRequest
-	71,  // 105: streambed.v2.Store.Listeners:input_type -> streambed.v2.ListenersRequest
-	75,  // 106: streambed.v2.Store.Subscriptions:input_type -> streambed.v2.SubscriptionsRequest
-	9,   // 107: streambed.v2.Store.Create:input_type -> streambed.v2.CreateRequest
-	24,  // 108: streambed.v2.Store.Append:input_type -> streambed.v2.AppendBatch
-	26,  // 109: streambed.v2.Store.Write:input_type -> streambed.v2.WriteRequest
-	6,   // 110: streambed.v2.Store.Touch:input_type -> streambed.v2.StreamRequest
-	7,   // 111: streambed.v2.Store.Truncate:input_type -> streambed.v2.OffsetRequest
-	10,  // 112: streambed.v2.Store.CloseStream:input_type -> streambed.v2.CloseRequest
-	6,   // 113: streambed.v2.Store.Delete:input_type -> streambed.v2.StreamRequest
-	14,  // 114: streambed.v2.Store.Erase:input_type -> streambed.v2.EraseRequest
-	39,  // 115: streambed.v2.Store.Stage:input_type -> streambed.v2.StageRequest
-	40,  // 116: streambed.v2.Store.Promote:input_type -> streambed.v2.TaskRequest
-	40,  // 117: streambed.v2.Store.Drop:input_type -> streambed.v2.TaskRequest
-	6,   // 118: streambed.v2.Store.Pending:input_type -> streambed.v2.StreamRequest
-	44,  // 119: streambed.v2.Store.Look:input_type -> streambed.v2.LookRequest
-	46,  // 120: streambed.v2.Store.AwaitRun:input_type -> streambed.v2.RunRequest
-	53,  // 121: streambed.v2.Store.Reconcile:input_type -> streambed.v2.ReconcileRequest
-	50,  // 122: streambed.v2.Store.BeginRun:input_type -> streambed.v2.BeginRunRequest
-	52,  // 123: streambed.v2.Store.RollBack:input_type -> streambed.v2.RollBackRequest
-	57,  // 124: streambed.v2.Store.DueForReview:input_type -> streambed.v2.DueRequest
-	60,  // 125: streambed.v2.Store.Review:input_type -> streambed.v2.ReviewRequest
-	62,  // 126: streambed.v2.Store.BeginAttempt:input_type -> streambed.v2.AttemptRequest
-	64,  // 127: streambed.v2.Store.AddWork:input_type -> streambed.v2.AddWorkRequest
-	68,  // 128: streambed.v2.Store.Resolve:input_type -> streambed.v2.ResolveRequest
-	70,  // 129: streambed.v2.Store.SetListener:input_type -> streambed.v2.ListenerRequest
-	78,  // 130: streambed.v2.Store.Schedule:input_type -> streambed.v2.ScheduleRequest
-	97,  // 131: streambed.v2.Store.Verify:input_type -> google.protobuf.Empty
-	97,  // 132: streambed.v2.Store.Backup:input_type -> google.protobuf.Empty
-	97,  // 133: streambed.v2.Store.OpenTunnel:input_type -> google.protobuf.Empty
-	81,  // 134: streambed.v2.Store.WriteTunnel:input_type -> streambed.v2.TunnelChunk
-	5,   // 135: streambed.v2.Store.Identify:output_type -> streambed.v2.Identity
-	11,  // 136: streambed.v2.Store.Lookup:output_type -> streambed.v2.Info
-	11,  // 137: streambed.v2.Store.Describe:output_type -> streambed.v2.Info
-	18,  // 138: streambed.v2.Store.DescribeProducer:output_type -> streambed.v2.ProducerInfo
-	20,  // 139: streambed.v2.Store.Inspect:output_type -> streambed.v2.Inspection
-	16,  // 140: streambed.v2.Store.List:output_type -> streambed.v2.Infos
-	30,  // 141: streambed.v2.Store.Read:output_type -> streambed.v2.Page
-	30,  // 142: streambed.v2.Store.Follow:output_type -> streambed.v2.Page
-	31,  // 143: streambed.v2.Store.Deliveries:output_type -> streambed.v2.DeliveryBatch
-	32,  // 144: streambed.v2.Store.Digests:output_type -> streambed.v2.DigestList
-	56,  // 145: streambed.v2.Store.Runs:output_type -> streambed.v2.RunList
-	66,  // 146: streambed.v2.Store.ListWork:output_type -> streambed.v2.WorkList
-	72,  // 147: streambed.v2.Store.Listeners:output_type -> streambed.v2.ListenerList
-	76,  // 148: streambed.v2.Store.Subscriptions:output_type -> streambed.v2.RunSubscriptions
-	11,  // 149: streambed.v2.Store.Create:output_type -> streambed.v2.Info
-	25,  // 150: streambed.v2.Store.Append:output_type -> streambed.v2.AppendResults
-	27,  // 151: streambed.v2.Store.Write:output_type -> streambed.v2.WriteResult
-	97,  // 152: streambed.v2.Store.Touch:output_type -> google.protobuf.Empty
-	97,  // 153: streambed.v2.Store.Truncate:output_type -> google.protobuf.Empty
-	97,  // 154: streambed.v2.Store.CloseStream:output_type -> google.protobuf.Empty
-	97,  // 155: streambed.v2.Store.Delete:output_type -> google.protobuf.Empty
-	15,  // 156: streambed.v2.Store.Erase:output_type -> streambed.v2.EraseResult
-	97,  // 157: streambed.v2.Store.Stage:output_type -> google.protobuf.Empty
-	41,  // 158: streambed.v2.Store.Promote:output_type -> streambed.v2.Receipt
-	97,  // 159: streambed.v2.Store.Drop:output_type -> google.protobuf.Empty
-	43,  // 160: streambed.v2.Store.Pending:output_type -> streambed.v2.PendingList
-	45,  // 161: streambed.v2.Store.Look:output_type -> streambed.v2.View
-	47,  // 162: streambed.v2.Store.AwaitRun:output_type -> streambed.v2.RunStatus
-	97,  // 163: streambed.v2.Store.Reconcile:output_type -> google.protobuf.Empty
-	97,  // 164: streambed.v2.Store.BeginRun:output_type -> google.protobuf.Empty
-	97,  // 165: streambed.v2.Store.RollBack:output_type -> google.protobuf.Empty
-	58,  // 166: streambed.v2.Store.DueForReview:output_type -> streambed.v2.StreamList
-	97,  // 167: streambed.v2.Store.Review:output_type -> google.protobuf.Empty
-	63,  // 168: streambed.v2.Store.BeginAttempt:output_type -> streambed.v2.AttemptResult
-	97,  // 169: streambed.v2.Store.AddWork:output_type -> google.protobuf.Empty
-	97,  // 170: streambed.v2.Store.Resolve:output_type -> google.protobuf.Empty
-	69,  // 171: streambed.v2.Store.SetListener:output_type -> streambed.v2.Listener
-	77,  // 172: streambed.v2.Store.Schedule:output_type -> streambed.v2.Batch
-	79,  // 173: streambed.v2.Store.Verify:output_type -> streambed.v2.Damage
-	80,  // 174: streambed.v2.Store.Backup:output_type -> streambed.v2.BackupChunk
-	81,  // 175: streambed.v2.Store.OpenTunnel:output_type -> streambed.v2.TunnelChunk
-	97,  // 176: streambed.v2.Store.WriteTunnel:output_type -> google.protobuf.Empty
-	135, // [135:177] is the sub-list for method output_type
-	93,  // [93:135] is the sub-list for method input_type
-	93,  // [93:93] is the sub-list for extension type_name
-	93,  // [93:93] is the sub-list for extension extendee
-	0,   // [0:93] is the sub-list for field type_name
+	13,  // 14: streambed.v2.Info.progress:type_name -> streambed.v2.Progress
+	12,  // 15: streambed.v2.Info.restart:type_name -> streambed.v2.Restart
+	2,   // 16: streambed.v2.ListRequest.prefix:type_name -> streambed.v2.Name
+	2,   // 17: streambed.v2.ListRequest.after:type_name -> streambed.v2.Name
+	11,  // 18: streambed.v2.Infos.items:type_name -> streambed.v2.Info
+	11,  // 19: streambed.v2.Inspection.info:type_name -> streambed.v2.Info
+	97,  // 20: streambed.v2.Inspection.newest:type_name -> google.protobuf.Timestamp
+	22,  // 21: streambed.v2.Inspection.producers:type_name -> streambed.v2.InspectedProducer
+	23,  // 22: streambed.v2.Inspection.pins:type_name -> streambed.v2.Pin
+	24,  // 23: streambed.v2.Inspection.contents:type_name -> streambed.v2.Contents
+	19,  // 24: streambed.v2.InspectedProducer.producer_info:type_name -> streambed.v2.ProducerInfo
+	0,   // 25: streambed.v2.AppendBatch.entries:type_name -> streambed.v2.Records
+	96,  // 26: streambed.v2.AppendResults.refusals:type_name -> streambed.v2.AppendResults.Refusal
+	0,   // 27: streambed.v2.WriteRequest.entries:type_name -> streambed.v2.Records
+	1,   // 28: streambed.v2.WriteResult.latest:type_name -> streambed.v2.Cursor
+	1,   // 29: streambed.v2.Start.cursor:type_name -> streambed.v2.Cursor
+	29,  // 30: streambed.v2.ReadRequest.start:type_name -> streambed.v2.Start
+	0,   // 31: streambed.v2.Page.records:type_name -> streambed.v2.Records
+	1,   // 32: streambed.v2.Page.next:type_name -> streambed.v2.Cursor
+	97,  // 33: streambed.v2.Task.staged:type_name -> google.protobuf.Timestamp
+	0,   // 34: streambed.v2.Effects.entries:type_name -> streambed.v2.Records
+	3,   // 35: streambed.v2.Effects.policy:type_name -> streambed.v2.Policy
+	37,  // 36: streambed.v2.Effects.carry:type_name -> streambed.v2.Carried
+	38,  // 37: streambed.v2.Effects.watch:type_name -> streambed.v2.Watch
+	74,  // 38: streambed.v2.Effects.listening:type_name -> streambed.v2.Listening
+	49,  // 39: streambed.v2.Effects.import:type_name -> streambed.v2.Range
+	68,  // 40: streambed.v2.Effects.verdicts:type_name -> streambed.v2.Verdict
+	34,  // 41: streambed.v2.Replacement.kept:type_name -> streambed.v2.Task
+	1,   // 42: streambed.v2.Carried.at:type_name -> streambed.v2.Cursor
+	39,  // 43: streambed.v2.Watch.readers:type_name -> streambed.v2.Reader
+	1,   // 44: streambed.v2.Watch.seen:type_name -> streambed.v2.Cursor
+	29,  // 45: streambed.v2.Reader.start:type_name -> streambed.v2.Start
+	34,  // 46: streambed.v2.StageRequest.task:type_name -> streambed.v2.Task
+	35,  // 47: streambed.v2.StageRequest.effects:type_name -> streambed.v2.Effects
+	34,  // 48: streambed.v2.TaskRequest.task:type_name -> streambed.v2.Task
+	43,  // 49: streambed.v2.PendingList.items:type_name -> streambed.v2.Pending
+	1,   // 50: streambed.v2.LookRequest.seen:type_name -> streambed.v2.Cursor
+	39,  // 51: streambed.v2.LookRequest.readers:type_name -> streambed.v2.Reader
+	1,   // 52: streambed.v2.View.at:type_name -> streambed.v2.Cursor
+	50,  // 53: streambed.v2.View.places:type_name -> streambed.v2.Place
+	49,  // 54: streambed.v2.View.lost:type_name -> streambed.v2.Range
+	1,   // 55: streambed.v2.RunStatus.seen:type_name -> streambed.v2.Cursor
+	74,  // 56: streambed.v2.RunStatus.listening:type_name -> streambed.v2.Listening
+	78,  // 57: streambed.v2.RunStatus.outbox:type_name -> streambed.v2.Batch
+	1,   // 58: streambed.v2.Place.from:type_name -> streambed.v2.Cursor
+	36,  // 59: streambed.v2.BeginRunRequest.replaces:type_name -> streambed.v2.Replacement
+	13,  // 60: streambed.v2.Rollback.from:type_name -> streambed.v2.Progress
+	13,  // 61: streambed.v2.Rollback.to:type_name -> streambed.v2.Progress
+	68,  // 62: streambed.v2.Rollback.verdicts:type_name -> streambed.v2.Verdict
+	52,  // 63: streambed.v2.RollBackRequest.rollback:type_name -> streambed.v2.Rollback
+	97,  // 64: streambed.v2.Run.ended:type_name -> google.protobuf.Timestamp
+	56,  // 65: streambed.v2.RunList.items:type_name -> streambed.v2.Run
+	97,  // 66: streambed.v2.DueRequest.now:type_name -> google.protobuf.Timestamp
+	97,  // 67: streambed.v2.Review.next:type_name -> google.protobuf.Timestamp
+	60,  // 68: streambed.v2.ReviewRequest.review:type_name -> streambed.v2.Review
+	62,  // 69: streambed.v2.AttemptRequest.work:type_name -> streambed.v2.Work
+	62,  // 70: streambed.v2.AddWorkRequest.work:type_name -> streambed.v2.Work
+	62,  // 71: streambed.v2.WorkRequest.after:type_name -> streambed.v2.Work
+	62,  // 72: streambed.v2.WorkList.items:type_name -> streambed.v2.Work
+	68,  // 73: streambed.v2.ResolveRequest.verdicts:type_name -> streambed.v2.Verdict
+	70,  // 74: streambed.v2.ListenerRequest.listener:type_name -> streambed.v2.Listener
+	70,  // 75: streambed.v2.ListenerList.all:type_name -> streambed.v2.Listener
+	75,  // 76: streambed.v2.Listening.channels:type_name -> streambed.v2.Subscription
+	74,  // 77: streambed.v2.RunSubscriptions.listening:type_name -> streambed.v2.Listening
+	78,  // 78: streambed.v2.RunSubscriptions.outbox:type_name -> streambed.v2.Batch
+	78,  // 79: streambed.v2.ScheduleRequest.batch:type_name -> streambed.v2.Batch
+	93,  // 80: streambed.v2.Damage.items:type_name -> streambed.v2.CorruptError
+	84,  // 81: streambed.v2.Error.truncated:type_name -> streambed.v2.TruncatedError
+	85,  // 82: streambed.v2.Error.beyond_end:type_name -> streambed.v2.BeyondEndError
+	86,  // 83: streambed.v2.Error.limit:type_name -> streambed.v2.LimitError
+	87,  // 84: streambed.v2.Error.conflict:type_name -> streambed.v2.ConflictError
+	88,  // 85: streambed.v2.Error.stale_attempt:type_name -> streambed.v2.StaleAttemptError
+	91,  // 86: streambed.v2.Error.sequence:type_name -> streambed.v2.SequenceError
+	93,  // 87: streambed.v2.Error.corrupt:type_name -> streambed.v2.CorruptError
+	94,  // 88: streambed.v2.Error.no_space:type_name -> streambed.v2.NoSpaceError
+	92,  // 89: streambed.v2.Error.version:type_name -> streambed.v2.VersionError
+	90,  // 90: streambed.v2.Error.aborted:type_name -> streambed.v2.AbortedError
+	89,  // 91: streambed.v2.Error.stranded:type_name -> streambed.v2.StrandedError
+	97,  // 92: streambed.v2.StrandedError.erased_at:type_name -> google.protobuf.Timestamp
+	83,  // 93: streambed.v2.AppendResults.Refusal.error:type_name -> streambed.v2.Error
+	98,  // 94: streambed.v2.Store.Identify:input_type -> google.protobuf.Empty
+	2,   // 95: streambed.v2.Store.Lookup:input_type -> streambed.v2.Name
+	6,   // 96: streambed.v2.Store.Describe:input_type -> streambed.v2.StreamRequest
+	18,  // 97: streambed.v2.Store.DescribeProducer:input_type -> streambed.v2.ProducerRequest
+	20,  // 98: streambed.v2.Store.Inspect:input_type -> streambed.v2.InspectRequest
+	14,  // 99: streambed.v2.Store.List:input_type -> streambed.v2.ListRequest
+	30,  // 100: streambed.v2.Store.Read:input_type -> streambed.v2.ReadRequest
+	30,  // 101: streambed.v2.Store.Follow:input_type -> streambed.v2.ReadRequest
+	98,  // 102: streambed.v2.Store.Deliveries:input_type -> google.protobuf.Empty
+	7,   // 103: streambed.v2.Store.Digests:input_type -> streambed.v2.OffsetRequest
+	55,  // 104: streambed.v2.Store.Runs:input_type -> streambed.v2.RunsRequest
+	66,  // 105: streambed.v2.Store.ListWork:input_type -> streambed.v2.WorkRequest
+	72,  // 106: streambed.v2.Store.Listeners:input_type -> streambed.v2.ListenersRequest
+	76,  // 107: streambed.v2.Store.Subscriptions:input_type -> streambed.v2.SubscriptionsRequest
+	9,   // 108: streambed.v2.Store.Create:input_type -> streambed.v2.CreateRequest
+	25,  // 109: streambed.v2.Store.Append:input_type -> streambed.v2.AppendBatch
+	27,  // 110: streambed.v2.Store.Write:input_type -> streambed.v2.WriteRequest
+	6,   // 111: streambed.v2.Store.Touch:input_type -> streambed.v2.StreamRequest
+	7,   // 112: streambed.v2.Store.Truncate:input_type -> streambed.v2.OffsetRequest
+	10,  // 113: streambed.v2.Store.CloseStream:input_type -> streambed.v2.CloseRequest
+	6,   // 114: streambed.v2.Store.Delete:input_type -> streambed.v2.StreamRequest
+	15,  // 115: streambed.v2.Store.Erase:input_type -> streambed.v2.EraseRequest
+	40,  // 116: streambed.v2.Store.Stage:input_type -> streambed.v2.StageRequest
+	41,  // 117: streambed.v2.Store.Promote:input_type -> streambed.v2.TaskRequest
+	41,  // 118: streambed.v2.Store.Drop:input_type -> streambed.v2.TaskRequest
+	6,   // 119: streambed.v2.Store.Pending:input_type -> streambed.v2.StreamRequest
+	45,  // 120: streambed.v2.Store.Look:input_type -> streambed.v2.LookRequest
+	47,  // 121: streambed.v2.Store.AwaitRun:input_type -> streambed.v2.RunRequest
+	54,  // 122: streambed.v2.Store.Reconcile:input_type -> streambed.v2.ReconcileRequest
+	51,  // 123: streambed.v2.Store.BeginRun:input_type -> streambed.v2.BeginRunRequest
+	53,  // 124: streambed.v2.Store.RollBack:input_type -> streambed.v2.RollBackRequest
+	58,  // 125: streambed.v2.Store.DueForReview:input_type -> streambed.v2.DueRequest
+	61,  // 126: streambed.v2.Store.Review:input_type -> streambed.v2.ReviewRequest
+	63,  // 127: streambed.v2.Store.BeginAttempt:input_type -> streambed.v2.AttemptRequest
+	65,  // 128: streambed.v2.Store.AddWork:input_type -> streambed.v2.AddWorkRequest
+	69,  // 129: streambed.v2.Store.Resolve:input_type -> streambed.v2.ResolveRequest
+	71,  // 130: streambed.v2.Store.SetListener:input_type -> streambed.v2.ListenerRequest
+	79,  // 131: streambed.v2.Store.Schedule:input_type -> streambed.v2.ScheduleRequest
+	98,  // 132: streambed.v2.Store.Verify:input_type -> google.protobuf.Empty
+	98,  // 133: streambed.v2.Store.Backup:input_type -> google.protobuf.Empty
+	98,  // 134: streambed.v2.Store.OpenTunnel:input_type -> google.protobuf.Empty
+	82,  // 135: streambed.v2.Store.WriteTunnel:input_type -> streambed.v2.TunnelChunk
+	5,   // 136: streambed.v2.Store.Identify:output_type -> streambed.v2.Identity
+	11,  // 137: streambed.v2.Store.Lookup:output_type -> streambed.v2.Info
+	11,  // 138: streambed.v2.Store.Describe:output_type -> streambed.v2.Info
+	19,  // 139: streambed.v2.Store.DescribeProducer:output_type -> streambed.v2.ProducerInfo
+	21,  // 140: streambed.v2.Store.Inspect:output_type -> streambed.v2.Inspection
+	17,  // 141: streambed.v2.Store.List:output_type -> streambed.v2.Infos
+	31,  // 142: streambed.v2.Store.Read:output_type -> streambed.v2.Page
+	31,  // 143: streambed.v2.Store.Follow:output_type -> streambed.v2.Page
+	32,  // 144: streambed.v2.Store.Deliveries:output_type -> streambed.v2.DeliveryBatch
+	33,  // 145: streambed.v2.Store.Digests:output_type -> streambed.v2.DigestList
+	57,  // 146: streambed.v2.Store.Runs:output_type -> streambed.v2.RunList
+	67,  // 147: streambed.v2.Store.ListWork:output_type -> streambed.v2.WorkList
+	73,  // 148: streambed.v2.Store.Listeners:output_type -> streambed.v2.ListenerList
+	77,  // 149: streambed.v2.Store.Subscriptions:output_type -> streambed.v2.RunSubscriptions
+	11,  // 150: streambed.v2.Store.Create:output_type -> streambed.v2.Info
+	26,  // 151: streambed.v2.Store.Append:output_type -> streambed.v2.AppendResults
+	28,  // 152: streambed.v2.Store.Write:output_type -> streambed.v2.WriteResult
+	98,  // 153: streambed.v2.Store.Touch:output_type -> google.protobuf.Empty
+	98,  // 154: streambed.v2.Store.Truncate:output_type -> google.protobuf.Empty
+	98,  // 155: streambed.v2.Store.CloseStream:output_type -> google.protobuf.Empty
+	98,  // 156: streambed.v2.Store.Delete:output_type -> google.protobuf.Empty
+	16,  // 157: streambed.v2.Store.Erase:output_type -> streambed.v2.EraseResult
+	98,  // 158: streambed.v2.Store.Stage:output_type -> google.protobuf.Empty
+	42,  // 159: streambed.v2.Store.Promote:output_type -> streambed.v2.Receipt
+	98,  // 160: streambed.v2.Store.Drop:output_type -> google.protobuf.Empty
+	44,  // 161: streambed.v2.Store.Pending:output_type -> streambed.v2.PendingList
+	46,  // 162: streambed.v2.Store.Look:output_type -> streambed.v2.View
+	48,  // 163: streambed.v2.Store.AwaitRun:output_type -> streambed.v2.RunStatus
+	98,  // 164: streambed.v2.Store.Reconcile:output_type -> google.protobuf.Empty
+	98,  // 165: streambed.v2.Store.BeginRun:output_type -> google.protobuf.Empty
+	98,  // 166: streambed.v2.Store.RollBack:output_type -> google.protobuf.Empty
+	59,  // 167: streambed.v2.Store.DueForReview:output_type -> streambed.v2.StreamList
+	98,  // 168: streambed.v2.Store.Review:output_type -> google.protobuf.Empty
+	64,  // 169: streambed.v2.Store.BeginAttempt:output_type -> streambed.v2.AttemptResult
+	98,  // 170: streambed.v2.Store.AddWork:output_type -> google.protobuf.Empty
+	98,  // 171: streambed.v2.Store.Resolve:output_type -> google.protobuf.Empty
+	70,  // 172: streambed.v2.Store.SetListener:output_type -> streambed.v2.Listener
+	78,  // 173: streambed.v2.Store.Schedule:output_type -> streambed.v2.Batch
+	80,  // 174: streambed.v2.Store.Verify:output_type -> streambed.v2.Damage
+	81,  // 175: streambed.v2.Store.Backup:output_type -> streambed.v2.BackupChunk
+	82,  // 176: streambed.v2.Store.OpenTunnel:output_type -> streambed.v2.TunnelChunk
+	98,  // 177: streambed.v2.Store.WriteTunnel:output_type -> google.protobuf.Empty
+	136, // [136:178] is the sub-list for method output_type
+	94,  // [94:136] is the sub-list for method input_type
+	94,  // [94:94] is the sub-list for extension type_name
+	94,  // [94:94] is the sub-list for extension extendee
+	0,   // [0:94] is the sub-list for field type_name
 }
 
 func init() { file_streambed_v2_store_proto_init() }
@@ -7518,7 +7621,7 @@ func file_streambed_v2_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_streambed_v2_store_proto_rawDesc), len(file_streambed_v2_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   96,
+			NumMessages:   97,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

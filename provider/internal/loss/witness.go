@@ -1,0 +1,102 @@
+package loss
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider/internal/process"
+	"github.com/streambed/streambed/provider/internal/temporal"
+)
+
+// A witness asks the store about what the stamps of one chain name. It changes nothing.
+type witness struct {
+	store protocol.Store
+	name  streambed.Name
+	// stream is read when it is first needed. That is after History, so an accepted task is either staged or promoted by then.
+	stream *streambed.Info
+	// kept is the furthest position that the store is known to have. It has all those before it too.
+	kept streambed.Cursor
+}
+
+func newWitness(store protocol.Store, namespace, workflow, firstRun string) *witness {
+	return &witness{store: store, name: process.WorkflowStream(namespace, workflow, firstRun)}
+}
+
+// lacksTask reports whether the store has lost the stage that a stamp names.
+func (w *witness) lacksTask(ctx context.Context, stamp temporal.Stamp, run string, started int64) (bool, error) {
+	if stamp.Task == "" || stamp.Store != w.store.ID() {
+		return false, nil
+	}
+	if w.stream == nil {
+		stream, err := w.store.Lookup(ctx, w.name)
+		if flow.Ignore(err, streambed.ErrNotFound) != nil {
+			return false, err
+		}
+		w.stream = &stream
+	}
+	if w.stream.ID == (streambed.StreamID{}) {
+		return true, nil
+	}
+	if slices.ContainsFunc(w.stream.Stages, func(staged streambed.Task) bool { return staged.ID == stamp.Task }) {
+		return false, nil
+	}
+	// For a task that is not staged, this only finds the receipt.
+	_, err := w.store.Promote(ctx, w.stream.ID, streambed.Task{ID: stamp.Task, Run: run, Started: started})
+	if errors.Is(err, protocol.ErrNoStage) {
+		return true, nil
+	}
+	return false, flow.Ignore(err, protocol.ErrEarlierStage)
+}
+
+// lacksLooks reports whether the store has lost records that a stamp's task was shown.
+func (w *witness) lacksLooks(ctx context.Context, stamp temporal.Stamp) (bool, error) {
+	looks, err := stamp.Looks()
+	if len(looks) == 0 || err != nil {
+		return false, err
+	}
+	return w.lacksPosition(ctx, stamp.Store, looks[len(looks)-1].At)
+}
+
+func (w *witness) lacksPosition(ctx context.Context, store streambed.StoreID, at streambed.Cursor) (bool, error) {
+	if at.Stream == w.kept.Stream && at.Compare(w.kept) <= 0 {
+		return false, nil
+	}
+	lost, err := Lacks(ctx, w.store, store, at)
+	if !lost && err == nil {
+		w.kept = at
+	}
+	return lost, err
+}
+
+// lacksOutput reports whether the store has lost records of the activity whose result has a stamp.
+func (w *witness) lacksOutput(ctx context.Context, stamp temporal.Stamp) (bool, error) {
+	if stamp.Store != w.store.ID() {
+		return false, nil
+	}
+	for _, last := range stamp.Output() {
+		if lost, err := Lacks(ctx, w.store, stamp.Store, last); lost || err != nil {
+			return lost, err
+		}
+	}
+	return false, nil
+}
+
+// Lacks reports whether any record is lost before a cursor, which the store with the id giver once gave.
+// If that is another store, its records are lost only if it has been declared so in this one.
+func Lacks(ctx context.Context, store streambed.Store, giver streambed.StoreID, at streambed.Cursor) (bool, error) {
+	if at.IsStart() {
+		return false, nil
+	}
+	if giver != store.ID() {
+		return streambed.IsLost(ctx, store, giver)
+	}
+	_, err := store.Read(ctx, streambed.ReadRequest{Stream: at.Stream, Start: streambed.After(at).SkipTruncated(), Limit: 1})
+	if errors.Is(err, streambed.ErrRolledBack) || errors.Is(err, streambed.ErrNotFound) {
+		return true, nil
+	}
+	return false, err
+}
