@@ -18,6 +18,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/provider"
+	"github.com/streambed/streambed/provider/internal/interceptortest"
 )
 
 var (
@@ -83,29 +84,9 @@ func TestOutcomeIsReadByTheTaskThatGetsTheResult(t *testing.T) {
 	r.stands("own")
 }
 
-// refuseRetries fails every attempt but the first before it runs.
-type refuseRetries struct {
-	interceptor.WorkerInterceptorBase
-}
-
-func (*refuseRetries) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
-	return &refusal{interceptor.ActivityInboundInterceptorBase{Next: next}}
-}
-
-type refusal struct {
-	interceptor.ActivityInboundInterceptorBase
-}
-
-func (r *refusal) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
-	if activity.GetInfo(ctx).Attempt > 1 {
-		return nil, errors.New("over quota")
-	}
-	return r.Next.ExecuteActivity(ctx, in)
-}
-
 func TestOutcomeOfARetryThatAnInterceptorFails(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, withWorker(worker.Options{Interceptors: []interceptor.WorkerInterceptor{new(refuseRetries)}}))
+	r := newRig(t, withWorker(worker.Options{Interceptors: []interceptor.WorkerInterceptor{new(interceptortest.RefuseRetries)}}))
 	r.serve(func(ctx workflow.Context) error { return act(workflow.WithRetryPolicy(ctx, oneRetry)).Get(ctx, nil) }, draftOnly)
 	require.ErrorContains(t, r.start().Get(r.ctx, nil), "over quota")
 	require.Equal(t, []string{"draft", "<superseded>", "<failed>"}, r.told())

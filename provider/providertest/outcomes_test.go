@@ -20,6 +20,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/provider"
+	"github.com/streambed/streambed/provider/internal/interceptortest"
 	"github.com/streambed/streambed/provider/providertest"
 )
 
@@ -159,28 +160,8 @@ func TestOutcomeIsSelectedAheadOfTheResult(t *testing.T) {
 	require.Equal(t, []streambed.Kind{streambed.Data, streambed.Superseded}, kinds)
 }
 
-// refuseRetries fails every attempt but the first before it runs.
-type refuseRetries struct {
-	interceptor.WorkerInterceptorBase
-}
-
-func (*refuseRetries) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
-	return &refusal{interceptor.ActivityInboundInterceptorBase{Next: next}}
-}
-
-type refusal struct {
-	interceptor.ActivityInboundInterceptorBase
-}
-
-func (r *refusal) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
-	if activity.GetInfo(ctx).Attempt > 1 {
-		return nil, errors.New("over quota")
-	}
-	return r.Next.ExecuteActivity(ctx, in)
-}
-
 func TestOutcomeOfARetryThatAnInterceptorFails(t *testing.T) {
-	s := newScenario(t, draftOnly, providertest.Options{Worker: worker.Options{Interceptors: []interceptor.WorkerInterceptor{new(refuseRetries)}}})
+	s := newScenario(t, draftOnly, providertest.Options{Worker: worker.Options{Interceptors: []interceptor.WorkerInterceptor{new(interceptortest.RefuseRetries)}}})
 	require.ErrorContains(t, s.run(func(ctx workflow.Context) error { return actOnce(workflow.WithRetryPolicy(ctx, oneRetry)) }), "over quota")
 	s.shows([]string{"draft", "<superseded>", "<failed>"})
 }
