@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -162,8 +163,11 @@ func TestRetention(t *testing.T) {
 		require.NoError(t, shared.Create(r.ctx, streambed.Policy{}))
 		r.serve(func(ctx workflow.Context, continued bool) error {
 			must(act(ctx).Get(ctx, nil))
-			if continued {
+			switch {
+			case continued:
 				return idle(ctx)
+			case workflow.GetInfo(ctx).Attempt == 1:
+				return errors.New("the retry undoes this run's work")
 			}
 			return workflow.NewContinueAsNewError(ctx, "wf", true)
 		}, func(ctx context.Context) error {
@@ -172,16 +176,16 @@ func TestRetention(t *testing.T) {
 				return err
 			}
 			return p.Send(ctx, "from an activity")
-		}).start(false)
+		}).startWith(client.StartWorkflowOptions{RetryPolicy: &temporal.RetryPolicy{InitialInterval: time.Millisecond}}, false)
 		info, err := shared.Describe(r.ctx)
 		require.NoError(t, err)
 		awaitProducers := func(n int, what string) {
 			r.eventually(func() bool {
 				in, err := r.store.Inspect(r.ctx, streambed.InspectRequest{Stream: info.ID})
-				return err == nil && in.Info.End == 2 && len(in.Producers) == n
+				return err == nil && in.Info.End == 3 && len(in.Producers) == n
 			}, what)
 		}
-		awaitProducers(1, "the first run's goes while the chain goes on")
+		awaitProducers(1, "the earlier runs' go while the chain goes on")
 		r.signal("stop")
 		awaitProducers(0, "the last run's goes with its stream")
 	})
