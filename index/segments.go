@@ -14,6 +14,11 @@ type segmentVisitor func(*segment.Segment) (more bool, err error)
 // Segments returns the keys of a stream's segments.
 func Segments(id streambed.StreamID) Span { return under(streamKey(id, tagSegment)) }
 
+// SegmentsAfter returns the keys of those that end after an offset.
+func SegmentsAfter(id streambed.StreamID, offset int64) Span {
+	return Span{Lo: segmentKey(id, offset+1), Hi: Segments(id).Hi}
+}
+
 // segments visits the stored segments whose End is in (after, upTo].
 func (h *Head) segments(view View, after, upTo int64, order Order, visit segmentVisitor) error {
 	if after >= upTo {

@@ -29,9 +29,12 @@ type Stream struct {
 	marks marks
 }
 
-// Load reads a stream's state, or returns [streambed.ErrNotFound].
-func Load(view View, id streambed.StreamID) (*Stream, error) {
-	head, err := get[Head](view, id, streamKey(id, tagHead))
+// HeadKey returns the key of a stream's last checkpoint.
+func HeadKey(id streambed.StreamID) []byte { return streamKey(id, tagHead) }
+
+// ReadHead reads a stream's last checkpoint, or returns [streambed.ErrNotFound].
+func ReadHead(view View, id streambed.StreamID) (*Head, error) {
+	head, err := get[Head](view, id, HeadKey(id))
 	if err != nil {
 		return nil, err
 	}
@@ -39,25 +42,45 @@ func Load(view View, id streambed.StreamID) (*Stream, error) {
 		return nil, NotFound(id)
 	}
 	head.ID = id
+	return head, nil
+}
+
+// Load reads a stream's state, or returns [streambed.ErrNotFound].
+func Load(view View, id streambed.StreamID) (*Stream, error) {
+	head, err := ReadHead(view, id)
+	if err != nil {
+		return nil, err
+	}
 	s := &Stream{Head: *head, marks: head.marks()}
-	var records []streambed.Record
-	err = head.segments(view, head.End, math.MaxInt64-1, Ascending, func(seg *segment.Segment) (bool, error) {
-		if seg.First != s.Head.End || seg.Before != s.Head.Sum {
-			return false, head.corrupt(s.Head.End, seg.End, errMissing)
-		}
-		if records, err = head.decode(seg, records[:0]); err != nil {
-			return false, err
-		}
+	err = s.Head.rollForward(view, func(records []streambed.Record, bodyBytes int) error {
 		// A segment after the checkpoint is one append's, so it has one producer.
 		p, err := s.producer(view, records[0].Producer)
-		if err != nil {
-			return false, err
+		if err == nil {
+			s.wrote(p, records, bodyBytes, 0)
 		}
-		s.Head.advance(records, seg.BodyBytes)
-		s.wrote(p, records, seg.BodyBytes, 0)
-		return true, nil
+		return err
 	})
 	return s, err
+}
+
+// RollForward moves the head over the appends since it, with no checkpoint among them. It
+// reads no producer, so the head is then fit for readers and not for writing.
+func (h *Head) RollForward(view View) error {
+	return h.rollForward(view, func([]streambed.Record, int) error { return nil })
+}
+
+func (h *Head) rollForward(view View, passed func(records []streambed.Record, bodyBytes int) error) error {
+	var records []streambed.Record
+	return h.segments(view, h.End, math.MaxInt64-1, Ascending, func(seg *segment.Segment) (_ bool, err error) {
+		if seg.First != h.End || seg.Before != h.Sum {
+			return false, h.corrupt(h.End, seg.End, errMissing)
+		}
+		if records, err = h.decode(seg, records[:0]); err != nil {
+			return false, err
+		}
+		h.advance(records, seg.BodyBytes)
+		return true, passed(records, seg.BodyBytes)
+	})
 }
 
 // NotFound returns the error for a stream that does not exist.

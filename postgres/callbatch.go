@@ -60,9 +60,12 @@ func (b *callBatch) try() (err error) {
 	}
 	if errors.Is(err, errConflict) {
 		st.state = nil
-		if slices.ContainsFunc(b.calls, (*call).writes) {
+		switch {
+		case slices.ContainsFunc(b.calls, (*call).writes):
 			err = b.with(b.open, b.pessimistic)
-		} else {
+		case b.stale && b.catchUp():
+			err = nil
+		default:
 			err = b.with(b.open, b.load)
 		}
 	}
@@ -97,7 +100,7 @@ func (b *callBatch) optimistic() error {
 			return cmp.Or(x.flush(b.open), answer())
 		})
 	}
-	if err = b.commits.commit(&e.change); errors.Is(err, errInDoubt) {
+	if err = b.commit(&e.change); errors.Is(err, errInDoubt) {
 		b.inDoubt = append(b.inDoubt, e)
 	} else if err == nil {
 		b.publish(e)

@@ -3,7 +3,6 @@ package postgres
 import (
 	"errors"
 	"slices"
-	"sync"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
@@ -30,56 +29,27 @@ type change struct {
 	done chan error
 }
 
-// The committer puts the changes of many streams in one transaction, with no timer: a
-// lone writer waits for one commit, and concurrent writers share it. A group waits for no row's lock.
-type committer struct {
-	store   *Store
-	mu      sync.Mutex
-	queue   []*change
-	running int
+// newCommitGrouper puts the changes of many streams in one transaction. A group waits for no row's lock.
+func (s *Store) newCommitGrouper() *grouper[*change] {
+	weight := func(ch *change) int { return ch.bytes + leastRowBytes }
+	// Close is still waiting for whoever adds a request, so it is safe to add a worker.
+	return &grouper[*change]{send: s.commitGroup, atOnce: maxConcurrentGroups, weight: weight, maxWeight: maxGroupBytes, spawn: s.workers.Go}
 }
 
 // commit returns errConflict if the stream's row is locked, or is not at the version that the change starts from.
-func (c *committer) commit(ch *change) error {
+func (s *Store) commit(ch *change) error {
 	ch.done = make(chan error, 1)
 	if ch.rangeDeletes {
-		c.send([]*change{ch})
-		return <-ch.done
+		s.commitGroup([]*change{ch})
+	} else {
+		s.commits.add(ch)
 	}
-	c.mu.Lock()
-	c.queue = append(c.queue, ch)
-	if c.running < maxConcurrentGroups {
-		c.running++
-		// Close is still waiting for the caller, so it is safe to add a worker.
-		c.store.workers.Go(c.drain)
-	}
-	c.mu.Unlock()
 	return <-ch.done
 }
 
-func (c *committer) drain() {
-	for {
-		c.mu.Lock()
-		n := 0
-		for bytes := 0; n < len(c.queue) && bytes < maxGroupBytes; n++ {
-			bytes += c.queue[n].bytes + leastRowBytes
-		}
-		group := c.queue[:n]
-		if c.queue = c.queue[n:]; n == 0 {
-			c.queue = nil
-			c.running--
-		}
-		c.mu.Unlock()
-		if n == 0 {
-			return
-		}
-		c.send(group)
-	}
-}
-
-func (c *committer) send(group []*change) {
+func (s *Store) commitGroup(group []*change) {
 	var won []bool
-	err := c.store.with(c.store.open, func(x *session) error {
+	err := s.with(s.open, func(x *session) error {
 		x.begin(readCommitted)
 		x.swap(&won, group...)
 		if err := x.flush(x.open); err != nil {

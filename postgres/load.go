@@ -15,10 +15,7 @@ func (b *callBatch) load(x *session) error {
 	if err != nil {
 		return err
 	}
-	st.mu.Lock()
-	durable := state != nil && (row.version == st.version || row.version.newest() == st.announced || row.xid < b.horizon.Load())
-	st.mu.Unlock()
-	if !durable {
+	if !b.isDurable(st, row) {
 		if err := x.confirm(b.open, st.id); err != nil {
 			return err
 		}
@@ -39,7 +36,7 @@ func (b *callBatch) fetch(x *session, lock bool) (row streamRow, state *index.St
 	if state, err = loadState(view, st.id); err != nil {
 		return row, nil, nil, err
 	}
-	st.hint = view.nextHint
+	st.hint, st.checkpoint = view.nextHint, checkpoint{row.version, view.read(index.HeadKey(st.id))}
 	shown := st.Snapshot()
 	if shown != nil && st.Followed() && state.Head.End-shown.End <= streambed.MaxPageRecords {
 		// Followers that meet an error here meet it again themselves.

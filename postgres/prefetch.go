@@ -23,6 +23,8 @@ type prefetchView struct {
 	hint, nextHint prefetchHint
 	values         [][]byte
 	page           page
+	// nextValues are those of the next hint's keys.
+	nextValues [][]byte
 }
 
 // prefetch queues the reads of a hint, in a transaction that sees the stream stand still. The view is ready after the flush.
@@ -37,25 +39,41 @@ func (v sessionView) prefetch(hint prefetchHint) *prefetchView {
 	return h
 }
 
-func (h *prefetchView) Get(key []byte) ([]byte, error) {
+func (h *prefetchView) Get(key []byte) (value []byte, err error) {
+	if i := indexOf(h.hint.keys, key); i >= 0 {
+		value = h.values[i]
+	} else {
+		value, err = h.sessionView.Get(key)
+	}
 	if len(h.nextHint.keys) < maxPrefetchKeys {
-		h.nextHint.keys = append(h.nextHint.keys, key)
+		h.nextHint.keys, h.nextValues = append(h.nextHint.keys, key), append(h.nextValues, value)
 	}
-	if i := slices.IndexFunc(h.hint.keys, func(hinted []byte) bool { return bytes.Equal(hinted, key) }); i >= 0 {
-		return h.values[i], nil
-	}
-	return h.sessionView.Get(key)
+	return value, err
+}
+
+// read returns the value of a key that was among the first to be asked for.
+func (h *prefetchView) read(key []byte) []byte { return h.nextValues[indexOf(h.nextHint.keys, key)] }
+
+func indexOf(keys [][]byte, key []byte) int {
+	return slices.IndexFunc(keys, func(other []byte) bool { return bytes.Equal(other, key) })
 }
 
 func (h *prefetchView) Scan(lo, hi []byte, order index.Order, visit func(key, value []byte) (bool, error)) error {
 	if h.nextHint.span.Lo == nil {
 		h.nextHint.span = index.Span{Lo: lo, Hi: hi}
 	}
-	covered := h.page.budget > 0 && bytes.Compare(h.hint.span.Lo, lo) <= 0 && bytes.Compare(hi, h.hint.span.Hi) <= 0
-	if !covered || order != index.Ascending {
+	if h.page.budget <= 0 || !covers(h.hint.span, lo, hi) || order != index.Ascending {
 		return h.sessionView.Scan(lo, hi, order, visit)
 	}
-	for _, r := range h.page.rows {
+	return scanRows(h.page.rows, lo, hi, visit)
+}
+
+func covers(span index.Span, lo, hi []byte) bool {
+	return bytes.Compare(span.Lo, lo) <= 0 && bytes.Compare(hi, span.Hi) <= 0
+}
+
+func scanRows(rows []row, lo, hi []byte, visit func(key, value []byte) (bool, error)) error {
+	for _, r := range rows {
 		if bytes.Compare(lo, r.key) <= 0 && bytes.Compare(r.key, hi) < 0 {
 			if more, err := visit(r.key, r.value); !more || err != nil {
 				return err

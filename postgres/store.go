@@ -31,7 +31,8 @@ type Store struct {
 	streams   core.Cache[*stream]
 	tails     core.Tails
 	followed  followed
-	commits   committer
+	commits   *grouper[*change]
+	news      *grouper[*news]
 	notifier  notifier
 	compactor core.Compactor
 }
@@ -75,7 +76,8 @@ func New(ctx context.Context, pool *pgxpool.Pool, options Options) (*Store, erro
 		return nil, err
 	}
 	s := &Store{database: d, writer: newWriter()}
-	s.methods, s.closeOnce, s.commits.store = core.NewMethods(backend{s}), sync.OnceFunc(s.close), s
+	s.methods, s.closeOnce = core.NewMethods(backend{s}), sync.OnceFunc(s.close)
+	s.commits, s.news = s.newCommitGrouper(), s.newNewsGrouper()
 	s.streams.New = func(id streambed.StreamID) *stream { return &stream{id: id} }
 	s.tails.Budget, s.followed.streams, s.notifier.waking = cmp.Or(options.TailBytes, defaultTailBytes), map[*stream]int{}, make(chan struct{}, 1)
 	s.compactor = core.Compactor{Backend: backend{s}, Log: d.log, Now: d.now, Wakeups: make(chan struct{}, 1), Claim: s.leaseWork}

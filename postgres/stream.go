@@ -15,9 +15,10 @@ type stream struct {
 	id streambed.StreamID
 	core.Watermark
 
-	// state is the stream as of version, or nil if it must be loaded. Only the goroutine that serves uses these two.
-	state *index.Stream
-	hint  prefetchHint
+	// state is the stream as of version, or nil if it must be loaded. Only the goroutine that serves uses these three.
+	state      *index.Stream
+	hint       prefetchHint
+	checkpoint checkpoint
 
 	mu sync.Mutex
 	// version is that of the watermark, and so is durable.
@@ -98,15 +99,29 @@ func (s *Store) serve(st *stream) {
 
 // setWatermark moves the watermark to a state that is durable, or to nil for no stream.
 func (s *Store) setWatermark(st *stream, state *index.Stream, at rowVersion, records []streambed.Record) {
+	st.state = state
+	if state == nil {
+		s.moveWatermark(st, nil, at, nil)
+	} else {
+		s.moveWatermark(st, &state.Head, at, records)
+	}
+}
+
+func (s *Store) moveWatermark(st *stream, head *index.Head, at rowVersion, records []streambed.Record) {
 	st.mu.Lock()
 	moved := st.version != at
-	st.state, st.version = state, at
+	st.version = at
 	st.mu.Unlock()
-	if state == nil {
-		st.Show(&s.tails, nil, nil)
-	} else if moved {
-		st.Show(&s.tails, &state.Head, records)
+	if moved || head == nil {
+		st.Show(&s.tails, head, records)
 	}
+}
+
+// isDurable reports whether a row that was read is known to be on the standbys.
+func (s *Store) isDurable(st *stream, row streamRow) bool {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return row.version != "" && (row.version == st.version || row.version.newest() == st.announced || row.xid < s.horizon.Load())
 }
 
 // invalidate notes that a stream has changed, with the id of a durable commit if that is known, and wakes its followers.
