@@ -67,7 +67,7 @@ func parseFlags() (s settings) {
 	docs := flag.Bool("docs", false, "set -page and -chart to "+docsPage+" and its chart")
 	flag.StringVar(&s.Dir, "dir", "/var/tmp", "a `directory` on the disk to measure; not a tmpfs, where a sync does nothing")
 	flag.StringVar(&s.Text, "text", "", "the `file` that records are made from (default Newton's Opticks, which comes with Go)")
-	flag.StringVar(&s.Profile, "profile", "", "write a CPU profile of each trial to this `directory`")
+	flag.StringVar(&s.Profile, "profile", "", "write profiles of the CPU and the allocations of each trial to this `directory`")
 	flag.IntVar(&s.Rounds, "rounds", 3, "how often each system runs each workload")
 	flag.DurationVar(&s.Duration, "duration", 1500*time.Millisecond, "how long a timed trial writes")
 	flag.IntVar(&s.Streams, "streams", 0, "run the chats workloads with this many streams, in place of the search for the most")

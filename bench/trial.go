@@ -69,13 +69,15 @@ func (t *trial) close() (err error) {
 // timed returns how long f took. It is the part of a trial that -profile covers.
 func (t *trial) timed(f func() error) (_ time.Duration, err error) {
 	if t.Settings.Profile != "" {
-		file, createErr := os.Create(filepath.Join(t.Settings.Profile, fmt.Sprintf("%s.%s.prof", t.Workload, t.System)))
-		if err := errors.Join(createErr, pprof.StartCPUProfile(file)); err != nil {
+		name := filepath.Join(t.Settings.Profile, t.Workload+"."+t.System)
+		file, createErr := os.Create(name + ".prof")
+		allocs, allocsErr := os.Create(name + ".allocs.prof")
+		if err := errors.Join(createErr, allocsErr, pprof.StartCPUProfile(file)); err != nil {
 			return 0, err
 		}
 		defer func() {
 			pprof.StopCPUProfile()
-			err = errors.Join(err, file.Close())
+			err = errors.Join(err, file.Close(), pprof.Lookup("allocs").WriteTo(allocs, 0), allocs.Close())
 		}()
 	}
 	start := time.Now()

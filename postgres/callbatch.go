@@ -64,7 +64,7 @@ func (b *callBatch) try() (err error) {
 		case slices.ContainsFunc(b.calls, (*call).writes):
 			err = b.with(b.open, b.pessimistic)
 		case b.stale && b.catchUp():
-			err = nil
+			b.execution, err = nil, nil
 		default:
 			err = b.with(b.open, b.load)
 		}
@@ -135,6 +135,10 @@ func (b *callBatch) pessimistic(x *session) error {
 			return fmt.Errorf("streambed: %w, since others have written to the stream; the call may be repeated", errInDoubt)
 		}
 	}
+	var before *index.Head
+	if state != nil {
+		before = new(state.Head)
+	}
 	e, err := b.run(state, row.version, x.epoch, func(ctx context.Context) index.View { return x.view(ctx) })
 	if err != nil {
 		return err
@@ -144,8 +148,8 @@ func (b *callBatch) pessimistic(x *session) error {
 	if err = x.commit(ctx); errors.Is(err, errInDoubt) && len(e.writes) > 0 {
 		b.inDoubt = append(b.inDoubt, e)
 	} else if err == nil {
-		if e.before != nil {
-			b.setWatermark(b.stream, e.before, row.version, tail)
+		if before != nil {
+			b.moveWatermark(b.stream, before, row.version, tail)
 		}
 		b.publish(e)
 	}

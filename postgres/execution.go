@@ -15,8 +15,8 @@ type execution struct {
 	change
 	// served counts the calls that were run. The rest wait for the next batch.
 	served int
-	// before has the head that they began with, and state is what they left: nil if there is no stream.
-	before, state *index.Stream
+	// state is what they left: nil if there is no stream.
+	state *index.Stream
 	// records are all that they added, or none.
 	records            []streambed.Record
 	partial            bool
@@ -42,9 +42,6 @@ func (b *callBatch) run(state *index.Stream, at rowVersion, epoch streambed.Epoc
 	b.execution.free()
 	e := &execution{change: change{id: b.stream.id, from: at, to: at, epoch: epoch}, state: state}
 	b.execution = e
-	if state != nil {
-		e.before = &index.Stream{Head: state.Head}
-	}
 	for _, c := range b.calls {
 		if c.writes() {
 			if e.bytes >= maxGroupBytes {

@@ -11,7 +11,7 @@ import (
 )
 
 // One query asks for the news of maxNewsStreams streams. A stream with more or larger new segments than these is loaded alone.
-const maxNewsStreams, maxNewsSegments, maxNewsSegmentBytes = 512, 8, 4 << 10
+const maxNewsStreams, maxNewsSegments, maxNewsSegmentBytes = 256, 32, 2 << 10
 
 // errNotInNews says that a stream has to be loaded.
 var errNotInNews = errors.New("streambed: the key was not fetched")
@@ -32,7 +32,7 @@ type news struct {
 	row      streamRow
 	head     []byte
 	segments []row
-	// whole says that segments has all of span.
+	// whole says that span has segments, and that all of them are here.
 	whole bool
 	done  chan error
 }
@@ -112,8 +112,13 @@ func (b *callBatch) catchUp() bool {
 	}
 	n := &news{stream: st, headKey: index.HeadKey(st.id), span: index.SegmentsAfter(st.id, shown.End), done: make(chan error, 1)}
 	b.news.add(n)
-	// With no new segment, nothing shows that the store still has what was shown: a failover may have lost it.
-	if err := <-n.done; err != nil || !n.whole {
+	switch err := <-n.done; {
+	case err != nil:
+		return false
+	case n.row.version == st.version:
+		return true
+	case !n.whole:
+		// With no new segment, nothing shows that the store still has what was shown: a failover may have lost it.
 		return false
 	}
 	next := &index.Snapshot{Head: shown.Head}
@@ -133,6 +138,6 @@ func (b *callBatch) catchUp() bool {
 		return false
 	}
 	b.moveWatermark(st, &next.Head, n.row.version, page.Records)
-	st.checkpoint, b.execution = checkpoint{n.row.version, n.head}, nil
+	st.checkpoint = checkpoint{n.row.version, n.head}
 	return true
 }

@@ -19,6 +19,11 @@ const (
 // A commitID names one commit: its writer, and a number that the writer uses once.
 type commitID string
 
+// reaches reports whether c is the other commit, or a later one of the same writer.
+func (c commitID) reaches(other commitID) bool {
+	return len(c) == commitIDBytes && len(other) == commitIDBytes && c[:writerBytes] == other[:writerBytes] && c >= other
+}
+
 // A rowVersion lists the last commit id of each of a stream's recent writers, the newest first. It is
 // stored in the column stamp. A counter could repeat after a failover; this cannot. No stream has the empty one.
 type rowVersion string

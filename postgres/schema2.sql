@@ -30,7 +30,8 @@ begin
 	return hashtextextended(extract(epoch from pg_postmaster_start_time()) || ' ' || pg_relation_filepath('entries'), 0);
 end $$;
 
--- A row for each of the first segments in [lo, hi) of each stream, with the stream's stamp and head. A large value is left out.
+-- A row for each of the first segments in [lo, hi) of each stream, or one with none, and in each the stream's stamp and head.
+-- A large segment is left out.
 create function news(ids bytea[], head_keys bytea[], los bytea[], his bytea[], most integer, largest integer)
 returns table (place bigint, stamp bytea, xid bigint, head bytea, segment_key bytea, segment bytea) language plpgsql stable :planned as $$
 begin
@@ -38,6 +39,6 @@ begin
 	return query select c.n, s.stamp, s.xid::text::bigint, h.value, e.key, case when octet_length(e.value) <= largest then e.value end
 		from unnest(ids, head_keys, los, his) with ordinality c (id, head_key, lo, hi, n),
 		lateral (select r.stamp, r.xid from streams r where r.stream = c.id limit 1) s,
-		lateral (select r.value from entries r where r.stream = c.id and r.key = c.head_key limit 1) h,
-		lateral (select r.key, r.value from entries r where r.stream = c.id and r.key >= c.lo and r.key < c.hi order by r.key limit most) e;
+		lateral (select r.value from entries r where r.stream = c.id and r.key = c.head_key limit 1) h
+		left join lateral (select r.key, r.value from entries r where r.stream = c.id and r.key >= c.lo and r.key < c.hi order by r.key limit most) e on true;
 end $$;

@@ -8,6 +8,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
 	"github.com/streambed/streambed/internal/core"
+	"github.com/streambed/streambed/internal/stack"
 )
 
 // A stream is one stream in memory. Calls queue up on it, and one goroutine at a time serves them in batches.
@@ -81,6 +82,7 @@ func (s *Store) await(st *stream, c *call) error {
 
 func (s *Store) serve(st *stream) {
 	defer st.Release()
+	stack.Grow()
 	for rest := []*call(nil); ; {
 		st.mu.Lock()
 		b := &callBatch{Store: s, stream: st, calls: append(rest, st.queue...), stale: st.stale, timeout: roundTripTimeout}
@@ -133,7 +135,7 @@ func (s *Store) invalidate(id streambed.StreamID, commit commitID) {
 	defer st.Release()
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if commit == "" || commit != st.version.newest() {
+	if !st.version.newest().reaches(commit) {
 		st.announced, st.stale = commit, true
 		if st.Followed() {
 			s.start(st)

@@ -21,6 +21,8 @@ import (
 // deliveryBatchBytes is the size at which a message takes no more deliveries. So nearly all are too small to wait for the budget.
 const deliveryBatchBytes = inflight.FreeBytes
 
+var emptyBatches = sync.Pool{New: func() any { return new(wire.DeliveryBatch) }}
+
 // A dispatcher is the server's end of one Deliveries call.
 type dispatcher struct {
 	wake chan struct{}
@@ -29,8 +31,6 @@ type dispatcher struct {
 	// waiting are the messages that are yet to be sent. The last is being filled, and has so many bytes.
 	waiting []*wire.DeliveryBatch
 	bytes   int
-	// spare has been sent, and is empty.
-	spare *wire.DeliveryBatch
 	// round counts the times that the sender has taken what was waiting.
 	round uint64
 	ended bool
@@ -61,7 +61,8 @@ func (s service) Deliveries(_ *empty, stream grpc.ServerStreamingServer[wire.Del
 			}
 			// A stats handler may look at a message after it is sent.
 			if s.options.StatsHandler == nil {
-				d.recycle(batch)
+				batch.Clear()
+				emptyBatches.Put(batch)
 			}
 		}
 	}
@@ -73,13 +74,6 @@ func (d *dispatcher) take() (batches []*wire.DeliveryBatch) {
 	batches, d.waiting = d.waiting, nil
 	d.round++
 	return batches
-}
-
-func (d *dispatcher) recycle(batch *wire.DeliveryBatch) {
-	batch.Clear()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.spare = batch
 }
 
 func (d *dispatcher) end() {
@@ -94,10 +88,7 @@ func (d *dispatcher) add(follower uint64, page *streambed.Page, bytes int) {
 		flow.Nudge(d.wake)
 	}
 	if len(d.waiting) == 0 || d.bytes >= deliveryBatchBytes {
-		if d.spare == nil {
-			d.spare = new(wire.DeliveryBatch)
-		}
-		d.waiting, d.spare, d.bytes = append(d.waiting, d.spare), nil, 0
+		d.waiting, d.bytes = append(d.waiting, emptyBatches.Get().(*wire.DeliveryBatch)), 0
 	}
 	d.waiting[len(d.waiting)-1].Add(follower, page)
 	d.bytes += bytes

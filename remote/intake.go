@@ -17,6 +17,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/inflight"
+	"github.com/streambed/streambed/internal/stack"
 	"github.com/streambed/streambed/remote/internal/wire"
 )
 
@@ -168,6 +169,7 @@ func (in *intake) start(number uint64, appends []streambed.AppendRequest, room *
 }
 
 func (in *intake) work(j *job) {
+	stack.Grow()
 	in.append(j)
 	if in.idle.TryAcquire(1) {
 		for j := range in.jobs {

@@ -228,7 +228,8 @@ begin
 	return hashtextextended(extract(epoch from pg_postmaster_start_time()) || ' ' || pg_relation_filepath('entries'), 0);
 end $$;
 
--- A row for each of the first segments in [lo, hi) of each stream, with the stream's stamp and head. A large value is left out.
+-- A row for each of the first segments in [lo, hi) of each stream, or one with none, and in each the stream's stamp and head.
+-- A large segment is left out.
 create function news(ids bytea[], head_keys bytea[], los bytea[], his bytea[], most integer, largest integer)
 returns table (place bigint, stamp bytea, xid bigint, head bytea, segment_key bytea, segment bytea) language plpgsql stable set search_path from current set plan_cache_mode = force_generic_plan set jit = off
 	set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off set enable_hashjoin = off set enable_mergejoin = off as $$
@@ -237,8 +238,8 @@ begin
 	return query select c.n, s.stamp, s.xid::text::bigint, h.value, e.key, case when octet_length(e.value) <= largest then e.value end
 		from unnest(ids, head_keys, los, his) with ordinality c (id, head_key, lo, hi, n),
 		lateral (select r.stamp, r.xid from streams r where r.stream = c.id limit 1) s,
-		lateral (select r.value from entries r where r.stream = c.id and r.key = c.head_key limit 1) h,
-		lateral (select r.key, r.value from entries r where r.stream = c.id and r.key >= c.lo and r.key < c.hi order by r.key limit most) e;
+		lateral (select r.value from entries r where r.stream = c.id and r.key = c.head_key limit 1) h
+		left join lateral (select r.key, r.value from entries r where r.stream = c.id and r.key >= c.lo and r.key < c.hi order by r.key limit most) e on true;
 end $$;
 ;
 insert into entries select ($$("\\x01a2e1aa14db76fc91b6752068e81fb7","\\x7301a2e1aa14db76fc91b6752068e81fb768",,"\\x7b226e616d65223a7b226964223a226f7264657273227d2c2263726561746564223a313739393038323334393738372c22636c6f736564223a22636f6d706c65746564222c22636c6f7365644174223a313739393038323334393836392c2262617365223a322c22656e64223a31322c22646967657374223a2231323433373435383634383336363434323230222c226279746573223a3432302c226e6577657374223a313739393038323334393836332c2265706f6368223a2239383738313231343231333636323734393936222c22706f6c696379223a7b226d61785265636f726473223a31312c226d61784279746573223a3335302c226d6178416765223a393134353434303030303030303030303030307d2c22626173654279746573223a37302c226f6c64657374223a313739393038323334393833302c2267656e65726174696f6e223a312c226d6572676564223a31322c226d65726765644279746573223a3432302c227377656570223a322c227377657074223a322c22746964794174223a31303934343532323334393833317d")$$::entries).*;
