@@ -93,6 +93,9 @@ func pieces(body []byte, most int) iter.Seq[[]byte] {
 }
 
 func compactJSON(body []byte) ([]byte, error) {
+	if recordjson.IsPlain(body) {
+		return body, nil
+	}
 	if !utf8.Valid(body) {
 		return nil, invalid("the body is not UTF-8, as JSON must be")
 	}
@@ -110,13 +113,37 @@ func messages(compact []byte) iter.Seq[[]byte] {
 			yield(compact)
 			return
 		}
-		var element json.RawMessage
-		elements := json.NewDecoder(bytes.NewReader(compact))
-		for _, _ = elements.Token(); elements.More(); {
-			_ = elements.Decode(&element) // It is valid.
-			end := int(elements.InputOffset())
-			if !yield(compact[end-len(element) : end : end]) {
+		for rest := compact[1:]; len(rest) > len("]"); {
+			end := elementEnd(rest)
+			if !yield(rest[:end:end]) {
 				return
+			}
+			rest = rest[end+1:]
+		}
+	}
+}
+
+// elementEnd returns the place of the comma or bracket after an array's next element. A decoder would check the JSON twice more.
+func elementEnd(valid []byte) int {
+	depth := 0
+	for i := 0; ; i++ {
+		switch valid[i] {
+		case '"':
+			for i++; valid[i] != '"'; i++ {
+				if valid[i] == '\\' {
+					i++
+				}
+			}
+		case '[', '{':
+			depth++
+		case ']', '}':
+			if depth == 0 {
+				return i
+			}
+			depth--
+		case ',':
+			if depth == 0 {
+				return i
 			}
 		}
 	}

@@ -2,10 +2,8 @@ package web
 
 import (
 	"bytes"
-	"encoding/json"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/recordjson"
@@ -69,7 +67,7 @@ func (v *view) renderedBytes(records []streambed.Record) int {
 
 // render returns the body of a response that holds decoded records, and whether it shows any of them.
 func (v *view) render(records []streambed.Record) (_ []byte, shown bool) {
-	var out bytes.Buffer
+	var out, scratch bytes.Buffer
 	out.Grow(v.renderedBytes(records))
 	encoder, inArray := &recordjson.Encoder{Stream: v.stream}, v.form == asRecords || v.form == asValues
 	if inArray {
@@ -82,14 +80,16 @@ func (v *view) render(records []streambed.Record) (_ []byte, shown bool) {
 		if inArray && shown {
 			out.WriteByte(',')
 		}
-		switch shown = true; {
-		case !inArray:
-			out.Write(r.Body)
-		case v.form == asValues && utf8.Valid(r.Body) && json.Compact(&out, r.Body) == nil:
-		default:
-			// Among values, this stands in for one that some other writer did not make JSON.
-			out.Write(encoder.Append(out.AvailableBuffer(), &r))
+		shown = true
+		body, bare := r.Body, !inArray
+		if v.form == asValues {
+			body, bare = recordjson.Compact(&scratch, r.Body)
 		}
+		if !bare {
+			// Among values, this stands in for one that some other writer did not make JSON.
+			body = encoder.Append(out.AvailableBuffer(), &r)
+		}
+		out.Write(body)
 	}
 	if inArray {
 		out.WriteByte(']')

@@ -9,6 +9,7 @@ import (
 	"io"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/recordjson"
 	"github.com/streambed/streambed/internal/savedtext"
 )
 
@@ -50,7 +51,7 @@ func readValues(name string, r io.Reader, split bool, each func(at place, body [
 	}
 }
 
-// readObjectLines takes the lines that are each one object, as nearly all are, at a third of the decoder's cost.
+// readObjectLines takes the lines that are each one object, as nearly all are, at a fraction of the decoder's cost.
 func (v *valueReader) readObjectLines() error {
 	// The decoder may hold the end of its last line, but no more.
 	if !v.text.fresh || v.text.given-v.decoder.InputOffset() > 1 {
@@ -192,7 +193,10 @@ func (t *jsonText) takeObjectLine() []byte {
 	}
 	line, _, ended := bytes.Cut(text[start:], []byte("\n"))
 	body := bytes.TrimSuffix(line, []byte("\r"))
-	if !ended || len(body) == 0 || body[0] != '{' || body[len(body)-1] != '}' || bytes.IndexByte(body, '\r') >= 0 || !json.Valid(body) {
+	if !ended || len(body) == 0 || body[0] != '{' || body[len(body)-1] != '}' {
+		return nil
+	}
+	if !recordjson.IsPlain(body) && (bytes.IndexByte(body, '\r') >= 0 || !json.Valid(body)) {
 		return nil
 	}
 	_, _ = t.in.Discard(start + len(line) + 1) // It is buffered.

@@ -70,15 +70,16 @@ func (e *Encoder) Encoding(r *streambed.Record) Encoding {
 	return e.encoding.Get(r.Metadata, encodingOf)
 }
 
-// Value returns a record's body as JSON on one line, if it is JSON. The next call overwrites it.
+// Value returns a record's body as JSON on one line, if it is JSON. The next call may overwrite it.
 func (e *Encoder) Value(r *streambed.Record) (_ []byte, isJSON bool) {
 	encoding := e.Encoding(r)
 	if encoding.Null {
 		return []byte("null"), true
 	}
-	e.scratch.Reset()
-	isJSON = encoding.JSON && utf8.Valid(r.Body) && json.Compact(&e.scratch, r.Body) == nil
-	return e.scratch.Bytes(), isJSON
+	if !encoding.JSON {
+		return nil, false
+	}
+	return Compact(&e.scratch, r.Body)
 }
 
 // Quote returns text as a JSON string.
