@@ -26,12 +26,15 @@ var replay = workload{
 	targets: []target{{figure: "@1000000", bound: 10_000}},
 }
 
-// reader counts in read the events that are right, and nudges progress, which may be nil, at each.
+// reader counts in read the events that are right. If progress is set, it nudges that at each, and is woken as often as it can be.
 func reader(events []event, read *int, progress chan<- struct{}) func(workflow.Context) error {
 	return func(ctx workflow.Context) error {
 		*read = 0
-		sent := startActivity(ctx)
-		for record, err := range eventTopic.Reader(ctx).Until(ctx, sent) {
+		sent, r := startActivity(ctx), eventTopic.Reader(ctx)
+		if progress != nil {
+			r.Pace(0)
+		}
+		for record, err := range r.Until(ctx, sent) {
 			if err != nil {
 				return err
 			}

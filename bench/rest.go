@@ -20,7 +20,7 @@ func catchup(name string, data dataset, records, batch int, targets ...target) w
 	prepare := func(t *trial) error {
 		s, err := t.open()
 		if err == nil {
-			err = load(s, data(t), 1, t.Settings.scaled(records), batch)
+			err = load(s, data(t), 1, t.catchupRecords(records), batch)
 		}
 		if err != nil {
 			return err
@@ -32,7 +32,7 @@ func catchup(name string, data dataset, records, batch int, targets ...target) w
 		if err != nil {
 			return err
 		}
-		records, touched := t.Settings.scaled(records), 0
+		records, touched := t.catchupRecords(records), 0
 		took, err := t.timed(func() error { return s.read(0, func(body []byte) { touched += touch(body) }) })
 		t.reportRate("", records, took)
 		bodies := data(t)
@@ -45,6 +45,14 @@ func catchup(name string, data dataset, records, batch int, targets ...target) w
 		return errors.Join(err, check(s, bodies, 1, func(int) (int, int) { return 0, records }))
 	}
 	return workload{name: name, entrants: slices.Insert(entrants(peers...), 1, entrant{System: keeping}), prepare: prepare, run: run, targets: targets}
+}
+
+// catchupRecords gives a fifth of the records to the peers that are read through a socket, which would otherwise take minutes.
+func (t *trial) catchupRecords(records int) int {
+	if t.System == "redis" || t.System == "jetstream" || t.System == postgresRows {
+		records /= 5
+	}
+	return t.Settings.scaled(records)
 }
 
 // touch reads one byte in each cache line of a body.
@@ -70,7 +78,15 @@ func disk(t *trial) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(load(s, data, diskStreams, diskRecords, 1), t.sleep(settleFor), s.settle(), t.close()); err != nil {
+	batch, rest := 100, time.Duration(0)
+	switch t.System {
+	case ours:
+		batch, rest = 1, settleFor
+	case "jetstream":
+		// An atomic batch would add headers to each record.
+		batch = 1
+	}
+	if err := errors.Join(load(s, data, diskStreams, diskRecords, batch), t.sleep(rest), s.settle(), t.close()); err != nil {
 		return err
 	}
 	if s, err = t.open(); err != nil {

@@ -102,15 +102,15 @@ func sendEvents(ctx context.Context, events []event, count int) error {
 // readFlatOut times a workflow that reads all that its activity sends, from the activity's start to the result.
 func readFlatOut(t *trial) error {
 	events := t.events()
-	return t.readAndReplay(events, func(ctx context.Context, _ <-chan struct{}) error { return sendEvents(ctx, events, t.Size) },
-		func(took time.Duration) { t.reportTime("", took) })
+	send := func(ctx context.Context) error { return sendEvents(ctx, events, t.Size) }
+	return t.readAndReplay(events, nil, send, func(took time.Duration) { t.reportTime("", took) })
 }
 
 // readInTurns has an activity append each event once workflow code has the last, so that each takes a wake and a task.
 func readInTurns(t *trial) error {
-	events := t.events()
+	events, read := t.events(), make(chan struct{}, 1)
 	var turns []time.Duration
-	return t.readAndReplay(events, func(ctx context.Context, read <-chan struct{}) error {
+	return t.readAndReplay(events, read, func(ctx context.Context) error {
 		p, err := eventTopic.Producer(ctx)
 		for i := 0; i < t.Size && err == nil; i++ {
 			start := time.Now()
@@ -127,17 +127,16 @@ func readInTurns(t *trial) error {
 }
 
 // readAndReplay runs a workflow that reads its activity's events, has that reported, and then times its replay.
-func (t *trial) readAndReplay(events []event, activity func(ctx context.Context, read <-chan struct{}) error, report func(took time.Duration)) error {
+func (t *trial) readAndReplay(events []event, read chan<- struct{}, activity func(context.Context) error, report func(took time.Duration)) error {
 	h, err := t.hostSystem()
 	if err != nil {
 		return err
 	}
 	var right int
 	var began time.Time
-	read := make(chan struct{}, 1)
 	err = h.serve(reader(events, &right, read), func(ctx context.Context) error {
 		began = time.Now()
-		return activity(ctx, read)
+		return activity(ctx)
 	})
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/internal/core"
 )
 
 // One query asks for the news of maxNewsStreams streams. A stream with more or larger new segments than these is loaded alone.
@@ -106,11 +107,14 @@ func (n *news) Scan(lo, hi []byte, order index.Order, visit func(key, value []by
 // It leaves the stream with no state to write on, since that would take its producers too.
 func (b *callBatch) catchUp() bool {
 	st := b.stream
-	shown := st.Version()
-	if shown == nil || !st.Followed() || st.checkpoint.at != st.version {
+	next := st.Snapshot()
+	if next == nil || !st.Followed() || st.checkpoint.at != st.version {
 		return false
 	}
-	n := &news{stream: st, headKey: index.HeadKey(st.id), span: index.SegmentsAfter(st.id, shown.End), done: make(chan error, 1)}
+	defer core.Recycle(next)
+	shown := next.Latest()
+	next.Tail = nil
+	n := &news{stream: st, headKey: index.HeadKey(st.id), span: index.SegmentsAfter(st.id, shown.Offset), done: make(chan error, 1)}
 	b.news.add(n)
 	switch err := <-n.done; {
 	case err != nil:
@@ -121,7 +125,6 @@ func (b *callBatch) catchUp() bool {
 		// With no new segment, nothing shows that the store still has what was shown: a failover may have lost it.
 		return false
 	}
-	next := &index.Snapshot{Head: shown.Head}
 	if !bytes.Equal(n.head, st.checkpoint.value) {
 		head, err := index.ReadHead(n, st.id)
 		if err != nil {
@@ -133,7 +136,7 @@ func (b *callBatch) catchUp() bool {
 	if next.RollForward(n) != nil {
 		return false
 	}
-	page, err := index.NewReader(&streambed.ReadRequest{Start: streambed.After(shown.Latest())}).Next(n, next)
+	page, err := index.NewReader(&streambed.ReadRequest{Start: streambed.After(shown)}).Next(n, next)
 	if err != nil || page.More {
 		return false
 	}
