@@ -12,7 +12,7 @@ import (
 // activityWorkloads send typed values from an activity to a subscriber outside the workflow.
 var activityWorkloads = []workload{
 	{name: "tail-latency", entrants: entrants(ours, signals), temporal: true, run: tailLatency, targets: []target{{against: signals, bound: 1.0 / 30}}},
-	{name: "activity-throughput", entrants: entrants(ours, signals), temporal: true, run: activityThroughput, targets: []target{{against: signals, bound: 6}}},
+	{name: "activity-throughput", entrants: entrants(ours, signals), temporal: true, run: activityThroughput, targets: []target{{against: signals, bound: 10}}},
 }
 
 // A relay carries events from an activity to a subscriber.

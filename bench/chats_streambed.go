@@ -51,15 +51,19 @@ func (t *trial) sharedChats(ctx context.Context, open func() (streambed.Store, e
 }
 
 // serverlessProvider returns a provider whose client has the default converter and no server. Standalone streams need none.
-func (t *trial) serverlessProvider(store streambed.Store) (*provider.Provider, error) {
+func (t *trial) serverlessProvider(store streambed.Store, adjust ...func(*client.Options)) (*provider.Provider, error) {
 	streams := provider.New(store)
 	refuse := grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 		return nil, errors.New("the workload has no Temporal server")
 	})
-	c, err := client.NewLazyClient(client.Options{
+	options := client.Options{
 		HostPort: "passthrough:///none", Plugins: []client.Plugin{streams}, Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
 		ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{refuse}},
-	})
+	}
+	for _, f := range adjust {
+		f(&options)
+	}
+	c, err := client.NewLazyClient(options)
 	if err != nil {
 		return nil, err
 	}

@@ -9,22 +9,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/streambed/streambed"
 )
 
-// typed is Streambed through the provider, where each subscriber decodes each value.
-const typed = ours + "-typed"
-
 var fanout = workload{
-	name: "fanout", entrants: []entrant{{ours, 0}, {typed, 0}, {ours, 1000}, {"redis", 1000}}, temporal: true,
+	name: "fanout", entrants: []entrant{{ours, 0}, {ours, 1000}, {"redis", 1000}},
 	targets: []target{{bound: 25}, {figure: "@1000", against: "redis", bound: 1}},
 	run: func(t *trial) error {
-		open := fanBodies
-		if t.System == typed {
-			open = fanValues
-		}
-		f, err := open(t)
+		f, err := fanBodies(t)
 		if err != nil {
 			return err
 		}
@@ -66,19 +57,8 @@ func fanBodies(t *trial) (fan, error) {
 }
 
 func fanValues(t *trial) (fan, error) {
-	store, err := t.openStore()
-	if err != nil {
-		return fan{}, err
-	}
-	h, err := t.host(store)
-	if err != nil {
-		return fan{}, err
-	}
-	events, stream := t.events(), h.streams.Standalone("fan")
-	if err := stream.Create(t.ctx, streambed.Policy{}); err != nil {
-		return fan{}, err
-	}
-	p, err := eventTopic.ProducerOn(t.ctx, stream, streambed.ProducerOptions{})
+	events := t.events()
+	stream, p, err := t.typedStream(nil)
 	return fan{
 		publish: func(i int) error { return p.Send(t.ctx, events[i]) },
 		subscribe: func(ready func(), arrived func(func(int) bool) bool) error {

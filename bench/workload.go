@@ -86,6 +86,7 @@ var workloads = slices.Concat(
 	appendWorkloads,
 	restWorkloads,
 	activityWorkloads,
+	typedWorkloads,
 	[]workload{taskOverhead, fanout, sseFanout},
 	[]workload{notifyBurst},
 	growthWorkloads,

@@ -39,7 +39,9 @@ type decoder[T any] struct {
 type decodedValue[T any] struct {
 	offset int64
 	value  T
-	ok     bool
+	// index is the record's among those that were decoded together.
+	index int32
+	ok    bool
 }
 
 func newDecoder[T any](c *codec, stream streambed.StreamID) *decoder[T] {
@@ -123,30 +125,38 @@ func decodeAhead[T any](c *codec, records []streambed.Record) []decodedValue[T] 
 	} else if c.opaque {
 		most = 1
 	}
-	entries, ahead := make([]streambed.Entry, 0, most), make([]decodedValue[T], 0, most)
-	for i := 0; i < len(records) && len(entries) < most; i++ {
+	ahead := make([]decodedValue[T], 0, most)
+	for i := 0; i < len(records) && len(ahead) < most; i++ {
 		if r := &records[i]; r.Kind == streambed.Data {
-			entries, ahead = append(entries, r.Entry), append(ahead, decodedValue[T]{offset: r.Offset})
+			ahead = append(ahead, decodedValue[T]{offset: r.Offset, index: int32(i)})
 		}
 	}
-	done := len(entries)
-	switch {
-	case c.values != nil:
-		payloads := c.unwrapAhead(entries)
-		done = len(payloads)
-		c.forEach(done, func(i int) { ahead[i].ok = c.values.fromPayload(payloads[i], &ahead[i].value) == nil })
-	case c.opaque:
-		values := make([]T, len(entries))
-		done, _ = decodeEach(c, entries, values)
-		c.readMoreAhead()
-		for i := range done {
-			ahead[i].value, ahead[i].ok = values[i], true
-		}
-	default:
-		c.forEach(done, func(i int) { ahead[i].ok = c.decode(&entries[i], &ahead[i].value) == nil })
+	if !c.callsInBatches() {
+		c.forEach(len(ahead), func(i int) { ahead[i].ok = c.decode(&records[ahead[i].index].Entry, &ahead[i].value) == nil })
+		return ahead
+	}
+	entries := make([]streambed.Entry, len(ahead))
+	for i := range ahead {
+		entries[i] = records[ahead[i].index].Entry
 	}
 	// The one that failed is kept, so that it is next tried alone.
-	return ahead[:min(done+1, len(ahead))]
+	return ahead[:min(decodeInBatches(c, entries, ahead)+1, len(ahead))]
+}
+
+// decodeInBatches returns how many of the entries have passed the codec.
+func decodeInBatches[T any](c *codec, entries []streambed.Entry, ahead []decodedValue[T]) int {
+	if c.values != nil {
+		payloads := c.unwrapAhead(entries)
+		c.forEach(len(payloads), func(i int) { ahead[i].ok = c.values.fromPayload(payloads[i], &ahead[i].value) == nil })
+		return len(payloads)
+	}
+	values := make([]T, len(entries))
+	done, _ := decodeEach(c, entries, values)
+	c.readMoreAhead()
+	for i := range done {
+		ahead[i].value, ahead[i].ok = values[i], true
+	}
+	return done
 }
 
 func (c *codec) readAhead() int {

@@ -137,9 +137,10 @@ func (q *sendQueue) startDrain(ctx context.Context) {
 func (q *sendQueue) drain(ctx context.Context) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	var spare []pending
 	for len(q.items) > 0 {
 		batch, bytes := q.items, q.bytes
-		q.items, q.bytes = nil, 0
+		q.items, q.bytes = spare, 0
 		q.notify()
 		q.mu.Unlock()
 		passed, err := q.pass(ctx, batch)
@@ -149,9 +150,14 @@ func (q *sendQueue) drain(ctx context.Context) {
 			q.items, q.bytes = slices.Concat(batch[passed:], q.items), q.bytes+bytes
 			break
 		}
+		spare = batch[:0]
 	}
 	q.draining = false
-	q.occupied.Store(len(q.items) > 0)
+	if len(q.items) == 0 {
+		// An idle producer keeps no buffer.
+		q.items = nil
+		q.occupied.Store(false)
+	}
 	q.notify()
 }
 

@@ -158,10 +158,8 @@ func (g *subscriberGroup[T]) decode(c *codec, records []streambed.Record) *share
 	}
 	var first *sharedValue[T]
 	for _, decoded := range decodeAhead[T](c, records) {
-		for records[0].Kind != streambed.Data || records[0].Offset != decoded.offset {
-			records = records[1:]
-		}
-		shared := &sharedValue[T]{decoded, records[0].Metadata, bytes.Clone(records[0].Body)}
+		r := &records[decoded.index]
+		shared := &sharedValue[T]{decoded, r.Metadata, bytes.Clone(r.Body)}
 		g.bytes += len(shared.body)
 		if old := recent[decoded.offset%sharedRecords].Swap(shared); old != nil {
 			g.bytes -= len(old.body)
