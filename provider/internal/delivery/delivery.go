@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -34,7 +35,7 @@ type Deliverer struct {
 // New returns a deliverer with no loops yet.
 func New(p *process.Process, hub *channel.Hub, owners *lifecycle.Reconciler) *Deliverer {
 	d := &Deliverer{Process: p, hub: hub, owners: owners}
-	d.loops = process.NewJobs(p, "waking a workflow", d.deliverUntilErased)
+	d.loops = process.NewJobs(p, "waking a workflow", d.deliver)
 	return d
 }
 
@@ -44,6 +45,8 @@ func (d *Deliverer) Ensure(id streambed.StreamID) { d.loops.Ensure(id) }
 // Committed is [Deliverer.Ensure] for the process that has just committed a task of the workflow, and so has the turn.
 func (d *Deliverer) Committed(id streambed.StreamID) { flow.Nudge(d.loops.Ensure(id)) }
 
+var errQuiet = errors.New("the run is waiting for records alone")
+
 // A loop delivers to one workflow.
 type loop struct {
 	*Deliverer
@@ -52,66 +55,79 @@ type loop struct {
 	plan   plan
 	// outboxPauses are between tries at the outbox of a run that is committing a task.
 	outboxPauses backoff.BackOff
+	// statuses brings each status from the store, and has room for one. After each, arrived is called if the loop is parked.
+	statuses chan *protocol.RunStatus
+	arrived  atomic.Pointer[context.CancelFunc]
 }
 
 func (d *Deliverer) deliver(id streambed.StreamID, committed <-chan struct{}) error {
-	ctx, cancel := context.WithCancelCause(d.Context)
-	defer cancel(nil)
-	stream, err := d.Store.Describe(ctx, id)
+	stream, err := d.Store.Describe(d.Context, id)
 	if err != nil {
-		return err
+		return d.tellIfErased(id, err)
 	}
 	// A process that cannot reach the run must not take its batches.
 	if _, err := d.Clients.ServerIn(stream.Name.Namespace); err != nil {
 		return err
 	}
+	ctx, cancel := context.WithCancelCause(d.Context)
 	// A run that is terminated has no last task to end this loop with.
-	defer d.owners.WatchList(id)()
-	l := &loop{Deliverer: d, stream: stream, outboxPauses: flow.BackOff(2*time.Millisecond, time.Second)}
+	stopWatch := d.owners.WatchList(id)
+	l := &loop{Deliverer: d, stream: stream, outboxPauses: flow.BackOff(2*time.Millisecond, time.Second), statuses: make(chan *protocol.RunStatus, 1)}
 	l.inbox = d.hub.NewInbox(&l.stream)
-	defer l.inbox.Close()
-	statuses := make(chan protocol.RunStatus)
-	d.Go(func() { cancel(l.followStatus(ctx, statuses)) })
-	err = l.run(ctx, statuses, committed)
-	if errors.Is(err, streambed.ErrNotFound) {
-		l.askForReplay()
+	d.Go(func() { cancel(l.followStatus(ctx)) })
+	var carryOn func() error
+	carryOn = func() error {
+		err := l.run(ctx, l.statuses, committed)
+		if errors.Is(err, errQuiet) {
+			return &process.Parked{Until: l.untilStatus(ctx), Resume: carryOn}
+		}
+		if errors.Is(err, streambed.ErrNotFound) {
+			l.askForReplay()
+		}
+		l.inbox.Close()
+		stopWatch()
+		cancel(nil)
+		return d.tellIfErased(id, err)
 	}
-	return err
+	return carryOn()
 }
 
-// askForReplay is for a run whose stream has gone back or away. The store no longer knows what it waits for, so nothing else would wake it.
-func (l *loop) askForReplay() {
-	s, err := l.Clients.ServerIn(l.stream.Name.Namespace)
-	if err == nil && l.plan.status.Run != "" {
-		_, err = s.With(temporal.Delivery).AskForReplay(l.Context, l.target())
+// untilStatus returns a context that ends once there is a status to take.
+func (l *loop) untilStatus(ctx context.Context) context.Context {
+	until, arrived := context.WithCancel(ctx)
+	l.arrived.Store(&arrived)
+	if len(l.statuses) > 0 {
+		arrived()
 	}
-	if temporal.IgnoreNotFound(err) != nil {
-		l.ReportFailure("waking a workflow", l.stream.ID, err)
-	}
+	return until
 }
 
-func (l *loop) followStatus(ctx context.Context, statuses chan<- protocol.RunStatus) error {
+func (l *loop) followStatus(ctx context.Context) error {
 	for req := (protocol.RunRequest{Stream: l.stream.ID}); ; {
 		status, err := l.Store.AwaitRun(ctx, req)
 		if err != nil {
 			return err
 		}
+		req.Revision, req.Behind = status.Revision, status.Behind
 		select {
-		case statuses <- status:
-			req.Revision, req.Behind = status.Revision, status.Behind
+		case l.statuses <- &status:
 		case <-ctx.Done():
 			return context.Cause(ctx)
+		}
+		if arrived := l.arrived.Swap(nil); arrived != nil {
+			(*arrived)()
 		}
 	}
 }
 
-func (l *loop) run(ctx context.Context, statuses <-chan protocol.RunStatus, committed <-chan struct{}) error {
+// run returns errQuiet when nothing but a new status can give it work.
+func (l *loop) run(ctx context.Context, statuses <-chan *protocol.RunStatus, committed <-chan struct{}) error {
 	var due <-chan time.Time
 	var notified <-chan struct{}
 	for {
 		select {
 		case status := <-statuses:
-			if err := l.observe(ctx, status); err != nil || status.Run == "" {
+			if err := l.observe(ctx, *status); err != nil || status.Run == "" {
 				return err
 			}
 		case <-committed:
@@ -131,7 +147,9 @@ func (l *loop) run(ctx context.Context, statuses <-chan protocol.RunStatus, comm
 			notified = l.inbox.Moved()
 		}
 		next, at := l.plan.next(len(batch.Items) > 0)
-		if next == idle {
+		if next == idle && l.plan.isQuiet() {
+			return errQuiet
+		} else if next == idle {
 			continue
 		}
 		if !at.After(time.Now()) {
@@ -140,6 +158,17 @@ func (l *loop) run(ctx context.Context, statuses <-chan protocol.RunStatus, comm
 			}
 		}
 		due = time.After(time.Until(at))
+	}
+}
+
+// askForReplay is for a run whose stream has gone back or away. The store no longer knows what it waits for, so nothing else would wake it.
+func (l *loop) askForReplay() {
+	s, err := l.Clients.ServerIn(l.stream.Name.Namespace)
+	if err == nil && l.plan.status.Run != "" {
+		_, err = s.With(temporal.Delivery).AskForReplay(l.Context, l.target())
+	}
+	if temporal.IgnoreNotFound(err) != nil {
+		l.ReportFailure("waking a workflow", l.stream.ID, err)
 	}
 }
 

@@ -12,9 +12,8 @@ import (
 // listLag is how far the server's list of workflows may be behind. A run that it lacks after that has been deleted.
 const listLag = 10 * time.Minute
 
-// deliverUntilErased is deliver, and tells the run if its stream is or has been erased. Nothing else would ever wake it.
-func (d *Deliverer) deliverUntilErased(id streambed.StreamID, committed <-chan struct{}) error {
-	err := d.deliver(id, committed)
+// tellIfErased takes the error that ends a delivery, and tells the run if its stream has been erased. Nothing else would ever wake it.
+func (d *Deliverer) tellIfErased(id streambed.StreamID, err error) error {
 	if stranded, ok := errors.AsType[*protocol.StrandedError](err); ok {
 		return d.tellErased(id, stranded)
 	}

@@ -130,6 +130,11 @@ func (p *plan) next(notified bool) (action, time.Time) {
 	return next, at
 }
 
+// isQuiet reports whether an idle plan stays so until its next status.
+func (p *plan) isQuiet() bool {
+	return len(p.status.Listening.Channels) == 0 && p.status.Outbox.Number == 0
+}
+
 func (p *plan) nextBatch(notified bool) (action, time.Time) {
 	switch outbox := p.status.Outbox.Number; {
 	case outbox != 0 && outbox != p.sent:

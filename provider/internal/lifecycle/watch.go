@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/provider/internal/process"
 	"github.com/streambed/streambed/provider/internal/temporal"
 )
 
@@ -51,7 +52,7 @@ func (r *Reconciler) hold(id streambed.StreamID, eager int) (context.Context, fu
 		w = &watch{interrupt: func() {}}
 		w.ctx, w.end = context.WithCancelCause(r.Context)
 		r.watches[id] = w
-		r.Go(func() { r.runWatch(id, w) })
+		r.startWatch(id, w)
 	}
 	if w.eager == 0 && eager > 0 {
 		w.interrupt()
@@ -88,21 +89,35 @@ func (r *Reconciler) interrupt(name streambed.Name) {
 	}
 }
 
-func (r *Reconciler) runWatch(id streambed.StreamID, w *watch) {
-	err := r.Retry(w.ctx, "watching for a stream's owner to close", id, func() error {
+func (r *Reconciler) startWatch(id streambed.StreamID, w *watch) {
+	var unlist func()
+	var run func(interrupted bool) error
+	run = func(interrupted bool) error {
 		stream, err := r.Store.Describe(w.ctx, id)
 		if err != nil {
 			return err
 		}
-		defer r.enlist(ownerID{stream.Name.Namespace, stream.Name.ID}, w)()
-		return r.watchUntilClosed(w, &stream)
-	})
-	if err != nil {
-		w.end(err)
+		if unlist == nil {
+			unlist = r.enlist(ownerID{stream.Name.Namespace, stream.Name.ID}, w)
+		}
+		waiting, err := r.watchUntilClosed(w, &stream, interrupted)
+		if waiting != nil {
+			return &process.Parked{Until: waiting, Resume: func() error { return run(true) }}
+		}
+		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.forget(id, w)
+	done := func(err error) {
+		if unlist != nil {
+			unlist()
+		}
+		if err != nil {
+			w.end(err)
+		}
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.forget(id, w)
+	}
+	r.Begin(&process.Background{Context: w.ctx, What: "watching for a stream's owner to close", Stream: id, Work: func() error { return run(false) }, Done: done})
 }
 
 func (r *Reconciler) enlist(owner ownerID, w *watch) (remove func()) {
@@ -131,21 +146,22 @@ func (r *Reconciler) nextWait(w *watch) (waiting context.Context, eager bool) {
 	return waiting, w.eager > 0
 }
 
-func (r *Reconciler) watchUntilClosed(w *watch, stream *streambed.Info) error {
+// watchUntilClosed returns early, with what to wait for, whenever the watch is left to the list of closed workflows.
+func (r *Reconciler) watchUntilClosed(w *watch, stream *streambed.Info, interrupted bool) (context.Context, error) {
 	pauses := flow.BackOff(25*time.Millisecond, longestPause)
 	waiting, eager := r.nextWait(w)
-	if !eager && stream.Closed == "" {
-		<-waiting.Done()
+	if !eager && !interrupted && stream.Closed == "" {
+		return waiting, nil
 	}
 	for {
 		waiting, eager = r.nextWait(w)
 		s, owner, err := r.look(w.ctx, stream)
 		if err != nil || stream.Closed != "" {
-			return err
+			return nil, err
 		}
 		switch {
 		case !eager:
-			<-waiting.Done()
+			return waiting, nil
 		case stream.Name.Run == "":
 			// Temporal has no long poll for an owner to start.
 			r.pause(waiting, pauses)
@@ -154,7 +170,7 @@ func (r *Reconciler) watchUntilClosed(w *watch, stream *streambed.Info) error {
 		}
 		// The next look says what NotFound means.
 		if err != nil && waiting.Err() == nil && !temporal.IsNotFound(err) {
-			return err
+			return nil, err
 		}
 	}
 }

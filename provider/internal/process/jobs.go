@@ -14,7 +14,7 @@ import (
 	"github.com/streambed/streambed/provider/internal/fault"
 )
 
-// Jobs runs one kind of background work, with at most one goroutine for each stream.
+// Jobs runs one kind of background work, with at most one job for each stream.
 type Jobs struct {
 	process *Process
 	what    string
@@ -31,7 +31,7 @@ type job struct {
 }
 
 // NewJobs returns jobs that do work, which what names in logs and metrics.
-// Work is retried until it succeeds or no retry can help.
+// Work is retried until it succeeds or no retry can help, and may return [*Parked].
 func NewJobs(p *Process, what string, work func(id streambed.StreamID, news <-chan struct{}) error) *Jobs {
 	return &Jobs{process: p, what: what, work: work, running: map[streambed.StreamID]*job{}}
 }
@@ -45,14 +45,17 @@ func (js *Jobs) Ensure(id streambed.StreamID) chan<- struct{} {
 	if j == nil {
 		j = &job{news: make(chan struct{}, 1)}
 		js.running[id] = j
-		js.process.Go(func() {
-			for js.begin(id) {
-				// Work that fails for good is still listed in the store, and is found again there.
-				_ = js.process.Retry(js.process.Context, js.what, id, func() error { return js.work(id, j.news) })
+		work := &Background{Context: js.process.Context, What: js.what, Stream: id, Work: func() error { return js.work(id, j.news) }}
+		// Work that fails for good is still listed in the store, and is found again there.
+		work.Done = func(error) {
+			if js.begin(id) {
+				js.process.Begin(work)
 			}
-		})
+		}
+		js.process.Begin(work)
+	} else {
+		j.again = true
 	}
-	j.again = true
 	return j.news
 }
 
