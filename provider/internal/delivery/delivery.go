@@ -55,9 +55,10 @@ type loop struct {
 	plan   plan
 	// outboxPauses are between tries at the outbox of a run that is committing a task.
 	outboxPauses backoff.BackOff
-	// statuses brings each status from the store, and has room for one. After each, arrived is called if the loop is parked.
+	// statuses brings each status from the store, and has room for one.
 	statuses chan *protocol.RunStatus
-	arrived  atomic.Pointer[context.CancelFunc]
+	// parked, if set, starts the loop again.
+	parked atomic.Pointer[func()]
 }
 
 func (d *Deliverer) deliver(id streambed.StreamID, committed <-chan struct{}) error {
@@ -74,12 +75,15 @@ func (d *Deliverer) deliver(id streambed.StreamID, committed <-chan struct{}) er
 	stopWatch := d.owners.WatchList(id)
 	l := &loop{Deliverer: d, stream: stream, outboxPauses: flow.BackOff(2*time.Millisecond, time.Second), statuses: make(chan *protocol.RunStatus, 1)}
 	l.inbox = d.hub.NewInbox(&l.stream)
-	d.Go(func() { cancel(l.followStatus(ctx)) })
+	d.Go(func() {
+		cancel(l.followStatus(ctx))
+		l.unpark()
+	})
 	var carryOn func() error
 	carryOn = func() error {
 		err := l.run(ctx, l.statuses, committed)
 		if errors.Is(err, errQuiet) {
-			return &process.Parked{Until: l.untilStatus(ctx), Resume: carryOn}
+			return &process.Parked{Notify: func(ready func()) { l.notify(ctx, ready) }, Resume: carryOn}
 		}
 		if errors.Is(err, streambed.ErrNotFound) {
 			l.askForReplay()
@@ -92,14 +96,18 @@ func (d *Deliverer) deliver(id streambed.StreamID, committed <-chan struct{}) er
 	return carryOn()
 }
 
-// untilStatus returns a context that ends once there is a status to take.
-func (l *loop) untilStatus(ctx context.Context) context.Context {
-	until, arrived := context.WithCancel(ctx)
-	l.arrived.Store(&arrived)
-	if len(l.statuses) > 0 {
-		arrived()
+// notify has ready called once there is a status to take, or there will be no more.
+func (l *loop) notify(ctx context.Context, ready func()) {
+	l.parked.Store(&ready)
+	if len(l.statuses) > 0 || ctx.Err() != nil {
+		l.unpark()
 	}
-	return until
+}
+
+func (l *loop) unpark() {
+	if ready := l.parked.Swap(nil); ready != nil {
+		(*ready)()
+	}
 }
 
 func (l *loop) followStatus(ctx context.Context) error {
@@ -114,9 +122,7 @@ func (l *loop) followStatus(ctx context.Context) error {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-		if arrived := l.arrived.Swap(nil); arrived != nil {
-			(*arrived)()
-		}
+		l.unpark()
 	}
 }
 

@@ -102,7 +102,7 @@ func (r *Reconciler) startWatch(id streambed.StreamID, w *watch) {
 		}
 		waiting, err := r.watchUntilClosed(w, &stream, interrupted)
 		if waiting != nil {
-			return &process.Parked{Until: waiting, Resume: func() error { return run(true) }}
+			return &process.Parked{Notify: func(ready func()) { context.AfterFunc(waiting, ready) }, Resume: func() error { return run(true) }}
 		}
 		return err
 	}

@@ -10,9 +10,9 @@ import (
 // Parked is what background work returns in order to wait with no goroutine.
 // A worker can have thousands of idle workflows, and a stack costs more than all else that is kept for one.
 type Parked struct {
-	// Until ends when there is something to do. It must end when the process closes, and Resume is then not called.
-	Until context.Context
-	// Resume carries on. If it fails, the work is retried from its start.
+	// Notify arranges for a function, which does not block, to be called once there is something to do.
+	Notify func(ready func())
+	// Resume then carries on, unless the process has closed. If it fails, the work is retried from its start.
 	Resume func() error
 }
 
@@ -47,6 +47,6 @@ func (p *Process) carryOn(b *Background, next func() error) {
 			b.Done(err)
 			return
 		}
-		context.AfterFunc(parked.Until, func() { p.carryOn(b, parked.Resume) })
+		parked.Notify(func() { p.carryOn(b, parked.Resume) })
 	})
 }

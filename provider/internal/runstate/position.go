@@ -141,9 +141,7 @@ func (p *position) liveLook() error {
 		}
 		req.Reading = req.Reading || r.stated.Placed
 	}
-	ctx, cancel := p.run.storeContext()
-	defer cancel()
-	view, err := p.run.host.Look(ctx, req)
+	view, err := callStore(p.run, p.run.host.Look, req)
 	if err == nil && !p.seen.IsStart() && (view.At.Stream != p.seen.Stream || view.At.Compare(p.seen) < 0) {
 		err = fmt.Errorf("%w: the stream no longer reaches offset %d", ErrDiffers, p.seen.Offset)
 	}

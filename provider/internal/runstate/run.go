@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -154,6 +155,17 @@ func (r *Run) stamp() temporal.Stamp {
 // storeContext bounds a call to the store by the time that the task has.
 func (r *Run) storeContext() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(r.config.Process.Context, max(r.info.WorkflowTaskTimeout, shortestStoreTimeout))
+}
+
+// callStore makes a call on another stack, and passes on any panic. The call goes deep,
+// and a coroutine would keep the stack that it grew for as long as its workflow is cached.
+func callStore[Req, Resp any](r *Run, call func(context.Context, Req) (Resp, error), req Req) (Resp, error) {
+	ctx, cancel := r.storeContext()
+	defer cancel()
+	next, stop := iter.Pull2(func(yield func(Resp, error) bool) { yield(call(ctx, req)) })
+	defer stop()
+	resp, err, _ := next()
+	return resp, err
 }
 
 // Drain takes the result of the task so far.

@@ -85,9 +85,7 @@ func (p *position) verify(view *protocol.View) error {
 
 // read returns a page from a cursor short of until, which the run has been shown. It may go past until.
 func (p *position) read(from, until streambed.Cursor, topics []string) (streambed.Page, error) {
-	ctx, cancel := p.run.storeContext()
-	defer cancel()
-	page, err := p.run.config.Source.Read(ctx, streambed.ReadRequest{Stream: until.Stream, Start: streambed.After(from), Topics: topics, Pinned: true})
+	page, err := callStore(p.run, p.run.config.Source.Read, streambed.ReadRequest{Stream: until.Stream, Start: streambed.After(from), Topics: topics, Pinned: true})
 	if err == nil && !page.More && page.Next.Compare(until) < 0 {
 		err = &streambed.BeyondEndError{Offset: until.Offset, End: page.End}
 	}
