@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flatjson"
 	"github.com/streambed/streambed/provider/internal/runstate"
 	"github.com/streambed/streambed/provider/internal/sdkhooks"
 	"github.com/streambed/streambed/provider/internal/temporal"
@@ -164,10 +165,7 @@ func (c *codec) decode(entry *streambed.Entry, into any) (err error) {
 		defer recoverConverter(&err)
 	}
 	if c.isDefault && entry.Metadata == jsonMetadata && sdkhooks.UnmarshalsAsJSON(into) {
-		if err := json.Unmarshal(bytes.Clone(entry.Body), into); err != nil {
-			return fmt.Errorf("%w: %s", converter.ErrUnableToDecode, err.Error())
-		}
-		return nil
+		return unmarshalJSON(entry.Body, into)
 	}
 	metadata := c.lent.Swap(nil)
 	if metadata == nil || !packs(entry.Metadata, *metadata) {
@@ -179,6 +177,14 @@ func (c *codec) decode(entry *streambed.Entry, into any) (err error) {
 		c.lent.Store(metadata)
 	}
 	return err
+}
+
+// unmarshalJSON does what the default converter would, with the same error.
+func unmarshalJSON(data []byte, into any) error {
+	if err := flatjson.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("%w: %s", converter.ErrUnableToDecode, err.Error())
+	}
+	return nil
 }
 
 // recoverConverter, when deferred, makes a panic in a user's converter or codec into an error.

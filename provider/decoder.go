@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/provider/internal/sdkhooks"
 )
 
 const (
@@ -183,6 +184,9 @@ func (c *codec) unwrapAhead(entries []streambed.Entry) []*commonpb.Payload {
 // fromPayload converts a payload that nobody else has.
 func (c *codec) fromPayload(payload *commonpb.Payload, into any) (err error) {
 	defer recoverConverter(&err)
+	if c.isDefault && string(payload.GetMetadata()[converter.MetadataEncoding]) == converter.MetadataEncodingJSON && sdkhooks.UnmarshalsAsJSON(into) {
+		return unmarshalJSON(payload.GetData(), into)
+	}
 	return c.converter.FromPayload(payload, into)
 }
 
