@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/streambed/streambed/internal/flatjson"
 	"github.com/streambed/streambed/internal/flow"
 )
 
@@ -96,7 +97,7 @@ func (queues tokenQueues) open(ctx context.Context, first int) (group []chat, in
 				select {
 				case body := <-in:
 					var e event
-					err := json.Unmarshal(body, &e)
+					err := flatjson.Unmarshal(body, &e)
 					if !yield(e, err) {
 						return
 					}
