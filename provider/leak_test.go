@@ -23,11 +23,12 @@ func TestTerminatedReadersLeaveNoGoroutine(t *testing.T) {
 	r := newRig(t).serve(echoing(""))
 	newRig(t, onStore(r.store))
 	ids := r.startMany(scaled(30, 600))
-	r.eventually(func() bool { return goroutinesIn("delivery.(*loop).run") == 2*len(ids) }, "both providers deliver to each workflow")
+	r.eventually(func() bool { return goroutinesIn("delivery.(*loop).followStatus") == 2*len(ids) }, "both providers deliver to each workflow")
+	r.eventually(func() bool { return goroutinesIn("delivery.(*loop).run")+goroutinesIn("startWatch") == 0 }, "an idle workflow has no other goroutine")
 	for _, id := range ids {
 		require.NoError(t, r.client.TerminateWorkflow(r.ctx, id, "", "test"))
 	}
-	r.eventually(func() bool { return goroutinesIn("internal/delivery.")+goroutinesIn("runWatch") == 0 }, "their goroutines end")
+	r.eventually(func() bool { return goroutinesIn("internal/delivery.")+goroutinesIn("startWatch") == 0 }, "their goroutines end")
 }
 
 func goroutinesIn(function string) (n int) {

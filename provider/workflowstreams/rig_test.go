@@ -54,12 +54,16 @@ func newRig(t *testing.T, wf func(workflow.Context, input) error) *rig {
 
 // newLoneRig is for a test so heavy that the others' subscribers could outstay their grace.
 func newLoneRig(t *testing.T, wf func(workflow.Context, input) error) *rig {
+	return newRigWith(t, wf, sealed())
+}
+
+func newRigWith(t *testing.T, wf func(workflow.Context, input) error, dc converter.DataConverter) *rig {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	store, err := engine.Open(t.TempDir(), engine.Options{})
 	require.NoError(t, err)
 	r := &rig{t: t, ctx: ctx, id: rand.Text(), store: store, streams: provider.New(store), wf: wf}
 	options := temporalServer.ClientOptions(r.streams)
-	options.DataConverter, options.Logger = sealed(), silent
+	options.DataConverter, options.Logger = dc, silent
 	r.client, err = client.Dial(options)
 	require.NoError(t, err)
 	w := worker.New(r.client, r.id, worker.Options{LocalActivityWorkerOnly: true})
