@@ -50,7 +50,7 @@ func (h *Head) noteTask(tx *Tx, task *streambed.Task) {
 func (h *Head) noteEvent(tx *Tx, entry *protocol.Work, at int64) {
 	// A chain's first run has no beginning, so its work can be the first that the stream hears of it.
 	current := cmp.Or(h.Progress.Run, h.Name.Run)
-	if entry.Home != (streambed.StreamID{}) || entry.Workflow == "" || entry.Run != current {
+	if entry.Workflow == "" || entry.Run != current {
 		return
 	}
 	h.noteRun(tx, current)

@@ -60,7 +60,10 @@ func (h *Head) addWork(tx *Tx, entry protocol.Work) error {
 	entry.Target = id.target
 	h.openWork(tx, &entry)
 	tx.set(id.key(runWorkKey(h.ID, entry.Run)), []byte{1})
-	h.noteEvent(tx, &entry, entry.Scheduled)
+	if entry.Home == (streambed.StreamID{}) {
+		entry.Event = entry.Scheduled
+	}
+	h.noteEvent(tx, &entry, entry.Event)
 	return nil
 }
 

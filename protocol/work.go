@@ -54,6 +54,9 @@ type Work struct {
 	Target streambed.StreamID `json:"target,omitzero"`
 	// Home, if set, says that the entry only points to another stream, which lists work that writes here.
 	Home streambed.StreamID `json:"home,omitzero"`
+	// Event is, for such an entry, the time of some event in the History of Run as it stood then, if known.
+	// It is not kept, but goes into the stream's [streambed.Progress], as the Scheduled of another entry does.
+	Event int64 `json:"-"`
 	// Open is set by the store, and says that there is no verdict yet.
 	Open bool `json:"open,omitempty"`
 }

@@ -148,7 +148,7 @@ func ActivityStream(ctx context.Context) Stream {
 func (a *attempt) stream(ctx context.Context, own bool) Stream {
 	info := activity.GetInfo(ctx)
 	s := Stream{p: a.link.p, client: a.link.client, name: process.WorkflowStream(info.Namespace, info.WorkflowExecution.ID, info.WorkflowExecution.RunID)}
-	s.running, s.local = true, info.IsLocalActivity
+	s.running, s.local, s.activity = true, info.IsLocalActivity, a.identity
 	switch {
 	case s.name.ID == "":
 		s.name.Owner, s.name.ID, s.name.Run = streambed.OwnerActivity, info.ActivityID, info.ActivityRunID

@@ -132,6 +132,9 @@ func (a *attempt) begin(ctx context.Context, info *activity.Info, o, home *opene
 func (a *attempt) track(info *activity.Info, o *opened, w *writer) {
 	if info.IsLocalActivity {
 		o.p.rememberLocal(w.ID(), o.info.ID)
+		if o.p == a.link.p {
+			o.p.committer.NoteLocalWrite(info.WorkflowExecution.RunID)
+		}
 	}
 	o.p.process.Go(func() { w.awaitFence(a.running) })
 }

@@ -33,6 +33,9 @@ func (r Record[T]) Supersedes(earlier Record[T]) bool {
 		earlier.Producer == r.Producer && r.From <= earlier.Offset && earlier.Offset < r.Offset
 }
 
+// IsLoss is as [streambed.Record.IsLoss].
+func (r Record[T]) IsLoss() bool { return r.Kind == streambed.Gap && r.From == r.Offset }
+
 // ByActivity reports whether the record or notice is of an activity with this id, writing under
 // its own identity. It tells apart activities that run at once.
 func (r Record[T]) ByActivity(activityID string) bool {

@@ -25,6 +25,8 @@ type Stream struct {
 	// These are set on an activity's own handles, whose owner is known to be running.
 	client         *temporal.Client
 	running, local bool
+	// activity is its producer id.
+	activity string
 }
 
 // Workflow returns the stream of the newest workflow with this id. If Temporal

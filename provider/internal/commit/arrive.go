@@ -118,6 +118,9 @@ func (c *Committer) arrive(in *sdkhooks.WorkflowTask) {
 	t.expiry = time.AfterFunc(taskLife, func() { c.forget(t) })
 	c.tasks[string(t.token)], c.pages[t.pageKey] = t, t
 	c.mu.Unlock()
+	if in.GetQuery() == nil {
+		t.history.setTask(t)
+	}
 	t.history.note(in.GetHistory().GetEvents())
 	t.announcer.announce(in.GetHistory().GetEvents())
 }

@@ -144,12 +144,13 @@ func (c *commit) prepare(ctx context.Context, s temporal.Server, req *sdkhooks.C
 	c.hasVerdicts, c.host.activities.news = c.host.activities.news, false
 	c.closedChildren = slices.Clone(c.host.activities.children)
 	closesOutbox := c.ending.endsRun && c.result.Receives
-	if !c.result.HasEffects() && !closesOutbox {
+	localWrote := c.task.history.localWrote.Swap(false)
+	if !c.result.HasEffects() && !closesOutbox && !localWrote {
 		// A task that leaves its stream alone may run anywhere, and goes without a stamp rather than fail.
 		ctx, cancel := context.WithTimeout(ctx, optionalCallTimeout)
 		defer cancel()
-		if store, err := c.host.findStore(ctx, s); err == nil {
-			c.stamp = temporal.Stamp{Store: cmp.Or(store, c.Store.ID())}.WithReads(nil, c.result.Selects)
+		if c.host.findChain(ctx, s) == nil {
+			c.stamp = c.host.idleStamp(c.result.Selects)
 		}
 		return nil
 	}
@@ -211,19 +212,20 @@ func (c *commit) checkOutbox(ctx context.Context, s temporal.Server) error {
 // accepted promotes in the background. The run's next task need not wait for that, unless it reads.
 func (c *commit) accepted(s temporal.Server) {
 	if store := c.stamp.Store; store != "" {
-		c.host.chain.Store = store
-		s.Remember(c.stage.Run, temporal.Chain{First: c.host.info.FirstRunID, Store: store, Worked: true})
+		c.host.chain.Store, c.host.chain.Unused = store, c.stamp.IsUnused()
+		s.Remember(c.stage.Run, temporal.Chain{First: c.host.info.FirstRunID, Store: store, Unused: c.stamp.IsUnused(), Final: c.ending.endsRun, Worked: true})
 	}
 	if !c.isStaged() {
 		c.hint(s, newest(c.result.LocalVerdicts, maxDecisions))
 		return
 	}
+	c.host.lastStaged = c.stage.Started
 	c.Go(func() {
 		if c.promote(s) != nil {
 			c.abandon()
 		}
 		c.done()
-		c.hint(s, nil)
+		c.hint(s, newest(c.result.LocalVerdicts, maxDecisions))
 	})
 }
 
@@ -236,9 +238,11 @@ func (c *commit) hint(s temporal.Server, verdicts []protocol.Verdict) {
 		beginsChain := c.task.first && c.stage.Run == info.FirstRunID
 		changed = beginsChain || c.ending.endsRun || (c.firstOfInstance && c.host.replaces())
 	}
+	// A task with a stage has checked for a rollback already.
+	replayed := c.firstOfInstance && !c.task.first && !c.isStaged()
 	// Even a stage has no verdicts for the other streams that the run's activities wrote to.
-	if changed || c.hasVerdicts || c.ending.endsRun {
-		c.Owners.Hint(lifecycle.Hint{Server: s, Name: c.host.Name(), OnlyWork: !changed, Children: c.closedChildren, Verdicts: verdicts})
+	if changed || c.hasVerdicts || c.ending.endsRun || replayed {
+		c.Owners.Hint(lifecycle.Hint{Server: s, Name: c.host.Name(), OnlyWork: !changed, Children: c.closedChildren, Replayed: replayed, Verdicts: verdicts})
 	}
 }
 

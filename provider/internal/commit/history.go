@@ -2,11 +2,14 @@ package commit
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	historypb "go.temporal.io/api/history/v1"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/provider/internal/outcome"
 	"github.com/streambed/streambed/provider/internal/temporal"
 )
@@ -17,9 +20,16 @@ type history struct {
 	holders int
 	// used says that the run's code has used its stream.
 	used atomic.Bool
+	// localWrote says that a local activity has written since the last task was staged.
+	localWrote atomic.Bool
 
-	mu    sync.Mutex
-	chain temporal.Chain
+	mu sync.Mutex
+	// task is the last to arrive that is no query, if any has.
+	task *task
+	// chain has no binding. That comes from bindings, which are the last stamped completion and the other events that bind, by id.
+	chain     temporal.Chain
+	bindings  map[int64]*historypb.HistoryEvent
+	lastBound int64
 	// identities are those of the completed tasks, by the id of the event that started each.
 	identities map[int64]string
 	lastTask   int64
@@ -35,7 +45,7 @@ type history struct {
 func (c *Committer) holdHistory(key string) *history {
 	h := c.histories[key]
 	if h == nil {
-		h = &history{identities: map[int64]string{}, activities: map[int64]*historypb.HistoryEvent{}}
+		h = &history{identities: map[int64]string{}, activities: map[int64]*historypb.HistoryEvent{}, bindings: map[int64]*historypb.HistoryEvent{}}
 		c.histories[key] = h
 	}
 	h.holders++
@@ -56,14 +66,23 @@ func (c *Committer) history(key string) *history {
 	return c.histories[key]
 }
 
+// NoteLocalWrite has the task that is running one of a run's local activities staged, even if it has no effects.
+// History has no event for the activity, so only that task's receipt can show that Temporal has lost it.
+func (c *Committer) NoteLocalWrite(run string) {
+	if h := c.history(run); h != nil {
+		h.localWrote.Store(true)
+	}
+}
+
 func (h *history) note(events []*historypb.HistoryEvent) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, event := range events {
-		// A task's own events can come before the first page.
-		if h.chain.Store == "" || event.GetWorkflowExecutionStartedEventAttributes() != nil {
-			h.chain.Learn(event)
-		}
+		// After a rollback an id has another event, while a task from before it may still hold this history.
+		id := event.GetEventId()
+		delete(h.identities, id-1)
+		delete(h.activities, id)
+		h.noteChain(event)
 		if outcome.Matters(event) {
 			h.activities[event.GetEventId()] = event
 		}
@@ -75,6 +94,71 @@ func (h *history) note(events []*historypb.HistoryEvent) {
 			h.unreadable = cmp.Or(temporal.CheckReadable(event), temporal.CheckErased(event))
 		}
 	}
+}
+
+// noteChain takes events in any order, since a task's own can come before the first page.
+func (h *history) noteChain(event *historypb.HistoryEvent) {
+	id := event.GetEventId()
+	if !temporal.Binds(event) {
+		h.chain.Learn(event)
+		return
+	}
+	if id < h.lastBound {
+		return
+	}
+	if event.GetWorkflowTaskCompletedEventAttributes() != nil {
+		maps.DeleteFunc(h.bindings, func(earlier int64, _ *historypb.HistoryEvent) bool { return earlier < id })
+		h.lastBound = id
+	}
+	h.bindings[id] = event
+}
+
+// bind gives a chain, as it stood before the events that have been seen, the binding that it has after them.
+func (h *history) bind(chain *temporal.Chain) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, id := range slices.Sorted(maps.Keys(h.bindings)) {
+		chain.Learn(h.bindings[id])
+	}
+}
+
+func (h *history) setTask(t *task) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.task = t
+}
+
+func (h *history) lastArrived() *task {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.task
+}
+
+// lastStaged returns the event that started the last staged task which has been seen before the present one, or 0.
+func (h *history) lastStaged() (last int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for started, identity := range h.identities {
+		if started > last && (h.task == nil || started < h.task.started) && temporal.StampOf(identity).Task != "" {
+			last = started
+		}
+	}
+	return last
+}
+
+// has reports whether the events that have been seen include all of a stream's progress in their run.
+func (h *history) has(p streambed.Progress) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if p.Task != "" && temporal.StampOf(h.identities[p.Started]).Task != p.Task {
+		return false
+	}
+	for _, event := range h.activities {
+		if event.GetEventTime().AsTime().UnixMicro() == p.Event {
+			return true
+		}
+	}
+	return p.Event == 0
 }
 
 // stamp returns that of the task which started at an event, if its completion has been seen.
@@ -124,7 +208,7 @@ func (h *history) isUnmarked() bool {
 	return false
 }
 
-// facts returns the chain as far as the events tell it, and an error if some event could not be read.
+// facts returns the chain's runs as far as the events tell them, and an error if some event could not be read.
 func (h *history) facts() (temporal.Chain, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -13,6 +13,7 @@ import (
 	"github.com/streambed/streambed/internal/flow"
 	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider/internal/fault"
+	"github.com/streambed/streambed/provider/internal/lifecycle"
 	"github.com/streambed/streambed/provider/internal/process"
 	"github.com/streambed/streambed/provider/internal/runstate"
 	"github.com/streambed/streambed/provider/internal/sdkhooks"
@@ -42,6 +43,8 @@ type host struct {
 	unmarked bool
 	// activities is what the instance has yet to tell its stream of them.
 	activities activities
+	// lastStaged is the event that started the last staged task in the instance's History, or 0.
+	lastStaged int64
 	// usedTask is the last task that has used the stream.
 	usedTask int64
 }
@@ -96,13 +99,16 @@ func (h *host) Look(ctx context.Context, req protocol.LookRequest) (protocol.Vie
 	if err == nil {
 		err = cmp.Or(h.Changed(), h.enter(ctx, s))
 	}
+	if errors.Is(err, fault.ErrWrongStore) && h.chain.Unused {
+		h.handBack(ctx, s, err)
+	}
 	if err == nil && h.lastCommit != nil {
 		err = flow.Pause(ctx, ownCommitWait, h.lastCommit)
 	}
 	if err == nil {
 		err = h.resolveBeforeLook(ctx, s)
 	}
-	req.Stream, req.Run = h.stream, h.run().ID
+	req.Stream, req.Run, req.Since = h.stream, h.run().ID, h.since()
 	for err == nil {
 		var view protocol.View
 		if view, err = c.Store.Look(ctx, req); !errors.Is(err, protocol.ErrEarlierStage) {
@@ -113,26 +119,44 @@ func (h *host) Look(ctx context.Context, req protocol.LookRequest) (protocol.Vie
 	return protocol.View{}, err
 }
 
+// handBack fails a task that is being tried again, which the SDK would leave to time out. A chain that can move would wait that much longer.
+func (h *host) handBack(ctx context.Context, s temporal.Server, cause error) {
+	if events := h.committer.history(h.key); events != nil {
+		if t := events.lastArrived(); t != nil && t.attempt > 1 {
+			_ = h.committer.refuse(ctx, s, &sdkhooks.Completion{TaskToken: t.token, Identity: "streambed"}, t.attempt, cause) // It returns the cause.
+		}
+	}
+}
+
+// since returns the present task's [protocol.Effects.Since].
+func (h *host) since() int64 {
+	if events := h.committer.history(h.key); events != nil {
+		h.lastStaged = max(h.lastStaged, events.lastStaged())
+	}
+	return h.lastStaged + 1
+}
+
 func (h *host) Commit(token []byte, result runstate.Result) {
 	h.usedTask = 0
 	if t := h.committer.task(token); t != nil {
 		h.unmarked = h.unmarked || (!h.committed && t.history.isUnmarked())
 		h.activities.learn(t.history, t.run)
+		result.Effects.Since = h.since()
 		stage := streambed.Task{ID: rand.Text()[:stageIDLength], Run: t.run, Started: t.started, Token: token}
 		t.commit = &commit{Committer: h.committer, host: h, task: t, stage: stage, result: result, firstOfInstance: !h.committed}
 	}
 	h.committed = true
 }
 
-// findStore returns the store that the chain's History names. For a chain that names none yet, it is empty.
-func (h *host) findStore(ctx context.Context, s temporal.Server) (_ streambed.StoreID, err error) {
-	if events := h.committer.history(h.key); events != nil && h.chain.Store == "" {
-		seen, _ := events.facts()
+// findChain brings h.chain up to date. Its store is empty if the chain names none yet.
+func (h *host) findChain(ctx context.Context, s temporal.Server) (err error) {
+	events := h.committer.history(h.key)
+	if events != nil {
 		// The task that built the instance had the whole History. Later ones have only what is new.
-		if seen.First != "" {
+		if seen, _ := events.facts(); seen.First != "" && h.chain.Store == "" {
 			h.chain = seen
 		}
-		h.chain.Store = seen.Store
+		events.bind(&h.chain)
 	}
 	switch {
 	case h.chain.Store != "":
@@ -141,7 +165,22 @@ func (h *host) findStore(ctx context.Context, s temporal.Server) (_ streambed.St
 	default:
 		h.chain, err = s.Chain(ctx, h.run())
 	}
-	return h.chain.Store, err
+	return err
+}
+
+// idleStamp returns the stamp of a task that has no effects. It needs nothing of the store.
+func (h *host) idleStamp(selects bool) temporal.Stamp {
+	c, chain := h.committer, h.chain
+	unused := chain.Store == "" || chain.Unused
+	// An activity or a producer in this process has opened the stream here, so the chain is here if it could move.
+	if c.Clients.IsUsed(h.info.FirstRunID) && (unused || c.IsKnownLost(chain.Store)) {
+		chain.Store, unused = "", false
+	}
+	stamp := temporal.Stamp{Store: cmp.Or(chain.Store, c.Store.ID())}.WithReads(nil, selects)
+	if unused {
+		return stamp.AsUnused()
+	}
+	return stamp
 }
 
 // enter makes the stream ready for this run, the first time that the instance uses it.
@@ -149,18 +188,23 @@ func (h *host) enter(ctx context.Context, s temporal.Server) error {
 	if h.stream != (streambed.StreamID{}) {
 		return nil
 	}
-	store, err := h.findStore(ctx, s)
-	if err == nil {
-		err = h.committer.CheckStore(ctx, store, h.info.WorkflowExecution.ID)
+	if err := h.findChain(ctx, s); err != nil {
+		return err
 	}
+	c, run := h.committer, h.run()
+	binding, err := c.Owners.Admit(ctx, h.chain, run.Workflow, lifecycle.Claimant{Run: run.ID})
 	if err != nil {
 		return err
 	}
-	continues := h.info.ContinuedExecutionRunID
-	if h.replaces() {
-		continues = ""
+	events := c.history(h.key)
+	task := lifecycle.Entrant{
+		Name: h.Name(), Binding: binding, Run: run.ID, Since: h.since(),
+		Has: func(p streambed.Progress) bool { return events != nil && events.has(p) },
 	}
-	stream, err := h.committer.Owners.Enter(ctx, s, h.Name(), h.run().ID, continues)
+	if !h.replaces() {
+		task.Continues = h.info.ContinuedExecutionRunID
+	}
+	stream, err := c.Owners.Enter(ctx, s, task)
 	if err == nil {
 		h.stream = stream
 	}

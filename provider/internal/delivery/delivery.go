@@ -130,8 +130,11 @@ func (l *loop) followStatus(ctx context.Context) error {
 func (l *loop) run(ctx context.Context, statuses <-chan *protocol.RunStatus, committed <-chan struct{}) error {
 	var due <-chan time.Time
 	var notified <-chan struct{}
-	for {
+	for outage := l.owners.AfterOutage(); ; {
 		select {
+		case <-outage:
+			// The server may have lost the batch in the outbox. If it has not, it takes it only once.
+			outage, l.plan.sent = l.owners.AfterOutage(), 0
 		case status := <-statuses:
 			if err := l.observe(ctx, *status); err != nil || status.Run == "" {
 				return err

@@ -80,7 +80,9 @@ type plan struct {
 
 // observe takes a new status of the run.
 func (p *plan) observe(now time.Time, status protocol.RunStatus) {
-	if status.Run != p.status.Run {
+	// Only a rollback takes a run's count of batches back.
+	rolledBack := max(status.Outbox.Number, status.Listening.Acked) < max(p.status.Outbox.Number, p.status.Listening.Acked)
+	if status.Run != p.status.Run || rolledBack {
 		// The pace holds across continue-as-new. The rest starts again.
 		p.batch, p.sent = 0, 0
 	}

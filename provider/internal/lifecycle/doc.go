@@ -9,5 +9,6 @@
 //   - a handle is opened (open.go);
 //   - a worker has seen a run or an activity end (hint.go);
 //   - a long poll returns, or the list of closed workflows names the owner (watch.go, closed.go);
+//   - Temporal may have gone back in time (sweep.go), which is then undone (rollback.go);
 //   - the stream's review falls due (review.go), which also applies retention (retention.go, archive.go, forget.go).
 package lifecycle

@@ -34,6 +34,8 @@ type Hint struct {
 	// OnlyWork says that only its activities and children have changed. Children are those that have closed.
 	OnlyWork bool
 	Children []string
+	// Replayed says that a worker has replayed the run, as it must after a rollback.
+	Replayed bool
 	// Verdicts are those that History cannot give.
 	Verdicts []protocol.Verdict
 }
@@ -78,6 +80,9 @@ func (r *Reconciler) follow(ctx context.Context, h Hint) error {
 		err = r.apply(ctx, stream.ID, h.Verdicts)
 	}
 	if h.OnlyWork {
+		if err == nil && (h.Replayed || stream.OpenWork > 0) {
+			err = r.checkProgress(ctx, s, &stream)
+		}
 		if err != nil || stream.OpenWork == 0 {
 			return err
 		}
@@ -130,7 +135,12 @@ func (r *Reconciler) NoteOutput(token []byte, last []streambed.Cursor) {
 
 // Intercept sends any request. If that is the result of an activity that has its own stream, the stream
 // is then reconciled. A standalone activity's result is stamped, since it has no History to name its store.
-func (r *Reconciler) Intercept(conn *grpc.ClientConn, req any, send func() error) error {
+func (r *Reconciler) Intercept(conn *grpc.ClientConn, req any, send func() error) (err error) {
+	defer func() {
+		if temporal.IsOutage(err) {
+			r.noteOutage(time.Now())
+		}
+	}()
 	var token []byte
 	var identity *string
 	switch req := req.(type) {
@@ -155,10 +165,10 @@ func (r *Reconciler) Intercept(conn *grpc.ClientConn, req any, send func() error
 	if store := r.Store.ID(); name.Owner == streambed.OwnerActivity && store != "" && temporal.StampOf(*identity).Store == "" {
 		*identity = temporal.Stamp{Store: store}.Onto(*identity)
 	}
-	err := send()
-	if err == nil {
-		r.activities.Remove(string(token))
-		r.Hint(Hint{Server: r.Clients.Server(conn, name.Namespace), Name: name})
+	if err := send(); err != nil {
+		return err
 	}
-	return err
+	r.activities.Remove(string(token))
+	r.Hint(Hint{Server: r.Clients.Server(conn, name.Namespace), Name: name})
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	historypb "go.temporal.io/api/history/v1"
 
@@ -21,6 +22,8 @@ type runLedger struct {
 	ledger outcome.Ledger
 	// It has every event from the time since, in Unix microseconds, through the event with the id through.
 	since, through int64
+	// throughAt is that event's time. If History has another there, then Temporal has gone back in time.
+	throughAt time.Time
 	// firstLen is how many activities its first read found, which is about what another would cost.
 	firstLen int
 }
@@ -64,32 +67,38 @@ func (r *Reconciler) verdicts(ctx context.Context, s temporal.Server, run tempor
 // read reads back to the task that was running at a time, or to what the ledger already has.
 func (l *runLedger) read(since int64, backward temporal.Events) error {
 	l.mu.Lock()
-	known := l.through
-	if since < l.since {
-		known = 0
-	}
+	through, throughAt, deepEnough := l.through, l.throughAt, since >= l.since
 	l.mu.Unlock()
+	// joined says that what is read here goes on from what the ledger has.
+	joined := false
 	// The ledger takes them all at once: part of them could show an activity's end without its last attempt.
 	var events []*historypb.HistoryEvent
 	for event, err := range backward {
 		if err != nil {
 			return err
 		}
-		if event.GetEventId() <= known {
+		joined = joined || (event.GetEventId() == through && event.GetEventTime().AsTime().Equal(throughAt))
+		if joined && deepEnough {
 			break
 		}
 		if outcome.Matters(event) {
 			events = append(events, event)
 		}
-		if known == 0 && event.GetWorkflowTaskCompletedEventAttributes() != nil && event.GetEventTime().AsTime().UnixMicro() <= since {
+		mayJoin := deepEnough && event.GetEventId() > through
+		if !mayJoin && event.GetWorkflowTaskCompletedEventAttributes() != nil && event.GetEventTime().AsTime().UnixMicro() <= since {
 			break
 		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if through != 0 && !joined {
+		l.ledger, l.since, l.through = outcome.Ledger{}, since, 0
+	}
 	for _, event := range events {
 		l.ledger.Learn(event)
-		l.through = max(l.through, event.GetEventId())
+		if event.GetEventId() > l.through {
+			l.through, l.throughAt = event.GetEventId(), event.GetEventTime().AsTime()
+		}
 	}
 	l.since, l.firstLen = min(l.since, since), cmp.Or(l.firstLen, l.ledger.Len())
 	return nil

@@ -55,6 +55,8 @@ type OpenRequest struct {
 	Use  Use
 	// Running says that the caller is an activity of the owner's, and Local that it is a local one.
 	Running, Local bool
+	// Activity is then its producer id.
+	Activity string
 }
 
 // Status implements [Owners].
@@ -63,7 +65,11 @@ func (r *Reconciler) Status(ctx context.Context, client *temporal.Client, name s
 	if err != nil {
 		return Status{}, err
 	}
-	return statusOf(ctx, s, name, "")
+	owner, err := statusOf(ctx, s, name, "")
+	if err == nil && owner.Store != r.Store.ID() {
+		err = r.refreshStore(ctx, s, &owner)
+	}
+	return owner, err
 }
 
 // Cluster implements [Owners].
@@ -102,14 +108,11 @@ func (r *Reconciler) Open(ctx context.Context, client *temporal.Client, req Open
 	} else if err != nil {
 		return stream, err
 	}
-	return r.openOwned(ctx, s, &owner)
+	return r.openOwned(ctx, s, &owner, req)
 }
 
-func (r *Reconciler) openOwned(ctx context.Context, s temporal.Server, owner *Status) (stream streambed.Info, err error) {
-	if err := r.CheckStore(ctx, owner.Store, owner.Name.ID); err != nil {
-		return stream, err
-	}
-	if stream, err = r.create(ctx, s, owner.Name); err != nil {
+func (r *Reconciler) openOwned(ctx context.Context, s temporal.Server, owner *Status, req OpenRequest) (stream streambed.Info, err error) {
+	if stream, err = r.admitAndCreate(ctx, s, owner, req); err != nil {
 		return stream, err
 	}
 	// Whatever followed from an accepted task finds that task staged. So settling here makes cause precede effect.
@@ -124,7 +127,12 @@ func (r *Reconciler) openOwned(ctx context.Context, s temporal.Server, owner *St
 	newRun, err := r.isNewRun(ctx, &stream, owner.Run)
 	if err == nil && (newRun || owner.Outcome != stream.Closed) {
 		_, err = r.Reconcile(ctx, s, &stream)
-	} else if err == nil && stream.OpenWork > 0 {
+		return stream, err
+	}
+	if err == nil && stream.Closed == "" {
+		err = r.checkProgress(ctx, s, &stream)
+	}
+	if err == nil && stream.OpenWork > 0 {
 		// A task that staged nothing may have moved on from an activity. Its fence precedes its effects too.
 		err = errors.Join(r.resolveWork(ctx, s, stream.ID, nil), r.describe(ctx, &stream))
 	}
@@ -169,7 +177,7 @@ func (r *Reconciler) findOwner(ctx context.Context, s temporal.Server, req OpenR
 	} else {
 		chain, err = s.Bind(ctx, run, store)
 	}
-	owner.Store = chain.Store
+	owner.Store, owner.unused = chain.Store, chain.Unused
 	if req.Name.Owner == streambed.OwnerWorkflow {
 		owner.Name.Run = chain.First
 	}

@@ -21,7 +21,7 @@ const linksPerWrite = 64
 func (a Attempt) link() protocol.Work {
 	return protocol.Work{
 		Producer: "home/" + a.Home.String(), Home: a.Home, Workflow: a.Work.Workflow,
-		Run: cmp.Or(a.Target.Run, a.Target.Name.Run), Scheduled: a.Work.Scheduled,
+		Run: cmp.Or(a.Target.Run, a.Target.Name.Run), Scheduled: a.Work.Scheduled, Event: a.targetEvent,
 	}
 }
 

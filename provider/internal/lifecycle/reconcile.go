@@ -45,6 +45,9 @@ type Reconciler struct {
 
 	// outputs has, by task token, the cursors after the last records of each activity whose result is yet to be sent.
 	outputs *lru.Cache[string, []streambed.Cursor]
+	// refused has the work that has been left to the workers of another store.
+	refused *lru.Cache[Claimant, refusals]
+	outages *outages
 
 	// ledgers are by run.
 	ledgers *lru.Cache[string, *runLedger]
@@ -58,12 +61,13 @@ type Reconciler struct {
 // New returns a reconciler, whose background work begins at [Reconciler.Start].
 func New(p *process.Process, options Options) *Reconciler {
 	r := &Reconciler{
-		Process: p, options: options, hints: make(chan Hint, maxHints),
+		Process: p, options: options, hints: make(chan Hint, maxHints), outages: newOutages(),
 		watches: map[streambed.StreamID]*watch{}, watched: map[ownerID]map[*watch]bool{},
 	}
 	// These fail only on a size below 1.
 	r.activities, _ = lru.New[string, streambed.Name](maxRunningActivities)
 	r.outputs, _ = lru.New[string, []streambed.Cursor](maxRunningActivities)
+	r.refused, _ = lru.New[Claimant, refusals](maxRefused)
 	r.ledgers, _ = lru.New[string, *runLedger](maxLedgers)
 	return r
 }
@@ -72,6 +76,7 @@ func New(p *process.Process, options Options) *Reconciler {
 func (r *Reconciler) Start() {
 	r.Go(r.reviewLoop)
 	r.Go(r.listClosedLoop)
+	r.Go(r.sweepLoop)
 	for range hintWorkers {
 		r.Go(r.hintLoop)
 	}
@@ -88,10 +93,13 @@ func (r *Reconciler) Reconcile(ctx context.Context, s temporal.Server, stream *s
 
 // reconcile, with others, first reconciles the other workflows that wrote to a stream which it closes.
 func (r *Reconciler) reconcile(ctx context.Context, s temporal.Server, stream *streambed.Info, others bool) (Status, error) {
+	if err := r.checkProgress(ctx, s, stream); err != nil {
+		return Status{}, err
+	}
 	for {
 		owner, err := statusOf(ctx, s, stream.Name, stream.Run)
 		if err == nil {
-			err = r.CheckStore(ctx, owner.Store, stream.Name.ID)
+			err = r.checkOwnerStore(ctx, s, &owner)
 		}
 		if err == nil {
 			err = r.catchUp(ctx, s, stream, &owner, others)
@@ -120,6 +128,12 @@ func (r *Reconciler) catchUp(ctx context.Context, s temporal.Server, stream *str
 	}
 	if owner.gone && stream.Closed == "" {
 		f.cluster = s.ActiveNamespaceID(ctx)
+	}
+	// Only a rollback opens a run again.
+	if before := stream.Generation; stream.Closed != "" && owner.Outcome == "" && owner.Run == stream.Progress.Run && owner.Run != "" {
+		if err := r.rollBack(ctx, s, stream); err != nil || stream.Generation != before {
+			return cmp.Or(err, protocol.ErrMoved)
+		}
 	}
 	for {
 		switch nextStep(f) {
@@ -188,5 +202,5 @@ func (r *Reconciler) adopt(ctx context.Context, s temporal.Server, awaiting stre
 
 // create returns the stream of an owner that has just been seen in this cluster.
 func (r *Reconciler) create(ctx context.Context, s temporal.Server, name streambed.Name) (streambed.Info, error) {
-	return r.Store.Create(ctx, name, streambed.CreateOptions{Cluster: s.DescribeNamespace(ctx).ID})
+	return r.createBound(ctx, s, name, Here)
 }

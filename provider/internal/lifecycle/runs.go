@@ -17,13 +17,35 @@ import (
 // maxMissedRuns bounds how far back that looks.
 const maxMissedRuns = 64
 
-// Enter returns a chain's stream, ready for a task of one of its runs. If that run
-// plainly continues another, with no retry or reset, then continues is that other.
-func (r *Reconciler) Enter(ctx context.Context, s temporal.Server, name streambed.Name, run, continues string) (streambed.StreamID, error) {
+// An Entrant is a task that is about to use its chain's stream.
+type Entrant struct {
+	Name    streambed.Name
+	Binding Binding
+	// Run is the task's. If that plainly continues another, with no retry or reset, then Continues is that other.
+	Run, Continues string
+	// Since is as in [protocol.Effects].
+	Since int64
+	// Has reports whether the events that the worker holds have all of a stream's progress.
+	Has func(streambed.Progress) bool
+}
+
+// Enter returns a chain's stream, ready for a task.
+func (r *Reconciler) Enter(ctx context.Context, s temporal.Server, task Entrant) (streambed.StreamID, error) {
+	name, run, continues := task.Name, task.Run, task.Continues
+	if task.Binding == Moving {
+		r.Clients.NoteUsed(name.Run)
+	}
 	stream, err := r.Store.Lookup(ctx, name)
 	if errors.Is(err, streambed.ErrNotFound) {
-		stream, err = r.create(ctx, s, name)
+		stream, err = r.createBound(ctx, s, name, task.Binding)
 		defer r.interrupt(name)
+	}
+	switch p := stream.Progress; {
+	case err != nil:
+	case p.Run == run && (p.Started >= task.Since || stream.Closed != ""):
+		err = r.rollBack(ctx, s, &stream)
+	case p.Run != run || !task.Has(p):
+		err = r.checkProgress(ctx, s, &stream)
 	}
 	if err != nil {
 		return stream.ID, err

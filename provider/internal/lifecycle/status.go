@@ -19,6 +19,8 @@ type Status struct {
 	// Run is its newest workflow run, if it has one.
 	Run string
 
+	// unused is as in [temporal.Chain].
+	unused bool
 	// started is as in [temporal.StandaloneActivity].
 	started int64
 	// reused says that another chain has its id, so a stream that is closed knows the outcome better.
@@ -55,7 +57,7 @@ func activityStatus(ctx context.Context, s temporal.Server, name streambed.Name)
 	}
 	name.Run = run.ID
 	outcome, err := s.ActivityOutcome(ctx, run, name.Activity)
-	return Status{Name: name, Store: chain.Store, Outcome: outcome, Run: run.ID}, err
+	return Status{Name: name, Store: chain.Store, unused: chain.Unused, Outcome: outcome, Run: run.ID}, err
 }
 
 // chainStatus takes a name with the id of any run in the chain.
@@ -72,7 +74,7 @@ func chainStatus(ctx context.Context, s temporal.Server, name streambed.Name, hi
 	if err == nil && chain.First == newest.Name.Run {
 		return newest, nil
 	}
-	older := Status{Name: name, Store: chain.Store, reused: true}
+	older := Status{Name: name, Store: chain.Store, unused: chain.Unused, reused: true}
 	if err == nil {
 		older.Name.Run = chain.First
 		older.Outcome, err = lastOutcome(ctx, s, run)
@@ -92,7 +94,7 @@ func newestChain(ctx context.Context, s temporal.Server, name streambed.Name) (S
 	}
 	chain, err := s.Chain(ctx, run)
 	name.Run = chain.First
-	return Status{Name: name, Store: chain.Store, Outcome: outcome, Run: run.ID}, err
+	return Status{Name: name, Store: chain.Store, unused: chain.Unused, Outcome: outcome, Run: run.ID}, err
 }
 
 // lastOutcome follows a chain whose workflow id has been reused from one of its runs to the last.

@@ -23,6 +23,8 @@ type Attempt struct {
 	Target *streambed.Info
 	Home   streambed.StreamID
 	Work   protocol.Work
+	// targetEvent is as [protocol.Work.Event], for its link.
+	targetEvent int64
 }
 
 // List begins the attempt, and lists its work.
@@ -54,6 +56,13 @@ func (r *Reconciler) BeginAttempt(ctx context.Context, client *temporal.Client, 
 	s, err := r.Clients.ServerOf(client)
 	if err != nil {
 		return 0, err
+	}
+	if name := a.Target.Name; a.Stream != a.Home && name.Owner == streambed.OwnerWorkflow && name.Namespace == s.Namespace && name.Run != "" {
+		// A child's records rest on the task that started it, which may have told the store nothing.
+		a.targetEvent, err = s.LastTaskTime(ctx, temporal.Run{Workflow: name.ID, ID: a.link().Run})
+		if err != nil && !temporal.IsNotFound(err) {
+			return 0, err
+		}
 	}
 	number, err := a.List(ctx, r.Store)
 	if err != nil {

@@ -31,10 +31,15 @@ type Ledger struct {
 	// marking has the completion events of the tasks whose worker marks activities that wait for cancellation.
 	marking map[int64]bool
 	// ended is the event that closed the run, if any.
-	ended int64
+	ended moment
 	// children are the workflows that have closed since [Ledger.Take].
 	children []string
 }
+
+// A moment is an event's id and its time, in Unix microseconds.
+type moment struct{ id, at int64 }
+
+func momentOf(event *historypb.HistoryEvent) moment { return moment{event.GetEventId(), timeOf(event)} }
 
 type activity struct {
 	// producer lacks its run, and is empty until the event that scheduled it has been seen. Task is that of the task which did.
@@ -46,8 +51,8 @@ type activity struct {
 	// attempt and started are those of its last attempt. History has them only once it has closed.
 	attempt int32
 	started time.Time
-	// canceled and closed are the ids of those events.
-	canceled, closed int64
+	// canceled and closed are those events.
+	canceled, closed moment
 	outcome          streambed.Outcome
 }
 
@@ -84,12 +89,12 @@ func (l *Ledger) Learn(event *historypb.HistoryEvent) {
 		a := l.activity(e.GetScheduledEventId())
 		a.attempt, a.started = e.GetAttempt(), event.GetEventTime().AsTime()
 	} else if e := event.GetActivityTaskCancelRequestedEventAttributes(); e != nil {
-		l.activity(e.GetScheduledEventId()).canceled = event.GetEventId()
+		l.activity(e.GetScheduledEventId()).canceled = momentOf(event)
 	} else if scheduled, outcome := temporal.ActivityEnd(event); outcome != "" {
 		a := l.activity(scheduled)
-		a.closed, a.outcome = event.GetEventId(), outcome
+		a.closed, a.outcome = momentOf(event), outcome
 	} else if _, outcome := temporal.RunEnd(event); outcome != "" {
-		l.ended = event.GetEventId()
+		l.ended = momentOf(event)
 	} else if child := closedChild(event); child != "" {
 		l.children = append(l.children, child)
 	} else if temporal.StampOf(event.GetWorkflowTaskCompletedEventAttributes().GetIdentity()).Version >= 2 {
@@ -107,11 +112,11 @@ const notYetAnEvent = math.MaxInt64
 func (l *Ledger) LearnCommands(commands []*commandpb.Command, endsRun bool) {
 	for _, command := range commands {
 		if c := command.GetRequestCancelActivityTaskCommandAttributes(); c != nil {
-			l.activity(c.GetScheduledEventId()).canceled = notYetAnEvent
+			l.activity(c.GetScheduledEventId()).canceled = moment{id: notYetAnEvent}
 		}
 	}
 	if endsRun {
-		l.ended = notYetAnEvent
+		l.ended = moment{id: notYetAnEvent}
 	}
 }
 
@@ -142,18 +147,18 @@ func (l *Ledger) decide(a *activity, run string) (Decision, bool) {
 	switch {
 	case a.producer == "":
 		return d, false
-	case a.canceled != 0 && abandons:
-		d.Event, d.Outcome = a.canceled, streambed.Canceled
-	case a.closed != 0:
-		d.Event, d.Outcome = a.closed, a.outcome
+	case a.canceled.id != 0 && abandons:
+		d.Event, d.At, d.Outcome = a.canceled.id, a.canceled.at, streambed.Canceled
+	case a.closed.id != 0:
+		d.Event, d.At, d.Outcome = a.closed.id, a.closed.at, a.outcome
 		if !a.started.IsZero() {
 			d.Started = a.started.UnixMicro()
 		}
 		if a.outcome == streambed.Completed {
 			d.Outcome, d.Routine = "", a.attempt == 1
 		}
-	case l.ended != 0:
-		d.Event, d.Outcome = l.ended, streambed.Ended
+	case l.ended.id != 0:
+		d.Event, d.At, d.Outcome = l.ended.id, l.ended.at, streambed.Ended
 	default:
 		return d, false
 	}

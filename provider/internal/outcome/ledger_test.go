@@ -69,6 +69,7 @@ func TestDecisionOnOneActivity(t *testing.T) {
 			}
 			var want []outcome.Decision
 			if c.by != "" {
+				verdict.At = h.events[events[c.by]-1].GetEventTime().AsTime().UnixMicro()
 				want = append(want, outcome.Decision{Verdict: verdict, Event: events[c.by], Routine: c.routine})
 			}
 			require.Equal(t, want, learn(new(outcome.Ledger), h.events).Decisions(run))

@@ -59,6 +59,7 @@ func (s *simulation) decide(a *simulated, d outcome.Decision) {
 	if a.decidedBy == 0 {
 		a.decidedBy = s.last()
 		d.Producer, d.Event = a.producer(run), a.decidedBy
+		d.At = s.events[d.Event-1].GetEventTime().AsTime().UnixMicro()
 		s.want = append(s.want, d)
 	}
 }

@@ -18,6 +18,7 @@ const (
 	StagesUnsettled    = "streambed_stages_unsettled"
 	OldestStageSeconds = "streambed_oldest_stage_seconds"
 	StagesSettled      = "streambed_stages_settled"
+	Rollbacks          = "streambed_rollbacks"
 	WakesSent          = "streambed_wakes_sent"
 	BatchesSent        = "streambed_notify_signals_sent"
 	WorkflowsAffected  = "streambed_workflows_affected"

@@ -4,14 +4,12 @@ package process
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
 	"go.temporal.io/sdk/log"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/protocol"
-	"github.com/streambed/streambed/provider/internal/fault"
 	"github.com/streambed/streambed/provider/internal/temporal"
 )
 
@@ -22,6 +20,9 @@ type Process struct {
 	Clients *temporal.Clients
 	// Context ends at Close, with [streambed.ErrStoreClosed] as its cause.
 	Context context.Context
+
+	// lost has the ids of the stores that are known to be declared lost.
+	lost sync.Map
 
 	stop context.CancelCauseFunc
 	// mu keeps a goroutine from starting while Close waits.
@@ -65,20 +66,6 @@ func (p *Process) StoreID(ctx context.Context) (streambed.StoreID, error) {
 	}
 	_, err := p.Store.List(ctx, streambed.ListRequest{Limit: 1})
 	return p.Store.ID(), err
-}
-
-// CheckStore refuses to split a stream between two stores. Named is the store that the owner's History names, if any.
-func (p *Process) CheckStore(ctx context.Context, named streambed.StoreID, owner string) error {
-	if named == "" || p.Store == nil {
-		return nil
-	}
-	own, err := p.StoreID(ctx)
-	if err != nil || named == own {
-		return err
-	}
-	return fmt.Errorf("%w: the stream of %q is in store %s, and this process has store %s; "+
-		"every worker and reader of a workflow needs the same store, and a directory that was removed or replaced is another store",
-		fault.ErrWrongStore, owner, named, own)
 }
 
 // WorkflowStream returns the name of a chain's stream. With no first run, it is that of the stream that awaits the workflow.

@@ -24,6 +24,9 @@ type position struct {
 	// seen and base are the furthest that any view has shown. Seen is zero before the first.
 	seen streambed.Cursor
 	base int64
+	// seenIn is the store that the last view was of, if that came from History. LostStream is the last stream of a lost store that one was of.
+	seenIn     streambed.StoreID
+	lostStream streambed.StreamID
 	// lost are ranges that no reader may read into, whether or not the store has them.
 	lost []protocol.Range
 	// floor is the lowest offset that a reader was placed at, if any was.
@@ -135,6 +138,9 @@ func (p *position) liveLook() error {
 		return nil
 	}
 	req := protocol.LookRequest{Seen: p.seen}
+	if p.isElsewhere() {
+		req.Seen = streambed.Cursor{}
+	}
 	for _, r := range p.readers {
 		if !r.stated.Placed {
 			req.Readers = append(req.Readers, r.stated)
@@ -142,7 +148,7 @@ func (p *position) liveLook() error {
 		req.Reading = req.Reading || r.stated.Placed
 	}
 	view, err := callStore(p.run, p.run.host.Look, req)
-	if err == nil && !p.seen.IsStart() && (view.At.Stream != p.seen.Stream || view.At.Compare(p.seen) < 0) {
+	if err == nil && !req.Seen.IsStart() && (view.At.Stream != p.seen.Stream || view.At.Compare(p.seen) < 0) {
 		err = fmt.Errorf("%w: the stream no longer reaches offset %d", ErrDiffers, p.seen.Offset)
 	}
 	if err != nil {
@@ -154,7 +160,7 @@ func (p *position) liveLook() error {
 	if !p.record(&view) {
 		return nil
 	}
-	p.name = p.run.Name()
+	p.name, p.seenIn = p.run.Name(), ""
 	p.move(&view)
 	return p.arm()
 }
@@ -222,16 +228,6 @@ func (p *position) move(view *protocol.View) {
 			r.forgetLost(view.Lost)
 		}
 	}
-}
-
-// changeStream moves a run that has been shown nothing to the stream that has taken the place of a lost one.
-func (p *position) changeStream(stream streambed.StreamID) {
-	for _, r := range slices.Concat(p.readers, p.resumed) {
-		if r.stated.Placed && r.cursor.Stream == p.seen.Stream {
-			r.cursor.Stream, r.scanned.Stream = stream, stream
-		}
-	}
-	p.seen.Stream = stream
 }
 
 func (p *position) place(place protocol.Place, stream streambed.StreamID) {

@@ -228,6 +228,7 @@ func (r *Run) HandleSignal(ctx workflow.Context, in *interceptor.HandleSignalInp
 	case sdkhooks.ResultSignal:
 		return r.LookAhead()
 	case temporal.BindSignal:
+		r.restate()
 		return r.position.handleSignal(in.Arg)
 	}
 	r.inSignal = true

@@ -25,6 +25,7 @@ var errOtherStream = fmt.Errorf("%w: History names the stream of another workflo
 
 // checkStream makes sure that a view from History is of the run's own stream, in this store.
 func (p *position) checkStream(store streambed.StoreID, view *protocol.View) error {
+	p.seenIn = store
 	if !p.needsSource {
 		return nil
 	}
@@ -32,6 +33,10 @@ func (p *position) checkStream(store streambed.StoreID, view *protocol.View) err
 	defer cancel()
 	if err := p.run.config.Process.CheckStore(ctx, store, p.run.info.WorkflowExecution.ID); err != nil {
 		return err
+	}
+	if p.run.config.Process.IsKnownLost(store) {
+		p.lostStream = view.At.Stream
+		return nil
 	}
 	err := p.identify(view.At.Stream)
 	if view.At.IsStart() {
@@ -65,7 +70,7 @@ func Vouches(view *protocol.View, floor int64) bool { return view.At.Offset > ma
 
 func (p *position) verify(view *protocol.View) error {
 	offset := view.At.Offset
-	if !p.needsSource || !p.placed || !Vouches(view, p.floor) {
+	if !p.needsSource || !p.placed || !Vouches(view, p.floor) || view.At.Stream == p.lostStream {
 		return nil
 	}
 	if offset < p.digestsAt || offset >= p.digestsAt+int64(len(p.digests)) {
@@ -85,6 +90,9 @@ func (p *position) verify(view *protocol.View) error {
 
 // read returns a page from a cursor short of until, which the run has been shown. It may go past until.
 func (p *position) read(from, until streambed.Cursor, topics []string) (streambed.Page, error) {
+	if until.Stream == p.lostStream {
+		return streambed.Page{}, p.refuseLostRead()
+	}
 	page, err := callStore(p.run, p.run.config.Source.Read, streambed.ReadRequest{Stream: until.Stream, Start: streambed.After(from), Topics: topics, Pinned: true})
 	if err == nil && !page.More && page.Next.Compare(until) < 0 {
 		err = &streambed.BeyondEndError{Offset: until.Offset, End: page.End}

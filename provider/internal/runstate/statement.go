@@ -51,6 +51,9 @@ func (p *position) statement() *protocol.Watch {
 	if p.placed {
 		watch.Floor = p.floor
 	}
+	if p.isElsewhere() {
+		watch.Seen, watch.Floor = streambed.Cursor{}, 0
+	}
 	for _, r := range p.readers {
 		if r.err != nil {
 			continue

@@ -19,8 +19,12 @@ const maxAncestors = 3
 type Chain struct {
 	// First is the chain's first run, and Previous the run that this one continues or was reset from.
 	First, Previous string
-	// Store is the one that the chain's first stamp names. It is empty until there is one.
+	// Store is the one that the chain is bound to. It is empty until there is one.
 	Store streambed.StoreID
+	// Unused says that nothing is known to have used the chain's stream there.
+	Unused bool
+	// Final says that the run has closed with this binding.
+	Final bool
 	// Worked says that some task of the run has completed.
 	Worked bool
 }
@@ -31,11 +35,10 @@ func (c *Chain) Learn(event *historypb.HistoryEvent) bool {
 		c.First, c.Previous = started.GetFirstExecutionRunId(), started.GetContinuedExecutionRunId()
 	} else if base := event.GetWorkflowTaskFailedEventAttributes().GetBaseRunId(); base != "" {
 		c.Previous = base
-	} else if completed := event.GetWorkflowTaskCompletedEventAttributes(); completed != nil {
-		c.Store, c.Worked = StampOf(completed.GetIdentity()).Store, true
-	} else if signal := event.GetWorkflowExecutionSignaledEventAttributes(); signal.GetSignalName() == BindSignal {
-		c.Store = StampOf(signal.GetIdentity()).Store
+	} else if event.GetWorkflowTaskCompletedEventAttributes() != nil {
+		c.Worked = true
 	}
+	c.learnBinding(event)
 	return c.Store != ""
 }
 
@@ -76,22 +79,19 @@ func (s Server) readChain(ctx context.Context, run Run, wait bool) (c Chain, err
 // skimChain reads only the first and the last page of a run that has closed. The run may be
 // long and have no stamp, and a task that uses no stream may be waiting for the answer.
 func (s Server) skimChain(ctx context.Context, run Run) (c Chain, _ error) {
-	if c, ok := s.clients.chains.Get(run.ID); ok {
+	if c, ok := s.clients.chains.Get(run.ID); ok && (c.Final || !c.Unused) {
 		return c, nil
 	}
-	for _, events := range []Events{s.history(ctx, run, allEvents, false), s.HistoryBackward(ctx, run)} {
-		read := 0
-		for event, err := range events {
-			if err != nil || c.Learn(event) {
-				return c, err
-			}
-			read++
-			if read == historyPage {
-				break
-			}
-		}
-		if read < historyPage {
-			break
+	if found, err := c.learnLast(s.HistoryBackward(ctx, run), historyPage); found || err != nil {
+		return c, err
+	}
+	read := 0
+	for event, err := range s.history(ctx, run, allEvents, false) {
+		read++
+		if err != nil || c.Learn(event) || read == historyPage {
+			// There is no telling what the middle of the run did.
+			c.Unused = false
+			return c, err
 		}
 	}
 	return c, nil
@@ -105,7 +105,7 @@ func (s Server) Inherit(ctx context.Context, run Run, c Chain) (Chain, error) {
 		if err != nil && !IsNotFound(err) {
 			return c, err
 		}
-		c.Store, previous = before.Store, before.Previous
+		c.Store, c.Unused, previous = before.Store, before.Unused, before.Previous
 	}
 	s.Remember(run.ID, c)
 	return c, nil

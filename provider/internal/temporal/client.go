@@ -82,6 +82,7 @@ type Clients struct {
 	Budget *Budget
 
 	chains     *lru.Cache[string, Chain]
+	used       *lru.Cache[string, struct{}]
 	namespaces *lru.Cache[Endpoint, describedNamespace]
 
 	mu  sync.Mutex
@@ -93,6 +94,7 @@ func NewClients(budget *Budget) *Clients {
 	cs := &Clients{Budget: budget}
 	// These fail only on a size below 1.
 	cs.chains, _ = lru.New[string, Chain](maxCached)
+	cs.used, _ = lru.New[string, struct{}](maxCached)
 	cs.namespaces, _ = lru.New[Endpoint, describedNamespace](maxCached)
 	return cs
 }

@@ -24,6 +24,8 @@ type Namespace struct {
 	// Replicated says that several clusters have the namespace. Only the active one is sure to have all its workflows.
 	Replicated    bool
 	activeCluster string
+	// FailoverVersion changes when another of them becomes the active one.
+	FailoverVersion int64
 	// Archives says that the namespace archives Histories, and HasArchive that it does or once did.
 	Archives, HasArchive bool
 }
@@ -58,7 +60,7 @@ func (s Server) DescribeNamespaceNow(ctx context.Context) Namespace {
 	config, replication := resp.GetConfig(), resp.GetReplicationConfig()
 	info := Namespace{
 		ID: resp.GetNamespaceInfo().GetId(), Retention: config.GetWorkflowExecutionRetentionTtl().AsDuration(),
-		Replicated: len(replication.GetClusters()) > 1, activeCluster: replication.GetActiveClusterName(),
+		Replicated: len(replication.GetClusters()) > 1, activeCluster: replication.GetActiveClusterName(), FailoverVersion: resp.GetFailoverVersion(),
 		Archives: config.GetHistoryArchivalState() == enumspb.ARCHIVAL_STATE_ENABLED, HasArchive: config.GetHistoryArchivalUri() != "",
 	}
 	if ctx.Err() != nil {
@@ -74,17 +76,23 @@ func (s Server) DescribeNamespaceNow(ctx context.Context) Namespace {
 // ActiveNamespaceID returns the namespace's id as of now, or nothing if this cluster may be a standby for it.
 func (s Server) ActiveNamespaceID(ctx context.Context) string {
 	namespace := s.DescribeNamespaceNow(ctx)
-	if !namespace.Replicated {
-		return namespace.ID
-	}
-	cluster, err := call(ctx, s, callTimeout, s.service.GetClusterInfo, &workflowservice.GetClusterInfoRequest{})
+	standby, err := s.IsStandby(ctx, namespace)
 	if err != nil {
 		s.clients.Logger().Warn("streambed: cannot tell if this cluster is the active one, so the stream of a missing workflow stays open", "Namespace", s.Namespace, "Error", err)
 	}
-	if err != nil || cluster.GetClusterName() != namespace.activeCluster {
+	if err != nil || standby {
 		return ""
 	}
 	return namespace.ID
+}
+
+// IsStandby reports whether the server only follows the cluster where a namespace is active. Its Histories lag.
+func (s Server) IsStandby(ctx context.Context, namespace Namespace) (bool, error) {
+	if !namespace.Replicated {
+		return false, nil
+	}
+	cluster, err := call(ctx, s, callTimeout, s.service.GetClusterInfo, &workflowservice.GetClusterInfoRequest{})
+	return err == nil && cluster.GetClusterName() != namespace.activeCluster, err
 }
 
 // notInFiles matches how the server's archiver for files reports a missing History. That is an internal error, whose

@@ -14,7 +14,8 @@ import (
 
 // The provider's signals, which are in recorded Histories.
 const (
-	// BindSignal, with no argument, names the store of a run whose tasks name none.
+	// BindSignal, with no argument, names the store of a run whose tasks name none, or that has not used its stream.
+	// It also has the run state its readers and channels again.
 	// In Histories of version 1 it also has a [SignalledView] for its argument.
 	BindSignal = "streambed.wake"
 	// BatchSignal has a batch of notifications for its argument.

@@ -4453,6 +4453,7 @@ type Work struct {
 	Target        []byte `protobuf:"bytes,6,opt,name=target" json:"target,omitempty"`
 	Home          []byte `protobuf:"bytes,7,opt,name=home" json:"home,omitempty"`
 	Open          bool   `protobuf:"varint,8,opt,name=open" json:"open,omitempty"`
+	Event         int64  `protobuf:"varint,9,opt,name=event" json:"event,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4541,6 +4542,13 @@ func (x *Work) GetOpen() bool {
 		return x.Open
 	}
 	return false
+}
+
+func (x *Work) GetEvent() int64 {
+	if x != nil {
+		return x.Event
+	}
+	return 0
 }
 
 type AttemptRequest struct {
@@ -7111,7 +7119,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x04lost\x18\v \x01(\x03R\x04lost\"U\n" +
 	"\rReviewRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12,\n" +
-	"\x06review\x18\x02 \x01(\v2\x14.streambed.v2.ReviewR\x06review\"\xc4\x01\n" +
+	"\x06review\x18\x02 \x01(\v2\x14.streambed.v2.ReviewR\x06review\"\xda\x01\n" +
 	"\x04Work\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\tR\bproducer\x12\x1a\n" +
 	"\bworkflow\x18\x02 \x01(\tR\bworkflow\x12\x10\n" +
@@ -7120,7 +7128,8 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x05local\x18\x05 \x01(\bR\x05local\x12\x16\n" +
 	"\x06target\x18\x06 \x01(\fR\x06target\x12\x12\n" +
 	"\x04home\x18\a \x01(\fR\x04home\x12\x12\n" +
-	"\x04open\x18\b \x01(\bR\x04open\"\xb4\x01\n" +
+	"\x04open\x18\b \x01(\bR\x04open\x12\x14\n" +
+	"\x05event\x18\t \x01(\x03R\x05event\"\xb4\x01\n" +
 	"\x0eAttemptRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x1a\n" +
 	"\bproducer\x18\x02 \x01(\tR\bproducer\x12\x18\n" +
