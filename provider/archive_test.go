@@ -39,11 +39,13 @@ func TestArchivedHistories(t *testing.T) {
 		require.NoError(t, run.Get(r.ctx, nil))
 		read := r.describe()
 		publisher := newRig(t, namespace, onStore(reviews.on(r.store))).serve(careless)
-		require.NoError(t, publisher.start().Get(r.ctx, nil))
+		published := publisher.start()
+		require.NoError(t, published.Get(r.ctx, nil))
 		r.awaitHistoryGone(run.GetRunID())
 		require.Equal(t, read.ID, r.everyStream(1, 1)[0].ID, "the one that no History read is deleted")
 		reviews.await(r, read.ID)
 		require.NoError(t, r.replay(run.GetRunID(), readsOne))
+		require.NoError(t, publisher.replay(published.GetRunID(), careless), "it needs no stream")
 		publisher.unwatched()
 
 		_, err := r.client.WorkflowService().UpdateNamespace(r.ctx, &workflowservice.UpdateNamespaceRequest{

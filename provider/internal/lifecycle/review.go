@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -36,21 +37,20 @@ type reviewPass struct {
 	taken map[streambed.StreamID]bool
 }
 
-// reviewDue reviews the streams of the namespaces that this process has clients for. The namespaces take turns.
-func (r *Reconciler) reviewDue() error {
+// reviewDue reviews the streams of the namespaces that this process has clients for. The namespaces
+// take turns, and a stream that cannot be reviewed holds up no other.
+func (r *Reconciler) reviewDue() (failures error) {
 	turns, cancel := context.WithTimeout(r.Context, reviewPatience)
 	defer cancel()
 	pass := &reviewPass{time.Now(), turns, map[streambed.StreamID]bool{}}
 	for servers := r.Clients.Servers(); len(servers) > 0; servers = servers[1:] {
 		found, err := r.reviewSome(pass, servers[0].With(temporal.Background))
-		if err != nil {
-			return err
-		}
+		failures = errors.Join(failures, err)
 		if found {
 			servers = append(servers, servers[0])
 		}
 	}
-	return nil
+	return failures
 }
 
 func (r *Reconciler) reviewSome(pass *reviewPass, s temporal.Server) (found bool, _ error) {
