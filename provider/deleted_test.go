@@ -20,6 +20,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/devserver"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider"
 )
 
@@ -277,4 +278,25 @@ func TestOtherNamespacesLeaveReviewsAlone(t *testing.T) {
 
 	newRig(t, brief, onStore(r.store))
 	r.everyStream(0, 0)
+}
+
+// The first release had one list of reviews for all namespaces.
+func TestOtherNamespacesLeaveTheFirstReleasesReviewsDue(t *testing.T) {
+	t.Parallel()
+	dir, reviews := t.TempDir(), new(reviewLog)
+	require.NoError(t, os.CopyFS(dir, os.DirFS("../engine/testdata/format1")))
+	r := newRig(t, inDir(dir), inNamespace(t, temporalServer, rand.Text(), time.Hour), reviews.option())
+	due := func(namespace string) []streambed.StreamID {
+		ids, err := r.store.DueForReview(r.ctx, protocol.DueRequest{Now: time.Now(), Namespace: namespace, Cluster: "cluster"})
+		require.NoError(t, err)
+		return slices.DeleteFunc(ids, func(id streambed.StreamID) bool {
+			info, err := r.store.Describe(r.ctx, id)
+			return err == nil && info.Name.Owner == streambed.OwnerNone
+		})
+	}
+	before := due("default")
+	require.NotEmpty(t, before)
+	reviews.awaitPass(r)
+	require.ElementsMatch(t, before, due("default"))
+	require.Empty(t, due("another"))
 }

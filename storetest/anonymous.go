@@ -78,7 +78,7 @@ var anonymousChecks = []check{
 			require.Equal(t, f.at(1), f.put("a name", 1, 0, "named"))
 			recent := f.firstAppend(0, "skips")
 			recent.Sequence = 1
-			as[*streambed.SequenceError](t, second(f.Append(f.ctx, recent)))
+			require.Zero(t, as[*streambed.SequenceError](t, second(f.Append(f.ctx, recent))).Next)
 		})
 
 		next := idle
