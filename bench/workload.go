@@ -90,6 +90,7 @@ var workloads = slices.Concat(
 	[]workload{taskOverhead, fanout, sseFanout},
 	[]workload{notifyBurst},
 	growthWorkloads,
+	[]workload{rareTopicWorkload},
 	[]workload{replay, idle},
 	remoteWorkloads,
 	postgresWorkloads,

@@ -49,6 +49,10 @@ func (k *rawKeys) apply(ctx context.Context, writes []index.Write) error {
 	return k.store.longRunning(ctx, func(ctx context.Context) error { return k.store.applyRaw(ctx, writes) })
 }
 
+func (s backend) Set(ctx context.Context, key, value []byte) error {
+	return (&rawKeys{s.Store}).apply(ctx, []index.Write{{Key: key, Value: value}})
+}
+
 // applyRaw makes writes that no stream in memory knows of. It is called inside the gate.
 func (s *Store) applyRaw(ctx context.Context, writes []index.Write) error {
 	if len(writes) == 0 {

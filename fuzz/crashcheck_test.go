@@ -54,7 +54,7 @@ func (l crashLoad) check(ctx context.Context) error {
 			return fmt.Errorf("stream %d: %w", i, err)
 		}
 	}
-	if err := l.checkWrites(ctx); err != nil {
+	if err := errors.Join(l.checkWrites(ctx), l.checkTopics(ctx)); err != nil {
 		return err
 	}
 	var passing []int64

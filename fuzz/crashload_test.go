@@ -87,7 +87,7 @@ func (l crashLoad) truncate(ctx context.Context, stream int, keep int64) error {
 	return err
 }
 
-// pass creates the next passing stream, and deletes all before it.
+// pass creates the next passing stream, and deletes or erases all before it.
 func (l crashLoad) pass(ctx context.Context) error {
 	f := l.facts()
 	if _, err := l.store.Create(ctx, crashPassing(f.Created), streambed.CreateOptions{}); err != nil {
@@ -96,7 +96,9 @@ func (l crashLoad) pass(ctx context.Context) error {
 	l.update(func(f *crashFacts) { f.Created++ })
 	for n := f.Deleted; n < f.Created; n++ {
 		info, err := l.store.Lookup(ctx, crashPassing(n))
-		if err == nil {
+		if err == nil && n%crashEraseEvery == 1 {
+			_, err = l.store.Erase(ctx, streambed.EraseRequest{ID: info.Name.ID})
+		} else if err == nil {
 			err = l.store.Delete(ctx, info.ID)
 		}
 		if err != nil && !errors.Is(err, streambed.ErrNotFound) {
@@ -166,6 +168,7 @@ func (l crashLoad) run(ctx context.Context, seed uint64, steps int, nudges <-cha
 	}
 	repeat(steps/3, func(*rand.Rand) error { return l.pass(ctx) })
 	repeat(steps/3, func(*rand.Rand) error { return decodeError(l.write(ctx, l.facts().Writes)) })
+	repeat(steps/3, func(*rand.Rand) error { return l.writeTopics(ctx) })
 	untilStopped(func() (err error) {
 		for n := 0; err == nil; n++ {
 			select {

@@ -23,6 +23,8 @@ const (
 	crashBatch, crashAttemptSteps = 2, 7
 	// A task is crashTaskRecords records. Every crashDropEvery-th is dropped.
 	crashTaskRecords, crashDropEvery = 3, 4
+	// One passing stream in crashEraseEvery is erased, which replaces the store's logs and manifest.
+	crashEraseEvery = 8
 )
 
 // crashOptions make a store small enough to flush and compact every few writes.

@@ -131,6 +131,7 @@ func (h *Head) advance(records []streambed.Record, bodyBytes int) {
 	if isLoose(len(records), bodyBytes) {
 		h.Loose++
 	}
+	h.noteLastTopic(records)
 	h.keepLast()
 }
 

@@ -31,7 +31,7 @@ func (h *Head) compactionDue() int64 {
 	_, expires := h.expiry()
 	due := sooner(sooner(h.trimDue(), expires), h.forgetDue())
 	switch {
-	case h.ReclaimsAsked != h.ReclaimsDone, h.Loose >= minLoose && (h.fillsSegment() || h.Closed != ""):
+	case h.ReclaimsAsked != h.ReclaimsDone, h.Loose >= minLoose && (h.fillsSegment() || h.Closed != ""), h.isIndexDue():
 		return atOnce
 	case h.Loose >= minLoose:
 		return sooner(due, h.Newest+coldAfter.Milliseconds())
@@ -61,13 +61,15 @@ func sooner(a, b int64) int64 {
 }
 
 // A Plan is one step in the compaction of a stream: reclaiming truncated records,
-// applying the policy and merging loose segments. It is made without holding up
+// applying the policy, indexing topics and merging loose segments. It is made without holding up
 // writers, which is safe because they only add segments after those that it touches.
 type Plan struct {
-	// More says that there is more to merge at once.
-	More     bool
-	from, to Head
-	writes   []Write
+	// More says that there is more to do at once.
+	More bool
+	// reclaimsAgain says that reclaim stopped short.
+	reclaimsAgain bool
+	from, to      Head
+	writes        []Write
 }
 
 // PlanCompaction returns the next step of work.
@@ -75,16 +77,21 @@ func (h *Head) PlanCompaction(view View, now time.Time) (plan *Plan, err error) 
 	tx := &Tx{View: view, Now: now}
 	plan = &Plan{from: *h, to: *h}
 	if h.ReclaimsAsked != h.ReclaimsDone {
-		err = plan.to.reclaim(tx)
+		plan.reclaimsAgain, err = plan.to.reclaim(tx)
 	}
 	// What this hides is reclaimed by the next step, once every reader has the new base.
 	if due := h.trimDue(); err == nil && due != 0 && due <= now.UnixMilli() {
 		err = plan.to.trim(tx)
 	}
+	// Before the merge, since the view does not show what that writes.
+	if err == nil && plan.to.isIndexDue() {
+		err = plan.to.indexTopics(tx)
+	}
 	// A stream that has been written to since it was listed has nothing to merge yet, and its segments are not read.
 	if err == nil && h.Loose >= minLoose && (h.fillsSegment() || h.isCold(now)) {
 		plan.More, err = plan.to.merge(tx)
 	}
+	plan.More = plan.More || plan.reclaimsAgain || plan.to.isIndexDue()
 	plan.writes = tx.Writes
 	return plan, err
 }
@@ -99,7 +106,7 @@ func (h *Head) voidPlans() {
 // Compact applies a plan, unless what it rested on has changed.
 func (s *Stream) Compact(tx *Tx, plan *Plan) {
 	head, from, to := s.Head, &plan.from, &plan.to
-	if head.Erased() != nil {
+	if head.Erased() != nil || head.Indexed != from.Indexed {
 		return
 	}
 	if head.Merged != from.Merged || head.ReclaimsDone != from.ReclaimsDone || head.Policy != from.Policy || head.reclaimable() < from.reclaimable() {
@@ -107,6 +114,10 @@ func (s *Stream) Compact(tx *Tx, plan *Plan) {
 	}
 	head.Merged, head.MergedBytes, head.ReclaimsDone = to.Merged, to.MergedBytes, to.ReclaimsDone
 	head.TopicsFrom = to.TopicsFrom
+	head.IndexedFrom, head.Indexed, head.IndexedBytes = to.IndexedFrom, to.Indexed, to.IndexedBytes
+	if plan.reclaimsAgain {
+		head.ReclaimsAsked++
+	}
 	head.Loose -= from.Loose - to.Loose
 	head.truncate(to.Base)
 	head.BaseBytes, head.Oldest, head.CompactAt = to.BaseBytes, to.Oldest, 0

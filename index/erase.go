@@ -52,7 +52,7 @@ func refuseErased(view View, name streambed.Name) error {
 func (s *Stream) Erase(tx *Tx) {
 	old := s.Head
 	head := Head{ID: old.ID, Name: tombstoneName(old.Name), Created: tx.Now.UnixMilli(), Base: old.End, End: old.End}
-	head.Cluster = old.Cluster
+	head.Cluster, head.IndexedFrom, head.Indexed = old.Cluster, old.End, old.End
 	if run := old.waitingRun(); run != "" {
 		head.Watch = &watch{Run: run}
 	}

@@ -49,6 +49,7 @@ type Head struct {
 	Audience
 	Subscriber
 	Anonymous
+	TopicIndex
 
 	// Merged is the offset below which segments are as large as they will get,
 	// MergedBytes the bytes below it, and Loose counts the small segments from there on.

@@ -21,6 +21,7 @@ const (
 	spaceReview     = 'r'
 	spaceStream     = 's'
 	spaceCompaction = 'u'
+	spaceSearched   = 'v'
 )
 
 // The byte after the id in a stream's own keys.
@@ -41,6 +42,10 @@ const (
 	tagSegment  = 's'
 	tagStage    = 't'
 	tagListened = 'w'
+
+	tagIndexedFrom = 'v'
+	tagTopicRange  = 'x'
+	tagTopicBatch  = 'y'
 )
 
 // IdentityKey holds the store's id.

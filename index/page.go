@@ -101,7 +101,7 @@ func (p *pager) load(view View, h *Head) error {
 	}
 	var decoded []streambed.Record
 	from, visited, held := p.next, 0, 0
-	err = h.cover(view, p.next.Offset, Ascending, func(seg *segment.Segment) (_ bool, err error) {
+	err = h.coverTopics(view, p.topics, p.next.Offset, Ascending, func(seg *segment.Segment) (_ bool, err error) {
 		end := min(seg.End, h.End)
 		visited++
 		switch {

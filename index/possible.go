@@ -32,7 +32,7 @@ func ascending(offsets ...int64) bool {
 }
 
 func (h *Head) possible(stream streambed.StreamID) bool {
-	return ascending(h.Base, h.End) && ascending(h.Merged, h.End) && ascending(h.Bytes) && h.Policy.Validate() == nil && h.Expiry.Validate() == nil &&
+	return ascending(h.Base, h.End) && ascending(h.Merged, h.End) && ascending(h.IndexedFrom, h.Indexed, h.End) && ascending(h.Bytes) && h.Policy.Validate() == nil && h.Expiry.Validate() == nil &&
 		(h.Noticed.IsZero() || h.Noticed.Stream == stream && ascending(h.Noticed.Offset, h.End) && ascending(h.Noticed.Notices)) &&
 		(h.EpochFrom.IsZero() || h.EpochFrom.Stream == stream && ascending(h.EpochFrom.Offset, h.End)) &&
 		(h.Watch == nil || ascending(h.Watch.Floor)) && (h.Held == nil || ascending(*h.Held)) && (h.TopicsFrom == nil || ascending(*h.TopicsFrom)) &&

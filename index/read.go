@@ -188,14 +188,17 @@ func (h *Head) last(view View, n int64, topics filter, more []streambed.Entry) (
 func (h *Head) countBack(view View, n, from int64, topics filter, ahead *Lookahead) (offset int64, found bool, err error) {
 	offset = from
 	var records []streambed.Record
-	err = h.cover(view, from, Descending, func(seg *segment.Segment) (_ bool, err error) {
+	counted := h.End
+	err = h.coverTopics(view, topics, from, Descending, func(seg *segment.Segment) (_ bool, err error) {
+		to := counted
+		counted = seg.First
 		if topics.skips(seg) {
 			return true, nil
 		}
 		if records, err = h.decode(seg, records[:0]); err != nil {
 			return false, err
 		}
-		for _, r := range slices.Backward(within(records, from, h.End)) {
+		for _, r := range slices.Backward(within(records, from, to)) {
 			if topics.passes(&r) && !ahead.supersedes(&r) {
 				if n--; n == 0 {
 					offset = r.Offset

@@ -21,8 +21,8 @@ func (h *Head) reclaimable() int64 {
 	return offset
 }
 
-// reclaim deletes what is below the base and outside every pin.
-func (h *Head) reclaim(tx *Tx) error {
+// reclaim deletes what is below the base and outside every pin. It reports whether it stopped short.
+func (h *Head) reclaim(tx *Tx) (more bool, _ error) {
 	kept := []pin{{From: h.reclaimable(), To: math.MaxInt64}}
 	// Only a stream that some run has read can have a reader that resumes.
 	read := h.TopicsFrom != nil || h.Watch != nil || h.Held != nil || h.CarriedBy != "" || h.Inline != nil
@@ -35,7 +35,7 @@ func (h *Head) reclaim(tx *Tx) error {
 		return true
 	})
 	if err != nil {
-		return err
+		return false, err
 	}
 	slices.SortFunc(kept, func(a, b pin) int { return cmp.Compare(a.From, b.From) })
 	var freed []protocol.Range
@@ -44,7 +44,7 @@ func (h *Head) reclaim(tx *Tx) error {
 		if after < p.From {
 			offsets, err := h.free(tx, after, p.From)
 			if err != nil {
-				return err
+				return false, err
 			}
 			if offsets.From < offsets.To {
 				freed = append(freed, offsets)
@@ -53,10 +53,12 @@ func (h *Head) reclaim(tx *Tx) error {
 		after = max(after, p.To)
 	}
 	h.ReclaimsDone = h.ReclaimsAsked
-	if !read || len(freed) == 0 {
-		return nil
+	if read && len(freed) > 0 {
+		if err := h.noteTopics(tx, freed); err != nil {
+			return false, err
+		}
 	}
-	return h.noteTopics(tx, freed)
+	return h.unindex(tx, freed)
 }
 
 // free deletes the whole segments between a pin that ends at after, or -1, and one that starts at before.

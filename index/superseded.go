@@ -93,7 +93,12 @@ func (p *pager) skipsSuperseded(r *streambed.Record) bool {
 //
 // It tries a window at the stream's end and doubles it, so that the cost does not depend on the notices before the result.
 func (h *Head) lastStanding(view View, n int64, topics filter, asOf int64) (streambed.Cursor, error) {
-	for window := n; ; window *= 2 {
+	// The result is no later than it would be if nothing were superseded.
+	latest, err := h.last(view, n, topics, nil)
+	if err != nil {
+		return latest, err
+	}
+	for window := max(n, h.End-latest.Offset); ; window *= 2 {
 		from := max(h.End-window, h.Base)
 		var ahead Lookahead
 		if err := ahead.extend(view, *h, h.at(from), asOf); err != nil {

@@ -37,8 +37,9 @@ func (h *Head) nextOf(view View, topics filter, from, to int64) (int64, error) {
 		return offset <= next || (h.TopicsFrom != nil && *h.TopicsFrom <= next && offset <= h.Base)
 	}
 	var records []streambed.Record
-	err := h.segments(view, from, to+segment.MaxRecords, Ascending, func(seg *segment.Segment) (_ bool, err error) {
-		if seg.First >= to || !canReach(seg.First) {
+	scan := topicScan{head: h, view: view, topics: topics, order: Ascending, rest: protocol.Range{From: from, To: to}}
+	scan.visit = func(seg *segment.Segment) (_ bool, err error) {
+		if !canReach(seg.First) {
 			return false, nil
 		}
 		if !topics.skips(seg) {
@@ -54,6 +55,9 @@ func (h *Head) nextOf(view View, topics filter, from, to int64) (int64, error) {
 		}
 		next = seg.End
 		return next < to, nil
+	}
+	err := scan.run(func(offsets protocol.Range, visit segmentVisitor) error {
+		return h.overlapping(view, offsets, visit)
 	})
 	if !found && canReach(to) {
 		return to, err

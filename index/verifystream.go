@@ -17,7 +17,7 @@ func (v *verifier) stream(h *Head) error {
 		return damage("its base is %d and its end %d", h.Base, h.End)
 	}
 	errs := []error{
-		v.records(h), v.work(h), values[endedEpoch](v.view, h.ID, tagEpoch),
+		v.records(h), v.topicIndex(h), v.work(h), values[endedEpoch](v.view, h.ID, tagEpoch),
 		values[producer](v.view, h.ID, tagProducer), values[notice](v.view, h.ID, tagNotice), values[pin](v.view, h.ID, tagPin),
 		values[receipt](v.view, h.ID, tagReceipt), values[run](v.view, h.ID, tagRun),
 		values[cursors](v.view, h.ID, tagCarried), values[reclaimedTopic](v.view, h.ID, tagTopic),

@@ -89,6 +89,13 @@ func (s backend) Survey(ctx context.Context, _ streambed.StreamID, f func(index.
 	return s.transact(ctx, oneSnapshot, func(x *session) error { return f(x.view(ctx)) })
 }
 
+func (s backend) Set(ctx context.Context, key, value []byte) error {
+	return s.transact(ctx, readCommitted, func(x *session) error {
+		x.apply([]index.Write{{Key: key, Value: value}})
+		return x.commit(ctx)
+	})
+}
+
 // Scrub leaves the files to the server: see docs/postgres.md.
 func (backend) Scrub(context.Context) (bool, error) { return false, nil }
 

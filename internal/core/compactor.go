@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -21,7 +22,7 @@ const (
 	maxSteps = 16
 )
 
-// A Compactor merges, reclaims, trims and expires a store's streams.
+// A Compactor merges, indexes, reclaims, trims and expires a store's streams.
 type Compactor struct {
 	Backend Backend
 	Log     *slog.Logger
@@ -45,6 +46,9 @@ func (c *Compactor) Wake() {
 
 // Loop sleeps until the next stream is due, or until it is woken if none is.
 func (c *Compactor) Loop(ctx context.Context) {
+	var upgrading sync.WaitGroup
+	upgrading.Go(func() { c.upgradeLoop(ctx) })
+	defer upgrading.Wait()
 	for ctx.Err() == nil {
 		select {
 		case <-time.After(CompactEvery):

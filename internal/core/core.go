@@ -41,6 +41,8 @@ type Backend interface {
 	Lookup(ctx context.Context, name streambed.Name) (streambed.StreamID, error)
 	// DeleteIf asks due with no write between the answer and the deletion. A stream too damaged to ask is deleted.
 	DeleteIf(ctx context.Context, id streambed.StreamID, due func(*index.Head) bool) error
+	// Set durably writes a key that belongs to no stream.
+	Set(ctx context.Context, key, value []byte) error
 	// Scrub removes all that has been deleted from the store's files, and reports whether it can.
 	Scrub(ctx context.Context) (bool, error)
 

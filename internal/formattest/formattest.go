@@ -49,6 +49,8 @@ func Write(t *testing.T, store Store, textPath string, layer func(), restart fun
 	s.beginEpochs()
 	s = newSample(t, restart(), math.MaxInt)
 	s.fillEpochs()
+	s.fillIndexed()
+	s.fillErased()
 	layer()
 	s.fillChannels()
 	s.fillReplaced()
@@ -88,6 +90,8 @@ func Check(t *testing.T, open func() Store, version int, textPath string) {
 	if version > 1 {
 		s.useAnonymous()
 		s.useEpochs()
+		s.useIndexed()
+		s.useErased()
 		s.useResumed()
 		s.useWorking()
 		s.useCarriedOn()
