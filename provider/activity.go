@@ -39,9 +39,10 @@ type attempt struct {
 }
 
 type streamKey struct {
-	client *temporal.Client
-	name   streambed.Name
-	only   bool
+	client        *temporal.Client
+	name          streambed.Name
+	only          bool
+	beginsAttempt bool
 }
 
 type writerKey struct {
@@ -171,7 +172,7 @@ func (a *attempt) open(ctx context.Context, stream Stream) (*opened, error) {
 	if err != nil {
 		return nil, err
 	}
-	key := streamKey{client, stream.name, stream.only}
+	key := streamKey{client, stream.name, stream.only, stream.beginsAttempt}
 	a.mu.Lock()
 	o := a.opened[key]
 	a.mu.Unlock()

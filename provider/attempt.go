@@ -76,8 +76,15 @@ func (a *attempt) home(ctx context.Context, target *opened) (*opened, error) {
 	if target.p != a.link.p {
 		return nil, nil
 	}
-	home, err := a.open(ctx, a.stream(ctx, false))
+	home, err := a.open(ctx, a.forOwnWriter(ctx, a.stream(ctx, false)))
 	return home, flow.Ignore(err, ErrWrongStore)
+}
+
+// forOwnWriter spares the opening of the activity's home what beginning its attempt there will do anyway.
+// A retry is not spared: it must meet a verdict on the activity before it supersedes anything.
+func (a *attempt) forOwnWriter(ctx context.Context, s Stream) Stream {
+	s.beginsAttempt = s.running && s.p == a.link.p && s.name.Activity == "" && activity.GetInfo(ctx).Attempt == 1
+	return s
 }
 
 // beginWriter begins the attempt on a stream, from its checkpoint if it has one. With own, the producer's identity is all the activity's.

@@ -86,7 +86,9 @@ func (o *opened) findOwned(ctx context.Context, s Stream, use lifecycle.Use) (er
 		return err
 	}
 	owners := s.p.owners
-	o.info, err = owners.Open(ctx, o.client, lifecycle.OpenRequest{Name: s.name, Use: use, Running: s.running, Local: s.local, Activity: s.activity})
+	o.info, err = owners.Open(ctx, o.client, lifecycle.OpenRequest{
+		Name: s.name, Use: use, Running: s.running, Local: s.local, Activity: s.activity, BeginsAttempt: s.beginsAttempt,
+	})
 	if err != nil {
 		return err
 	}

@@ -71,6 +71,9 @@ func (t Topic[T]) ProducerOn(ctx context.Context, stream Stream, options streamb
 	open, writerFor := func(ctx context.Context, s Stream) (*opened, error) { return s.open(ctx, lifecycle.ToWrite) }, beginNumberedWriter
 	if a := attemptOf(ctx); a != nil {
 		open, writerFor = a.open, a.writer
+		if options == (streambed.ProducerOptions{}) {
+			stream = a.forOwnWriter(ctx, stream)
+		}
 	}
 	o, err := open(ctx, stream)
 	if err != nil {

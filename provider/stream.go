@@ -27,6 +27,8 @@ type Stream struct {
 	running, local bool
 	// activity is its producer id.
 	activity string
+	// beginsAttempt is as in [lifecycle.OpenRequest].
+	beginsAttempt bool
 }
 
 // Workflow returns the stream of the newest workflow with this id. If Temporal

@@ -57,6 +57,8 @@ type OpenRequest struct {
 	Running, Local bool
 	// Activity is then its producer id.
 	Activity string
+	// BeginsAttempt says that this is its home, and that BeginAttempt follows and resolves the open work.
+	BeginsAttempt bool
 }
 
 // Status implements [Owners].
@@ -132,7 +134,7 @@ func (r *Reconciler) openOwned(ctx context.Context, s temporal.Server, owner *St
 	if err == nil && stream.Closed == "" {
 		err = r.checkProgress(ctx, s, &stream)
 	}
-	if err == nil && stream.OpenWork > 0 {
+	if err == nil && stream.OpenWork > 0 && !req.BeginsAttempt {
 		// A task that staged nothing may have moved on from an activity. Its fence precedes its effects too.
 		err = errors.Join(r.resolveWork(ctx, s, stream.ID, nil), r.describe(ctx, &stream))
 	}
