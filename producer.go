@@ -129,8 +129,10 @@ func (p *Producer) Send(ctx context.Context, entry Entry) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err := p.wait(ctx, func() bool { return p.queue.hasRoom() }); err != nil {
-		return err
+	if p.err != nil || !p.queue.hasRoom() {
+		if err := p.wait(ctx, func() bool { return p.queue.hasRoom() }); err != nil {
+			return err
+		}
 	}
 	q := p.queue
 	if q == nil {
@@ -141,8 +143,7 @@ func (p *Producer) Send(ctx context.Context, entry Entry) error {
 	}
 	q.bytes += len(entry.Body) + len(entry.Metadata)
 	q.bodies = append(q.bodies, entry.Body...)
-	entry.Body = q.bodies[len(q.bodies)-len(entry.Body):]
-	q.entries = append(q.entries, entry)
+	q.entries = append(q.entries, Entry{entry.Kind, entry.Topic, entry.Metadata, q.bodies[len(q.bodies)-len(entry.Body):]})
 	p.queue = q
 	p.sent++
 	if !p.sending {

@@ -86,13 +86,14 @@ func (h *Head) now(tx *Tx) time.Time { return time.UnixMilli(max(tx.Now.UnixMill
 
 // number appends entries to records, labelled like first and counting on from it.
 func number(records []streambed.Record, entries []streambed.Entry, first streambed.Record) []streambed.Record {
-	records = slices.Grow(records, len(entries))
+	before := len(records)
+	records = slices.Grow(records, len(entries))[:before+len(entries)]
 	for i := range entries {
-		first.Entry = entries[i]
-		first.Topic = cmp.Or(first.Topic, streambed.DefaultTopic)
-		records = append(records, first)
-		first.Offset++
-		first.Sequence++
+		// Field by field, since building a record and then copying it takes twice as long.
+		r, e := &records[before+i], &entries[i]
+		r.Kind, r.Topic, r.Metadata, r.Body = e.Kind, cmp.Or(e.Topic, streambed.DefaultTopic), e.Metadata, e.Body
+		r.Offset, r.From, r.Sequence = first.Offset+int64(i), first.From, first.Sequence+int64(i)
+		r.Producer, r.Attempt, r.Time, r.Epoch = first.Producer, first.Attempt, first.Time, first.Epoch
 	}
 	return records
 }
