@@ -14,12 +14,12 @@ var appendWorkloads = []workload{
 	},
 	{
 		name: "append-64x1", entrants: append(entrants(peers...), entrant{System: redisAuto}), run: appends(eventBodies, 64, 1),
-		targets: []target{{against: "redis", bound: 2.5}, noPeerAhead},
+		targets: []target{{against: "redis", bound: 2.5}, {against: bestPeer, bound: 1.5}},
 	},
 	{name: "append-16x100", entrants: entrants(peers...), run: appends(eventBodies, 16, 100), targets: []target{{against: bestPeer, bound: 4}}},
 	{name: "send-64", entrants: entrants(peers...), run: sends(64), targets: []target{{against: bestPeer, bound: 3}}},
-	{name: "append-tokens", entrants: entrants(peers...), run: appends(tokenBodies, 16, 100), targets: []target{noPeerAhead}},
-	{name: "append-documents", entrants: entrants(peers...), run: appends(documentBodies, 16, 10), targets: []target{noPeerAhead}},
+	{name: "append-tokens", entrants: entrants(peers...), run: appends(tokenBodies, 16, 100), targets: []target{{against: bestPeer, bound: 2}}},
+	{name: "append-documents", entrants: entrants(peers...), run: appends(documentBodies, 16, 10), targets: []target{{against: bestPeer, bound: 2}}},
 	{name: "append-blobs", entrants: entrants(peers...), run: appends(blobBodies, 4, 1), targets: []target{noPeerAhead}},
 }
 

@@ -6,12 +6,14 @@ import (
 	"time"
 )
 
+var aheadByDefault = target{of: keeping, against: bestPeer, bound: 1.5}
+
 // restWorkloads measure data at rest.
 var restWorkloads = []workload{
-	catchup("catchup", eventBodies, 5_000_000, 100, target{against: "redis", bound: 10}, target{against: "pebble", bound: 3}, noPeerAhead),
-	catchup("catchup-tokens", tokenBodies, 1_000_000, 100, noPeerAhead),
-	catchup("catchup-documents", documentBodies, 100_000, 10, noPeerAhead),
-	catchup("catchup-blobs", blobBodies, 2_000, 1, noPeerAhead),
+	catchup("catchup", eventBodies, 5_000_000, 100, target{against: "redis", bound: 10}, target{against: "pebble", bound: 3}, aheadByDefault),
+	catchup("catchup-tokens", tokenBodies, 1_000_000, 100, aheadByDefault),
+	catchup("catchup-documents", documentBodies, 100_000, 10, target{against: bestPeer, bound: 1.5}),
+	catchup("catchup-blobs", blobBodies, 2_000, 1, target{against: bestPeer, bound: 1.2}),
 	{name: "disk", entrants: entrants(peers...), run: disk, once: true, targets: []target{{against: bestPeer, bound: 0.5}}},
 }
 

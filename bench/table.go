@@ -21,7 +21,7 @@ func targetsByResult(chosen []workload) map[string][]target {
 
 // judge returns the result that a target compares Streambed's with, which is its own if the bound is absolute.
 func (t target) judge(figure results) (against result, met, judged bool) {
-	own, measured := figure.find(ours)
+	own, measured := figure.find(cmp.Or(t.of, ours))
 	against, found := figure.find(cmp.Or(t.against, ours))
 	value := own.Value
 	if t.against != "" {
@@ -67,6 +67,9 @@ func (t target) verdict(u unit, met bool) string {
 	}
 	if t.against == "" {
 		of = " " + string(u)
+	}
+	if t.of != "" {
+		of += ", for " + t.of
 	}
 	return fmt.Sprintf("%s: %s %s%s", outcome, side, rounded(t.bound), of)
 }

@@ -70,6 +70,8 @@ func tenfold(size int) []entrant { return atSizes([]string{ours}, size, 10*size)
 type target struct {
 	// figure is what follows the workload's name in the result's.
 	figure string
+	// of is the system that stands for Streambed, if that is not the usual one.
+	of string
 	// against is the system whose figure divides Streambed's, if any.
 	against string
 	bound   float64

@@ -6,6 +6,9 @@
 // sync ends, so readers never go by Pebble: they go by a snapshot of the stream's
 // head, the durable watermark, which the committer moves after the sync.
 //
+// A large append is first synced to a file of its stream's, and its batch holds
+// only pointers: see files.go.
+//
 // Followers sleep on that snapshot and share a bounded tail of recent records.
 // One that falls behind the tail reads from disk. A background pass merges small
 // segments and reclaims truncated ones.
