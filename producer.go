@@ -68,7 +68,7 @@ func (q *sendQueue) hasRoom() bool {
 }
 
 func (q *sendQueue) recycle() {
-	if q != nil && cap(q.bodies) <= 2*queueBytes {
+	if cap(q.bodies) <= 2*queueBytes {
 		clear(q.entries)
 		*q = sendQueue{entries: q.entries[:0], bodies: q.bodies[:0]}
 		sendQueues.Put(q)
@@ -205,11 +205,12 @@ func (p *Producer) drain(ctx context.Context) {
 		_, err := p.write(ctx, batch.entries)
 		<-p.turn
 		p.mu.Lock()
+		p.done += int64(len(batch.entries))
 		if err != nil {
 			p.err = fmt.Errorf("sent records were not written: %w", err)
+		} else {
+			batch.recycle()
 		}
-		p.done += int64(len(batch.entries))
-		batch.recycle()
 		p.notify()
 	}
 	p.queue, p.sending = nil, false
