@@ -121,6 +121,9 @@ func (t target) describe(u unit, met bool) string {
 	default:
 		text = multiple(t.bound) + " `" + t.against + "`"
 	}
+	if t.of != "" {
+		text += ", for `" + t.of + "`"
+	}
 	if !met {
 		text += ": **missed**"
 	}

@@ -98,8 +98,6 @@ func (r *rig) overwrite(path string, data []byte) {
 	require.NoError(r.t, errors.Join(err, file.Close()))
 }
 
-func isManifest(name string) bool { return strings.HasPrefix(name, "MANIFEST-") }
-
 func isSync(op errorfs.Op) bool {
 	return op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData
 }
@@ -122,11 +120,11 @@ func TestLogsAndManifestsAreChunks(t *testing.T) {
 	r.set("a")
 	require.NoError(t, r.db.Flush())
 	r.set("b", strings.Repeat("c", logBlockBytes))
-	_, manifest := r.newest(isManifest)
+	_, manifest := r.newest(IsManifest)
 	require.True(t, chunk(manifest).valid(0))
 	require.Equal(t, manifestHeader, chunk(manifest).header())
 
-	path, log := r.newest(isLog)
+	path, log := r.newest(IsLog)
 	var number uint32
 	_, err := fmt.Sscanf(r.mem.PathBase(path), "%d.log", &number)
 	require.NoError(t, err)
@@ -147,7 +145,7 @@ func TestPebbleTakesDamageInTheLastBlockForATornWrite(t *testing.T) {
 	r.set("a", "b", "c")
 	r.close()
 	require.NoError(t, CheckLogs(r.mem, dir, true))
-	path, log := r.newest(isLog)
+	path, log := r.newest(IsLog)
 	log[strings.Index(string(log), "value of b")] ^= 1
 	r.overwrite(path, log)
 	require.ErrorIs(t, CheckLogs(r.mem, dir, true), ErrDamaged)
@@ -161,8 +159,8 @@ func TestAManifestIsMarkedOnceItsFirstRecordsAreSynced(t *testing.T) {
 	synced := 0
 	r.inject.Store(new(func(op errorfs.Op) error {
 		switch name := r.mem.PathBase(op.Path); {
-		case isManifest(name) && isSync(op):
-			_, rest := r.newest(isManifest)
+		case IsManifest(name) && isSync(op):
+			_, rest := r.newest(IsManifest)
 			for synced = 0; len(rest) > 0; synced++ {
 				rest = rest[manifestHeader+chunk(rest).length():]
 			}
@@ -183,7 +181,7 @@ func TestZerosAreTheEndOfALog(t *testing.T) {
 	r.set("a")
 	require.NoError(t, r.db.Flush())
 	r.set("b", "c")
-	_, log := r.newest(isLog)
+	_, log := r.newest(IsLog)
 	require.Equal(t, make([]byte, minPadding/2), log[len(log)-minPadding/2:], "the log is synced by SyncData, which pads it")
 	copied := &rig{t: t, mem: vfs.NewMem()}
 	_, err := vfs.Clone(r.mem, copied.mem, dir, dir)
@@ -194,7 +192,7 @@ func TestZerosAreTheEndOfALog(t *testing.T) {
 }
 
 func TestPebbleClosesAfterAHiddenError(t *testing.T) {
-	for name, matches := range map[string]func(string) bool{"log": isLog, "manifest": isManifest} {
+	for name, matches := range map[string]func(string) bool{"log": IsLog, "manifest": IsManifest} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.set("kept")
