@@ -27,7 +27,7 @@ type commandTimer struct {
 func (t *trial) newCommandTimer() *commandTimer {
 	c := &commandTimer{trial: t, scratch: filepath.Join(t.Dir, "scratch")}
 	t.later(func() error { return os.RemoveAll(c.scratch) })
-	binary, err := buildCLI(t.ctx)
+	binary, err := t.buildCLI()
 	c.binary, c.err = binary, errors.Join(err, os.MkdirAll(c.scratch, 0o700))
 	return c
 }

@@ -14,7 +14,7 @@ import (
 var httpWorkloads = through(openServedHTTP,
 	overHTTP(workload{name: "http-append", run: func(t *trial) error { return appends(httpBodies, t.Size, 1)(t) }}, 1, 64),
 	overHTTP(workload{name: "http-batch", run: func(t *trial) error { return appends(httpBodies, 4, t.Size)(t) }}, 10, 1000),
-	overHTTP(workload{name: "http-catchup", prepare: loadOverHTTP, run: catchUpOverHTTP}, 1000, 1_000_000),
+	overHTTP(workload{name: "http-catchup", prepare: loadOverHTTP, run: catchUpOverHTTP}, 1000, 200_000),
 	overHTTP(workload{name: "sse-chats", run: sseChats}, 10, 100),
 )
 

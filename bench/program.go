@@ -28,18 +28,23 @@ func checkout(ctx context.Context) (string, error) {
 	return strings.TrimSpace(string(dir)), nil
 }
 
-// buildCLI returns the command line, built from the checkout. It is kept, so that only the first trial waits for the linker.
-func buildCLI(ctx context.Context) (string, error) {
-	root, rootErr := checkout(ctx)
+// buildCLI returns the command line, built from the checkout. It is kept in the user's cache,
+// so that only the first run waits for the linker, and is checked by a workload's first trial.
+func (t *trial) buildCLI() (string, error) {
+	link := filepath.Join(filepath.Dir(t.Dir), "streambed")
+	if _, err := os.Stat(link); err == nil {
+		return link, nil
+	}
+	root, rootErr := checkout(t.ctx)
 	cache, err := os.UserCacheDir()
 	if err := errors.Join(rootErr, err); err != nil {
 		return "", err
 	}
 	binary := filepath.Join(cache, "streambed", "bench", root, "streambed")
-	if out, err := exec.CommandContext(ctx, "go", "build", "-C", root, "-buildvcs=false", "-o", binary, "./cmd/streambed").CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(t.ctx, "go", "build", "-C", root, "-buildvcs=false", "-o", binary, "./cmd/streambed").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building the command line: %w\n%s", err, out)
 	}
-	return binary, nil
+	return link, os.Symlink(binary, link)
 }
 
 // program returns a command that ends with this process, and takes no store or token from the environment.
@@ -87,7 +92,7 @@ func (t *trial) startServer(command func(ctx context.Context, port string) *exec
 
 // serveCLI runs 'streambed serve' on a directory, with one listener: "--http" or "--grpc".
 func (t *trial) serveCLI(dir, listener string) (address string, _ error) {
-	binary, err := buildCLI(t.ctx)
+	binary, err := t.buildCLI()
 	if err != nil {
 		return "", err
 	}
