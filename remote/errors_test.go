@@ -19,8 +19,8 @@ import (
 var sentinels = map[string]error{
 	"ErrInvalid": streambed.ErrInvalid, "ErrNotFound": streambed.ErrNotFound, "ErrStreamClosed": streambed.ErrStreamClosed,
 	"ErrPolicyDiffers": streambed.ErrPolicyDiffers, "ErrExists": streambed.ErrExists, "ErrForeignCursor": streambed.ErrForeignCursor,
-	"ErrRolledBack": streambed.ErrRolledBack,
-	"ErrNoStage":    protocol.ErrNoStage, "ErrEarlierStage": protocol.ErrEarlierStage, "ErrMoved": protocol.ErrMoved,
+	"ErrRolledBack": streambed.ErrRolledBack, "ErrProducerForgotten": streambed.ErrProducerForgotten, "ErrErased": streambed.ErrErased,
+	"ErrNoStage": protocol.ErrNoStage, "ErrEarlierStage": protocol.ErrEarlierStage, "ErrMoved": protocol.ErrMoved,
 	"ErrNotWatching": protocol.ErrNotWatching, "Canceled": context.Canceled, "DeadlineExceeded": context.DeadlineExceeded,
 }
 
@@ -30,7 +30,7 @@ func typedErrors() []error {
 		filled[*streambed.TruncatedError](f), filled[*streambed.BeyondEndError](f), filled[*streambed.LimitError](f),
 		filled[*streambed.ConflictError](f), filled[*streambed.StaleAttemptError](f), filled[*streambed.SequenceError](f),
 		filled[*streambed.VersionError](f), filled[*streambed.CorruptError](f), filled[*streambed.NoSpaceError](f),
-		filled[*streambed.AbortedError](f),
+		filled[*streambed.AbortedError](f), filled[*protocol.StrandedError](f),
 	}
 }
 
