@@ -46,13 +46,12 @@ func readRareTopics(t *trial) error {
 	// read goes on to the end of the stream, as a subscriber that is catching up does.
 	read := func(start streambed.Start, topic string, want int) error {
 		got := 0
-		for page, err := range store.Follow(t.ctx, streambed.ReadRequest{Stream: info.ID, Start: start, Topics: []string{topic}}) {
+		for more := true; more; {
+			page, err := store.Read(t.ctx, streambed.ReadRequest{Stream: info.ID, Start: start, Topics: []string{topic}})
 			if err != nil {
 				return err
 			}
-			if got += len(page.Records); !page.More {
-				break
-			}
+			got, start, more = got+len(page.Records), start.After(page.Next), page.More
 		}
 		if got != want {
 			return fmt.Errorf("topic %s has %d records, not %d", topic, got, want)

@@ -9,8 +9,9 @@ import (
 
 // These bound the time and memory of a page whose filter leaves much out.
 const (
-	maxPageSegments  = 4096
-	maxPageHeldBytes = 4 * streambed.MaxPageBytes
+	maxPageSegments     = 4096
+	maxPageDecodedBytes = 16 * streambed.MaxPageBytes
+	maxPageHeldBytes    = 4 * streambed.MaxPageBytes
 )
 
 // A pager fills one page.
@@ -99,8 +100,9 @@ func (p *pager) load(view View, h *Head) error {
 		}
 		return !p.full
 	}
-	var decoded []streambed.Record
-	from, visited, held := p.next, 0, 0
+	sieve := sieves.Get().(*sieve)
+	defer sieve.release()
+	from, visited, held, decodedBytes := p.next, 0, 0, 0
 	err = h.coverTopics(view, p.topics, p.next.Offset, Ascending, func(seg *segment.Segment) (_ bool, err error) {
 		end := min(seg.End, h.End)
 		visited++
@@ -109,16 +111,16 @@ func (p *pager) load(view View, h *Head) error {
 			if takeNotices(end - 1) {
 				p.next = h.at(end)
 			}
-		case p.count > 0 && (p.count+int(seg.End-seg.First) > p.limit || p.bytes+seg.PayloadBytes > streambed.MaxPageBytes):
-			// Stop between segments, so that the next page need not decode this one again.
+		case p.endsBefore(seg):
 			p.full = true
 		case p.topics == nil && len(notices) == 0:
 			err = p.takeAll(h, seg)
 		default:
-			if decoded, err = h.decode(seg, decoded[:0]); err != nil {
+			decoded, err := sieve.decode(h, seg)
+			if err != nil {
 				return false, err
 			}
-			records := within(decoded, p.next.Offset, end)
+			records, before := within(decoded, p.next.Offset, end), len(p.records)
 			for i := 0; i < len(records) && takeNotices(records[i].Offset); i++ {
 				if r := &records[i]; p.passes(r) {
 					if !p.admit(r) {
@@ -128,10 +130,10 @@ func (p *pager) load(view View, h *Head) error {
 				}
 				p.next = h.at(records[i].Offset + 1)
 			}
-			// A body keeps its whole segment in memory, however little of that the filter passed.
-			held += seg.PayloadBytes
+			held += sieve.keep(p.records[before:])
+			decodedBytes += seg.PayloadBytes
 		}
-		return !p.full && visited < maxPageSegments && held < maxPageHeldBytes, err
+		return !p.full && visited < maxPageSegments && held < maxPageHeldBytes && decodedBytes < maxPageDecodedBytes, err
 	})
 	if _, hole := errors.AsType[*streambed.TruncatedError](err); hole {
 		// A pinned read has run past its pin. The replay may want no more than this

@@ -13,6 +13,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/segment"
 )
 
 // A topicRig is one stream in memory, and its naive twin.
@@ -250,6 +251,30 @@ func TestATopicWithMoreRangesThanOneLookupHas(t *testing.T) {
 		require.Equal(t, all[max(len(all)-n, 0):], got)
 		require.Less(t, r.reads, 7*len(all))
 	}
+}
+
+func TestARareTopicInFullSegmentsComesInOnePageWithItsOwnBodies(t *testing.T) {
+	r := newTopicRig(t)
+	var want []string
+	for i := range 30 {
+		entries := slices.Repeat([]streambed.Entry{{Body: []byte("common")}}, 2*segment.MaxRecords)
+		want = append(want, fmt.Sprint("rare ", i))
+		entries[i] = streambed.Entry{Topic: "rare", Body: []byte(want[i])}
+		r.do(func(tx *Tx) error {
+			_, err := r.stream.Write(tx, &streambed.WriteRequest{Entries: entries})
+			return err
+		})
+	}
+	r.compact()
+	r.reads = 0
+	page, err := NewReader(&streambed.ReadRequest{Topics: []string{"rare"}}).Next(r, &Snapshot{Head: r.stream.Head})
+	require.NoError(t, err)
+	var got []string
+	for _, record := range page.Records {
+		got = append(got, string(record.Body))
+	}
+	require.Equal(t, want, got)
+	require.LessOrEqual(t, r.reads, 2*len(want)+2, "a range and a segment for each")
 }
 
 func TestAnAppendWritesTheSameWithTenTopicsOrAHundredThousand(t *testing.T) {

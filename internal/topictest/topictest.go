@@ -109,7 +109,16 @@ func (r Reader) follow(start streambed.Start, topics []string) (offsets []int64)
 func (r Reader) AwaitIndex() {
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
 		r.keys.Store(0)
-		require.Equal(r.t, rareOffsets(r.turns), r.follow(streambed.Beginning(), rare))
+		var offsets []int64
+		for page := (streambed.Page{More: true}); page.More; {
+			var err error
+			page, err = r.Read(r.t.Context(), streambed.ReadRequest{Stream: r.id, Start: streambed.After(page.Next), Topics: rare})
+			require.NoError(r.t, err)
+			for _, record := range page.Records {
+				offsets = append(offsets, record.Offset)
+			}
+		}
+		require.Equal(r.t, rareOffsets(r.turns), offsets)
 		if r.keys.Load() <= maxKeys {
 			return
 		}
