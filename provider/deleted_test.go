@@ -252,6 +252,7 @@ func TestOtherNamespacesLeaveReviewsAlone(t *testing.T) {
 	t.Parallel()
 	brief := inNamespace(t, temporalServer, rand.Text(), time.Second)
 	r := newRig(t, brief).serve(publishesAndIdles)
+	r.ctx = t.Context() // It waits for several reviews, each with its own patience.
 	ids := r.startMany(40)
 	streams := r.everyStream(40, 40)
 	r.unwatched()
