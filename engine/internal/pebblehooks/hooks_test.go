@@ -30,7 +30,7 @@ type rig struct {
 	db     *pebble.DB
 	mem    *vfs.MemFS
 	cache  *pebble.Cache
-	inject atomic.Pointer[func(errorfs.Op) error]
+	inject atomic.Pointer[errorfs.InjectorFunc]
 	close  func()
 }
 
@@ -157,7 +157,7 @@ func TestAManifestIsMarkedOnceItsFirstRecordsAreSynced(t *testing.T) {
 	r := &rig{t: t, mem: vfs.NewMem()}
 	var records []int
 	synced := 0
-	r.inject.Store(new(func(op errorfs.Op) error {
+	r.inject.Store(new(errorfs.InjectorFunc(func(op errorfs.Op) error {
 		switch name := r.mem.PathBase(op.Path); {
 		case IsManifest(name) && isSync(op):
 			_, rest := r.newest(IsManifest)
@@ -168,7 +168,7 @@ func TestAManifestIsMarkedOnceItsFirstRecordsAreSynced(t *testing.T) {
 			records = append(records, synced)
 		}
 		return nil
-	}))
+	})))
 	require.NoError(t, r.open())
 	r.close()
 	require.NoError(t, r.open())
@@ -196,12 +196,12 @@ func TestPebbleClosesAfterAHiddenError(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.set("kept")
-			r.inject.Store(new(func(op errorfs.Op) error {
+			r.inject.Store(new(errorfs.InjectorFunc(func(op errorfs.Op) error {
 				if isSync(op) && matches(r.mem.PathBase(op.Path)) {
 					return errDisk
 				}
 				return nil
-			}))
+			})))
 			require.ErrorIs(t, r.Run(func() error { return errors.Join(r.db.Set([]byte("a"), nil, pebble.Sync), r.db.Flush()) }), errDisk)
 			r.close()
 			r.inject.Store(nil)
@@ -214,13 +214,13 @@ func TestPebbleClosesAfterAHiddenError(t *testing.T) {
 // failTables fails the making of every table from now on, and counts the tries.
 func (r *rig) failTables() *atomic.Int32 {
 	var tries atomic.Int32
-	r.inject.Store(new(func(op errorfs.Op) error {
+	r.inject.Store(new(errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if op.Kind != errorfs.OpCreate || !isTable(op.Path) {
 			return nil
 		}
 		tries.Add(1)
 		return errDisk
-	}))
+	})))
 	return &tries
 }
 
@@ -271,14 +271,14 @@ func TestAFailedCheckpointDoesTheDatabaseNoHarm(t *testing.T) {
 	r.set("a")
 	for fails := 0; ; fails++ {
 		syncs := 0
-		r.inject.Store(new(func(op errorfs.Op) error {
+		r.inject.Store(new(errorfs.InjectorFunc(func(op errorfs.Op) error {
 			if isSync(op) && strings.HasPrefix(op.Path, "copy") {
 				if syncs++; syncs > fails {
 					return errDisk
 				}
 			}
 			return nil
-		}))
+		})))
 		err := CopyTables(r.db, r.mem, fmt.Sprint("copy", fails))
 		if err == nil {
 			require.Positive(t, fails)
