@@ -18,6 +18,8 @@ type CreateOptions struct {
 	// AfterLoss says that the owner's stream was in a store that is lost. A stream that this call makes or adopts
 	// gets a [Gap] notice, and a read after a cursor of any older stream starts there. See [DeclareLost].
 	AfterLoss bool
+	// First says that the owner's History shows no use of a stream, so a new one cannot be in place of one that a restore has lost.
+	First bool
 
 	// The rest is for standalone streams alone.
 

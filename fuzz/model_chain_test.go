@@ -1,6 +1,7 @@
 package fuzz
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -157,10 +158,8 @@ func (m *model) beginRun(id string, replaces *protocol.Replacement) {
 	run, from := m.enterRun(id), old.origin
 	if replaces.Reset {
 		run.ResetFrom, run.origin = replaces.Run, old.origin
-		for source := old; source != nil; source = m.runs[source.ResetFrom] {
-			if kept, ok := source.receipts[replaces.Kept.ID]; ok {
-				from = kept.To
-			}
+		if kept := m.keptReceipt(old, replaces.Kept); kept != nil {
+			from = kept.To
 		}
 	}
 	run.carried, m.carried = old.carried, old.carried
@@ -168,6 +167,24 @@ func (m *model) beginRun(id string, replaces *protocol.Replacement) {
 	delete(m.written, "")
 	m.notice("", m.replaced+1, from)
 }
+
+// keptReceipt finds a task in the runs that a reset copied it from. If it is lost, it finds the last before it in the nearest of them.
+func (m *model) keptReceipt(source *modelRun, kept streambed.Task) (nearest *protocol.Receipt) {
+	for ; source != nil && kept.ID != ""; source = m.runs[source.ResetFrom] {
+		for started := kept.Started; started >= 0; started-- {
+			receipt, ok := source.receipts[modelTaskID(started)]
+			switch {
+			case ok && started == kept.Started:
+				return &receipt
+			case ok && nearest == nil:
+				nearest = &receipt
+			}
+		}
+	}
+	return nearest
+}
+
+func modelTaskID(started int64) string { return fmt.Sprint("task ", started) }
 
 func (m *model) reconcile(outcome streambed.Outcome) error {
 	if len(m.stages) > 0 {

@@ -40,7 +40,7 @@ func (x *offsetsTrial) effects() (effects protocol.Effects) {
 
 func (x *offsetsTrial) stage() {
 	n := len(x.tasks)
-	s := modelStage{streambed.Task{ID: fmt.Sprint("task ", n), Run: fmt.Sprint(x.run), Started: int64(n)}, x.effects(), x.m.held}
+	s := modelStage{streambed.Task{ID: modelTaskID(int64(n)), Run: fmt.Sprint(x.run), Started: int64(n)}, x.effects(), x.m.held}
 	// A task that has looked says what it saw, even if it has no reader left.
 	if s.shown != nil {
 		s.effects.Watch = cmp.Or(s.effects.Watch, new(protocol.Watch))

@@ -29,7 +29,9 @@ func Lookup(view View, name streambed.Name) (streambed.StreamID, error) {
 // Create makes a stream, under a name that [Lookup] did not find and an id never used before, from options that have passed their Validate.
 func Create(tx *Tx, id streambed.StreamID, name streambed.Name, options streambed.CreateOptions) *Stream {
 	head := Head{ID: id, Name: name, Created: tx.Now.UnixMilli(), Policy: options.Policy, Epoch: tx.Epoch}
-	head.noteRestart(tx, true)
+	if !options.First {
+		head.noteRestart(tx, true)
+	}
 	head.Cluster, head.ContentType = options.Cluster, options.ContentType
 	head.Expiry = streambed.Expiry{Idle: options.Expiry.Idle, At: options.Expiry.At.UTC()}
 	if at := head.Expiry.At; !at.IsZero() {

@@ -198,7 +198,7 @@ func (h *host) enter(ctx context.Context, s temporal.Server) error {
 	}
 	events := c.history(h.key)
 	task := lifecycle.Entrant{
-		Name: h.Name(), Binding: binding, Run: run.ID, Since: h.since(),
+		Name: h.Name(), Binding: binding, Run: run.ID, Since: h.since(), First: h.chain.Store == "" || h.chain.Unused,
 		Has: func(p streambed.Progress) bool { return events != nil && events.has(p) },
 	}
 	if !h.replaces() {

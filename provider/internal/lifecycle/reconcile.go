@@ -202,5 +202,5 @@ func (r *Reconciler) adopt(ctx context.Context, s temporal.Server, awaiting stre
 
 // create returns the stream of an owner that has just been seen in this cluster.
 func (r *Reconciler) create(ctx context.Context, s temporal.Server, name streambed.Name) (streambed.Info, error) {
-	return r.createBound(ctx, s, name, Here)
+	return r.createBound(ctx, s, name, Here, false)
 }

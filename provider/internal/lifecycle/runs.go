@@ -25,6 +25,8 @@ type Entrant struct {
 	Run, Continues string
 	// Since is as in [protocol.Effects].
 	Since int64
+	// First says that no earlier task of the chain has used its stream.
+	First bool
 	// Has reports whether the events that the worker holds have all of a stream's progress.
 	Has func(streambed.Progress) bool
 }
@@ -37,7 +39,7 @@ func (r *Reconciler) Enter(ctx context.Context, s temporal.Server, task Entrant)
 	}
 	stream, err := r.Store.Lookup(ctx, name)
 	if errors.Is(err, streambed.ErrNotFound) {
-		stream, err = r.createBound(ctx, s, name, task.Binding)
+		stream, err = r.createBound(ctx, s, name, task.Binding, task.First)
 		defer r.interrupt(name)
 	}
 	switch p := stream.Progress; {

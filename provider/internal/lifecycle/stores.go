@@ -120,7 +120,7 @@ func (r *Reconciler) admitAndCreate(ctx context.Context, s temporal.Server, owne
 	if err != nil {
 		return stream, err
 	}
-	stream, err = r.createBound(ctx, s, owner.Name, binding)
+	stream, err = r.createBound(ctx, s, owner.Name, binding, false)
 	if err == nil && req.Use == ToWrite && owner.Name.Owner == streambed.OwnerWorkflow {
 		r.Clients.NoteUsed(owner.Name.Run)
 	}
@@ -139,7 +139,7 @@ func (r *Reconciler) callReaders(ctx context.Context, s temporal.Server, owner *
 	return s.AskToRestate(ctx, temporal.Run{Workflow: owner.Name.ID, ID: owner.Run}, own, string(own))
 }
 
-// createBound is [Reconciler.create] for an owner that [Reconciler.Admit] has passed.
-func (r *Reconciler) createBound(ctx context.Context, s temporal.Server, name streambed.Name, binding Binding) (streambed.Info, error) {
-	return r.Store.Create(ctx, name, streambed.CreateOptions{Cluster: s.DescribeNamespace(ctx).ID, AfterLoss: binding == AfterLoss})
+// createBound is [Reconciler.create] for an owner that [Reconciler.Admit] has passed. First is as in [Entrant].
+func (r *Reconciler) createBound(ctx context.Context, s temporal.Server, name streambed.Name, binding Binding, first bool) (streambed.Info, error) {
+	return r.Store.Create(ctx, name, streambed.CreateOptions{Cluster: s.DescribeNamespace(ctx).ID, AfterLoss: binding == AfterLoss, First: first})
 }

@@ -526,6 +526,7 @@ type CreateOptions struct {
 	Close         string                 `protobuf:"bytes,6,opt,name=close" json:"close,omitempty"`
 	Exclusive     bool                   `protobuf:"varint,7,opt,name=exclusive" json:"exclusive,omitempty"`
 	AfterLoss     bool                   `protobuf:"varint,9,opt,name=after_loss,json=afterLoss" json:"after_loss,omitempty"`
+	First         bool                   `protobuf:"varint,10,opt,name=first" json:"first,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -612,6 +613,13 @@ func (x *CreateOptions) GetExclusive() bool {
 func (x *CreateOptions) GetAfterLoss() bool {
 	if x != nil {
 		return x.AfterLoss
+	}
+	return false
+}
+
+func (x *CreateOptions) GetFirst() bool {
+	if x != nil {
+		return x.First
 	}
 	return false
 }
@@ -6787,7 +6795,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\"?\n" +
 	"\rOffsetRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x16\n" +
-	"\x06offset\x18\x02 \x01(\x03R\x06offset\"\xac\x02\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\"\xc2\x02\n" +
 	"\rCreateOptions\x12,\n" +
 	"\x06policy\x18\x01 \x01(\v2\x14.streambed.v2.PolicyR\x06policy\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12!\n" +
@@ -6797,7 +6805,9 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x05close\x18\x06 \x01(\tR\x05close\x12\x1c\n" +
 	"\texclusive\x18\a \x01(\bR\texclusive\x12\x1d\n" +
 	"\n" +
-	"after_loss\x18\t \x01(\bR\tafterLoss\"n\n" +
+	"after_loss\x18\t \x01(\bR\tafterLoss\x12\x14\n" +
+	"\x05first\x18\n" +
+	" \x01(\bR\x05first\"n\n" +
 	"\rCreateRequest\x12&\n" +
 	"\x04name\x18\x01 \x01(\v2\x12.streambed.v2.NameR\x04name\x125\n" +
 	"\aoptions\x18\x02 \x01(\v2\x1b.streambed.v2.CreateOptionsR\aoptions\"@\n" +
