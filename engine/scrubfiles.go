@@ -129,9 +129,12 @@ func (s *Store) awaitObsolete(ctx context.Context) error {
 		for _, table := range slices.Concat(levels...) {
 			live[uint64(table.BackingSSTNum)] = true
 		}
+		names, err := s.disk.List(s.path)
+		if err != nil {
+			return err
+		}
 		files = slices.DeleteFunc(files, func(file objstorage.ObjectMetadata) bool {
-			_, err := s.disk.Stat(objects.Path(file))
-			return live[uint64(file.DiskFileNum)] || errors.Is(err, fs.ErrNotExist)
+			return live[uint64(file.DiskFileNum)] || !slices.Contains(names, s.disk.PathBase(objects.Path(file)))
 		})
 		if len(files) == 0 {
 			return pebblehooks.SyncDir(s.disk, s.path)
