@@ -120,9 +120,9 @@ func (r *rig) await(condition func() bool) {
 func (r *rig) awaitNoTask() {
 	r.t.Helper()
 	r.await(func() bool {
-		described, err := r.client.DescribeWorkflowExecution(r.ctx, r.queue, "")
+		described, err := r.client.DescribeWorkflow(r.ctx, r.queue, "")
 		require.NoError(r.t, err)
-		return described.GetPendingWorkflowTask() == nil
+		return described.RawResponse.GetPendingWorkflowTask() == nil
 	})
 }
 

@@ -53,8 +53,8 @@ func TestRestoreTakesTheServerBackInTime(t *testing.T) {
 	require.NoError(t, server.Backup(ctx, backup))
 	start("lost")
 	require.NoError(t, server.Restore(ctx, backup))
-	_, err = c.DescribeWorkflowExecution(ctx, "kept", "")
+	_, err = c.DescribeWorkflow(ctx, "kept", "")
 	require.NoError(t, err)
-	_, err = c.DescribeWorkflowExecution(ctx, "lost", "")
+	_, err = c.DescribeWorkflow(ctx, "lost", "")
 	require.ErrorContains(t, err, "not found")
 }
