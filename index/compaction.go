@@ -112,6 +112,11 @@ func (s *Stream) Compact(tx *Tx, plan *Plan) {
 	if head.Merged != from.Merged || head.ReclaimsDone != from.ReclaimsDone || head.Policy != from.Policy || head.reclaimable() < from.reclaimable() {
 		return
 	}
+	// A failover may have lost records that the plan merges or indexes. The next plan is made on what is left.
+	epochs := head.epochs(tx.View)
+	if lost, err := epochs.rolledBack(from.Latest()); lost || err != nil {
+		return
+	}
 	head.Merged, head.MergedBytes, head.ReclaimsDone = to.Merged, to.MergedBytes, to.ReclaimsDone
 	head.TopicsFrom = to.TopicsFrom
 	head.IndexedFrom, head.Indexed, head.IndexedBytes = to.IndexedFrom, to.Indexed, to.IndexedBytes

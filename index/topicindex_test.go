@@ -21,6 +21,7 @@ type topicRig struct {
 	t      *testing.T
 	keys   []Write
 	stream *Stream
+	epoch  streambed.Epoch
 	// topics has the topic of each offset.
 	topics []string
 	// reads counts the keys that the view has given out, and beforeRead, if set, is called ahead of each use of it.
@@ -77,7 +78,7 @@ func (r *topicRig) Scan(lo, hi []byte, order Order, visit func(key, value []byte
 
 // do applies an operation, and returns its writes.
 func (r *topicRig) do(op func(*Tx) error) []Write {
-	tx := &Tx{View: r, Now: time.UnixMilli(1)}
+	tx := &Tx{View: r, Now: time.UnixMilli(1), Epoch: r.epoch}
 	require.NoError(r.t, op(tx))
 	// New keys are put in place together, since a batch of the index has thousands. No operation here deletes a key that it has added.
 	added := map[string]Write{}
