@@ -368,6 +368,20 @@ func TestPublishMeetsTheLimitsAfterTheCodecInAReplayToo(t *testing.T) {
 	}))
 }
 
+// How far a workflow's reader has read ahead differs in a replay, so it must not show.
+func TestARecordThatDecodesInPartHasNoValue(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, withCodec(sealing{}))
+	stream, half := r.standalone(), map[string]any{"Text": "a", "Score": "not a number"}
+	_, err := producerOn(r, provider.NewTopic[any](notes.Name()), stream).Append(r.ctx, half, half)
+	require.NoError(t, err)
+	for record, err := range notes.Subscribe(r.ctx, stream) {
+		require.ErrorAs(t, err, new(*provider.DecodeError))
+		require.Nil(t, record.Value)
+		break
+	}
+}
+
 func TestARecordThatDoesNotDecodeIsReportedAtItsOwnOffset(t *testing.T) {
 	eachConverter(t, func(t *testing.T, service *keyService, dc converter.DataConverter) {
 		r := newRig(t, withConverter(dc))

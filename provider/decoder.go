@@ -36,7 +36,7 @@ type decoder[T any] struct {
 	page  *lazyPage
 }
 
-// A decodedValue is that of the record at an offset, if ok.
+// A decodedValue is that of the record at an offset, if ok. Otherwise it may hold part of one.
 type decodedValue[T any] struct {
 	offset int64
 	value  T
@@ -77,8 +77,8 @@ func (d *decoder[T]) next(records []streambed.Record) (Record[T], error) {
 	if r.Kind != streambed.Data {
 		return record, nil
 	}
-	var ok bool
-	if record.Value, ok = d.takeAhead(records); ok {
+	if value, ok := d.takeAhead(records); ok {
+		record.Value = value
 		return record, nil
 	}
 	var value T
