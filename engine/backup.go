@@ -32,7 +32,8 @@ func (s *Store) Backup(ctx context.Context, dir string) error {
 				if err := pebblehooks.CopyTables(s.db, s.disk, path); err != nil {
 					return err
 				}
-				s.files.backups.Add(1)
+				// Afterwards, since a file that is begun meanwhile may be linked too.
+				defer s.files.backups.Add(1)
 				return s.files.CopyTo(dir, until(ctx, vfs.LinkOrCopy))
 			})
 			return int(s.format.Load()), cmp.Or(err, context.Cause(ctx), context.Cause(s.healthy))

@@ -26,7 +26,7 @@ const (
 // files keeps the segments of large appends out of Pebble: see package segmentfile.
 type files struct {
 	segmentfile.Dir
-	// backups counts those begun. A file that one may have linked takes no more segments.
+	// backups counts those made. A file that one may have linked takes no more segments.
 	backups atomic.Int64
 	// Each call that needs every file to stay holds one of keep, and a removal holds all.
 	keep *semaphore.Weighted

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -172,6 +173,26 @@ func TestDiskFilesOfABackupStayAsTheyWere(t *testing.T) {
 	restored := newDiskRig(t, crashOptions(disk))
 	require.EqualValues(t, 8, restored.next)
 	restored.requireWhole(0)
+}
+
+func TestDiskFilesBegunDuringABackupStayAsTheyWereToo(t *testing.T) {
+	disk := vfs.NewMem()
+	var r *diskRig
+	var backingUp atomic.Bool
+	r = newDiskRig(t, crashOptions(errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpList && op.Path == diskSegmentDir && backingUp.Swap(false) {
+			return r.put(r.next)
+		}
+		return nil
+	}))))
+	r.putUpTo(8)
+	require.NoError(t, r.Tidy(t.Context()))
+	backingUp.Store(true)
+	require.NoError(t, r.Backup(t.Context(), diskBackupDir))
+	require.EqualValues(t, 9, r.next)
+	size := diskUsed(disk, diskBackupDir)
+	r.putUpTo(12)
+	require.Equal(t, size, diskUsed(disk, diskBackupDir))
 }
 
 func TestDiskFilesDamageIsPlaced(t *testing.T) {
