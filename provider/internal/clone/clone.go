@@ -1,10 +1,12 @@
 // Package clone copies a value so that a change to either copy cannot show in the other.
 //
-// It refuses what it cannot copy safely: channels, functions, cycles, and anything that an
-// unexported field refers to, which may be guarded by a lock or compared by identity.
+// It refuses what it cannot copy safely: channels, functions and cycles. It also refuses what may be guarded by a
+// lock or compared by identity: anything that an unexported field refers to, or that has its own methods for JSON.
 package clone
 
 import (
+	"encoding"
+	"encoding/json"
 	"reflect"
 	"slices"
 	"sync"
@@ -60,6 +62,40 @@ func hasFlatFields(t reflect.Type) bool {
 	return true
 }
 
+var marshalers = []reflect.Type{
+	reflect.TypeFor[json.Marshaler](), reflect.TypeFor[json.Unmarshaler](),
+	reflect.TypeFor[encoding.TextMarshaler](), reflect.TypeFor[encoding.TextUnmarshaler](),
+}
+
+var marshalingTypes sync.Map
+
+// marshalsItself reports whether package json would run a type's own code, unless the type is known to be plain data.
+func marshalsItself(t reflect.Type) bool {
+	marshals, known := marshalingTypes.Load(t)
+	if !known {
+		marshals = !isPlainData(t) && (slices.ContainsFunc(marshalers, t.Implements) || slices.ContainsFunc(marshalers, reflect.PointerTo(t).Implements))
+		marshalingTypes.Store(t, marshals)
+	}
+	return marshals.(bool)
+}
+
+// isPlainData reports whether a type that is not flat has no lock or identity, whatever its methods do.
+func isPlainData(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Slice:
+		return t.Elem().Kind() == reflect.Uint8
+	case reflect.Pointer:
+		return t.Elem().Kind() != reflect.Struct || t == reflect.TypeFor[*time.Time]() || isMessage(t)
+	default:
+		return false
+	}
+}
+
+// isMessage is given a pointer. A struct that embeds a message has its methods, but is more than that message.
+func isMessage(t reflect.Type) bool {
+	return t.Implements(reflect.TypeFor[proto.Message]()) && !embeds(t.Elem())
+}
+
 // detach replaces all that v refers to with copies.
 func detach(v reflect.Value, depth int) bool {
 	switch {
@@ -68,12 +104,12 @@ func detach(v reflect.Value, depth int) bool {
 	case depth == maxDepth:
 		return false
 	case v.Kind() == reflect.Struct:
-		return detachEach(v.NumField(), v.Field, depth)
+		return !marshalsItself(v.Type()) && detachEach(v.NumField(), v.Field, depth)
 	case v.Kind() == reflect.Array:
-		return detachEach(v.Len(), v.Index, depth)
+		return !marshalsItself(v.Type()) && detachEach(v.Len(), v.Index, depth)
 	case v.IsNil():
 		return true
-	case !v.CanSet():
+	case !v.CanSet(), marshalsItself(v.Type()):
 		return false
 	}
 	switch v.Kind() {
@@ -103,8 +139,7 @@ func detachEach(count int, part func(int) reflect.Value, depth int) bool {
 }
 
 func detachPointer(v reflect.Value, depth int) bool {
-	// A struct that embeds a message has its methods, but is more than that message.
-	if message, ok := reflect.TypeAssert[proto.Message](v); ok && !embeds(v.Type().Elem()) {
+	if message, ok := reflect.TypeAssert[proto.Message](v); ok && isMessage(v.Type()) {
 		v.Set(reflect.ValueOf(proto.Clone(message)))
 		return true
 	}

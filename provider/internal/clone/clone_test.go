@@ -2,13 +2,18 @@ package clone
 
 import (
 	"encoding/json"
+	"io"
+	"log/slog"
 	"math/big"
+	"net"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	commonpb "go.temporal.io/api/common/v1"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
 )
 
 type inner struct{ Bytes []byte }
@@ -59,6 +64,37 @@ func TestAMessageIsCopied(t *testing.T) {
 		outer, ok := Of(&labelled{message, "b"})
 		require.True(t, ok)
 		require.Equal(t, "b", outer.Label)
+	}
+}
+
+// A guarded value takes its lock to be marshalled.
+type guarded struct {
+	mu     sync.Mutex
+	Counts map[string]int
+}
+
+func (g *guarded) MarshalJSON() ([]byte, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return json.Marshal(g.Counts)
+}
+
+// An outcome is unmarshalled to a sentinel, which is compared by identity.
+type outcome struct{ Err error }
+
+func (o *outcome) UnmarshalJSON([]byte) error {
+	o.Err = io.EOF
+	return nil
+}
+
+func TestWhatMarshalsItselfIsRefusedUnlessItIsPlainData(t *testing.T) {
+	for i, value := range []any{new(guarded), make([]guarded, 1), outcome{io.EOF}, map[string]*outcome{"a": {io.EOF}}} {
+		_, ok := Of(value)
+		require.False(t, ok, i)
+	}
+	for i, value := range []any{(*guarded)(nil), new(time.Now()), new(slog.LevelInfo), net.IPv6loopback, new(json.RawMessage("1")), structpb.NewBoolValue(true)} {
+		_, ok := Of(value)
+		require.True(t, ok, i)
 	}
 }
 
