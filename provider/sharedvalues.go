@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/provider/internal/clone"
@@ -19,6 +20,8 @@ const (
 	sharedRecords = 1024
 	// sharedBytes bounds the stored size of the records whose values a group keeps.
 	sharedBytes = 2 * streambed.MaxPageBytes
+	// sharedFor is the longest that it keeps them. A process can have thousands of groups, and a value can be far larger than its record.
+	sharedFor = 2 * time.Second
 )
 
 // A groupKey names the subscribers that would decode a record to the same value. The client gives the
@@ -41,7 +44,7 @@ type subscriberGroup[T any] struct {
 	copy    func(T) (T, bool)
 	// uncopyable is set once a value could not be copied. Each member then decodes its own.
 	uncopyable atomic.Bool
-	// recent has values by offset. It is nil until one is shared.
+	// recent has values by offset. It is nil unless one was shared within sharedFor.
 	recent atomic.Pointer[[sharedRecords]atomic.Pointer[sharedValue[T]]]
 	// decoding is set while a member decodes for all, and closed when it is done. That member owns bytes.
 	decoding atomic.Pointer[chan struct{}]
@@ -151,13 +154,16 @@ func (g *subscriberGroup[T]) decode(c *codec, records []streambed.Record) *share
 	if shared := g.find(&records[0]); shared != nil {
 		return shared
 	}
+	values := decodeAhead[T](c, records)
 	recent := g.recent.Load()
 	if recent == nil || g.bytes > sharedBytes {
 		recent, g.bytes = new([sharedRecords]atomic.Pointer[sharedValue[T]]), 0
 		g.recent.Store(recent)
+		// The timer must not keep the table, which may be replaced much sooner.
+		time.AfterFunc(sharedFor, func() { g.recent.Store(nil) })
 	}
 	var first *sharedValue[T]
-	for _, decoded := range decodeAhead[T](c, records) {
+	for _, decoded := range values {
 		r := &records[decoded.index]
 		shared := &sharedValue[T]{decoded, r.Metadata, bytes.Clone(r.Body)}
 		g.bytes += len(shared.body)

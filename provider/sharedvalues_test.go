@@ -3,10 +3,15 @@ package provider_test
 import (
 	"context"
 	"math/big"
+	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 	"golang.org/x/sync/errgroup"
@@ -63,10 +68,44 @@ func TestSubscribersDecodeOnceAndCannotChangeEachOthersValues(t *testing.T) {
 	crowd(t, service, values, func(value map[string]*note) {
 		value["n"].Text, value["n"].Tags[0], value["other"] = "spoilt", "spoilt", nil
 	})
-	require.Less(t, int(service.decodes.Load()), len(values))
+	require.Less(t, int(service.decodes.Load()), 3*len(values), "once each, unless a subscriber lags by seconds")
 
 	// Its digits are behind an unexported field, so each subscriber decodes its own.
 	crowd(t, service, []*big.Int{big.NewInt(1), big.NewInt(2), big.NewInt(3)}, func(n *big.Int) { n.Bits()[0] = 9 })
+}
+
+// A counted value counts those of its type that have been decoded and are still in memory.
+type counted struct{ Text *string }
+
+var countedInMemory atomic.Int32
+
+type countingConverter struct{ converter.PayloadConverter }
+
+func (c countingConverter) FromPayload(payload *commonpb.Payload, into any) error {
+	err := c.PayloadConverter.FromPayload(payload, into)
+	if value, ok := into.(*counted); ok && err == nil {
+		countedInMemory.Add(1)
+		runtime.AddCleanup(value.Text, func(int) { countedInMemory.Add(-1) }, 0)
+	}
+	return err
+}
+
+func TestIdleSubscribersKeepNoValues(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, withConverter(converter.NewCompositeDataConverter(converter.NewNilPayloadConverter(), countingConverter{converter.NewJSONPayloadConverter()})))
+	stream, topic := r.standalone(), provider.NewTopic[counted]("t")
+	_, err := producerOn(r, topic, stream).Append(r.ctx, slices.Repeat([]counted{{new("a")}}, 100)...)
+	require.NoError(t, err)
+	for range topic.Subscribe(r.ctx, stream) {
+		_, err := subscribed(r.ctx, topic, stream, 100)
+		require.NoError(t, err)
+		require.Eventually(t, func() bool {
+			runtime.GC()
+			// This subscriber has the record that it is at.
+			return countedInMemory.Load() <= 1
+		}, patience, 300*time.Millisecond)
+		break
+	}
 }
 
 func TestASubscriberSeesOnlyWhatItsOwnConverterDecodes(t *testing.T) {
