@@ -91,7 +91,7 @@ func TestReplayWithoutStore(t *testing.T) {
 		for name, bad := range map[string][]byte{
 			"empty": {}, "cut short": file[:middle], "another file": []byte(`{"events":[]}`),
 			"changed": bytes.Join([][]byte{file[:middle], file[middle+4:]}, []byte("AAAA")),
-			"newer":   bytes.Replace(file, []byte(`"streambedExport":1`), []byte(`"streambedExport":2`), 1),
+			"newer":   bytes.Replace(file, []byte(`"streambedExport":2`), []byte(`"streambedExport":3`), 1),
 		} {
 			_, err = replayWithout(t, bad, history, wf)
 			require.ErrorIs(t, err, streambed.ErrInvalid, name)

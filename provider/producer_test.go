@@ -267,18 +267,19 @@ func TestRetryAfterLostAnswerLandsOnceThoughEncrypted(t *testing.T) {
 func TestAnEmptyAppendReturnsTheLastPosition(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	stream := r.append("another's").Stream
+	other := r.append("another's")
+	stream, own := other.Stream, streambed.Cursor{Stream: other.Stream, Offset: 2, Epoch: other.Epoch}
 	p := r.producer(streambed.ProducerOptions{})
 	position := func() streambed.Cursor {
 		cursor, err := p.Append(r.ctx)
 		require.NoError(t, err)
 		return cursor
 	}
-	require.Equal(t, streambed.Cursor{Stream: stream}, position())
+	require.Equal(t, streambed.Cursor{Stream: stream, Epoch: streambed.FirstEpoch}, position())
 	require.NoError(t, p.Send(r.ctx, "a"))
-	require.Equal(t, streambed.Cursor{Stream: stream, Offset: 2}, position())
+	require.Equal(t, own, position())
 	r.append("another's")
-	require.Equal(t, streambed.Cursor{Stream: stream, Offset: 2}, position())
+	require.Equal(t, own, position())
 	require.EqualValues(t, 3, r.describe().End)
 }
 

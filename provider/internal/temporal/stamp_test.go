@@ -23,7 +23,8 @@ func TestLooksSurviveAStamp(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	number := func() int64 { return random.Int64() >> random.IntN(64) }
 	cursor := func(stream byte) streambed.Cursor {
-		return streambed.Cursor{Stream: streambed.StreamID{1, stream}, Offset: number(), Notices: number()}
+		epoch := streambed.Epoch(random.Uint64() >> (62 * random.IntN(2)))
+		return streambed.Cursor{Stream: streambed.StreamID{1, stream}, Offset: number(), Notices: number(), Epoch: epoch}
 	}
 	for range 1000 {
 		var looks []Look
@@ -33,7 +34,8 @@ func TestLooksSurviveAStamp(t *testing.T) {
 			look.Base = min(number(), look.At.Offset)
 			look.Lost = protocol.Range{From: number(), To: min(number(), look.Base)}
 			for reader := range random.IntN(3) {
-				look.Places = append(look.Places, protocol.Place{Reader: reader, From: cursor(byte(random.IntN(2))), Base: number(), End: number()})
+				place := protocol.Place{Reader: reader, From: cursor(byte(random.IntN(2))), RolledBack: random.IntN(2) == 0, Base: number(), End: number()}
+				look.Places = append(look.Places, place)
 			}
 			looks = append(looks, look)
 		}
