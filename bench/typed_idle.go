@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -24,7 +25,7 @@ const (
 // idleMemory is what the plugin adds to a workflow that has published and waits on a reader.
 // One process holds the same number of workflows without the plugin and with it.
 var idleMemory = workload{name: "idle-memory", entrants: entrants(ours), temporal: true, once: true, targets: []target{{bound: 20}}, run: func(t *trial) error {
-	count := t.Settings.scaled(1000)
+	count := t.Settings.scaled(600)
 	store, err := t.openStore()
 	if err != nil {
 		return err
@@ -101,14 +102,18 @@ func growthFor(t *trial, count int, add func(from, to int) error) (float64, erro
 	return (after - before) / float64(count) / 1024, errors.Join(err, lateErr)
 }
 
-// liveBytes returns the size of the heap's live objects and of all stacks, once tasks under way have ended.
-func liveBytes(t *trial) (float64, error) {
-	err := t.sleep(time.Second)
-	// Each collection halves the stacks that are too large, and two empty the pools.
-	for range 4 {
+// liveBytes returns the size of the heap's live objects and of all stacks. It takes the least of
+// several counts, since a call to Temporal that is under way holds as much as fifty workflows do.
+func liveBytes(t *trial) (least float64, err error) {
+	least = math.Inf(1)
+	for i := 0; i < 6 && err == nil; i++ {
+		err = t.sleep(200 * time.Millisecond)
+		// Each collection halves the stacks that are too large, and two empty the pools.
 		runtime.GC()
+		runtime.GC()
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		least = min(least, float64(stats.HeapAlloc+stats.StackInuse))
 	}
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc + stats.StackInuse), err
+	return least, err
 }

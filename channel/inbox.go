@@ -12,16 +12,19 @@ import (
 // An Inbox follows the channels that one workflow has open, and says what its run has yet to be told.
 // Any number of processes may have one for the same workflow. It is not safe for concurrent use.
 type Inbox struct {
-	hub    *Hub
-	stream *streambed.Info
-	subs   protocol.Subscriptions
-	open   map[Key]*following
-	moved  chan struct{}
+	hub *Hub
+	// stream, name and cluster are all that is kept of the stream's Info, since every idle workflow has an inbox.
+	stream  streambed.StreamID
+	name    streambed.Name
+	cluster string
+	subs    protocol.Subscriptions
+	open    map[Key]*following
+	moved   chan struct{}
 }
 
 // NewInbox returns an empty inbox for the workflow that owns a stream.
 func (h *Hub) NewInbox(stream *streambed.Info) *Inbox {
-	return &Inbox{hub: h, stream: stream, open: map[Key]*following{}, moved: make(chan struct{}, 1)}
+	return &Inbox{hub: h, stream: stream.ID, name: stream.Name, cluster: stream.Cluster, open: map[Key]*following{}, moved: make(chan struct{}, 1)}
 }
 
 // Moved is ready when one of the channels has changed.
@@ -62,7 +65,7 @@ func (in *Inbox) Update(ctx context.Context, run string, listening protocol.List
 }
 
 func (in *Inbox) join(ctx context.Context, s *protocol.Subscription) error {
-	f, err := in.hub.join(ctx, in.stream, in.subs.Run, s)
+	f, err := in.hub.join(ctx, &streambed.Info{ID: in.stream, Name: in.name, Cluster: in.cluster}, in.subs.Run, s)
 	if err != nil {
 		return err
 	}

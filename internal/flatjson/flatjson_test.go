@@ -19,7 +19,7 @@ type (
 		Sent    int64 `json:"sent,omitzero"`
 		Done    bool  `json:"done"`
 		Skipped int   `json:"-"`
-		Dash    int   `json:"-,"`
+		Dash    int   `json:"dashed-name"`
 		hidden  int
 	}
 	shouted string

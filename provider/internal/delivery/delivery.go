@@ -50,7 +50,8 @@ var errQuiet = errors.New("the run is waiting for records alone")
 // A loop delivers to one workflow.
 type loop struct {
 	*Deliverer
-	stream streambed.Info
+	stream streambed.StreamID
+	name   streambed.Name
 	inbox  *channel.Inbox
 	plan   plan
 	// outboxPauses are between tries at the outbox of a run that is committing a task.
@@ -73,8 +74,8 @@ func (d *Deliverer) deliver(id streambed.StreamID, committed <-chan struct{}) er
 	ctx, cancel := context.WithCancelCause(d.Context)
 	// A run that is terminated has no last task to end this loop with.
 	stopWatch := d.owners.WatchList(id)
-	l := &loop{Deliverer: d, stream: stream, outboxPauses: flow.BackOff(2*time.Millisecond, time.Second), statuses: make(chan *protocol.RunStatus, 1)}
-	l.inbox = d.hub.NewInbox(&l.stream)
+	l := &loop{Deliverer: d, stream: id, name: stream.Name, outboxPauses: flow.BackOff(2*time.Millisecond, time.Second), statuses: make(chan *protocol.RunStatus, 1)}
+	l.inbox = d.hub.NewInbox(&stream)
 	d.Go(func() {
 		cancel(l.followStatus(ctx))
 		l.unpark()
@@ -111,14 +112,14 @@ func (l *loop) unpark() {
 }
 
 func (l *loop) followStatus(ctx context.Context) error {
-	for req := (protocol.RunRequest{Stream: l.stream.ID}); ; {
+	for req := (protocol.RunRequest{Stream: l.stream}); ; {
 		status, err := l.Store.AwaitRun(ctx, req)
 		if err != nil {
 			return err
 		}
 		req.Revision, req.Behind = status.Revision, status.Behind
 		select {
-		case l.statuses <- &status:
+		case l.statuses <- new(status):
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -172,12 +173,12 @@ func (l *loop) run(ctx context.Context, statuses <-chan *protocol.RunStatus, com
 
 // askForReplay is for a run whose stream has gone back or away. The store no longer knows what it waits for, so nothing else would wake it.
 func (l *loop) askForReplay() {
-	s, err := l.Clients.ServerIn(l.stream.Name.Namespace)
+	s, err := l.Clients.ServerIn(l.name.Namespace)
 	if err == nil && l.plan.status.Run != "" {
 		_, err = s.With(temporal.Delivery).AskForReplay(l.Context, l.target())
 	}
 	if temporal.IgnoreNotFound(err) != nil {
-		l.ReportFailure("waking a workflow", l.stream.ID, err)
+		l.ReportFailure("waking a workflow", l.stream, err)
 	}
 }
 
@@ -197,7 +198,7 @@ func (l *loop) observe(ctx context.Context, status protocol.RunStatus) error {
 }
 
 func (l *loop) act(ctx context.Context, next action, batch channel.Batch) error {
-	s, err := l.Clients.ServerIn(l.stream.Name.Namespace)
+	s, err := l.Clients.ServerIn(l.name.Namespace)
 	if err != nil {
 		return err
 	}
@@ -212,14 +213,14 @@ func (l *loop) act(ctx context.Context, next action, batch channel.Batch) error 
 	}
 	if temporal.IsNotFound(err) {
 		// The run has closed, or this is the wrong cluster. The reconciler can tell which, and ends this loop.
-		l.owners.Hint(lifecycle.Hint{Server: s, Name: l.stream.Name})
+		l.owners.Hint(lifecycle.Hint{Server: s, Name: l.name})
 		return nil
 	}
 	return err
 }
 
 func (l *loop) target() temporal.Run {
-	return temporal.Run{Workflow: l.stream.Name.ID, ID: l.plan.status.Run}
+	return temporal.Run{Workflow: l.name.ID, ID: l.plan.status.Run}
 }
 
 func (l *loop) wake(ctx context.Context, s temporal.Server, batch channel.Batch) error {
@@ -236,7 +237,7 @@ func (l *loop) wake(ctx context.Context, s temporal.Server, batch channel.Batch)
 		return err
 	default:
 		// The plan tries again, and keeps its pace.
-		l.ReportFailure("waking a workflow", l.stream.ID, err)
+		l.ReportFailure("waking a workflow", l.stream, err)
 	}
 	return nil
 }
@@ -244,7 +245,7 @@ func (l *loop) wake(ctx context.Context, s temporal.Server, batch channel.Batch)
 // schedule sends a batch if the outbox takes it. Whatever comes of that, the store has a newer status to bring.
 func (l *loop) schedule(ctx context.Context, s temporal.Server, batch channel.Batch) error {
 	sealed := batch.Seal()
-	outbox, err := l.Store.Schedule(ctx, l.stream.ID, l.plan.status.Run, sealed)
+	outbox, err := l.Store.Schedule(ctx, l.stream, l.plan.status.Run, sealed)
 	switch {
 	case err == nil && bytes.Equal(outbox.Data, sealed.Data):
 		l.plan.noteBatch(time.Now(), outbox.Number, l.inbox.Outrun)
@@ -265,7 +266,7 @@ func (l *loop) send(ctx context.Context, s temporal.Server, batch protocol.Chann
 	default:
 		// The loop goes on, so that a run which takes no signal is still woken.
 		l.plan.noteRefusedBatch(time.Now())
-		l.ReportFailure("notifying a workflow", l.stream.ID, err)
+		l.ReportFailure("notifying a workflow", l.stream, err)
 	}
 	return nil
 }

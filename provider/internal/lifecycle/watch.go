@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -16,6 +17,8 @@ import (
 // longestPause bounds the time between two questions about an owner for which there is no long poll.
 const longestPause = 5 * time.Second
 
+var errLeftToList = errors.New("the watch waits for the list of closed workflows")
+
 // A watch reconciles one stream whenever its owner may have changed, for all in this process
 // who wait on it. It is needed because a run that is terminated, or times out, has no last task.
 //
@@ -26,8 +29,23 @@ type watch struct {
 	end context.CancelCauseFunc
 	// holders counts those who hold the watch, and eager those of them for whom a long poll is worth its slot.
 	holders, eager int
-	// interrupt ends the present wait.
-	interrupt context.CancelFunc
+	// interrupted says that there has been news since the watch last looked.
+	interrupted bool
+	// wake, if set, ends the present wait, or starts a watch that is parked.
+	wake func()
+}
+
+// interrupt has the watch look again.
+func (w *watch) interrupt() {
+	w.interrupted = true
+	w.endWait()
+}
+
+func (w *watch) endWait() {
+	if w.wake != nil {
+		w.wake()
+		w.wake = nil
+	}
 }
 
 // An ownerID is a workflow id, or a standalone activity's.
@@ -49,7 +67,7 @@ func (r *Reconciler) hold(id streambed.StreamID, eager int) (context.Context, fu
 	defer r.mu.Unlock()
 	w := r.watches[id]
 	if w == nil {
-		w = &watch{interrupt: func() {}}
+		w = new(watch)
 		w.ctx, w.end = context.WithCancelCause(r.Context)
 		r.watches[id] = w
 		r.startWatch(id, w)
@@ -66,6 +84,7 @@ func (r *Reconciler) hold(id streambed.StreamID, eager int) (context.Context, fu
 		w.eager -= eager
 		if w.holders == 0 {
 			w.end(nil)
+			w.endWait()
 			r.forget(id, w)
 		} else if w.eager == 0 && eager > 0 {
 			w.interrupt()
@@ -91,8 +110,8 @@ func (r *Reconciler) interrupt(name streambed.Name) {
 
 func (r *Reconciler) startWatch(id streambed.StreamID, w *watch) {
 	var unlist func()
-	var run func(interrupted bool) error
-	run = func(interrupted bool) error {
+	var run func() error
+	run = func() error {
 		stream, err := r.Store.Describe(w.ctx, id)
 		if err != nil {
 			return err
@@ -100,9 +119,9 @@ func (r *Reconciler) startWatch(id streambed.StreamID, w *watch) {
 		if unlist == nil {
 			unlist = r.enlist(ownerID{stream.Name.Namespace, stream.Name.ID}, w)
 		}
-		waiting, err := r.watchUntilClosed(w, &stream, interrupted)
-		if waiting != nil {
-			return &process.Parked{Notify: func(ready func()) { context.AfterFunc(waiting, ready) }, Resume: func() error { return run(true) }}
+		err = r.watchUntilClosed(w, &stream)
+		if errors.Is(err, errLeftToList) {
+			return &process.Parked{Notify: func(ready func()) { r.park(w, ready) }, Resume: run}
 		}
 		return err
 	}
@@ -117,7 +136,7 @@ func (r *Reconciler) startWatch(id streambed.StreamID, w *watch) {
 		defer r.mu.Unlock()
 		r.forget(id, w)
 	}
-	r.Begin(&process.Background{Context: w.ctx, What: "watching for a stream's owner to close", Stream: id, Work: func() error { return run(false) }, Done: done})
+	r.Begin(&process.Background{Context: w.ctx, What: "watching for a stream's owner to close", Stream: id, Work: run, Done: done})
 }
 
 func (r *Reconciler) enlist(owner ownerID, w *watch) (remove func()) {
@@ -141,27 +160,44 @@ func (r *Reconciler) enlist(owner ownerID, w *watch) (remove func()) {
 func (r *Reconciler) nextWait(w *watch) (waiting context.Context, eager bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	w.interrupt()
-	waiting, w.interrupt = context.WithCancel(w.ctx)
+	w.endWait()
+	w.interrupted = false
+	waiting, w.wake = context.WithCancel(w.ctx)
 	return waiting, w.eager > 0
 }
 
-// watchUntilClosed returns early, with what to wait for, whenever the watch is left to the list of closed workflows.
-func (r *Reconciler) watchUntilClosed(w *watch, stream *streambed.Info, interrupted bool) (context.Context, error) {
-	pauses := flow.BackOff(25*time.Millisecond, longestPause)
-	waiting, eager := r.nextWait(w)
-	if !eager && !interrupted && stream.Closed == "" {
-		return waiting, nil
+// isLeftToList reports whether a watch has nothing to ask Temporal until it is interrupted.
+func (r *Reconciler) isLeftToList(w *watch) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return w.eager == 0 && !w.interrupted
+}
+
+// park has ready called when the watch is interrupted, or has no holder left.
+func (r *Reconciler) park(w *watch, ready func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	w.endWait()
+	w.wake = ready
+	if w.interrupted || w.ctx.Err() != nil {
+		w.endWait()
 	}
+}
+
+func (r *Reconciler) watchUntilClosed(w *watch, stream *streambed.Info) error {
+	if stream.Closed == "" && r.isLeftToList(w) {
+		return errLeftToList
+	}
+	pauses := flow.BackOff(25*time.Millisecond, longestPause)
 	for {
-		waiting, eager = r.nextWait(w)
+		waiting, eager := r.nextWait(w)
 		s, owner, err := r.look(w.ctx, stream)
 		if err != nil || stream.Closed != "" {
-			return nil, err
+			return err
 		}
 		switch {
 		case !eager:
-			return waiting, nil
+			return errLeftToList
 		case stream.Name.Run == "":
 			// Temporal has no long poll for an owner to start.
 			r.pause(waiting, pauses)
@@ -170,7 +206,7 @@ func (r *Reconciler) watchUntilClosed(w *watch, stream *streambed.Info, interrup
 		}
 		// The next look says what NotFound means.
 		if err != nil && waiting.Err() == nil && !temporal.IsNotFound(err) {
-			return nil, err
+			return err
 		}
 	}
 }
