@@ -96,8 +96,9 @@ func TestIdleSubscribersKeepNoValues(t *testing.T) {
 	stream, topic := r.standalone(), provider.NewTopic[counted]("t")
 	_, err := producerOn(r, topic, stream).Append(r.ctx, slices.Repeat([]counted{{new("a")}}, 100)...)
 	require.NoError(t, err)
-	for range topic.Subscribe(r.ctx, stream) {
-		_, err := subscribed(r.ctx, topic, stream, 100)
+	for _, err := range topic.Subscribe(r.ctx, stream) {
+		require.NoError(t, err)
+		_, err = subscribed(r.ctx, topic, stream, 100)
 		require.NoError(t, err)
 		require.Eventually(t, func() bool {
 			runtime.GC()
