@@ -99,6 +99,7 @@ func channelListener(ctx workflow.Context, last int64) error {
 	return err
 }
 
+//nolint:unparam // It stands in for channelListener.
 func signalListener(ctx workflow.Context, last int64) error {
 	for c, counter := workflow.GetSignalChannel(ctx, burstChannel), int64(0); counter < last; {
 		c.Receive(ctx, &counter)
