@@ -26,6 +26,14 @@ func (h *Head) noteRestart(tx *Tx, isNew bool) {
 	}
 }
 
+// noteEarlierTasks takes a task's [protocol.Effects.Since]. A stream whose first task is not History's first is no ordinary new one.
+func (h *Head) noteEarlierTasks(tx *Tx, since int64) {
+	if h.Restart.New && since > 1 && h.Progress.Task == "" && len(h.Stages) == 0 {
+		h.Restart.New = false
+		h.reviewBy(tx.Now)
+	}
+}
+
 // noteComparison applies what a review has found in History.
 func (h *Head) noteComparison(tx *Tx, review *protocol.Review) {
 	h.enterEpoch(tx)

@@ -35,6 +35,8 @@ func undoOf(before, after *Head, effects *stagedEffects) *undo {
 
 // noteRun makes a run the one that the stream's progress is in.
 func (h *Head) noteRun(tx *Tx, run string) {
+	// A comparison after a restart goes back to the progress that the store had then.
+	h.enterEpoch(tx)
 	if h.Progress.Run != run {
 		h.Progress = streambed.Progress{Run: run}
 	}

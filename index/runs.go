@@ -59,6 +59,11 @@ func (h *Head) beginRun(tx *Tx, id string, replaces *protocol.Replacement) error
 	}
 	next.To, next.Ended = 0, time.Time{}
 	h.Live = next
+	if old != nil && h.Closed != "" {
+		h.reopen(tx)
+		// No restart is noted on a closed stream, and the new run may have begun before one.
+		h.noteRestart(tx, false)
+	}
 	h.noteRun(tx, id)
 	if old == nil {
 		return nil
@@ -76,9 +81,6 @@ func (h *Head) beginRun(tx *Tx, id string, replaces *protocol.Replacement) error
 	}
 	next.handover, h.handover = old.handover, old.handover
 	h.supersedeOwn(tx, from)
-	if h.Closed != "" {
-		h.reopen(tx)
-	}
 	return nil
 }
 

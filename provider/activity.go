@@ -120,14 +120,14 @@ func (a *attempt) flush(ctx context.Context) (err error) {
 
 // noteOutput is called with mu held, once all is flushed.
 func (a *attempt) noteOutput(ctx context.Context) error {
-	var output []streambed.Cursor
+	var output []temporal.Output
 	for key, w := range a.writers {
 		last, err := w.Append(ctx)
 		if err != nil {
 			return err
 		}
 		if key.p == a.link.p && !last.IsStart() {
-			output = append(output, last)
+			output = append(output, temporal.Output{Last: last, Unlisted: w.unlisted})
 		}
 	}
 	a.link.p.reconciler.NoteOutput(activity.GetInfo(ctx).TaskToken, output)

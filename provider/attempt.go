@@ -64,6 +64,8 @@ func (a *attempt) writer(ctx context.Context, o *opened, options streambed.Produ
 	if err != nil {
 		return nil, err
 	}
+	isHome := o.info.Name.Owner == streambed.OwnerWorkflow && o.info.Name.ID == info.WorkflowExecution.ID
+	w.unlisted = home == nil && !isHome
 	if a.writers == nil {
 		a.writers = map[writerKey]*writer{}
 	}

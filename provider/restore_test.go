@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	commonpb "go.temporal.io/api/common/v1"
+	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
@@ -108,9 +109,80 @@ func gateOf(queue string) chan struct{} {
 	return gate.(chan struct{})
 }
 
+// A standaloneTarget has an activity write to the standalone stream with its workflow's id. Nil is the workflow's own stream.
+type standaloneTarget struct{ Producer string }
+
+// providers has, by task queue, the provider of the worker that runs now.
+var providers sync.Map
+
+func (to *standaloneTarget) producer(ctx context.Context) (*provider.Producer[string], error) {
+	if to == nil {
+		return tokens.Producer(ctx)
+	}
+	info := activity.GetInfo(ctx)
+	streams, _ := providers.Load(info.TaskQueue)
+	stream := streams.(*provider.Provider).Standalone(info.WorkflowExecution.ID)
+	if err := stream.Create(ctx, streambed.Policy{}); err != nil {
+		return nil, err
+	}
+	return tokens.ProducerOn(ctx, stream, streambed.ProducerOptions{ID: to.Producer})
+}
+
+// writeToStandalone publishes, and at a signal has an activity write elsewhere.
+func writeToStandalone(producer string) func(workflow.Context) ([]string, error) {
+	return func(ctx workflow.Context) ([]string, error) {
+		must(tokens.Publish(ctx, "a"))
+		awaitSignal(ctx, "write")
+		must(act(ctx, false, standaloneTarget{producer}).Get(ctx, nil))
+		awaitSignal(ctx, "stop")
+		return nil, nil
+	}
+}
+
+func (r *restored) awaitWritten() {
+	r.signal("write")
+	r.awaitEvent(enumspb.EVENT_TYPE_ACTIVITY_TASK_COMPLETED, "")
+}
+
+// deletedTarget is a scenario in which nothing is lost, though the stream that an activity wrote to is gone.
+func deletedTarget(producer string) restoreScenario {
+	return restoreScenario{
+		workflow: writeToStandalone(producer),
+		before: func(r *restored) {
+			r.begin()
+			r.awaitWritten()
+			target, err := r.streams.Standalone(r.queue).Describe(r.ctx)
+			require.NoError(r.t, err)
+			require.NoError(r.t, r.streams.Store().Delete(r.ctx, target.ID))
+		},
+		after: func(r *restored) {
+			r.signal("stop")
+			require.Equal(r.t, []string{"a"}, r.told())
+		},
+	}
+}
+
+func (r *restored) resetTo(run string, event int64) {
+	_, err := r.client.ResetWorkflowExecution(r.ctx, &workflowservice.ResetWorkflowExecutionRequest{
+		Namespace: r.taskQueue, WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: r.queue, RunId: run},
+		WorkflowTaskFinishEventId: event, RequestId: rand.Text(),
+	})
+	require.NoError(r.t, err)
+}
+
+// lastTask returns the event that completed it.
+func (r *restored) lastTask() (id int64) {
+	for _, event := range r.history("").GetEvents() {
+		if event.GetEventType() == enumspb.EVENT_TYPE_WORKFLOW_TASK_COMPLETED {
+			id = event.GetEventId()
+		}
+	}
+	return id
+}
+
 // writeHalves writes two tokens. With pause, its first attempt stops at a checkpoint between them.
-func writeHalves(ctx context.Context, pause bool) error {
-	p, err := tokens.Producer(ctx)
+func writeHalves(ctx context.Context, pause bool, to *standaloneTarget) error {
+	p, err := to.producer(ctx)
 	if err == nil && !activity.HasHeartbeatDetails(ctx) {
 		err = errors.Join(p.Send(ctx, "first"), provider.Checkpoint(ctx, "half"))
 	}
@@ -225,6 +297,64 @@ var restoreScenarios = map[string]restoreScenario{
 			require.Equal(r.t, []string{"a", "first", "second"}, r.fold(streambed.Beginning()))
 		},
 	},
+	"ClosesAtOnceAfterTheRestore": {
+		workflow: publishOnSignals("a", "b", "c"),
+		before:   func(r *restored) { r.begin(); r.signal("a"); r.awaitEnd(1) },
+		lost:     func(r *restored) { r.signal("b"); r.awaitEnd(2) },
+		after: func(r *restored) {
+			r.signal("c")
+			r.result()
+			require.Equal(r.t, []string{"a", "<gap>", "c"}, r.told())
+		},
+		affected:   provider.AffectedWorkflow{CanReplay: true},
+		afterReset: func(r *restored) { r.result() },
+	},
+	"StartedAfterTheBackupAndClosesSoon": {
+		workflow: publishOnSignals("a", "b", "c"),
+		lost:     func(r *restored) { r.begin(); r.signal("a"); r.awaitEnd(1) },
+		after: func(r *restored) {
+			r.signal("b")
+			r.awaitEnd(1)
+			r.signal("c")
+			r.result()
+			require.ElementsMatch(r.t, []string{"<gap>", "b", "c"}, r.told())
+		},
+		affected:   provider.AffectedWorkflow{CanReplay: true},
+		afterReset: func(r *restored) { r.result() },
+	},
+	"AnActivityWroteToADeletedStream":     deletedTarget(""),
+	"ANamedProducerWroteToADeletedStream": deletedTarget("named"),
+	"AnActivityWroteToALostStream": {
+		workflow:   writeToStandalone(""),
+		before:     func(r *restored) { r.begin(); r.awaitEnd(1) },
+		lost:       func(r *restored) { r.awaitWritten(); r.signal("stop"); r.result() },
+		affected:   provider.AffectedWorkflow{CanReplay: true},
+		afterReset: func(r *restored) { r.result() },
+	},
+	"Erased": {
+		workflow: publishOnSignals("a"),
+		before: func(r *restored) {
+			r.begin()
+			r.signal("a")
+			r.told()
+			require.NoError(r.t, second(r.streams.Store().Erase(r.ctx, streambed.EraseRequest{Owner: streambed.OwnerWorkflow, Namespace: r.taskQueue, ID: r.queue})))
+		},
+	},
+	"ResetTwiceToOneEvent": {
+		workflow: publishOnSignals("a", "b", "c"),
+		before: func(r *restored) {
+			r.begin()
+			r.signal("a")
+			r.awaitEnd(1)
+			r.signal("b")
+			r.awaitEnd(2)
+			event := r.lastTask()
+			r.resetTo("", event)
+			r.awaitEnd(3)
+			r.resetTo("", event)
+			r.awaitEnd(4)
+		},
+	},
 	"ACheckpointIsLost": {
 		workflow: func(ctx workflow.Context) ([]string, error) {
 			must(tokens.Publish(ctx, "a"))
@@ -286,6 +416,7 @@ func goBackInTime(t *testing.T, machine timeMachine) {
 	r := machine.start(onQueue(namespace), inNamespace(t, temporalServer, namespace, 24*time.Hour))
 	kept := map[string]*keptPositions{}
 	step := func(name string, of func(restoreScenario) func(*restored)) {
+		providers.Store(namespace, r.streams)
 		var steps sync.WaitGroup
 		for _, id := range slices.Sorted(maps.Keys(restoreScenarios)) {
 			if kept[id] == nil {
@@ -314,11 +445,9 @@ func goBackInTime(t *testing.T, machine timeMachine) {
 	affected := r.requireAffected(provider.AffectedOptions{Namespace: namespace, Since: since})
 	require.ElementsMatch(t, affected, r.requireAffected(provider.AffectedOptions{Namespace: namespace}))
 	for _, w := range affected {
-		_, err := r.client.ResetWorkflowExecution(r.ctx, &workflowservice.ResetWorkflowExecutionRequest{
-			Namespace: namespace, WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: w.ID, RunId: w.RunID},
-			WorkflowTaskFinishEventId: w.EventID, RequestId: rand.Text(),
-		})
-		require.NoError(t, err)
+		own := *r
+		own.queue = w.ID
+		(&restored{rig: &own, taskQueue: namespace}).resetTo(w.RunID, w.EventID)
 	}
 	step("reset", func(s restoreScenario) func(*restored) { return s.afterReset })
 	require.Empty(t, collect(t, provider.Affected(r.ctx, r.streams.Store(), r.client, provider.AffectedOptions{Namespace: namespace})))

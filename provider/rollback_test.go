@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
@@ -134,6 +136,29 @@ var rollbackScenarios = map[string]func(*timeline){
 	"continue-as-new that comes again": rerun(list{"publish a"}, list{"continue", "publish lost"}, list{"continue", "publish b"}, "a", "b"),
 	"a retry":                          rerun(list{"publish a", "publish b"}, list{"fail", "publish lost"}, list{"fail", "publish c"}, "c"),
 
+	"a writer whose first run has expired": func(l *timeline) {
+		r := l.rig(unswept)
+		run := l.start(r, "publish a")
+		writer := *r
+		writer.queue, writer.workers = r.queue+"-writer", nil
+		firstRun := l.start(&writer).GetRunID()
+		writer.steps("continue", "act kept")
+		_, err := r.client.WorkflowService().DeleteWorkflowExecution(r.ctx, &workflowservice.DeleteWorkflowExecutionRequest{
+			Namespace: l.server.Namespace, WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: writer.queue, RunId: firstRun},
+		})
+		require.NoError(l.t, err)
+		writer.awaitHistoryGone(firstRun)
+		l.lose(func() {
+			r.steps("publish lost")
+			writer.steps("write-to " + r.queue)
+		})
+		r.steps("publish b")
+		r.awaitNotice(run)
+		writer.finishScript()
+		writer.stands("kept")
+		r.finishScript()
+		r.stands("a", "b")
+	},
 	"the close": func(l *timeline) {
 		r := l.rig(unswept)
 		l.start(r, "publish a")

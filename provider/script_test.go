@@ -41,6 +41,8 @@ func scripted(ctx workflow.Context, text string) (read []string, _ error) {
 			must(tokens.Finish(ctx))
 		case "act":
 			must(act(ctx, arg, "").Get(ctx, nil))
+		case "write-to":
+			must(act(ctx, "from another", arg).Get(ctx, nil))
 		case "begin":
 			var cancellable workflow.Context
 			cancellable, abandon = workflow.WithCancel(ctx)

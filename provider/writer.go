@@ -37,6 +37,8 @@ type writer struct {
 	failed atomic.Pointer[failedAppend]
 	// refusal is set once the stream is known to refuse the producer for good.
 	refusal atomic.Pointer[error]
+	// unlisted is as in [temporal.Output], for an activity's writer.
+	unlisted bool
 }
 
 type failedAppend struct {

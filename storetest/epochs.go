@@ -61,6 +61,20 @@ var epochChecks = []check{
 		require.Len(t, records, 1)
 		require.True(t, records[0].IsLoss())
 	}},
+	{"AComparisonGoesBackToWhatTheStoreHadAtItsStart", func(t *testing.T, f *fixture) {
+		for name, closed := range map[string]streambed.Outcome{"open": "", "closed": streambed.Completed} {
+			f.id = f.create(workflow(name, "a")).ID
+			f.commit(task("a", 3), protocol.Effects{Close: closed})
+			before := f.info()
+			f.ok(f.Review(f.ctx, f.id, protocol.Review{Compared: before.Restart.Epoch}))
+			f.reopen()
+			f.begin("b", &protocol.Replacement{Run: "a", Reset: true})
+			// A store whose server has not restarted keeps its epoch.
+			if epoch := f.presentEpoch(); closed != "" || epoch != before.Restart.Epoch {
+				require.Equal(t, streambed.Restart{Epoch: epoch, Run: "a", Started: 3}, f.info().Restart, name)
+			}
+		}
+	}},
 	{"AResetAfterALostTaskKeepsTheEarlierOnes", func(t *testing.T, f *fixture) {
 		f.commit(task("a", 3), publish("kept"))
 		f.commit(task("a", 11), publish("undone"))

@@ -182,6 +182,12 @@ func (c *commit) writeStage(ctx context.Context, s temporal.Server) error {
 	if err := c.host.resolveChildren(ctx, s, c.ending.endsRun); err != nil {
 		return err
 	}
+	if chain := c.host.chain; c.ending.outcome != "" && chain.Store != "" && !chain.Unused {
+		ctx, cancel := context.WithTimeout(ctx, optionalCallTimeout)
+		defer cancel()
+		// If this fails, the notice comes after the close, from the stream's review.
+		_ = c.Owners.TellOfLoss(ctx, s, c.host.stream, c.host.run())
+	}
 	done := make(chan struct{})
 	c.mu.Lock()
 	c.staged[c.stage.ID] = done

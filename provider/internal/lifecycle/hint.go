@@ -127,7 +127,7 @@ func (r *Reconciler) OpenedByActivity(token []byte, name streambed.Name) {
 }
 
 // NoteOutput has an activity's result say where its records end, so that their loss can be found.
-func (r *Reconciler) NoteOutput(token []byte, last []streambed.Cursor) {
+func (r *Reconciler) NoteOutput(token []byte, last []temporal.Output) {
 	if len(token) > 0 && len(last) > 0 {
 		r.outputs.Add(string(token), last)
 	}

@@ -44,7 +44,7 @@ type Reconciler struct {
 	activities *lru.Cache[string, streambed.Name]
 
 	// outputs has, by task token, the cursors after the last records of each activity whose result is yet to be sent.
-	outputs *lru.Cache[string, []streambed.Cursor]
+	outputs *lru.Cache[string, []temporal.Output]
 	// refused has the work that has been left to the workers of another store.
 	refused *lru.Cache[Claimant, refusals]
 	outages *outages
@@ -66,7 +66,7 @@ func New(p *process.Process, options Options) *Reconciler {
 	}
 	// These fail only on a size below 1.
 	r.activities, _ = lru.New[string, streambed.Name](maxRunningActivities)
-	r.outputs, _ = lru.New[string, []streambed.Cursor](maxRunningActivities)
+	r.outputs, _ = lru.New[string, []temporal.Output](maxRunningActivities)
 	r.refused, _ = lru.New[Claimant, refusals](maxRefused)
 	r.ledgers, _ = lru.New[string, *runLedger](maxLedgers)
 	return r

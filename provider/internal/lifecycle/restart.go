@@ -46,16 +46,10 @@ func (r *Reconciler) compare(ctx context.Context, s temporal.Server, stream *str
 	} else if err != nil {
 		return err
 	}
-	run, bounds := temporal.Run{Workflow: stream.Name.ID, ID: owner.Run}, loss.Bounds{Run: restart.Run, Started: restart.Started}
-	if restart.Run == "" {
-		bounds.Runs = runsOfNewStream
-	}
-	lost, err := loss.Find(ctx, r.Store, s, run, bounds)
+	run := temporal.Run{Workflow: stream.Name.ID, ID: owner.Run}
+	lost, err := r.findLoss(ctx, s, run, restart, review)
 	if err != nil {
 		return err
-	}
-	if !lost.Written.IsZero() {
-		review.Lost = lost.Written.UnixMicro()
 	}
 	if lost.ResetEvent != 0 {
 		s.Metrics().Counter(process.WorkflowsAffected).Inc(1)
@@ -74,18 +68,26 @@ func (r *Reconciler) compare(ctx context.Context, s temporal.Server, stream *str
 	return nil
 }
 
+// findLoss asks in a review for the notice of any records that are lost.
+func (r *Reconciler) findLoss(ctx context.Context, s temporal.Server, newest temporal.Run, restart streambed.Restart, review *protocol.Review) (loss.Loss, error) {
+	bounds := loss.Bounds{Run: restart.Run, Started: restart.Started}
+	if restart.Run == "" {
+		bounds.Runs = runsOfNewStream
+	}
+	lost, err := loss.Find(ctx, r.Store, s, newest, bounds)
+	if err == nil && !lost.Written.IsZero() {
+		review.Lost = lost.Written.UnixMicro()
+	}
+	return lost, err
+}
+
 // compareBeforeClosing puts the notice of any lost records ahead of a close, after which no reader waits for more.
 func (r *Reconciler) compareBeforeClosing(ctx context.Context, s temporal.Server, closing *streambed.Info) error {
 	if closing.Name.Owner != streambed.OwnerWorkflow || closing.Closed != "" {
 		return nil
 	}
-	// The close could be the stream's first use since the restart.
-	if err := r.Store.Touch(ctx, closing.ID); err != nil {
-		return err
-	}
-	stream, err := r.Store.Describe(ctx, closing.ID)
-	// A new stream is suspect only if nothing was ever written to it.
-	if err != nil || stream.Restart.Epoch == 0 || (stream.Restart.New && (stream.End > 0 || stream.Progress.Task != "")) {
+	stream, suspect, err := r.describeBeforeClosing(ctx, closing.ID)
+	if !suspect {
 		return err
 	}
 	review := protocol.Review{Generation: stream.Generation, Next: time.Now()}
@@ -93,4 +95,29 @@ func (r *Reconciler) compareBeforeClosing(ctx context.Context, s temporal.Server
 		return err
 	}
 	return r.Store.Review(ctx, stream.ID, review)
+}
+
+// TellOfLoss is compareBeforeClosing for a task that is about to close its stream. It leaves all but the notice to the review.
+func (r *Reconciler) TellOfLoss(ctx context.Context, s temporal.Server, closing streambed.StreamID, run temporal.Run) error {
+	stream, suspect, err := r.describeBeforeClosing(ctx, closing)
+	if !suspect {
+		return err
+	}
+	review := protocol.Review{Generation: stream.Generation, Next: time.Now()}
+	if _, err := r.findLoss(ctx, s, run, stream.Restart, &review); err != nil || review.Lost == 0 {
+		return err
+	}
+	return r.Store.Review(ctx, stream.ID, review)
+}
+
+// describeBeforeClosing also reports whether the stream has yet to be compared with its History.
+func (r *Reconciler) describeBeforeClosing(ctx context.Context, id streambed.StreamID) (_ streambed.Info, suspect bool, _ error) {
+	// The close could be the stream's first use since the restart.
+	if err := r.Store.Touch(ctx, id); err != nil {
+		return streambed.Info{}, false, err
+	}
+	stream, err := r.Store.Describe(ctx, id)
+	// A new stream is suspect only if nothing was ever written to it.
+	written := stream.End > 0 || stream.Progress.Task != "" || len(stream.Stages) > 0
+	return stream, err == nil && stream.Restart.Epoch != 0 && !(stream.Restart.New && written), err
 }

@@ -160,9 +160,13 @@ func (r *Reconciler) undoLostWriters(ctx context.Context, s temporal.Server, str
 	return nil
 }
 
-// undoIfGone supersedes all that a workflow's activities wrote, in any stream, if Temporal does not have its first run.
-// The caller knows that the run is too recent to have expired.
+// undoIfGone supersedes all that a workflow's activities wrote, in any stream, if Temporal has none of its chain.
+// The caller knows that the chain was active too recently to have expired. Its first run may well have.
 func (r *Reconciler) undoIfGone(ctx context.Context, s temporal.Server, home *streambed.Info) error {
+	if owner, err := statusOf(ctx, s, home.Name, home.Run); !temporal.IsNotFound(err) && !owner.gone {
+		return err
+	}
+	// A chain is not found if only its newest run has been deleted.
 	if gone, err := s.IsGone(ctx, temporal.Run{Workflow: home.Name.ID, ID: home.Name.Run}); !gone {
 		return err
 	}

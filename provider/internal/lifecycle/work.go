@@ -8,6 +8,7 @@ import (
 	"github.com/streambed/streambed/internal/flow"
 	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider/internal/outcome"
+	"github.com/streambed/streambed/provider/internal/process"
 	"github.com/streambed/streambed/provider/internal/temporal"
 )
 
@@ -71,14 +72,8 @@ func (r *Reconciler) BeginAttempt(ctx context.Context, client *temporal.Client, 
 	return number, r.resolveWork(ctx, s, a.Home, nil)
 }
 
-func (r *Reconciler) listWork(ctx context.Context, req protocol.WorkRequest) (all []protocol.Work, _ error) {
-	for {
-		page, err := r.Store.ListWork(ctx, req)
-		if len(page) == 0 {
-			return all, err
-		}
-		all, req.After = append(all, page...), &page[len(page)-1]
-	}
+func (r *Reconciler) listWork(ctx context.Context, req protocol.WorkRequest) ([]protocol.Work, error) {
+	return process.ListWork(ctx, r.Store, req)
 }
 
 // resolveWork applies every verdict that Temporal has on a stream's open work. A standalone activity's is in its status, if that is given.

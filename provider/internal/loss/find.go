@@ -61,6 +61,9 @@ type search struct {
 
 	// run is the one being visited. Author is the one that first had these events, which differs before a reset.
 	run, author string
+	events      temporal.Events
+	// retried says that a retry followed the run, and so has superseded its activities' records and unlisted their work.
+	retried bool
 	// activities has the scheduling events, still to be reached, of those whose records are lost.
 	activities map[int64]bool
 	// signalled says that a view of version 1 is lost, and that the task before its signal is still to be reached.
@@ -69,7 +72,7 @@ type search struct {
 
 // visitRun returns the run before this one, if the search goes on there.
 func (s *search) visitRun(ctx context.Context, run string, backward temporal.Events) (previous string, _ error) {
-	s.run, s.author, s.activities, s.signalled = run, run, map[int64]bool{}, false
+	s.run, s.author, s.events, s.activities, s.signalled = run, run, backward, map[int64]bool{}, false
 	for event, err := range backward {
 		if err != nil {
 			return "", err
@@ -80,7 +83,9 @@ func (s *search) visitRun(ctx context.Context, run string, backward temporal.Eve
 		if err := s.visit(ctx, event); err != nil {
 			return "", err
 		}
-		previous = event.GetWorkflowExecutionStartedEventAttributes().GetContinuedExecutionRunId()
+		if started := event.GetWorkflowExecutionStartedEventAttributes(); started != nil {
+			previous, s.retried = started.GetContinuedExecutionRunId(), started.GetAttempt() > 1
+		}
 	}
 	if s.author == s.bounds.Run {
 		return "", nil
@@ -94,16 +99,33 @@ func (s *search) isPastBounds(event *historypb.HistoryEvent) bool {
 	return known || event.GetEventTime().AsTime().Before(s.bounds.Since)
 }
 
-func (s *search) visit(ctx context.Context, event *historypb.HistoryEvent) error {
+// authorBefore returns the run that first had the events before a reset. That need not be the reset's
+// base, which may itself be a reset to the same event or a later one.
+func authorBefore(reset int64, backward temporal.Events) (string, error) {
+	for event, err := range backward {
+		if err != nil {
+			return "", err
+		}
+		made := cmp.Or(event.GetWorkflowTaskFailedEventAttributes().GetNewRunId(), event.GetWorkflowExecutionStartedEventAttributes().GetOriginalExecutionRunId())
+		if made != "" && event.GetEventId() < reset {
+			return made, nil
+		}
+	}
+	return "", nil
+}
+
+func (s *search) visit(ctx context.Context, event *historypb.HistoryEvent) (err error) {
 	switch attributes := event.GetAttributes().(type) {
 	case *historypb.HistoryEvent_WorkflowTaskCompletedEventAttributes:
 		return s.visitTask(ctx, event)
 	case *historypb.HistoryEvent_WorkflowTaskFailedEventAttributes:
-		if reset := attributes.WorkflowTaskFailedEventAttributes; reset.GetNewRunId() == s.author {
-			s.author = cmp.Or(reset.GetBaseRunId(), s.author)
+		if attributes.WorkflowTaskFailedEventAttributes.GetNewRunId() == s.author {
+			s.author, err = authorBefore(event.GetEventId(), s.events)
 		}
 	case *historypb.HistoryEvent_ActivityTaskCompletedEventAttributes:
-		return s.visitResult(ctx, event)
+		if !s.retried {
+			return s.visitResult(ctx, event)
+		}
 	case *historypb.HistoryEvent_ActivityTaskScheduledEventAttributes:
 		if s.activities[event.GetEventId()] {
 			delete(s.activities, event.GetEventId())
@@ -112,7 +134,7 @@ func (s *search) visit(ctx context.Context, event *historypb.HistoryEvent) error
 	case *historypb.HistoryEvent_WorkflowExecutionSignaledEventAttributes:
 		return s.visitSignal(ctx, attributes.WorkflowExecutionSignaledEventAttributes)
 	}
-	return nil
+	return err
 }
 
 func (s *search) visitTask(ctx context.Context, event *historypb.HistoryEvent) error {

@@ -18,6 +18,9 @@ type witness struct {
 	name  streambed.Name
 	// stream is read when it is first needed. That is after History, so an accepted task is either staged or promoted by then.
 	stream *streambed.Info
+	erased bool
+	// targets are the other streams that its listed work wrote to. They too are read when first needed.
+	targets map[streambed.StreamID]bool
 	// kept is the furthest position that the store is known to have. It has all those before it too.
 	kept streambed.Cursor
 }
@@ -26,17 +29,25 @@ func newWitness(store protocol.Store, namespace, workflow, firstRun string) *wit
 	return &witness{store: store, name: process.WorkflowStream(namespace, workflow, firstRun)}
 }
 
+func (w *witness) lookUp(ctx context.Context) error {
+	if w.stream != nil {
+		return nil
+	}
+	stream, err := w.store.Lookup(ctx, w.name)
+	if flow.Ignore(err, streambed.ErrNotFound) != nil {
+		return err
+	}
+	w.stream, w.erased = &stream, errors.Is(err, streambed.ErrErased)
+	return nil
+}
+
 // lacksTask reports whether the store has lost the stage that a stamp names.
 func (w *witness) lacksTask(ctx context.Context, stamp temporal.Stamp, run string, started int64) (bool, error) {
 	if stamp.Task == "" || stamp.Store != w.store.ID() {
 		return false, nil
 	}
-	if w.stream == nil {
-		stream, err := w.store.Lookup(ctx, w.name)
-		if flow.Ignore(err, streambed.ErrNotFound) != nil {
-			return false, err
-		}
-		w.stream = &stream
+	if err := w.lookUp(ctx); err != nil || w.erased {
+		return false, err
 	}
 	if w.stream.ID == (streambed.StreamID{}) {
 		return true, nil
@@ -77,12 +88,41 @@ func (w *witness) lacksOutput(ctx context.Context, stamp temporal.Stamp) (bool, 
 	if stamp.Store != w.store.ID() {
 		return false, nil
 	}
-	for _, last := range stamp.Output() {
-		if lost, err := Lacks(ctx, w.store, stamp.Store, last); lost || err != nil {
-			return lost, err
+	for _, output := range stamp.Output() {
+		err := readAfter(ctx, w.store, output.Last)
+		lost := errors.Is(err, streambed.ErrRolledBack)
+		if isMissing(err) {
+			lost, err = w.lacksStream(ctx, output)
+		}
+		if lost {
+			return true, nil
+		} else if flow.Ignore(err, streambed.ErrErased) != nil {
+			return false, err
 		}
 	}
 	return false, nil
+}
+
+// lacksStream reports whether a stream that is missing was lost, and not deleted. Work is listed after its stream
+// is made, so a store that has the entry once had the stream. Where there never was an entry, a deletion is far likelier.
+func (w *witness) lacksStream(ctx context.Context, output temporal.Output) (bool, error) {
+	if output.Unlisted {
+		return false, nil
+	}
+	if err := w.lookUp(ctx); err != nil || w.erased {
+		return false, err
+	}
+	if w.targets == nil && w.stream.ID != (streambed.StreamID{}) {
+		listed, err := process.ListWork(ctx, w.store, protocol.WorkRequest{Stream: w.stream.ID, All: true})
+		if err != nil {
+			return false, err
+		}
+		w.targets = map[streambed.StreamID]bool{}
+		for _, work := range listed {
+			w.targets[work.Target] = true
+		}
+	}
+	return !w.targets[output.Last.Stream], nil
 }
 
 // Lacks reports whether any record is lost before a cursor, which the store with the id giver once gave.
@@ -94,9 +134,19 @@ func Lacks(ctx context.Context, store streambed.Store, giver streambed.StoreID, 
 	if giver != store.ID() {
 		return streambed.IsLost(ctx, store, giver)
 	}
-	_, err := store.Read(ctx, streambed.ReadRequest{Stream: at.Stream, Start: streambed.After(at).SkipTruncated(), Limit: 1})
-	if errors.Is(err, streambed.ErrRolledBack) || errors.Is(err, streambed.ErrNotFound) {
+	err := readAfter(ctx, store, at)
+	if errors.Is(err, streambed.ErrRolledBack) || isMissing(err) {
 		return true, nil
 	}
-	return false, err
+	return false, flow.Ignore(err, streambed.ErrErased)
+}
+
+func readAfter(ctx context.Context, store streambed.Store, at streambed.Cursor) error {
+	_, err := store.Read(ctx, streambed.ReadRequest{Stream: at.Stream, Start: streambed.After(at).SkipTruncated(), Limit: 1})
+	return err
+}
+
+// isMissing reports whether a stream is gone with no tombstone to say why.
+func isMissing(err error) bool {
+	return errors.Is(err, streambed.ErrNotFound) && !errors.Is(err, streambed.ErrErased)
 }

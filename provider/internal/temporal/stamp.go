@@ -18,6 +18,8 @@ const (
 	selectsField = "s"
 	writesField  = "w"
 	outputField  = "c"
+	// unlistedField is an outputField for an [Output] that is Unlisted.
+	unlistedField = "u"
 )
 
 const (
@@ -68,25 +70,39 @@ func (s Stamp) Writes() bool {
 	return s.Version == 1 || slices.Contains(strings.Split(s.fields, ":"), writesField)
 }
 
-// WithOutput returns the stamp of an activity's result, with the cursor after its last record in each of its first few streams.
-func (s Stamp) WithOutput(last []streambed.Cursor) Stamp {
+// An Output is where an activity's records end in one stream.
+type Output struct {
+	Last streambed.Cursor
+	// Unlisted says that the stream is neither the workflow's own nor among the work that is listed there.
+	Unlisted bool
+}
+
+// WithOutput returns the stamp of an activity's result, with its output in each of its first few streams.
+func (s Stamp) WithOutput(outputs []Output) Stamp {
 	var fields []string
-	for _, cursor := range last[:min(len(last), maxOutputs)] {
-		fields = append(fields, outputField+cursor.String())
+	for _, output := range outputs[:min(len(outputs), maxOutputs)] {
+		mark := outputField
+		if output.Unlisted {
+			mark = unlistedField
+		}
+		fields = append(fields, mark+output.Last.String())
 	}
 	s.fields = strings.Join(fields, ":")
 	return s
 }
 
-// Output returns those cursors.
-func (s Stamp) Output() (last []streambed.Cursor) {
+// Output returns those outputs.
+func (s Stamp) Output() (outputs []Output) {
 	for field := range strings.SplitSeq(s.fields, ":") {
-		text, isOutput := strings.CutPrefix(field, outputField)
-		if cursor, err := streambed.ParseCursor(text); isOutput && err == nil {
-			last = append(last, cursor)
+		unlisted := strings.HasPrefix(field, unlistedField)
+		if !unlisted && !strings.HasPrefix(field, outputField) {
+			continue
+		}
+		if last, err := streambed.ParseCursor(field[1:]); err == nil {
+			outputs = append(outputs, Output{last, unlisted})
 		}
 	}
-	return last
+	return outputs
 }
 
 func encodeLooks(looks []Look) string {
