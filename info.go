@@ -79,7 +79,7 @@ type Restart struct {
 	// Run and Started are the stream's [Progress] at that time. No task up to there is lost.
 	Run     string `json:"run,omitempty"`
 	Started int64  `json:"started,omitempty"`
-	// New says that the stream was made in that epoch. It may take the place of one that is lost, but it seldom does.
+	// New says that the stream was made in that epoch. It may take the place of one that is lost.
 	New bool `json:"new,omitempty"`
 }
 

@@ -26,14 +26,6 @@ func (h *Head) noteRestart(tx *Tx, isNew bool) {
 	}
 }
 
-// noteEarlierTasks takes a task's [protocol.Effects.Since]. A stream whose first task is not History's first is no ordinary new one.
-func (h *Head) noteEarlierTasks(tx *Tx, since int64) {
-	if h.Restart.New && since > 1 && h.Progress.Task == "" && len(h.Stages) == 0 {
-		h.Restart.New = false
-		h.reviewBy(tx.Now)
-	}
-}
-
 // noteComparison applies what a review has found in History.
 func (h *Head) noteComparison(tx *Tx, review *protocol.Review) {
 	h.enterEpoch(tx)
@@ -44,8 +36,8 @@ func (h *Head) noteComparison(tx *Tx, review *protocol.Review) {
 	if review.Compared == h.Restart.Epoch {
 		h.Restart = streambed.Restart{}
 	}
-	// The review may have failed, or have begun before the restart was noted.
-	if h.Restart.Epoch != 0 && !h.Restart.New {
+	// The review may have failed, or have begun before the restart was noted. A stream that awaits its owner has no History yet.
+	if h.Restart.Epoch != 0 && !h.Restart.New && h.Name.Run != "" {
 		h.reviewBy(tx.Now.Add(comparisonRetry))
 	}
 }

@@ -58,7 +58,6 @@ func (s *Stream) Stage(tx *Tx, task streambed.Task, effects protocol.Effects) er
 	if err := head.admitImport(tx.View, task.Run, effects.Import); err != nil {
 		return err
 	}
-	head.noteEarlierTasks(tx, effects.Since)
 	staged := stagedEffects{Effects: effects}
 	for rest := number(nil, effects.Entries, streambed.Record{Time: tx.Now}); len(rest) > 0; {
 		n := segment.Fit(rest)

@@ -492,6 +492,37 @@ func TestARestoreOfTheEmbeddedStore(t *testing.T) {
 	})
 }
 
+// They are more than one pass of reviews has idle turns for.
+func TestManyReadersThatStartedAfterTheBackupCarryOn(t *testing.T) {
+	t.Parallel()
+	backup, store := filepath.Join(t.TempDir(), "backup"), openEmbedded(t, t.TempDir())
+	require.NoError(t, store.Backup(t.Context(), backup))
+	ctx, cancel := context.WithTimeout(t.Context(), 4*patience)
+	defer cancel()
+	r := newRig(t, onStore(store)).serve(readToEnd)
+	r.ctx = ctx
+	ids := r.startMany(70)
+	each := func(f func(*rig)) {
+		for _, id := range ids {
+			own := *r
+			own.queue = id
+			f(&own)
+		}
+	}
+	each((*rig).awaitReader)
+	r.close()
+	require.NoError(t, store.Close())
+
+	store = openEmbedded(t, backup)
+	t.Cleanup(func() { require.NoError(t, store.Close()) })
+	r = newRig(t, onStore(store), onQueue(r.queue)).serve(readToEnd)
+	r.ctx = ctx
+	each(func(r *rig) { r.append("X", "end") })
+	each(func(r *rig) {
+		require.Equal(t, []string{"X"}, result[[]string](r, r.client.GetWorkflow(r.ctx, r.queue, "")))
+	})
+}
+
 func TestARestoreOfTheSharedStoreUnderALiveWorker(t *testing.T) {
 	t.Parallel()
 	var r *rig

@@ -143,7 +143,7 @@ func (r *Reconciler) openOwned(ctx context.Context, s temporal.Server, owner *St
 
 // createAwaiting returns the stream that awaits an owner.
 func (r *Reconciler) createAwaiting(ctx context.Context, name streambed.Name) (streambed.Info, error) {
-	var options streambed.CreateOptions
+	options := streambed.CreateOptions{First: true}
 	if !r.options.KeepStreams {
 		options.Expiry.Idle = awaitingLife
 	}

@@ -19,18 +19,11 @@ const (
 )
 
 // reviewRestart is the part of a review that follows a restart of the store.
-func (r *Reconciler) reviewRestart(turns context.Context, s temporal.Server, stream *streambed.Info, review *protocol.Review) error {
-	switch restart := stream.Restart; {
-	case restart.Epoch == 0 || stream.Name.Run == "":
-		return nil
-	case restart.New && stream.Closed != "":
-		review.Compared = restart.Epoch
-		return nil
-	case restart.New && r.Clients.Budget.AwaitIdleTurn(turns) != nil:
-		// Every workflow's stream is new once, and that must not cost a busy namespace a call.
+func (r *Reconciler) reviewRestart(ctx context.Context, s temporal.Server, stream *streambed.Info, review *protocol.Review) error {
+	if stream.Restart.Epoch == 0 || stream.Name.Run == "" {
 		return nil
 	}
-	return r.compare(r.Context, s, stream, review)
+	return r.compare(ctx, s, stream, review)
 }
 
 // compare finds out whether a store that has started again has lost tasks of a workflow, and notes that in a review.
@@ -117,7 +110,5 @@ func (r *Reconciler) describeBeforeClosing(ctx context.Context, id streambed.Str
 		return streambed.Info{}, false, err
 	}
 	stream, err := r.Store.Describe(ctx, id)
-	// A new stream is suspect only if nothing was ever written to it.
-	written := stream.End > 0 || stream.Progress.Task != "" || len(stream.Stages) > 0
-	return stream, err == nil && stream.Restart.Epoch != 0 && !(stream.Restart.New && written), err
+	return stream, err == nil && stream.Restart.Epoch != 0, err
 }

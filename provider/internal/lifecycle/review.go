@@ -109,7 +109,7 @@ func (r *Reconciler) reviewOwned(turns context.Context, s temporal.Server, strea
 	}
 	next, ask := planReview(stream, namespace, now)
 	review.Next = next
-	if err := r.reviewRestart(turns, s, stream, review); err != nil || !ask {
+	if err := r.reviewRestart(ctx, s, stream, review); err != nil || !ask {
 		return err
 	}
 	if stream.Closed == "" && r.Clients.Budget.AwaitIdleTurn(turns) != nil {

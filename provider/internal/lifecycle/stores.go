@@ -120,7 +120,7 @@ func (r *Reconciler) admitAndCreate(ctx context.Context, s temporal.Server, owne
 	if err != nil {
 		return stream, err
 	}
-	stream, err = r.createBound(ctx, s, owner.Name, binding, false)
+	stream, err = r.createBound(ctx, s, owner.Name, binding, owner.Store == "" || owner.unused)
 	if err == nil && req.Use == ToWrite && owner.Name.Owner == streambed.OwnerWorkflow {
 		r.Clients.NoteUsed(owner.Name.Run)
 	}
