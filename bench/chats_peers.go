@@ -13,7 +13,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/streambed/streambed/internal/flatjson"
 	"github.com/streambed/streambed/internal/flow"
 )
 
@@ -97,7 +96,7 @@ func (queues tokenQueues) open(ctx context.Context, first int) (group []chat, in
 				select {
 				case body := <-in:
 					var e event
-					err := flatjson.Unmarshal(body, &e)
+					err := json.Unmarshal(body, &e)
 					if !yield(e, err) {
 						return
 					}

@@ -15,7 +15,6 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/flatjson"
 	"github.com/streambed/streambed/provider/internal/runstate"
 	"github.com/streambed/streambed/provider/internal/sdkhooks"
 	"github.com/streambed/streambed/provider/internal/temporal"
@@ -181,7 +180,7 @@ func (c *codec) decode(entry *streambed.Entry, into any) (err error) {
 
 // unmarshalJSON does what the default converter would, with the same error.
 func unmarshalJSON(data []byte, into any) error {
-	if err := flatjson.Unmarshal(data, into); err != nil {
+	if err := json.Unmarshal(data, into); err != nil {
 		return fmt.Errorf("%w: %s", converter.ErrUnableToDecode, err.Error())
 	}
 	return nil

@@ -2,9 +2,10 @@ package web
 
 import (
 	"bytes"
-	"encoding/json"
 	"iter"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/inflight"
@@ -93,17 +94,14 @@ func pieces(body []byte, most int) iter.Seq[[]byte] {
 }
 
 func compactJSON(body []byte) ([]byte, error) {
-	if recordjson.IsPlain(body) {
-		return body, nil
-	}
 	if !utf8.Valid(body) {
 		return nil, invalid("the body is not UTF-8, as JSON must be")
 	}
-	var compact bytes.Buffer
-	if err := json.Compact(&compact, bytes.TrimPrefix(body, []byte("\ufeff"))); err != nil {
+	compact := jsontext.Value(bytes.TrimPrefix(body, []byte("\ufeff"))).Clone()
+	if err := compact.Compact(); err != nil {
 		return nil, invalid("the body is not JSON: %v", err)
 	}
-	return compact.Bytes(), nil
+	return compact, nil
 }
 
 // messages yields each element of an array, or any other value whole. The JSON is valid and compact.
@@ -113,37 +111,12 @@ func messages(compact []byte) iter.Seq[[]byte] {
 			yield(compact)
 			return
 		}
-		for rest := compact[1:]; len(rest) > len("]"); {
-			end := elementEnd(rest)
-			if !yield(rest[:end:end]) {
+		elements := jsontext.NewDecoder(bytes.NewBuffer(compact), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+		for _, _ = elements.ReadToken(); elements.PeekKind() != ']'; {
+			element, _ := elements.ReadValue() // It is valid.
+			end := int(elements.InputOffset())
+			if !yield(compact[end-len(element) : end : end]) {
 				return
-			}
-			rest = rest[end+1:]
-		}
-	}
-}
-
-// elementEnd returns the place of the comma or bracket after an array's next element. A decoder would check the JSON twice more.
-func elementEnd(valid []byte) int {
-	depth := 0
-	for i := 0; ; i++ {
-		switch valid[i] {
-		case '"':
-			for i++; valid[i] != '"'; i++ {
-				if valid[i] == '\\' {
-					i++
-				}
-			}
-		case '[', '{':
-			depth++
-		case ']', '}':
-			if depth == 0 {
-				return i
-			}
-			depth--
-		case ',':
-			if depth == 0 {
-				return i
 			}
 		}
 	}

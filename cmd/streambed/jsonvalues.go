@@ -8,8 +8,9 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/recordjson"
 	"github.com/streambed/streambed/internal/savedtext"
 )
 
@@ -196,7 +197,7 @@ func (t *jsonText) takeObjectLine() []byte {
 	if !ended || len(body) == 0 || body[0] != '{' || body[len(body)-1] != '}' {
 		return nil
 	}
-	if !recordjson.IsPlain(body) && (bytes.IndexByte(body, '\r') >= 0 || !json.Valid(body)) {
+	if bytes.IndexByte(body, '\r') >= 0 || !jsontext.Value(body).IsValid(jsontext.AllowDuplicateNames(true)) {
 		return nil
 	}
 	_, _ = t.in.Discard(start + len(line) + 1) // It is buffered.

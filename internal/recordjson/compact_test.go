@@ -15,9 +15,6 @@ const everyForm = `{"a":[0,-1.5e+3,2E7,true,false,null,{},[]],"é \"\\\/\b\f\n\r
 func requireAsEncodingJSON(t *testing.T, body []byte) {
 	var want bytes.Buffer
 	isJSON := utf8.Valid(body) && json.Compact(&want, body) == nil
-	if bytes.Count(body, []byte("["))+bytes.Count(body, []byte("{")) <= maxPlainDepth {
-		require.Equal(t, isJSON && bytes.Equal(want.Bytes(), body), IsPlain(body), "%q", body)
-	}
 	got, ok := Compact(new(bytes.Buffer), body)
 	require.Equal(t, isJSON, ok, "%q", body)
 	if ok {
