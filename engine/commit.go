@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // maxGroupBytes is the size past which writers wait for the next group. One write may go over it.
@@ -29,6 +29,8 @@ type group struct {
 	done chan struct{}
 	err  error
 	once sync.Once
+	// waiters counts the calls that wait for done, or have been woken and are yet to run.
+	waiters atomic.Int32
 }
 
 func (g *group) finish(err error) {
@@ -55,6 +57,8 @@ type committer struct {
 	store *Store
 	// wake is closed to stop the loop, which then closes stopped.
 	wake, stopped chan struct{}
+	// resumed is nudged when a group has no more waiters.
+	resumed chan struct{}
 
 	// syncing is the newest group that Pebble has been given.
 	syncing atomic.Pointer[group]
@@ -69,6 +73,7 @@ type committer struct {
 
 func (c *committer) start(s *Store) {
 	c.store, c.wake, c.stopped = s, make(chan struct{}, 1), make(chan struct{})
+	c.resumed = make(chan struct{}, 1)
 	// The loop may be stuck in a call to the disk that has failed.
 	context.AfterFunc(s.healthy, c.abandon)
 	go c.loop()
@@ -147,14 +152,20 @@ func (c *committer) wait(ctx context.Context, g *group) error {
 	if g == nil {
 		return nil
 	}
-	if ctx.Done() == nil {
-		<-g.done
-		return g.err
-	}
 	select {
 	case <-g.done:
 		return g.err
 	default:
+	}
+	g.waiters.Add(1)
+	defer func() {
+		if g.waiters.Add(-1) == 0 {
+			flow.Nudge(c.resumed)
+		}
+	}()
+	if ctx.Done() == nil {
+		<-g.done
+		return g.err
 	}
 	select {
 	case <-g.done:
@@ -167,12 +178,8 @@ func (c *committer) wait(ctx context.Context, g *group) error {
 func (c *committer) loop() {
 	defer close(c.stopped)
 	var spare []update
-	var concurrent bool
 	for range c.wake {
-		// Otherwise the first of many writers to come back from a sync would start the next alone.
-		if concurrent {
-			runtime.Gosched()
-		}
+		c.gather()
 		c.mu.Lock()
 		g := c.open
 		c.open, c.spare = nil, spare
@@ -190,13 +197,20 @@ func (c *committer) loop() {
 			c.store.splitter.count(u.stream, int64(u.bytes))
 			c.store.publish(u)
 		}
-		concurrent = len(g.updates) > 1
 		clear(g.updates)
 		spare, g.updates, g.batch = g.updates[:0], nil, nil
 		g.finish(nil)
 		if g.rescheduled {
 			c.store.compactor.Wake()
 		}
+	}
+}
+
+// gather lets the last group's writers run, so that those with more to write join the next.
+// Otherwise they would form two groups that take turns, and each would wait for two syncs.
+func (c *committer) gather() {
+	for last := c.syncing.Load(); last != nil && last.waiters.Load() > 0; {
+		<-c.resumed
 	}
 }
 
