@@ -42,12 +42,11 @@ func newBacklog(view View, reuse bool) *backlog {
 
 // from returns some of the records from an offset on, or none. With reuse they may overwrite the last.
 func (l *backlog) from(epochs *epochs, offset int64) []streambed.Record {
-	switch {
-	case l.current.has(offset):
-	case l.current.hasNext(offset):
-		l.current.decode(epochs)
-	default:
+	if !l.current.has(offset) && !l.current.hasNext(offset) {
 		l.advance(epochs.view, *epochs.head, offset)
+	}
+	if l.current.hasNext(offset) {
+		l.current.decode(epochs)
 	}
 	if !l.current.has(offset) {
 		return nil
@@ -66,7 +65,7 @@ func (l *backlog) advance(view View, h Head, offset int64) {
 		l.started = max(l.started-1, 0)
 		found = l.started == 0 || len(l.current.segments) > 0
 	}
-	if !l.current.has(offset) {
+	if !l.current.has(offset) && !l.current.hasNext(offset) {
 		l.current.fetch(view, &h, offset, h.End+segment.MaxRecords, 1)
 		l.started = 0
 	}

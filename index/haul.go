@@ -12,7 +12,9 @@ const (
 	// One scan takes segments until either of these. The bytes are as stored.
 	haulBytes, haulSegments = 256 << 10, 512
 	// They are decoded until either of these, so that a page is still in a cache when it is read.
-	blockBytes, blockRecords = 256 << 10, 2048
+	blockBytes, blockRecords = 256 << 10, 1024
+	// Records of largeBytes or more are decoded ahead. Moving smaller ones between cores costs more than it saves.
+	largeBytes = 1 << 10
 	// From inPlaceBytes on, a payload that is not compressed is not copied again to be decoded.
 	inPlaceBytes = 16 << 10
 )
@@ -20,7 +22,7 @@ const (
 // A haul is the segments of one scan, and one block of them decoded.
 type haul struct {
 	fetched sync.WaitGroup
-	// reuse lets a block overwrite the one before. local makes a haul no larger than a block.
+	// reuse lets a block overwrite the one before. local makes a haul of large records no larger than a block.
 	reuse, local bool
 
 	segments []segment.Segment
@@ -44,6 +46,8 @@ func (v *volume) add(seg *segment.Segment) {
 	v.payload += seg.PayloadBytes
 }
 
+func (v *volume) isLarge() bool { return v.payload >= v.records*largeBytes }
+
 // blocks returns how many blocks the segments would fill.
 func (v *volume) blocks() float64 {
 	return max(float64(v.records)/blockRecords, float64(v.payload)/blockBytes)
@@ -52,7 +56,7 @@ func (v *volume) blocks() float64 {
 // hauls returns how many hauls like this one the segments would fill.
 func (b *haul) hauls(v *volume) float64 {
 	hauls := max(float64(v.segments)/haulSegments, float64(v.stored)/haulBytes)
-	if b.local {
+	if b.local && v.isLarge() {
 		return max(hauls, v.blocks())
 	}
 	return hauls
@@ -60,7 +64,7 @@ func (b *haul) hauls(v *volume) float64 {
 
 func inPlace(seg *segment.Segment) bool { return !seg.Compressed() && seg.PayloadBytes >= inPlaceBytes }
 
-// fetch takes the segments that end in (after, upTo], until one is missing or it has room hauls' worth. It decodes the first block.
+// fetch takes the segments that end in (after, upTo], until one is missing or it has room hauls' worth. Of large records it decodes the first block.
 func (b *haul) fetch(view View, h *Head, after, upTo int64, room float64) {
 	b.segments, b.stored, b.end, b.next = b.segments[:0], b.stored[:0], h.End, 0
 	var taken volume
@@ -78,8 +82,11 @@ func (b *haul) fetch(view View, h *Head, after, upTo int64, room float64) {
 		}
 		return after < min(upTo, h.End) && b.hauls(&taken) < room, nil
 	})
-	epochs := h.epochs(view)
-	b.decode(&epochs)
+	b.records = b.records[:0]
+	if taken.isLarge() {
+		epochs := h.epochs(view)
+		b.decode(&epochs)
+	}
 }
 
 // stride estimates, from a haul that is not empty, how many records fill one. It is of whole segments.
