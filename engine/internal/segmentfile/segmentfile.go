@@ -17,6 +17,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"slices"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -86,7 +87,11 @@ func (d Dir) Append(id streambed.StreamID, to *File, segments [][]byte) (pointer
 	if err == nil && isNew {
 		err = d.syncDirs(d.streamDir(id), d.root(), d.Store)
 	}
-	if err != nil {
+	switch {
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+		// A directory could not be opened, so no sync has failed.
+		return nil, err
+	case err != nil:
 		return nil, fmt.Errorf("%w: %w", ErrSync, err)
 	}
 	return pointers, nil

@@ -3,6 +3,8 @@ package segmentfile
 import (
 	"encoding/hex"
 	"errors"
+	"io/fs"
+	"syscall"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -39,4 +41,18 @@ func TestTheStoredFormat(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []Name{p.File}, names)
 	require.EqualValues(t, 300, p.File.FirstEnd)
+}
+
+// outOfDescriptors can open files, but has no descriptor left for a directory.
+type outOfDescriptors struct{ vfs.FS }
+
+func (outOfDescriptors) OpenDir(path string) (vfs.File, error) {
+	return nil, &fs.PathError{Op: "open", Path: path, Err: syscall.EMFILE}
+}
+
+func TestRunningOutOfDescriptorsIsNoFailedSync(t *testing.T) {
+	dir, file := Dir{Disk: outOfDescriptors{vfs.NewMem()}, Store: "store"}, NewFile(1)
+	_, err := dir.Append(streambed.StreamID{1}, &file, [][]byte{[]byte("segment")})
+	require.ErrorIs(t, err, syscall.EMFILE)
+	require.NotErrorIs(t, err, ErrSync, "that would stop the store")
 }
