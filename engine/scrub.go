@@ -87,6 +87,9 @@ func (s *Store) Scrub(ctx context.Context) error {
 	})
 	if err != nil {
 		c.due.Store(true)
+		if pebble.IsCorruptionError(err) {
+			err = fmt.Errorf("%w: %w", ErrDamaged, err)
+		}
 		return fmt.Errorf("removing deleted data from the files in %s: %w", s.dir, err)
 	}
 	return nil

@@ -177,8 +177,9 @@ func FuzzWakes(f *testing.F) {
 	f.Add(wake)
 	var view protocol.View
 	require.NoError(f, json.Unmarshal(wake, &view))
-	// After the stream and the digest: 2 readers opened, the position at offset 4, and a place at offset 0 for each.
-	look := append(binary.LittleEndian.AppendUint64(slices.Clone(decodeStream[:]), view.Digest), 2, 4, 0, 0, 0, 0, 1, 0, 0, 0, 4, 0, 2, 0, 0, 0, 4, 0)
+	// After the stream, the digest and the epoch: 2 readers opened, the position at offset 4, and a place at offset 0 for each.
+	look := binary.LittleEndian.AppendUint64(slices.Clone(decodeStream[:]), view.Digest)
+	look = append(binary.LittleEndian.AppendUint64(look, uint64(view.At.Epoch)), 2, 4, 0, 0, 0, 0, 1, 0, 0, 0, 4, 0, 2, 0, 0, 0, 4, 0)
 	read, err = replayWoken(f, streams, look)
 	require.NoError(f, err)
 	require.Equal(f, wokenReads, read)

@@ -103,10 +103,16 @@ func (c *console) reclaim(ctx context.Context, store protocol.Store) error {
 	if !ok {
 		return nil
 	}
-	return c.withProgress(func() string { return "Reclaiming space" }, func() error {
+	err := c.withProgress(func() string { return "Reclaiming space" }, func() error {
 		if err := dir.Tidy(ctx); err != nil {
 			return err
 		}
 		return dir.Scrub(ctx)
 	})
+	// Removing a stream is the way out of damage, and that has been done.
+	if errors.Is(err, engine.ErrDamaged) {
+		c.notef("A damaged file could not be rewritten, so it still takes space. 'streambed verify' names it.")
+		return nil
+	}
+	return err
 }
