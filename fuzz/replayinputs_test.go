@@ -104,6 +104,11 @@ func (s *wokenStream) view(id streambed.StreamID) (index.View, error) {
 	return &decodeView{t: s.t, values: s.values}, nil
 }
 
+// Lookup finds no record of a lost store.
+func (*wokenStream) Lookup(context.Context, streambed.Name) (streambed.Info, error) {
+	return streambed.Info{}, streambed.ErrNotFound
+}
+
 func (s *wokenStream) Describe(_ context.Context, id streambed.StreamID) (streambed.Info, error) {
 	_, err := s.view(id)
 	return s.snapshot.Info(), err
