@@ -9,6 +9,12 @@ import (
 	"github.com/streambed/streambed"
 )
 
+func (h *Handler) routeWrites(mux *http.ServeMux) {
+	h.route(mux, "PUT /v1/stream/", streambed.OwnerNone, Create, (*call).create)
+	h.route(mux, "POST /v1/stream/", streambed.OwnerNone, Append, (*call).append)
+	h.route(mux, "DELETE /v1/stream/", streambed.OwnerNone, Delete, (*call).delete)
+}
+
 // append answers POST.
 func (c *call) append(ctx context.Context) error {
 	req := streambed.WriteRequest{Close: closing(c.r), Version: c.r.Header.Get(headerSeq)}

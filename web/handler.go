@@ -61,9 +61,7 @@ func New(store streambed.Store, authorize Authorizer, options Options) (*Handler
 	}
 	h.store = patientStore{whole, h}
 	mux := http.NewServeMux()
-	h.route(mux, "PUT /v1/stream/", streambed.OwnerNone, Create, (*call).create)
-	h.route(mux, "POST /v1/stream/", streambed.OwnerNone, Append, (*call).append)
-	h.route(mux, "DELETE /v1/stream/", streambed.OwnerNone, Delete, (*call).delete)
+	h.routeWrites(mux)
 	for owner, path := range paths {
 		h.route(mux, "GET "+path, owner, Read, (*call).read)
 		h.route(mux, "HEAD "+path, owner, Read, (*call).describe)
