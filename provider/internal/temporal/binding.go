@@ -21,10 +21,7 @@ import (
 const unusedField = "n"
 
 // AsUnused returns the stamp, saying that its chain has not used its stream.
-func (s Stamp) AsUnused() Stamp {
-	s.fields = strings.TrimRight(unusedField+":"+s.fields, ":")
-	return s
-}
+func (s Stamp) AsUnused() Stamp { return s.with(unusedField) }
 
 // IsUnused reports whether the stamp says that.
 func (s Stamp) IsUnused() bool {

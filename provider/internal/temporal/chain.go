@@ -27,12 +27,15 @@ type Chain struct {
 	Final bool
 	// Worked says that some task of the run has completed.
 	Worked bool
+	// Shared names the stream that the chain shares, if it is a sub-agent.
+	Shared streambed.Name
 }
 
 // Learn takes the run's next event, and reports whether the store is now known.
 func (c *Chain) Learn(event *historypb.HistoryEvent) bool {
 	if started := event.GetWorkflowExecutionStartedEventAttributes(); started != nil {
 		c.First, c.Previous = started.GetFirstExecutionRunId(), started.GetContinuedExecutionRunId()
+		c.Shared, _ = SharedIn(started.GetHeader().GetFields())
 	} else if base := event.GetWorkflowTaskFailedEventAttributes().GetBaseRunId(); base != "" {
 		c.Previous = base
 	} else if event.GetWorkflowTaskCompletedEventAttributes() != nil {

@@ -49,7 +49,7 @@ type Stamp struct {
 func (s Stamp) WithReads(looks []Look, selects bool) Stamp {
 	s.fields = encodeLooks(looks)
 	if selects {
-		s.fields = strings.TrimRight(selectsField+":"+s.fields, ":")
+		return s.with(selectsField)
 	}
 	return s
 }
@@ -60,10 +60,7 @@ func (s Stamp) Selects() bool {
 }
 
 // WithWrites returns the stamp, saying that its stage has something which the run would not state again.
-func (s Stamp) WithWrites() Stamp {
-	s.fields = strings.TrimRight(writesField+":"+s.fields, ":")
-	return s
-}
+func (s Stamp) WithWrites() Stamp { return s.with(writesField) }
 
 // Writes reports whether the task's stage may have had records, or cursors for the next run. Version 1 does not say.
 func (s Stamp) Writes() bool {
