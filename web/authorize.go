@@ -38,6 +38,8 @@ const (
 	Create Action = "create"
 	// Append is POST, which can also close the stream.
 	Append Action = "append"
+	// AppendAsActivity is POST to a workflow's stream, as one of its running activities. It also needs [Options.Activities].
+	AppendAsActivity Action = "append-as-activity"
 	// Delete is DELETE.
 	Delete Action = "delete"
 )

@@ -24,6 +24,9 @@ type Options struct {
 	MemoryBytes int64
 	// Console adds a page at / that lists streams and tails one, and the list at /v1/streams.
 	Console bool
+	// Activities lets activities in any language append to their workflows' streams, if the
+	// authorizer allows [AppendAsActivity]. It needs a Provider.
+	Activities bool
 	// Namespace is that of the workflows and activities in requests that name none, and of the client
 	// whose codec standalone streams use. Empty means the provider's, or else "default".
 	Namespace string

@@ -186,7 +186,6 @@ func TestCommonMistakesAreNamed(t *testing.T) {
 	cursor := streambed.Cursor{Stream: r.create(workflow("w", "r"))}
 	require.Contains(t, r.do(400, "GET /v1/workflow/w?cursor="+cursor.String(), "").body, "as offset")
 	require.Contains(t, r.do(404, "GET /streams/v1/workflow/w", "").body, "http.StripPrefix")
-	r.do(405, "POST /v1/workflow/w", "")
 
 	answer := httptest.NewRecorder()
 	http.StripPrefix("/streams/", r.handler).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/streams/v1/workflow/w", nil))
