@@ -29,6 +29,10 @@ const (
 	// Aborted is a notice that the work of Producer ended without success, as
 	// [Record.Outcome] says. Its records stay, and it writes no more.
 	Aborted
+	// Reused is a notice, to a reader that follows a workflow id through its streams, that the next stream
+	// begins. Offsets start again there, at the notice's. [Record.Outcome] says how the stream before it closed,
+	// and [Record.IsLoss] whether anything between the two is gone. It is never stored.
+	Reused
 )
 
 // String returns the kind's name in lower case.
@@ -44,6 +48,8 @@ func (k Kind) String() string {
 		return "gap"
 	case Aborted:
 		return "aborted"
+	case Reused:
+		return "reused"
 	}
 	return fmt.Sprintf("kind(%d)", uint8(k))
 }
@@ -80,9 +86,10 @@ type Record struct {
 	Epoch Epoch
 }
 
-// Outcome returns how the work ended if r is an [Aborted] notice, whose Body is that text. It is empty for other kinds.
+// Outcome returns how the work ended if r is an [Aborted] notice, and how the stream before closed if it is a [Reused] one.
+// The Body is that text. It is empty for other kinds, and if the stream before has been deleted.
 func (r *Record) Outcome() Outcome {
-	if r.Kind != Aborted {
+	if r.Kind != Aborted && r.Kind != Reused {
 		return ""
 	}
 	return Outcome(r.Body)
@@ -90,15 +97,23 @@ func (r *Record) Outcome() Outcome {
 
 // IsLoss reports whether r is the [Gap] notice that some of the owner's earlier records were lost: with their store, or
 // when it was restored from a backup. Their offsets are used again.
-func (r *Record) IsLoss() bool { return r.Kind == Gap && r.From == r.Offset }
+//
+// It is also true of a [Reused] notice if the reader may have missed records: the stream before
+// has been deleted, or the first records of the next have been truncated.
+func (r *Record) IsLoss() bool {
+	if r.Kind == Reused {
+		return r.Outcome() == "" || r.Offset > 0
+	}
+	return r.Kind == Gap && r.From == r.Offset
+}
 
 // Cursor returns the position just after r, which was read from the given stream.
 func (r *Record) Cursor(stream StreamID) Cursor {
 	switch {
-	case r.Kind == Superseded || r.Kind == Aborted || r.IsLoss():
-		return Cursor{Stream: stream, Offset: r.Offset, Notices: r.Sequence + 1, Epoch: r.Epoch}
-	case r.Kind == Gap:
+	case r.Kind == Reused, r.Kind == Gap && !r.IsLoss():
 		return Cursor{Stream: stream, Offset: r.Offset, Epoch: r.Epoch}
+	case r.Kind == Superseded || r.Kind == Aborted || r.Kind == Gap:
+		return Cursor{Stream: stream, Offset: r.Offset, Notices: r.Sequence + 1, Epoch: r.Epoch}
 	default:
 		return Cursor{Stream: stream, Offset: r.Offset + 1, Epoch: r.Epoch}
 	}
