@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/outage"
 	"github.com/streambed/streambed/provider/internal/lifecycle"
 	"github.com/streambed/streambed/provider/internal/sdkhooks"
 	"github.com/streambed/streambed/provider/internal/temporal"
@@ -89,7 +90,9 @@ func (o *opened) findOwned(ctx context.Context, s Stream, use lifecycle.Use) (er
 	o.info, err = owners.Open(ctx, o.client, lifecycle.OpenRequest{
 		Name: s.name, Use: use, Running: s.running, Local: s.local, Activity: s.activity, BeginsAttempt: s.beginsAttempt,
 	})
-	if err != nil {
+	if temporal.IsOutage(err) && ctx.Err() == nil {
+		return fmt.Errorf("%w: %w", outage.Err, err)
+	} else if err != nil {
 		return err
 	}
 	o.guard = owners.Guard(o.client, o.info.ID)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/outage"
 	"github.com/streambed/streambed/protocol"
 )
 
@@ -20,7 +21,7 @@ func patiently[T any](ctx context.Context, h *Handler, call func(context.Context
 	ctx, cancel := context.WithTimeoutCause(ctx, h.patience, errAway)
 	defer cancel()
 	result, err := call(ctx)
-	if err != nil && errors.Is(context.Cause(ctx), errAway) {
+	if errors.Is(err, outage.Err) || (err != nil && errors.Is(context.Cause(ctx), errAway)) {
 		h.warnings.Do(func() { h.options.Logger.Warn("streambed: HTTP requests are timing out", "error", err) })
 		err = errAway
 	}

@@ -28,9 +28,11 @@ and is woken if the store has forgotten what it waits for.
 	}
 	var since pastTime
 	cmd.Flags().Var(&since, "since", "leave out what happened before this `time`, such as 2h or 2027-01-04T09:00:00Z; give one from before the backup")
-	temporal := addTemporalFlags(cmd)
+	var temporal temporalFlags
+	temporal.register(cmd.Flags())
+	namespaceFlag := cmd.Flags().String("temporal-namespace", "", "Temporal's `namespace`")
 	return c.onStore(cmd, func(ctx context.Context, store protocol.Store, _ []string) error {
-		temporalClient, namespace, err := temporal.dial(ctx)
+		temporalClient, namespace, err := temporal.dial(ctx, *namespaceFlag)
 		if err != nil {
 			return err
 		}

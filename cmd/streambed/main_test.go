@@ -23,6 +23,9 @@ const patience = time.Minute
 var binary string
 
 func TestMain(m *testing.M) {
+	if wiring := strings.Fields(os.Getenv(dyingWorkerVariable)); len(wiring) > 0 {
+		runDyingWorker(wiring[0], wiring[1], wiring[2], wiring[3])
+	}
 	dir, err := os.MkdirTemp("", "streambed-test-")
 	var out []byte
 	if binary = filepath.Join(dir, "streambed"); err == nil {

@@ -39,6 +39,8 @@ type serveFlags struct {
 	access access.Config
 	engine engine.Options
 	web    web.Options
+
+	provider providerFlags
 }
 
 func serveCommand(c *console) *cobra.Command {
@@ -53,9 +55,14 @@ stays off. HTTP also has a page at / that lists and tails streams, /healthz and
 /metrics. SIGTERM stops the server gracefully.
 
 With no token, everyone on this machine may read and write. An address other than
-loopback needs a token, and either TLS or --behind-proxy.`,
+loopback needs a token, and either TLS or --behind-proxy.
+
+With --temporal, HTTP asks Temporal about workflows, takes their activities' appends,
+and passes values through a codec server if there is one.
+` + temporalHelp,
 		Example: `  streambed serve --dir ./streams
   streambed serve --dir ./streams --http :4437 --cors-origin http://localhost:5173
+  streambed serve --dir ./streams --temporal --codec-endpoint http://localhost:8081
   streambed serve --dir /var/lib/streambed --grpc 0.0.0.0:7070 --metrics :9090 \
     --write-token-file write.token --tls-cert cert.pem --tls-key key.pem`,
 		Args: cobra.NoArgs,
@@ -63,6 +70,7 @@ loopback needs a token, and either TLS or --behind-proxy.`,
 	f := new(serveFlags)
 	home := addHomeFlags(cmd, "the store's `directory`")
 	f.register(cmd.Flags())
+	f.provider.register(cmd.Flags())
 	cmd.Flags().BoolVar(&c.json, "json", false, "log in JSON")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
@@ -129,8 +137,18 @@ func (f *serveFlags) complete(flags *pflag.FlagSet) (err error) {
 	if f.maxBodyBytes > streambed.MaxBatchBytes {
 		return fmt.Errorf("--max-body is at most %s", size(streambed.MaxBatchBytes))
 	}
+	if err := f.provider.complete(flags, f.web.Namespace); err != nil {
+		return err
+	}
+	if f.provider.on && f.http == "" {
+		return errors.New("--temporal is for HTTP, which is off; name its address with --http")
+	}
+	if f.provider.on {
+		f.web.Namespace = f.provider.namespaces[0]
+	}
 	f.web.Namespace = cmp.Or(f.web.Namespace, defaultNamespace())
-	f.web.Console, f.web.MaxBodyBytes, f.web.MemoryBytes = true, int(f.maxBodyBytes), cmp.Or(f.engine.MemoryBytes, inflight.DefaultBytes)
+	f.web.Console, f.web.Activities = true, true
+	f.web.MaxBodyBytes, f.web.MemoryBytes = int(f.maxBodyBytes), cmp.Or(f.engine.MemoryBytes, inflight.DefaultBytes)
 	if f.access.WriteTokens, err = readTokens(f.writeTokenFile, writeTokenVariable); err != nil {
 		return err
 	}

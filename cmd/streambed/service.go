@@ -17,6 +17,7 @@ import (
 
 	"github.com/streambed/streambed/access"
 	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider"
 	"github.com/streambed/streambed/remote"
 	"github.com/streambed/streambed/web"
 )
@@ -38,6 +39,8 @@ type service struct {
 	store protocol.Store
 	meter *meter
 	where slog.Attr
+	// streams is nil without --temporal.
+	streams *provider.Provider
 }
 
 // run serves until ctx ends or a listener fails.
@@ -73,6 +76,14 @@ func (s *service) run(ctx context.Context) (err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	servers, ctx := errgroup.WithContext(ctx)
+	if s.provider.on {
+		disconnect, err := s.connect(ctx)
+		if err != nil {
+			return err
+		}
+		// The provider closes after the servers that use it, and before the store.
+		defer disconnect()
+	}
 	if err := s.start(ctx, servers, listeners); err != nil {
 		stop()
 		return errors.Join(err, servers.Wait())
@@ -90,7 +101,7 @@ func (s *service) start(ctx context.Context, servers *errgroup.Group, listeners 
 	}
 	facts := []any{"store", s.store.ID(), s.where, "tls", s.access.TLS != nil, "tokens", tokens}
 	if listener := listeners["http"]; listener != nil {
-		streams, err := web.New(s.store, s.authorize, s.web)
+		streams, err := s.newHandler()
 		if err != nil {
 			return exitUsage.errorf("%w", err)
 		}
@@ -123,6 +134,16 @@ func (s *service) start(ctx context.Context, servers *errgroup.Group, listeners 
 	}
 	s.log.Info("serving", facts...)
 	return nil
+}
+
+func (s *service) newHandler() (*web.Handler, error) {
+	if s.streams != nil {
+		return s.streams.Handler(s.authorize, s.web)
+	}
+	if os.Getenv("TEMPORAL_ADDRESS") != "" {
+		s.log.Info("TEMPORAL_ADDRESS is set, but is used only with --temporal")
+	}
+	return web.New(s.store, s.authorize, s.web)
 }
 
 func (s *service) serveHTTP(ctx context.Context, servers *errgroup.Group, listener net.Listener, handler http.Handler, stopping func()) {

@@ -3,10 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 
-	"github.com/spf13/cobra"
+	"github.com/BurntSushi/toml"
+	"github.com/spf13/pflag"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
 	"go.temporal.io/sdk/log"
@@ -16,23 +18,41 @@ const temporalHelp = `Temporal is found as its own command line finds it: by TEM
 and the other variables, or by a profile in temporal.toml.`
 
 // temporalFlags override the SDK's environment configuration.
-type temporalFlags struct{ address, namespace, profile string }
+type temporalFlags struct{ address, profile string }
 
-func addTemporalFlags(cmd *cobra.Command) *temporalFlags {
-	f := new(temporalFlags)
-	cmd.Flags().StringVar(&f.address, "temporal-address", "", "Temporal's `host:port`")
-	cmd.Flags().StringVar(&f.namespace, "temporal-namespace", "", "Temporal's `namespace`")
-	cmd.Flags().StringVar(&f.profile, "temporal-profile", "", "the `profile` in temporal.toml")
-	return f
+func (f *temporalFlags) register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.address, "temporal-address", "", "Temporal's `host:port`")
+	flags.StringVar(&f.profile, "temporal-profile", "", "the `profile` in temporal.toml")
 }
 
-func (f *temporalFlags) dial(ctx context.Context) (_ client.Client, namespace string, _ error) {
-	options, err := envconfig.LoadClientOptions(envconfig.LoadClientOptionsRequest{ConfigFileProfile: f.profile})
+// load returns the configuration, with its defaults filled in. The options do not use the codec.
+func (f *temporalFlags) load() (options client.Options, codec envconfig.ClientConfigCodec, _ error) {
+	profile, err := envconfig.LoadClientConfigProfile(envconfig.LoadClientConfigProfileOptions{ConfigFileProfile: f.profile})
+	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
+		// The parser quotes what it found, which may be an API key.
+		err = fmt.Errorf("line %d of the file is not valid TOML; a text value needs quotes", syntax.Position.Line)
+	}
+	if err == nil {
+		options, err = profile.ToClientOptions(envconfig.ToClientOptionsRequest{})
+	}
 	if err != nil {
-		return nil, "", fmt.Errorf("reading Temporal's configuration: %w", err)
+		return options, codec, fmt.Errorf("reading Temporal's configuration: %w", err)
 	}
 	options.HostPort = cmp.Or(f.address, options.HostPort, client.DefaultHostPort)
-	options.Namespace = cmp.Or(f.namespace, options.Namespace, client.DefaultNamespace)
+	options.Namespace = cmp.Or(options.Namespace, client.DefaultNamespace)
+	if profile.Codec != nil {
+		codec = *profile.Codec
+	}
+	return options, codec, nil
+}
+
+// dial returns a client in the given namespace, or else in the configured one.
+func (f *temporalFlags) dial(ctx context.Context, given string) (_ client.Client, namespace string, _ error) {
+	options, _, err := f.load()
+	if err != nil {
+		return nil, "", err
+	}
+	options.Namespace = cmp.Or(given, options.Namespace)
 	options.Logger = log.NewStructuredLogger(slog.Default())
 	c, err := client.DialContext(ctx, options)
 	if err != nil {
