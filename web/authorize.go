@@ -47,6 +47,17 @@ const (
 // Writes reports whether the action changes the store.
 func (a Action) Writes() bool { return a != Read && a != List }
 
+// onlyLinks is the [Authorizer] of a handler that has none.
+func onlyLinks(*http.Request, streambed.Name, Action) error { return ErrUnauthorized }
+
+// mayRead asks the call's link, or else the authorizer.
+func (c *call) mayRead(stream streambed.Name) error {
+	if c.link != nil {
+		return c.link.opens(stream, c.query["topic"])
+	}
+	return c.allow(c.r, stream, Read)
+}
+
 func (h *Handler) allow(r *http.Request, stream streambed.Name, action Action) error {
 	err := h.authorize(r, stream, action)
 	if err == nil || errors.Is(err, ErrUnauthorized) || errors.Is(err, ErrForbidden) {

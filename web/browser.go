@@ -40,6 +40,8 @@ func (h *Handler) guardBrowsers(next http.Handler) (http.Handler, error) {
 		header.Set("Content-Security-Policy", "sandbox; default-src 'none'; frame-ancestors 'none'")
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
 		header.Set("Cache-Control", "no-store")
+		// A stream that is shown as a page has its link in its address.
+		header.Set("Referrer-Policy", "no-referrer")
 		if forgery.Check(r) != nil && (len(origins) == 0 || !sharing.OriginAllowed(r)) {
 			h.refuse(w, r, fmt.Errorf("%w: it comes from a page of another origin", ErrForbidden))
 			return

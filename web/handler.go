@@ -42,13 +42,15 @@ type Handler struct {
 }
 
 // New returns a handler on a store, which the caller closes after the handler.
-// Every request for a stream is put to authorize first.
+// Every request for a stream is put to authorize first, unless it has a link. With [Options.LinkKeys], a nil authorize lets in links alone.
 func New(store streambed.Store, authorize Authorizer, options Options) (*Handler, error) {
 	whole, err := protocol.Of(store)
 	if err != nil {
 		return nil, err
 	}
-	if authorize == nil {
+	if authorize == nil && options.LinkKeys != nil {
+		authorize = onlyLinks
+	} else if authorize == nil {
 		return nil, fmt.Errorf("%w: authorize is nil; give a function that says who may do what to which stream", streambed.ErrInvalid)
 	}
 	if err := options.complete(); err != nil {
@@ -120,6 +122,8 @@ type call struct {
 	r     *http.Request
 	query url.Values
 	name  streambed.Name
+	// link is what let the call in, if one did.
+	link *Link
 	// arrived is when the request came, and newest is the store's newest stream with the name's id, if the call has looked.
 	arrived time.Time
 	newest  streambed.StreamID
@@ -133,11 +137,12 @@ func (h *Handler) route(mux *http.ServeMux, pattern string, owner streambed.Owne
 		defer c.hold(nil)
 		err := c.admit(owner, action)
 		if err == nil {
-			err = serve(c, r.Context())
+			defer c.endWithLink()()
+			err = serve(c, c.r.Context())
 		}
 		c.hold(nil)
 		if err != nil {
-			h.refuse(w, r, err)
+			h.refuse(w, c.r, err)
 		}
 	})
 }
@@ -167,6 +172,9 @@ func (c *call) admit(owner streambed.Owner, action Action) (err error) {
 	}
 	if err := cmp.Or(c.name.Validate(), checkDestination(c.r)); err != nil {
 		return err
+	}
+	if c.options.LinkKeys != nil && c.query.Has(linkParameter) {
+		return c.admitByLink(action)
 	}
 	return c.allow(c.r, c.name, action)
 }

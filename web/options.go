@@ -27,6 +27,8 @@ type Options struct {
 	// Activities lets activities in any language append to their workflows' streams, if the
 	// authorizer allows [AppendAsActivity]. It needs a Provider.
 	Activities bool
+	// LinkKeys, if set, let in a read that has a [Link] which they accept. The authorizer is not asked about a request that has a link.
+	LinkKeys *LinkKeys
 	// Namespace is that of the workflows and activities in requests that name none, and of the client
 	// whose codec standalone streams use. Empty means the provider's, or else "default".
 	Namespace string

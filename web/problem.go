@@ -64,6 +64,8 @@ func has[E error](err error) bool {
 // statusOf returns 0 for an error that is the server's.
 func statusOf(err error) (status int, code string) {
 	switch {
+	case errors.Is(err, errLinkExpired):
+		return http.StatusUnauthorized, "link-expired"
 	case errors.Is(err, ErrUnauthorized):
 		return http.StatusUnauthorized, "unauthorized"
 	case errors.Is(err, ErrForbidden):
@@ -94,6 +96,9 @@ func statusOf(err error) (status int, code string) {
 
 // explain returns what to tell the client of err. The cause of the server's own failure goes to the log instead.
 func (h *Handler) explain(r *http.Request, err error) *problem {
+	if cause := context.Cause(r.Context()); errors.Is(cause, errLinkExpired) {
+		err = cause
+	}
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
@@ -106,7 +111,7 @@ func (h *Handler) explain(r *http.Request, err error) *problem {
 	if errors.Is(r.Context().Err(), context.Canceled) {
 		return errClientLeft
 	}
-	// Not the query, where an application may have put a token.
+	// Not the query, which may have a link or a token.
 	h.options.Logger.Error("streambed: an HTTP request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 	return &problem{status: http.StatusInternalServerError, Code: "internal", Message: "the request failed; the server's log says why"}
 }

@@ -52,6 +52,10 @@ func (c *call) read(ctx context.Context) error {
 	case err == nil && live != "":
 		r.keepFeed()
 	}
+	if err == nil && c.link != nil {
+		// It may have expired during the wait.
+		err = c.mayRead(c.name)
+	}
 	if err == nil {
 		c.respond(out, r, b, live != "")
 	}

@@ -93,7 +93,7 @@ func (s *eventStream) awaitOwner(ctx context.Context, q readQuery) (first *batch
 		if s.reader, first, err = s.await(ctx, q, s.heartbeat); !errors.Is(err, errEarly) {
 			return first, err
 		}
-		if err := s.allow(s.r, s.name, Read); err != nil {
+		if err := s.mayRead(s.name); err != nil {
 			return nil, err
 		}
 	}
@@ -104,9 +104,9 @@ func (s *eventStream) awaitOwner(ctx context.Context, q readQuery) (first *batch
 func (s *eventStream) run(ctx context.Context, b *batch) (err error) {
 	for allowed := time.Now(); s.send(b) && b.more; {
 		if time.Since(allowed) > s.heartbeat {
-			allowed, err = time.Now(), s.allow(s.r, s.name, Read)
+			allowed, err = time.Now(), s.mayRead(s.name)
 		}
-		if err == nil {
+		if err = cmp.Or(err, ctx.Err()); err == nil {
 			b, err = s.reader.readOn(ctx)
 		}
 		if err != nil {
@@ -135,7 +135,7 @@ func (s *eventStream) beat(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := cmp.Or(ctx.Err(), s.allow(s.r, s.name, Read)); err != nil {
+	if err := cmp.Or(ctx.Err(), s.mayRead(s.name)); err != nil {
 		return err
 	}
 	b, err := s.reader.readOn(ctx)

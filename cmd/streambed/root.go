@@ -15,7 +15,7 @@ var commandGroups = []struct {
 	title    string
 	commands []func(*console) *cobra.Command
 }{
-	{"Streams:", []func(*console) *cobra.Command{lsCommand, describeCommand, tailCommand, appendCommand, truncateCommand, rmCommand, eraseCommand, exportCommand}},
+	{"Streams:", []func(*console) *cobra.Command{lsCommand, describeCommand, tailCommand, appendCommand, truncateCommand, rmCommand, eraseCommand, exportCommand, linkCommand}},
 	{"Channels:", []func(*console) *cobra.Command{channelCommand}},
 	{"Stores:", []func(*console) *cobra.Command{serveCommand, initCommand, verifyCommand, backupCommand, restoreCommand, affectedCommand, migrateCommand, declareLostCommand}},
 }

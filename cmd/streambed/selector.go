@@ -60,7 +60,13 @@ func addSelector(cmd *cobra.Command, takesFiles bool) *selector {
 	s := addOwnerFlags(cmd)
 	cmd.Flags().StringVar(&s.id, "stream-id", "", "the stream's own `id`, as in logs, in place of a name")
 	cmd.Long += namingHelp
-	cmd.Args = func(_ *cobra.Command, args []string) error {
+	cmd.Args = s.checkArguments(takesFiles)
+	return s
+}
+
+// checkArguments also takes a standalone stream's name from them.
+func (s *selector) checkArguments(takesFiles bool) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
 		if err := refuseEmptyFlags(cmd); err != nil {
 			return err
 		}
@@ -72,7 +78,6 @@ func addSelector(cmd *cobra.Command, takesFiles bool) *selector {
 		}
 		return s.validate()
 	}
-	return s
 }
 
 func (s *selector) byFlags() bool { return s.workflow+s.activity+s.id != "" }

@@ -32,6 +32,7 @@ type serveFlags struct {
 	postgres                      postgresURLs
 	http, grpc, metrics           string
 	readTokenFile, writeTokenFile string
+	linkKeyFile                   string
 	certificate, key              string
 	hosts                         []string
 	maxBodyBytes                  int64
@@ -100,6 +101,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.web.Namespace, "namespace", "", "the `namespace` of HTTP requests that name none (default $TEMPORAL_NAMESPACE, or \"default\")")
 	flags.StringVar(&f.writeTokenFile, "write-token-file", "", "a `file` of read-write tokens, one on each line (default $"+writeTokenVariable+")")
 	flags.StringVar(&f.readTokenFile, "read-token-file", "", "a `file` of read-only tokens (default $"+readTokenVariable+")")
+	flags.StringVar(&f.linkKeyFile, "link-key-file", "", "a `file` of the keys whose read links HTTP accepts (default $"+linkKeyVariable+")")
 	flags.StringVar(&f.certificate, "tls-cert", "", "the PEM `file` of the certificate for every listener")
 	flags.StringVar(&f.key, "tls-key", "", "the PEM `file` of its key")
 	flags.BoolVar(&f.access.BehindProxy, "behind-proxy", false, "allow any address without TLS, since only a proxy that ends TLS can reach it")
@@ -149,11 +151,24 @@ func (f *serveFlags) complete(flags *pflag.FlagSet) (err error) {
 	f.web.Namespace = cmp.Or(f.web.Namespace, defaultNamespace())
 	f.web.Console, f.web.Activities = true, true
 	f.web.MaxBodyBytes, f.web.MemoryBytes = int(f.maxBodyBytes), cmp.Or(f.engine.MemoryBytes, inflight.DefaultBytes)
+	return f.readCredentials()
+}
+
+func (f *serveFlags) readCredentials() (err error) {
 	if f.access.WriteTokens, err = readTokens(f.writeTokenFile, writeTokenVariable); err != nil {
 		return err
 	}
-	if f.access.ReadTokens, err = readTokens(f.readTokenFile, readTokenVariable); err != nil || f.certificate == "" {
+	if f.access.ReadTokens, err = readTokens(f.readTokenFile, readTokenVariable); err != nil {
 		return err
+	}
+	if f.web.LinkKeys, err = readLinkKeys(f.linkKeyFile); err != nil {
+		return err
+	}
+	if f.web.LinkKeys != nil && f.access.Check("") != access.None {
+		return errors.New("with no token everyone may read and write, so links would protect nothing; give --write-token-file or --read-token-file too")
+	}
+	if f.certificate == "" {
+		return nil
 	}
 	certificate, err := readKeyPair(f.certificate, f.key)
 	if err != nil {
