@@ -38,7 +38,8 @@ func (r *rig) sign(link Link) (url, parameter string) {
 	r.t.Helper()
 	url, err := r.options.LinkKeys.URL(link)
 	r.ok(err)
-	return url, url[strings.Index(url, "link="):]
+	_, token, _ := strings.Cut(url, "link=")
+	return url, "link=" + token
 }
 
 func TestALinkOpensNothingElse(t *testing.T) {

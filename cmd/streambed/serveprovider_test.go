@@ -117,8 +117,9 @@ func streamsAreFoundByAsking(t *testing.T, temporal *cluster) {
 func acceptedTaskIsRead(t *testing.T, temporal *cluster) {
 	s := temporal.serve(t, t.TempDir())
 	release := make(chan struct{})
+	stop := work(t, afterCompletions(temporal.ClientOptions(), func() { <-release }), s.store(""), "accepted")
+	defer stop()
 	defer close(release)
-	work(t, afterCompletions(temporal.ClientOptions(), func() { <-release }), s.store(""), "accepted")
 	require.NoError(t, temporal.say(t, "accepted", "said", false).Get(t.Context(), nil))
 	read := s.get("/v1/workflow/accepted")
 	require.Contains(t, read.body, `"value":"said"`)
