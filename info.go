@@ -51,6 +51,8 @@ type Info struct {
 	Listeners int
 	// OpenWork counts the listed activities whose outcome is not applied yet: see package protocol.
 	OpenWork int
+	// OtherPins counts the [Pin]s of runs that have read the stream and are not its owner's.
+	OtherPins int
 
 	// The rest is set on owned streams alone.
 
@@ -70,6 +72,8 @@ type Info struct {
 	Progress Progress
 	// Restart is set until a provider has compared the stream with that History, after the store has started again.
 	Restart Restart
+	// NextDeleted says that the stream which followed this one, when its owner's id was reused, has been deleted.
+	NextDeleted bool
 }
 
 // A Restart says that a stream may lack tasks which its workflow's History has, since its store may have been restored.

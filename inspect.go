@@ -21,7 +21,7 @@ type Inspection struct {
 	// Producers are those whose appends the store can still tell from repeats, in order of id.
 	Producers     []InspectedProducer
 	MoreProducers bool
-	// Pins has the live pin, if there is one, and then the others in order of run.
+	// Pins has those of the stream's own workflow, the live one first and the rest in order of run, and then those of other workflows.
 	Pins     []Pin
 	MorePins bool
 	// Contents is zero unless it was asked for.
@@ -41,6 +41,8 @@ type Pin struct {
 	From, To int64
 	// Live says that the run is still reading, so all that follows To is kept too.
 	Live bool
+	// Home is set if the run is of another workflow, and is that one's stream.
+	Home StreamID
 }
 
 // Contents is what the headers of a stream's segments say.

@@ -70,6 +70,8 @@ type Store interface {
 	CloseStream(ctx context.Context, stream StreamID, outcome Outcome) error
 	// Delete removes a stream and frees its name. Its followers get [ErrNotFound].
 	// Deleting a stream that does not exist does nothing.
+	//
+	// A standalone stream that a workflow has read is only closed and truncated at once. It goes when that History does.
 	Delete(ctx context.Context, stream StreamID) error
 	// Erase deletes the streams that req selects, whatever state they are in, and returns once no file of
 	// the store has their records or names, nor those of streams deleted earlier; but see [EraseResult.Scrubbed].

@@ -95,3 +95,13 @@ func (h *Head) supersede(tx *Tx, name string, p *producer, attempt, keep int64) 
 	p.Kept = kept
 	return noticed
 }
+
+// keepBelow supersedes the producer's records at or above keep, if any stand. One that has ended stays so.
+func (h *Head) keepBelow(tx *Tx, name string, p *producer, keep int64) {
+	if p.standing().To <= keep {
+		return
+	}
+	ended := p.Ended
+	h.supersede(tx, name, p, min(p.Attempt, maxAttempt)+1, keep)
+	p.Ended = ended
+}

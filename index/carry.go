@@ -17,7 +17,7 @@ type handover struct {
 	Inline map[string]streambed.Cursor `json:"carried,omitempty"`
 }
 
-// cursors has, by topic, where the chain's readers stopped.
+// cursors has, by [carriedName], where the chain's readers stopped.
 type cursors map[string]streambed.Cursor
 
 // carried returns the cursors of the head's handover. The caller must not change them.
@@ -48,7 +48,7 @@ func (h *Head) carry(tx *Tx, run string, stopped []protocol.Carried) (handover, 
 	maps.Copy(next, earlier)
 	for _, reader := range stopped {
 		if !reader.At.IsZero() {
-			next[reader.Topic] = reader.At
+			next[carriedName(&reader)] = reader.At
 		} else if place := places[reader.Reader]; place != nil {
 			next[reader.Topic] = place.From
 		}

@@ -55,9 +55,13 @@ func (h *Head) reopen(tx *Tx) {
 
 func (h *Head) settled() error {
 	if len(h.Stages) > 0 {
-		return fmt.Errorf("%w: settle task %s of %s first", protocol.ErrEarlierStage, h.Stages[0].ID, h.Name)
+		return h.refuseUnsettled(h.Stages[0])
 	}
 	return nil
+}
+
+func (h *Head) refuseUnsettled(task streambed.Task) error {
+	return fmt.Errorf("%w: settle task %s of %s first", protocol.ErrEarlierStage, task.ID, h.Name)
 }
 
 func (h *Head) atGeneration(generation int64) error {

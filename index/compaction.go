@@ -28,8 +28,7 @@ const atOnce = 1
 
 // compactionDue returns when the stream will have work for [Head.PlanCompaction], or have expired.
 func (h *Head) compactionDue() int64 {
-	_, expires := h.expiry()
-	due := sooner(sooner(h.trimDue(), expires), h.forgetDue())
+	due := sooner(sooner(h.trimDue(), h.deletionDue()), h.forgetDue())
 	switch {
 	case h.ReclaimsAsked != h.ReclaimsDone, h.Loose >= minLoose && (h.fillsSegment() || h.Closed != ""), h.isIndexDue():
 		return atOnce

@@ -3,6 +3,7 @@ package index
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 	"time"
 
 	"github.com/streambed/streambed"
@@ -64,11 +65,16 @@ func (s *Stream) Erase(tx *Tx) {
 
 // waitingRun returns the run that may be waiting for a record or a notification, if any.
 func (h *Head) waitingRun() string {
+	for _, task := range slices.Backward(h.Stages) {
+		if isOwn(task) {
+			return task.Run
+		}
+	}
 	switch {
-	case len(h.Stages) > 0:
-		return h.Stages[len(h.Stages)-1].Run
 	case h.Watch != nil:
 		return h.Watch.Run
+	case h.OtherWatch != nil:
+		return h.OtherWatch.Run
 	case h.marks().pending.Subscribed:
 		return h.Subscribed.Run
 	}

@@ -44,6 +44,15 @@ func (s *Stream) Touch(tx *Tx) {
 
 // Expired reports whether the stream is due to be deleted. It is listed by [Compactions] for that time.
 func (h *Head) Expired(now time.Time) bool {
-	_, due := h.expiry()
+	due := h.deletionDue()
 	return due != 0 && due <= now.UnixMilli()
+}
+
+// deletionDue returns when the stream is to be deleted, if ever. Its expiry waits for the Histories that have read it.
+func (h *Head) deletionDue() int64 {
+	if h.OtherPins > 0 {
+		return 0
+	}
+	_, due := h.expiry()
+	return due
 }

@@ -19,6 +19,7 @@ var StoredTypes = map[string]reflect.Type{
 	"tagListener":  reflect.TypeFor[protocol.Listener](),
 	"tagNotice":    reflect.TypeFor[notice](),
 	"tagPin":       reflect.TypeFor[pin](),
+	"tagOtherPin":  reflect.TypeFor[otherPin](),
 	"tagProducer":  reflect.TypeFor[producer](),
 	"tagReceipt":   reflect.TypeFor[receipt](),
 	"tagStage":     reflect.TypeFor[stagedEffects](),

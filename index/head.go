@@ -44,6 +44,8 @@ type Head struct {
 
 	// OpenWork counts the open [protocol.Work] entries.
 	OpenWork int `json:"openWork,omitempty"`
+	// OtherPins counts the pins of runs that are not the stream's own.
+	OtherPins int `json:"otherPins,omitempty"`
 
 	Owned
 	Audience
@@ -76,9 +78,15 @@ type Owned struct {
 	Restart   streambed.Restart `json:"restart,omitzero"`
 	// LostUntil is the newest [protocol.Review.Lost] that has had its notice.
 	LostUntil int64 `json:"lostUntil,omitempty"`
+	// NextDeleted is as in [streambed.Info].
+	NextDeleted bool `json:"nextDeleted,omitempty"`
 
 	Stages []streambed.Task `json:"stages,omitempty"`
 	Watch  *watch           `json:"watch,omitempty"`
+	// OtherWatch is set while the live run reads other streams.
+	OtherWatch *otherWatch `json:"otherWatch,omitempty"`
+	// Closing, while it is one more than the Generation, says that the owner has closed and the stream waits only for sub-agents' stages.
+	Closing int64 `json:"closing,omitempty"`
 	// Held is the offset from which a look keeps all records until the next promotion, if one does.
 	Held *int64 `json:"held,omitempty"`
 	// TopicsFrom is the offset from which reclaim has noted each topic's last record. It is nil until a stream that a run has read is reclaimed.
@@ -111,7 +119,7 @@ func (h *Head) Info() streambed.Info {
 		Base: h.Base, End: h.End, Latest: h.Latest(), Stages: slices.Clone(h.Stages),
 		Policy: h.Policy, Cluster: h.Cluster, Generation: h.Generation, RunFrom: h.RunFrom,
 		ContentType: h.ContentType, Version: h.Version, Listeners: h.Listeners, OpenWork: h.OpenWork, Progress: h.Progress,
-		Restart: h.Restart,
+		Restart: h.Restart, OtherPins: h.OtherPins, NextDeleted: h.NextDeleted,
 	}
 	info.Expiry, _ = h.expiry()
 	if h.Closed != "" {
@@ -122,6 +130,8 @@ func (h *Head) Info() streambed.Info {
 	}
 	if h.Watch != nil {
 		info.Watcher = h.Watch.Run
+	} else if h.OtherWatch != nil {
+		info.Watcher = h.OtherWatch.Run
 	}
 	return info
 }

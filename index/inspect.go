@@ -53,6 +53,13 @@ func (h *Head) listPins(view View) (pins []streambed.Pin, err error) {
 		}
 		return len(pins) <= streambed.MaxInspected
 	})
+	if err != nil || h.OtherPins == 0 {
+		return pins, err
+	}
+	err = scanNamed(view, h.ID, tagOtherPin, func(run string, p *otherPin) bool {
+		pins = append(pins, streambed.Pin{Run: run, From: p.From, To: p.To, Live: p.Live, Home: p.Home})
+		return len(pins) <= streambed.MaxInspected
+	})
 	return pins, err
 }
 

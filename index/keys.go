@@ -33,6 +33,7 @@ const (
 	tagRunWork  = 'f'
 	tagEpoch    = 'g'
 	tagHead     = 'h'
+	tagOtherPin = 'j'
 	tagListener = 'l'
 	tagNotice   = 'n'
 	tagTopic    = 'o'
@@ -82,6 +83,10 @@ func producerKey(id streambed.StreamID, producer string) []byte {
 }
 
 func pinKey(id streambed.StreamID, run string) []byte { return append(streamKey(id, tagPin), run...) }
+
+func otherPinKey(id streambed.StreamID, run string) []byte {
+	return append(streamKey(id, tagOtherPin), run...)
+}
 
 func runKey(id streambed.StreamID, run string) []byte { return append(streamKey(id, tagRun), run...) }
 

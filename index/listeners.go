@@ -57,7 +57,7 @@ func (h *Head) countListener(tx *Tx, l *protocol.Listener, by int) {
 	}
 	switch {
 	case h.Name.Owner != streambed.OwnerNone:
-	case h.Listeners == 0:
+	case h.Listeners+h.OtherPins == 0:
 		h.ReviewAt = 0
 	case h.ReviewAt == 0:
 		h.ReviewAt = tx.Now.UnixMilli()

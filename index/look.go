@@ -15,13 +15,23 @@ func (h *Head) Look(keys View, req *protocol.LookRequest) (view protocol.View, s
 	view, floor, err := h.look(keys, req)
 	// A reclaim that is newer than this head can make a resumed reader seem overtaken.
 	overtaken := slices.ContainsFunc(view.Places, func(p protocol.Place) bool { return p.From.Offset < p.Base })
-	return view, h.keeps(req.Run, floor) && !overtaken, err
+	if err != nil || overtaken {
+		return view, false, err
+	}
+	if isOwnLook(req) {
+		return view, h.keeps(req.Run, floor), nil
+	}
+	pinned, err := h.otherPin(keys, req.Run)
+	return view, pinned.keeps(floor), err
 }
 
 // Look answers a request that has passed its Validate, and holds what the view lets the run read.
 func (s *Stream) Look(tx *Tx, req *protocol.LookRequest) (protocol.View, error) {
 	head := s.Head
 	view, floor, err := head.look(tx.View, req)
+	if err == nil && !isOwnLook(req) {
+		return view, s.pinForOther(tx, req, floor)
+	}
 	if err != nil || head.keeps(req.Run, floor) {
 		return view, err
 	}
@@ -33,9 +43,22 @@ func (s *Stream) Look(tx *Tx, req *protocol.LookRequest) (protocol.View, error) 
 	return view, nil
 }
 
+func isOwnLook(req *protocol.LookRequest) bool { return req.Home == streambed.StreamID{} }
+
+// admitLook refuses a look that could miss a task which came before its own.
+func (h *Head) admitLook(req *protocol.LookRequest) error {
+	switch {
+	case !req.Settled:
+		return h.settled()
+	case isOwnLook(req):
+		return h.ownSettled()
+	}
+	return nil
+}
+
 // look returns the view, and the lowest offset that it lets the run read.
 func (h *Head) look(keys View, req *protocol.LookRequest) (view protocol.View, floor int64, err error) {
-	if err := h.settled(); err != nil {
+	if err := h.admitLook(req); err != nil {
 		return view, 0, err
 	}
 	if err := h.admitTask(keys, req.Run, req.Since); err != nil {
@@ -48,6 +71,11 @@ func (h *Head) look(keys View, req *protocol.LookRequest) (view protocol.View, f
 	// A replay checks the digest against the last record, even if no reader is placed before it.
 	floor = max(h.Base, h.End-1)
 	placer := h.newPlacer(keys, req.Run)
+	if !isOwnLook(req) {
+		view.Closed = h.Closed != ""
+		// The places and cursors that this stream keeps are for its own runs' readers.
+		placer.stored, placer.carried = nil, cursors{}
+	}
 	for _, reader := range req.Readers {
 		if reader.Deferred && placer.stored[reader.ID] == nil {
 			continue

@@ -28,7 +28,8 @@ type pendingMark struct {
 
 func (h *Head) marks() marks {
 	subscribed := h.Subscribed != nil && len(h.Subscribed.Listening.Channels) > 0
-	return marks{pendingMark{Staged: len(h.Stages) > 0, Watched: h.Watch != nil, Subscribed: subscribed, Callbacks: h.Callbacks > 0}, h.CompactAt, h.reviewMark()}
+	watched := h.Watch != nil || h.OtherWatch != nil
+	return marks{pendingMark{Staged: len(h.Stages) > 0, Watched: watched, Subscribed: subscribed, Callbacks: h.Callbacks > 0}, h.CompactAt, h.reviewMark()}
 }
 
 func (s *Stream) mark(tx *Tx, now marks) {

@@ -36,7 +36,7 @@ func (h *Head) possible(stream streambed.StreamID) bool {
 		(h.Noticed.IsZero() || h.Noticed.Stream == stream && ascending(h.Noticed.Offset, h.End) && ascending(h.Noticed.Notices)) &&
 		(h.EpochFrom.IsZero() || h.EpochFrom.Stream == stream && ascending(h.EpochFrom.Offset, h.End)) &&
 		(h.Watch == nil || ascending(h.Watch.Floor)) && (h.Held == nil || ascending(*h.Held)) && (h.TopicsFrom == nil || ascending(*h.TopicsFrom)) &&
-		ascending(int64(h.Callbacks), int64(h.Listeners), protocol.MaxListeners)
+		ascending(int64(h.OtherPins)) && ascending(int64(h.Callbacks), int64(h.Listeners), protocol.MaxListeners)
 }
 
 func (p *producer) possible(streambed.StreamID) bool {

@@ -123,6 +123,14 @@ func (s *Stream) wrote(p *producer, records []streambed.Record, bodyBytes int, s
 	first := &records[0]
 	s.begin(first.Producer, p, first.Attempt, first.Offset)
 	p.Sent = s.Head.noteAnonymous(p, first, sent)
+	p.advance(records)
+	s.unsavedAppends++
+	s.unsavedBytes += bodyBytes
+}
+
+// advance moves p over consecutive records of its present attempt.
+func (p *producer) advance(records []streambed.Record) {
+	first := &records[0]
 	if first.Sequence == 0 {
 		p.First = first.Offset // The attempt may have begun before its first record.
 	} else if p.Next == 0 {
@@ -132,8 +140,6 @@ func (s *Stream) wrote(p *producer, records []streambed.Record, bodyBytes int, s
 		p.Anchor = landmark{Sequence: first.Sequence, Offset: first.Offset}
 	}
 	p.Next = first.Sequence + int64(len(records))
-	s.unsavedAppends++
-	s.unsavedBytes += bodyBytes
 }
 
 // compareRepeats checks entries, which start at req.Sequence, against the records

@@ -34,6 +34,13 @@ func (h *Head) reclaim(tx *Tx) (more bool, _ error) {
 		}
 		return true
 	})
+	if err == nil && h.OtherPins > 0 {
+		read = true
+		err = scanNamed(tx.View, h.ID, tagOtherPin, func(_ string, p *otherPin) bool {
+			kept = append(kept, p.kept())
+			return true
+		})
+	}
 	if err != nil {
 		return false, err
 	}

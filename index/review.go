@@ -115,8 +115,8 @@ func (s *Stream) forgetRuns(tx *Tx, head *Head, ids []string) error {
 	}
 	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
 	ids = slices.DeleteFunc(ids, func(id string) bool { return needed[id] })
-	// This can fail, so it comes before forget, which changes the Stream itself.
-	if err := head.forgetWork(tx, ids); err != nil {
+	// These can fail, so they come before forget, which changes the Stream itself.
+	if err := cmp.Or(head.forgetWork(tx, ids), head.forgetOtherPins(tx, ids)); err != nil {
 		return err
 	}
 	// A run's cursors go with it or, if something still names them then, with the last run that does.

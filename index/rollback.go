@@ -56,7 +56,7 @@ func (h *Head) noteEvent(tx *Tx, entry *protocol.Work, at int64) {
 		return
 	}
 	h.noteRun(tx, current)
-	if !entry.Local {
+	if !entry.Local && !entry.Tasks && !entry.Reads {
 		h.Progress.Event = max(h.Progress.Event, at)
 	}
 }
@@ -101,7 +101,7 @@ func (s *Stream) RollBack(tx *Tx, req *protocol.Rollback) error {
 	if len(lost) > 0 || req.To.Run != req.From.Run || head.Closed != "" {
 		head.resume(tx, kept)
 	}
-	verdicts := resolver{stream: s, head: &head, tx: tx}
+	verdicts := newResolver(s, &head, tx)
 	if err := verdicts.apply(req.Verdicts); err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ func (s *Stream) BeginRun(tx *Tx, generation int64, run string, replaces *protoc
 	if head.Live != nil && head.Live.ID == run {
 		return nil
 	}
-	if err := cmp.Or(head.settled(), head.atGeneration(generation)); err != nil {
+	if err := cmp.Or(head.ownSettled(), head.atGeneration(generation)); err != nil {
 		return err
 	}
 	if err := head.beginRun(tx, run, replaces); err != nil {
@@ -137,10 +137,11 @@ func (h *Head) lastReceipt(view View, run string, started int64) (last *receipt,
 	return last, err
 }
 
-// endRun ends the live run, if any, with its watch and its listening.
+// endRun ends the live run, if any, with its watches and its listening.
 func (h *Head) endRun(tx *Tx) {
 	h.endWatch(tx)
 	h.endListening(tx)
+	h.OtherWatch = nil
 	if h.Live == nil {
 		return
 	}

@@ -15,6 +15,8 @@ type stagedEffects struct {
 	Replaces *protocol.Replacement `json:"replaces,omitempty"`
 	// Parts counts the segments that hold the entries.
 	Parts int `json:"parts,omitempty"`
+	// LostSince is the Since of a sub-agent's task, which its promotion needs.
+	LostSince int64 `json:"lostSince,omitempty"`
 }
 
 // A receipt is kept by run and started event, where History accepts one task at
@@ -47,18 +49,16 @@ func (s *Stream) Stage(tx *Tx, task streambed.Task, effects protocol.Effects) er
 	if done, err := head.receipt(tx.View, &task); done != nil || err != nil || head.staged(task.ID) >= 0 {
 		return err
 	}
-	if err := head.admitTask(tx.View, task.Run, effects.Since); err != nil {
-		return err
-	}
-	if effects.Watch != nil {
-		if err := head.checkCursor(tx.View, effects.Watch.Seen, shownToRun); err != nil {
-			return err
-		}
-	}
-	if err := head.admitImport(tx.View, task.Run, effects.Import); err != nil {
-		return err
-	}
 	staged := stagedEffects{Effects: effects}
+	var refusal error
+	if isOwn(task) {
+		refusal = head.admitOwn(tx.View, task.Run, &effects)
+	} else {
+		refusal, staged.LostSince = s.admitSubAgent(tx.View, &task), effects.Since
+	}
+	if refusal != nil {
+		return refusal
+	}
 	for rest := number(nil, effects.Entries, streambed.Record{Time: tx.Now}); len(rest) > 0; {
 		n := segment.Fit(rest)
 		staged.Parts++
@@ -70,6 +70,18 @@ func (s *Stream) Stage(tx *Tx, task streambed.Task, effects protocol.Effects) er
 	head.Stages = append(slices.Clip(head.Stages), task)
 	s.save(tx, head)
 	return nil
+}
+
+func (h *Head) admitOwn(view View, run string, effects *protocol.Effects) error {
+	if err := h.admitTask(view, run, effects.Since); err != nil {
+		return err
+	}
+	if effects.Watch != nil {
+		if err := h.checkCursor(view, effects.Watch.Seen, shownToRun); err != nil {
+			return err
+		}
+	}
+	return h.admitImport(view, run, effects.Import)
 }
 
 // Promote applies a staged task.
@@ -103,12 +115,15 @@ func (s *Stream) Promote(tx *Tx, task streambed.Task) (protocol.Receipt, error) 
 	}
 
 	head.enterEpoch(tx)
+	if !isOwn(task) {
+		return s.promoteSubAgent(tx, &head, &task, effects)
+	}
 	head.beginImport(tx, effects.Import)
 	done := receipt{Task: task.ID, Receipt: protocol.Receipt{From: head.End}}
 	if err := head.applyRun(tx, task.Run, effects); err != nil {
 		return protocol.Receipt{}, err
 	}
-	verdicts := resolver{stream: s, head: &head, tx: tx}
+	verdicts := newResolver(s, &head, tx)
 	if err := verdicts.apply(effects.Verdicts); err != nil {
 		return protocol.Receipt{}, err
 	}
@@ -139,6 +154,9 @@ func (h *Head) applyRun(tx *Tx, run string, effects *stagedEffects) error {
 	}
 	h.handover = carried
 	h.releaseHold()
+	if effects.OtherWatch != nil {
+		h.setOtherWatch(run, effects.OtherWatch)
+	}
 	if effects.Listening != nil {
 		h.setListening(run, *effects.Listening)
 	}
@@ -178,12 +196,9 @@ func (s *Stream) Drop(tx *Tx, task streambed.Task) error {
 // unstage removes a stage and returns its effects, without their entries.
 func (h *Head) unstage(tx *Tx, at int) (*stagedEffects, error) {
 	task := h.Stages[at].ID
-	effects, err := get[stagedEffects](tx.View, h.ID, stageKey(h.ID, task, 0))
+	effects, err := h.stagedEffects(tx.View, task)
 	if err != nil {
 		return nil, err
-	}
-	if effects == nil {
-		return nil, h.corrupt(0, 0, fmt.Errorf("the stage of task %s is missing", task))
 	}
 	// Key by key: a range deletion for every task would slow every reader.
 	for part := range effects.Parts + 1 {
@@ -191,6 +206,14 @@ func (h *Head) unstage(tx *Tx, at int) (*stagedEffects, error) {
 	}
 	h.Stages = slices.Delete(slices.Clone(h.Stages), at, at+1)
 	return effects, nil
+}
+
+func (h *Head) stagedEffects(view View, task string) (*stagedEffects, error) {
+	effects, err := get[stagedEffects](view, h.ID, stageKey(h.ID, task, 0))
+	if effects == nil && err == nil {
+		err = h.corrupt(0, 0, fmt.Errorf("the stage of task %s is missing", task))
+	}
+	return effects, err
 }
 
 func (h *Head) stagedEntries(view View, task string, parts int) (entries []streambed.Entry, err error) {

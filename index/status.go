@@ -31,13 +31,16 @@ func (m *Monitor) Status(view View, s *Snapshot) (status protocol.RunStatus, err
 			status.Run = subs.Run
 		}
 	}
+	s.OtherWatch.describe(&status)
 	w := s.Watch
 	if w == nil {
 		return status, nil
 	}
-	status.Run, status.Seen, status.Pace = w.Run, w.Seen, w.Pace
+	status.Run, status.Seen = w.Run, w.Seen
+	// A watch whose readers are all idle has no pace.
+	status.Pace = min(cmp.Or(w.Pace, status.Pace), cmp.Or(status.Pace, w.Pace))
 	status.Lineage, status.Load = cmp.Or(w.Lineage, status.Lineage), max(w.Load, status.Load)
-	if len(s.Stages) > 0 {
+	if slices.ContainsFunc(s.Stages, isOwn) {
 		return status, nil
 	}
 	if m.revision != status.Revision {

@@ -56,8 +56,12 @@ func (h *Head) isListening(run string) bool { return h.Subscribed != nil && h.Su
 
 // listening returns the live run's statement and outbox, or nil. A run with a watch has an empty statement until it makes one.
 func (h *Head) listening() *protocol.Subscriptions {
-	if h.Subscribed == nil && h.Watch != nil {
+	switch {
+	case h.Subscribed != nil:
+	case h.Watch != nil:
 		return &protocol.Subscriptions{Run: h.Watch.Run, Listening: protocol.Listening{Lineage: h.Watch.Lineage}}
+	case h.OtherWatch != nil:
+		return &protocol.Subscriptions{Run: h.OtherWatch.Run, Listening: protocol.Listening{Lineage: h.OtherWatch.Lineage}}
 	}
 	return h.Subscribed
 }
@@ -78,7 +82,7 @@ func (h *Head) Subscriptions(view View, req *protocol.SubscriptionsRequest) (sub
 // Schedule implements [protocol.ChannelStore.Schedule], for a batch that has passed its Validate.
 func (s *Stream) Schedule(tx *Tx, run string, batch protocol.ChannelBatch) (protocol.ChannelBatch, error) {
 	head := s.Head
-	if err := head.settled(); err != nil {
+	if err := head.ownSettled(); err != nil {
 		return protocol.ChannelBatch{}, err
 	}
 	current := head.listening()

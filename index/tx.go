@@ -79,7 +79,7 @@ func (tx *Tx) deleteRange(lo, hi []byte) {
 
 // stored lists the types kept as JSON. None has a field that can fail to marshal.
 type stored interface {
-	Head | endedEpoch | producer | notice | pin | receipt | stagedEffects | pendingMark | run | cursors | reclaimedTopic | protocol.Listener | protocol.Subscriptions | protocol.Work
+	Head | endedEpoch | producer | notice | pin | otherPin | receipt | stagedEffects | pendingMark | run | cursors | reclaimedTopic | protocol.Listener | protocol.Subscriptions | protocol.Work
 }
 
 func put[T stored](tx *Tx, key []byte, value *T) {

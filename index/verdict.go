@@ -11,11 +11,11 @@ import (
 // Resolve implements [protocol.WorkStore.Resolve], for verdicts that have passed [protocol.ValidateVerdicts].
 func (s *Stream) Resolve(tx *Tx, verdicts []protocol.Verdict) error {
 	head := s.Head
-	r := resolver{stream: s, head: &head, tx: tx}
+	r := newResolver(s, &head, tx)
 	if err := r.apply(verdicts); err != nil {
 		return err
 	}
-	if len(r.producers)+len(r.entries) > 0 {
+	if len(r.producers)+len(r.entries) > 0 || r.endedPin {
 		r.save()
 	}
 	return nil
@@ -29,13 +29,14 @@ type resolver struct {
 	// producers and entries are those that have changed, which the view does not show. A deleted entry is nil.
 	producers map[string]*producer
 	entries   map[workID]*protocol.Work
+	endedPin  bool
+}
+
+func newResolver(s *Stream, head *Head, tx *Tx) *resolver {
+	return &resolver{stream: s, head: head, tx: tx, producers: map[string]*producer{}, entries: map[workID]*protocol.Work{}}
 }
 
 func (r *resolver) apply(verdicts []protocol.Verdict) error {
-	if len(verdicts) == 0 {
-		return nil
-	}
-	r.producers, r.entries = map[string]*producer{}, map[workID]*protocol.Work{}
 	for _, v := range verdicts {
 		id := r.head.workID(v.Producer, v.Target)
 		entry, err := r.entry(id)
@@ -43,14 +44,12 @@ func (r *resolver) apply(verdicts []protocol.Verdict) error {
 			return err
 		}
 		if id.target == (streambed.StreamID{}) {
-			// An entry that only points elsewhere does not say that its producer writes here.
-			listed := entry != nil && entry.Home == streambed.StreamID{}
-			if err := r.resolveProducer(v, listed); err != nil {
+			if err := r.resolveHere(v, entry); err != nil {
 				return err
 			}
 		}
 		switch {
-		case entry == nil:
+		case entry == nil, v.Keep > 0:
 		case v.Void:
 			r.head.deleteWork(r.tx, entry)
 			r.entries[id] = nil
@@ -73,6 +72,18 @@ func (r *resolver) entry(id workID) (*protocol.Work, error) {
 	return r.head.work(r.tx.View, id)
 }
 
+// resolveHere applies a verdict whose target is this stream.
+func (r *resolver) resolveHere(v protocol.Verdict, entry *protocol.Work) error {
+	if v.Reader != "" {
+		ended, err := r.head.endOtherPin(r.tx, v.Reader)
+		r.endedPin = r.endedPin || ended
+		return err
+	}
+	// An entry that only points elsewhere does not say that its producer writes here.
+	listed := entry != nil && entry.Home == streambed.StreamID{}
+	return r.resolveProducer(v, listed)
+}
+
 // resolveProducer applies a verdict to a producer that has state, or is listed and so may be about to begin.
 func (r *resolver) resolveProducer(v protocol.Verdict, listed bool) (err error) {
 	was := r.producers[v.Producer]
@@ -93,6 +104,10 @@ func (r *resolver) resolveProducer(v protocol.Verdict, listed bool) (err error) 
 }
 
 func (h *Head) applyVerdict(tx *Tx, p *producer, v protocol.Verdict) {
+	if v.Keep > 0 {
+		h.keepBelow(tx, v.Producer, p, v.Keep)
+		return
+	}
 	if v.Undo {
 		if v.Void || p.Void {
 			h.supersede(tx, v.Producer, p, min(p.Attempt, maxAttempt)+1, 0)

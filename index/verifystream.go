@@ -19,6 +19,7 @@ func (v *verifier) stream(h *Head) error {
 	errs := []error{
 		v.records(h), v.topicIndex(h), v.work(h), values[endedEpoch](v.view, h.ID, tagEpoch),
 		values[producer](v.view, h.ID, tagProducer), values[notice](v.view, h.ID, tagNotice), values[pin](v.view, h.ID, tagPin),
+		values[otherPin](v.view, h.ID, tagOtherPin),
 		values[receipt](v.view, h.ID, tagReceipt), values[run](v.view, h.ID, tagRun),
 		values[cursors](v.view, h.ID, tagCarried), values[reclaimedTopic](v.view, h.ID, tagTopic),
 		values[protocol.Listener](v.view, h.ID, tagListener), values[protocol.Subscriptions](v.view, h.ID, tagListened),

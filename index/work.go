@@ -52,7 +52,7 @@ func (h *Head) addWork(tx *Tx, entry protocol.Work) error {
 		return err
 	}
 	if listed != nil {
-		if listed.Open || listed.Home == (streambed.StreamID{}) {
+		if listed.Open || (listed.Home == (streambed.StreamID{}) && !listed.Reads) {
 			return nil
 		}
 		h.deleteWork(tx, listed)

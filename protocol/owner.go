@@ -15,11 +15,12 @@ type OwnerStore interface {
 	// The caller describes the stream, then asks Temporal, then passes the
 	// Generation that it saw. If that has moved the answer may be stale, and the
 	// error is [ErrMoved]. With a stage unsettled it is [ErrEarlierStage].
+	// After a close that only sub-agents' stages have held up, the stream takes no more of those.
 	Reconcile(ctx context.Context, stream streambed.StreamID, generation int64, outcome streambed.Outcome) error
 	// BeginRun makes a run the live one, as its first promotion would, and ends the one before.
 	// If the run retries or resets another, replaces says so; it takes effect at most once for a run.
 	//
-	// It does nothing if the run is live already. Otherwise it refuses as Reconcile does.
+	// It does nothing if the run is live already. Otherwise it refuses as Reconcile does, though not for a sub-agent's stage.
 	BeginRun(ctx context.Context, stream streambed.StreamID, generation int64, run string, replaces *Replacement) error
 	// RollBack undoes, in one atomic write, the tasks that Temporal accepted and has since lost. One
 	// [streambed.Superseded] notice takes back their records. Their policy goes, and so do their truncations as far as

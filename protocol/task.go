@@ -10,6 +10,9 @@ import (
 type TaskStore interface {
 	// Stage makes a task's effects durable but invisible. It does nothing if the
 	// task is already staged, or was promoted.
+	//
+	// A sub-agent's task has only entries and verdicts. It is refused as an append is, if the stream has closed or a
+	// verdict has ended its run's producer, and with [ErrEarlierStage] behind a stage that would close the stream.
 	Stage(ctx context.Context, stream streambed.StreamID, task streambed.Task, effects Effects) error
 	// Promote applies all of a staged task's effects and records its receipt, in
 	// one atomic write. Promoting again returns the same receipt. A task's records
@@ -30,9 +33,13 @@ type TaskStore interface {
 	// Before it returns, all that the view lets the run read is durably safe from reclaim:
 	// by the run's watch or, until the stream's next promotion, by a hold. So the task that
 	// records the view must state a [Watch]. Only a look that needs a new hold writes.
+	//
+	// A look with a Home makes a pin in place of a hold. That grows with the stream until a [Verdict] ends it, and goes when a [Review] forgets the run.
 	Look(ctx context.Context, req LookRequest) (View, error)
 	// AwaitRun returns what the live run is waiting for, once that differs from the request.
 	AwaitRun(ctx context.Context, req RunRequest) (RunStatus, error)
+	// ListCarried returns, in order of topic, the cursors in another stream that the chain's runs have handed on.
+	ListCarried(ctx context.Context, req CarriedRequest) ([]Carried, error)
 	// Digests returns the stream's digest at offset, then at none or more of the
 	// offsets that follow. A digest covers every record below its offset. One
 	// whose last record is no longer on disk may give a [*streambed.TruncatedError].
@@ -43,10 +50,12 @@ type TaskStore interface {
 type Effects struct {
 	// Since, unless it is 0, says that the task's History has no staged task which started at or after this event.
 	// Stage refuses with [ErrMoved] if the stream has promoted one, has begun a later run, or has closed during this one.
+	//
+	// A sub-agent's task is not refused. Its promotion proves that Temporal has lost such tasks, and supersedes their records.
 	Since int64 `json:"-"`
 	// Verdicts are applied as by [WorkStore.Resolve], before the entries and the close.
 	Verdicts []Verdict `json:"verdicts,omitempty"`
-	// Entries are appended with an empty producer.
+	// Entries are appended with an empty producer or, for a sub-agent, with its run's.
 	Entries []streambed.Entry `json:"-"`
 	// Import, if not zero, gives the offsets that records from elsewhere are to keep: these
 	// entries and, if they are too few, those of the next tasks. The stream then starts at
@@ -62,9 +71,11 @@ type Effects struct {
 	Carry []Carried `json:"carry,omitempty"`
 	// Watch, if set, replaces the run's readers. Any task ends another run's watch.
 	Watch *Watch `json:"watch,omitempty"`
+	// OtherWatch, if set, replaces what the run reads in other streams.
+	OtherWatch *OtherWatch `json:"otherWatch,omitempty"`
 	// Listening, if set, replaces the channels that the run has open.
 	Listening *Listening `json:"listening,omitempty"`
-	// EndsRun says that the run closes with this task, which ends its watch and its listening.
+	// EndsRun says that the run closes with this task, which ends its watches and its listening.
 	EndsRun bool `json:"endsRun,omitempty"`
 	// Close, if set, closes the stream.
 	Close streambed.Outcome `json:"close,omitempty"`
@@ -88,6 +99,8 @@ type Carried struct {
 	Reader int    `json:"reader"`
 	// At is zero for a reader that was never placed.
 	At streambed.Cursor `json:"at,omitzero"`
+	// Other says that At is in another stream than the run's own.
+	Other bool `json:"other,omitempty"`
 }
 
 // A Receipt records that a task was promoted.

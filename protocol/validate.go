@@ -16,8 +16,11 @@ func (e *Effects) Validate(task *streambed.Task) error {
 	if task.ID == "" || task.Run == "" || task.Started < 0 {
 		return fmt.Errorf("%w: a task needs an id, a run and a started event", streambed.ErrInvalid)
 	}
-	if err := cmp.Or(validateID("task id", task.ID), validateID("run id", task.Run)); err != nil {
+	if err := cmp.Or(validateID("task id", task.ID), validateID("run id", task.Run), validateID("workflow id", task.Workflow)); err != nil {
 		return err
+	}
+	if task.Workflow != "" && e.needOwner() {
+		return fmt.Errorf("%w: a sub-agent's task can only add records and verdicts to the stream that it shares", streambed.ErrInvalid)
 	}
 	if r := e.Import; r.From < 0 || r.To < r.From || r.To > maxExact {
 		return fmt.Errorf("%w: cannot import offsets %d to %d", streambed.ErrInvalid, r.From, r.To)
@@ -32,7 +35,7 @@ func (e *Effects) Validate(task *streambed.Task) error {
 			return err
 		}
 	}
-	if err := cmp.Or(e.Watch.validate(len(e.Entries)), e.Listening.validate(), ValidateVerdicts(e.Verdicts)); err != nil {
+	if err := cmp.Or(e.Watch.validate(len(e.Entries)), e.OtherWatch.validate(), e.Listening.validate(), ValidateVerdicts(e.Verdicts)); err != nil {
 		return err
 	}
 	var budget streambed.Budget
@@ -42,6 +45,13 @@ func (e *Effects) Validate(task *streambed.Task) error {
 		}
 	}
 	return nil
+}
+
+// needOwner reports whether there is any effect that only the stream's own workflow can have.
+func (e *Effects) needOwner() bool {
+	changesLog := e.Import != Range{} || e.Truncate != 0 || e.Policy != nil || e.Close != ""
+	changesRun := len(e.Carry) > 0 || e.Watch != nil || e.OtherWatch != nil || e.Listening != nil || e.EndsRun
+	return changesLog || changesRun
 }
 
 // Validate returns an error matching [streambed.ErrInvalid], or a [*streambed.LimitError], if run

@@ -63,6 +63,10 @@ type LookRequest struct {
 	Readers []RunReader
 	// Since is as in [Effects].
 	Since int64
+	// Home is set if the run is not the stream's own, and is the stream that is.
+	Home streambed.StreamID
+	// Settled says that the caller has settled the stages that it found. Later ones hold up only a look of their own workflow.
+	Settled bool
 }
 
 // A View is where a stream stood when a run looked at it. In History it is the record of what the run saw.
@@ -75,6 +79,8 @@ type View struct {
 	Places []Place `json:"places,omitempty"`
 	// Lost is what a reset run's readers had yet to pass, and was reclaimed while no run pinned it.
 	Lost Range `json:"lost,omitzero"`
+	// Closed says, to a look with a Home, that nothing follows At.
+	Closed bool `json:"closed,omitempty"`
 }
 
 // A RunRequest asks for a stream's [RunStatus].
@@ -94,11 +100,13 @@ type RunStatus struct {
 	// Lineage is the watch's or the listening's.
 	Lineage string
 	Seen    streambed.Cursor
-	// Behind says that the stream has no stage, and that a look would give some reader that is not
+	// Behind says that the run has no stage, and that a look would give some reader that is not
 	// Idle a record, a notice, an error or an announced place; or that [Watch.WakeAtBase] is reached.
 	Behind bool
-	Pace   time.Duration
-	// Load is the larger of the watch's and the listening's.
+	// Others are as in the run's [OtherWatch]. Behind does not cover them.
+	Others []OtherStream
+	// Pace is the shorter of the two watches', and Load the largest of theirs and the listening's.
+	Pace      time.Duration
 	Load      int64
 	Listening Listening
 	// Outbox is the batch that the run has yet to acknowledge, if any.

@@ -27,7 +27,7 @@ type WorkStore interface {
 	// attempt on a closed stream [streambed.ErrStreamClosed].
 	BeginAttempt(ctx context.Context, req AttemptRequest) (attempt int64, err error)
 	// AddWork lists an entry as open, even on a closed stream. It does nothing if the entry is
-	// listed already, except that one with a Home that is no longer open is replaced.
+	// listed already, except that one with a Home, or that Reads, is replaced if it is no longer open.
 	// An entry stays until it is voided, or a [Review] forgets its Run.
 	AddWork(ctx context.Context, stream streambed.StreamID, work Work) error
 	// ListWork returns up to 1,000 entries, and sees all that was acknowledged. An empty result is the end.
@@ -50,6 +50,10 @@ type Work struct {
 	Scheduled int64 `json:"scheduled,omitempty"`
 	// Local says that it is a local activity.
 	Local bool `json:"local,omitempty"`
+	// Tasks says that it is no activity, but a sub-agent's run publishing to Target. Scheduled is then the start of the run's History.
+	Tasks bool `json:"tasks,omitempty"`
+	// Reads says that it is no activity, but a run reading Target, where it has a pin.
+	Reads bool `json:"reads,omitempty"`
 	// Target is the stream that it writes to. The stream that lists it is listed as zero.
 	Target streambed.StreamID `json:"target,omitzero"`
 	// Home, if set, says that the entry only points to another stream, which lists work that writes here.
@@ -94,6 +98,10 @@ type Verdict struct {
 	// Undo says that Temporal has lost what it decided. The producer may begin another attempt,
 	// and its entry is open again. With Void, all that stands is superseded and the entry is deleted.
 	Undo bool `json:"-"`
+	// Keep, if not 0, makes the verdict only supersede the producer's records at or above this offset. It is for a sub-agent that was reset.
+	Keep int64 `json:"keep,omitempty"`
+	// Reader, if set, is a run that has stopped reading Target. The verdict stops its pin there from growing, and acts on no producer.
+	Reader string `json:"reader,omitempty"`
 	// At is the time of the event that decided it, if known, for the stream's [streambed.Progress].
 	At int64 `json:"at,omitempty"`
 }
@@ -132,13 +140,13 @@ func ValidateVerdicts(verdicts []Verdict) error {
 		return &streambed.LimitError{What: "verdicts", Size: len(verdicts), Limit: MaxVerdicts}
 	}
 	for _, v := range verdicts {
-		switch err := cmp.Or(validateProducer(v.Producer), v.Outcome.Validate()); {
+		switch err := cmp.Or(validateProducer(v.Producer), v.Outcome.Validate(), validateID("run id", v.Reader)); {
 		case err != nil:
 			return err
 		case v.Outcome == streambed.Completed:
 			return fmt.Errorf("%w: the verdict on producer %q, which succeeded, must have no outcome", streambed.ErrInvalid, v.Producer)
-		case v.Started < 0:
-			return fmt.Errorf("%w: the verdict on producer %q has the negative start time %d", streambed.ErrInvalid, v.Producer, v.Started)
+		case v.Started < 0 || v.Keep < 0:
+			return fmt.Errorf("%w: the verdict on producer %q has the negative start time or offset %d", streambed.ErrInvalid, v.Producer, min(v.Started, v.Keep))
 		}
 	}
 	return nil

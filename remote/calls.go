@@ -98,6 +98,11 @@ func (c *Client) AwaitRun(ctx context.Context, req protocol.RunRequest) (protoco
 	return call[protocol.RunStatus](ctx, c, c.rpc.AwaitRun, req)
 }
 
+// ListCarried implements [protocol.TaskStore].
+func (c *Client) ListCarried(ctx context.Context, req protocol.CarriedRequest) ([]protocol.Carried, error) {
+	return items(call[list[protocol.Carried]](ctx, c, c.rpc.ListCarried, req))
+}
+
 // Digests implements [protocol.TaskStore].
 func (c *Client) Digests(ctx context.Context, id streambed.StreamID, offset int64) ([]uint64, error) {
 	return items(call[list[uint64]](ctx, c, c.rpc.Digests, offsetRequest{id, offset}))

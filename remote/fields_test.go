@@ -153,6 +153,9 @@ func (e *echo) Look(_ ctx, r protocol.LookRequest) (protocol.View, error) {
 func (e *echo) AwaitRun(_ ctx, r protocol.RunRequest) (protocol.RunStatus, error) {
 	return reply[protocol.RunStatus](e, r)
 }
+func (e *echo) ListCarried(_ ctx, r protocol.CarriedRequest) ([]protocol.Carried, error) {
+	return reply[[]protocol.Carried](e, r)
+}
 func (e *echo) BeginRun(_ ctx, s id, g int64, run string, r *protocol.Replacement) error {
 	return e.note(s, g, run, r)
 }
@@ -205,6 +208,10 @@ func arguments(t *testing.T, method reflect.Method) []reflect.Value {
 		if p, ok := arg.Addr().Interface().(*streambed.CreateOptions); ok {
 			// Lookup and the results have the fields that cannot go with the rest.
 			p.Expiry.Idle, args[1] = 0, reflect.ValueOf(streambed.Name{ID: "a"})
+		}
+		if _, ok := arg.Interface().(protocol.Effects); ok {
+			// Only the owner's task can have every effect.
+			args[2].FieldByName("Workflow").SetZero()
 		}
 		args = append(args, arg)
 	}

@@ -118,6 +118,12 @@ func (s service) Look(ctx context.Context, in *wire.LookRequest) (*wire.View, er
 	return answer[*wire.View](in, func(r protocol.LookRequest) (protocol.View, error) { return s.store.Look(ctx, r) })
 }
 
+func (s service) ListCarried(ctx context.Context, in *wire.CarriedRequest) (*wire.CarriedList, error) {
+	return answer[*wire.CarriedList](in, func(r protocol.CarriedRequest) (list[protocol.Carried], error) {
+		return listed(s.store.ListCarried(ctx, r))
+	})
+}
+
 func (s service) AwaitRun(ctx context.Context, in *wire.RunRequest) (*wire.RunStatus, error) {
 	// A task asks for the status as it stands, and must not be refused for the calls that wait.
 	if in.GetRevision() == 0 {

@@ -32,6 +32,19 @@ func (f *fixture) list(req streambed.ListRequest) (names []streambed.Name) {
 }
 
 var nameChecks = []check{
+	{"AStreamKnowsThatTheNextOfItsIDWasDeleted", func(t *testing.T, f *fixture) {
+		var ids []streambed.StreamID
+		for _, run := range []string{"z", "y", "x"} {
+			ids = append(ids, f.create(streambed.Name{Owner: streambed.OwnerWorkflow, ID: "reused", Run: run}).ID)
+		}
+		f.ok(f.Delete(f.ctx, ids[1]))
+		f.andReopened(func() {
+			f.id = ids[0]
+			require.True(t, f.info().NextDeleted)
+			f.id = ids[2]
+			require.False(t, f.info().NextDeleted)
+		})
+	}},
 	{"CreateIsIdempotent", func(t *testing.T, f *fixture) {
 		store, made := f.ID(), f.info()
 		require.NotEmpty(t, store)

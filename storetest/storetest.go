@@ -62,6 +62,8 @@ func Run(t *testing.T, prepare func(t *testing.T) (open func() streambed.Store))
 		{"Looks", lookChecks},
 		{"Status", statusChecks},
 		{"Pins", pinChecks},
+		{"OtherReaders", otherReaderChecks},
+		{"SubAgents", subAgentChecks},
 		{"Policies", policyChecks},
 		{"Gaps", gapChecks},
 		{"Runs", runChecks},

@@ -118,6 +118,9 @@ func listField[T any](c *console, label string, items []T, more bool, describe f
 }
 
 func describePin(pin streambed.Pin) string {
+	if pin.Live && pin.Home != (streambed.StreamID{}) {
+		return fmt.Sprintf("run %s of another workflow is reading: it keeps all from offset %d", shellWord(pin.Run), pin.From)
+	}
 	if pin.Live {
 		return fmt.Sprintf("run %s is reading: it keeps all from offset %d, and has been shown %s", shellWord(pin.Run), pin.From, offsets(pin.From, pin.To))
 	}

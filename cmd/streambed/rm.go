@@ -37,8 +37,15 @@ A served store takes the bytes off its disk within an hour; 'erase' does so now.
 			return err
 		}
 		c.result(namedJSON{info.ID, info.Name}, "Deleted %s.", what)
+		if outlivesDeletion(&info) {
+			c.notef("A workflow has read it, so it stays, closed and empty, for as long as that History. 'streambed erase' removes it now.")
+		}
 		return c.reclaim(ctx, store)
 	})
+}
+
+func outlivesDeletion(info *streambed.Info) bool {
+	return info.Name.Owner == streambed.OwnerNone && info.OtherPins > 0
 }
 
 func harmOfDeleting(in *streambed.Inspection) (harms []string) {

@@ -70,10 +70,11 @@ type producerJSON struct {
 }
 
 type pinJSON struct {
-	Run  string `json:"run"`
-	From int64  `json:"from"`
-	To   int64  `json:"to"`
-	Live bool   `json:"live"`
+	Run  string             `json:"run"`
+	From int64              `json:"from"`
+	To   int64              `json:"to"`
+	Live bool               `json:"live"`
+	Home streambed.StreamID `json:"home,omitzero"`
 }
 
 type contentsJSON struct {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
+	"github.com/streambed/streambed/internal/flow"
 )
 
 // NewStoreID returns the identity of a new store.
@@ -70,10 +71,40 @@ func (m Methods) Lookup(ctx context.Context, name streambed.Name) (streambed.Inf
 
 // Delete implements [streambed.Store].
 func (m Methods) Delete(ctx context.Context, id streambed.StreamID) error {
-	if err := m.backend.DeleteIf(ctx, id, func(h *index.Head) bool { return h.Erased() == nil }); !errors.Is(err, streambed.ErrNotFound) {
+	// The mark comes first, so that no crash leaves a deletion without it.
+	if err := m.markPrevious(ctx, id); err != nil && !errors.Is(err, streambed.ErrNotFound) && !IsCorrupt(err) {
 		return err
 	}
-	return nil
+	later := false
+	err := m.backend.DeleteIf(ctx, id, func(h *index.Head) bool {
+		later = h.OutlivesDeletion()
+		return h.Erased() == nil && !later
+	})
+	if err == nil && later {
+		err = m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error {
+			st.DeleteLater(tx)
+			return nil
+		})
+	}
+	return flow.Ignore(err, streambed.ErrNotFound)
+}
+
+// markPrevious leaves word of a workflow's stream that is about to be deleted, for readers that follow its id from an earlier one.
+func (m Methods) markPrevious(ctx context.Context, id streambed.StreamID) error {
+	info, err := m.Describe(ctx, id)
+	if err != nil || info.Name.Owner != streambed.OwnerWorkflow || info.Name.Channel != "" {
+		return err
+	}
+	previous, err := List(ctx, m.backend, func(v index.View) (streambed.StreamID, error) {
+		return index.Previous(v, index.Listed{Name: info.Name, ID: id})
+	})
+	if err != nil || previous == (streambed.StreamID{}) {
+		return err
+	}
+	return m.backend.Write(ctx, previous, func(st *index.Stream, tx *index.Tx) error {
+		st.NoteNextDeleted(tx)
+		return nil
+	})
 }
 
 // List implements [streambed.Store]. A stream whose state is damaged has only its ID and Name.

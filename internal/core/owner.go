@@ -1,7 +1,9 @@
 package core
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/index"
@@ -10,7 +12,15 @@ import (
 
 // Reconcile implements [protocol.OwnerStore].
 func (m Methods) Reconcile(ctx context.Context, id streambed.StreamID, generation int64, outcome streambed.Outcome) error {
-	return m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.Reconcile(tx, generation, outcome) })
+	refusal := m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error { return st.Reconcile(tx, generation, outcome) })
+	if outcome == "" || !errors.Is(refusal, protocol.ErrEarlierStage) {
+		return refusal
+	}
+	err := m.backend.Write(ctx, id, func(st *index.Stream, tx *index.Tx) error {
+		st.BeginClosing(tx, generation)
+		return nil
+	})
+	return cmp.Or(err, refusal)
 }
 
 // BeginRun implements [protocol.OwnerStore].

@@ -67,6 +67,13 @@ func (m Methods) AwaitRun(ctx context.Context, req protocol.RunRequest) (status 
 	return durable(status, err)
 }
 
+// ListCarried implements [protocol.TaskStore].
+func (m Methods) ListCarried(ctx context.Context, req protocol.CarriedRequest) ([]protocol.Carried, error) {
+	return ask(ctx, m, req.Stream, func(v index.View, snapshot *index.Snapshot) ([]protocol.Carried, error) {
+		return snapshot.ListCarried(v, req.Other)
+	})
+}
+
 // Digests implements [protocol.TaskStore].
 func (m Methods) Digests(ctx context.Context, id streambed.StreamID, offset int64) (digests []uint64, err error) {
 	err = m.backend.Read(ctx, id, func(v index.View, snapshot *index.Snapshot) (err error) {

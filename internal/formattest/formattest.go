@@ -57,6 +57,7 @@ func Write(t *testing.T, store Store, textPath string, layer func(), restart fun
 	s.fillResumed()
 	s.fillWorking()
 	s.fillCarriedOn()
+	s.fillAgent()
 	s.fillChat(layer)
 	require.NoError(t, os.WriteFile(textPath, []byte(s.describe()), 0o644))
 }
@@ -95,6 +96,7 @@ func Check(t *testing.T, open func() Store, version int, textPath string) {
 		s.useResumed()
 		s.useWorking()
 		s.useCarriedOn()
+		s.useAgent()
 	}
 	s.ok(nil, s.Tidy(s.ctx))
 	s.verify()

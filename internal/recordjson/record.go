@@ -5,12 +5,14 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"slices"
 	"strconv"
 	"time"
 	"unicode/utf8"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/memo"
+	"github.com/streambed/streambed/internal/subagent"
 )
 
 // An Encoder writes the records of one stream. It does so by hand, since a stream can have millions.
@@ -44,9 +46,12 @@ func (e *Encoder) appendLabels(line []byte, r *streambed.Record) []byte {
 	line = strconv.AppendInt(append(line, `{"offset":`...), r.Offset, 10)
 	line = append(append(line, `,"topic":`...), e.topic.Get(r.Topic, Quote)...)
 	line = append(append(line, `,"kind":"`...), r.Kind.String()...)
-	line = append(append(line, `","producer":`...), e.producer.Get(r.Producer, Quote)...)
+	line = append(append(line, `","producer":`...), e.producer.Get(r.Producer, producerFields)...)
 	line = strconv.AppendInt(append(line, `,"attempt":`...), r.Attempt, 10)
 	switch {
+	case r.Kind == streambed.Reused:
+		line = append(append(line, `,"outcome":`...), Quote(string(r.Outcome()))...)
+		line = strconv.AppendBool(append(line, `,"lost":`...), r.IsLoss())
 	case r.Kind == streambed.Aborted:
 		line = append(append(line, `,"outcome":`...), Quote(string(r.Outcome()))...)
 	case r.Kind.IsNotice():
@@ -58,6 +63,14 @@ func (e *Encoder) appendLabels(line []byte, r *streambed.Record) []byte {
 		line = append(append(append(line, `,"time":"`...), e.Time(r)...), '"')
 	}
 	return append(append(append(line, `,"cursor":"`...), r.Cursor(e.Stream).String()...), '"')
+}
+
+// producerFields returns the value of the field "producer" and, for a sub-agent's, the field "workflow" after it.
+func producerFields(producer string) []byte {
+	if _, workflowID := subagent.Split(producer); workflowID != "" {
+		return slices.Concat(Quote(producer), []byte(`,"workflow":`), Quote(workflowID))
+	}
+	return Quote(producer)
 }
 
 // Time returns a record's time as text, in UTC.

@@ -752,6 +752,8 @@ type Info struct {
 	OpenWork      int64                  `protobuf:"varint,20,opt,name=open_work,json=openWork" json:"open_work,omitempty"`
 	Progress      *Progress              `protobuf:"bytes,24,opt,name=progress" json:"progress,omitempty"`
 	Restart       *Restart               `protobuf:"bytes,30,opt,name=restart" json:"restart,omitempty"`
+	OtherPins     int64                  `protobuf:"varint,31,opt,name=other_pins,json=otherPins" json:"other_pins,omitempty"`
+	NextDeleted   bool                   `protobuf:"varint,32,opt,name=next_deleted,json=nextDeleted" json:"next_deleted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -938,6 +940,20 @@ func (x *Info) GetRestart() *Restart {
 		return x.Restart
 	}
 	return nil
+}
+
+func (x *Info) GetOtherPins() int64 {
+	if x != nil {
+		return x.OtherPins
+	}
+	return 0
+}
+
+func (x *Info) GetNextDeleted() bool {
+	if x != nil {
+		return x.NextDeleted
+	}
+	return false
 }
 
 type Restart struct {
@@ -1630,6 +1646,7 @@ type Pin struct {
 	From          int64                  `protobuf:"varint,2,opt,name=from" json:"from,omitempty"`
 	To            int64                  `protobuf:"varint,3,opt,name=to" json:"to,omitempty"`
 	Live          bool                   `protobuf:"varint,4,opt,name=live" json:"live,omitempty"`
+	Home          []byte                 `protobuf:"bytes,5,opt,name=home" json:"home,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1690,6 +1707,13 @@ func (x *Pin) GetLive() bool {
 		return x.Live
 	}
 	return false
+}
+
+func (x *Pin) GetHome() []byte {
+	if x != nil {
+		return x.Home
+	}
+	return nil
 }
 
 type Contents struct {
@@ -2519,6 +2543,7 @@ type Task struct {
 	Started       int64                  `protobuf:"varint,3,opt,name=started" json:"started,omitempty"`
 	Token         []byte                 `protobuf:"bytes,4,opt,name=token" json:"token,omitempty"`
 	Staged        *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=staged" json:"staged,omitempty"`
+	Workflow      string                 `protobuf:"bytes,6,opt,name=workflow" json:"workflow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2588,6 +2613,13 @@ func (x *Task) GetStaged() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Task) GetWorkflow() string {
+	if x != nil {
+		return x.Workflow
+	}
+	return ""
+}
+
 type Effects struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Entries       *Records               `protobuf:"bytes,1,opt,name=entries" json:"entries,omitempty"`
@@ -2601,6 +2633,7 @@ type Effects struct {
 	Import        *Range                 `protobuf:"bytes,9,opt,name=import" json:"import,omitempty"`
 	Verdicts      []*Verdict             `protobuf:"bytes,11,rep,name=verdicts" json:"verdicts,omitempty"`
 	Since         int64                  `protobuf:"varint,12,opt,name=since" json:"since,omitempty"`
+	OtherWatch    *OtherWatch            `protobuf:"bytes,13,opt,name=other_watch,json=otherWatch" json:"other_watch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2712,6 +2745,13 @@ func (x *Effects) GetSince() int64 {
 	return 0
 }
 
+func (x *Effects) GetOtherWatch() *OtherWatch {
+	if x != nil {
+		return x.OtherWatch
+	}
+	return nil
+}
+
 type Replacement struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Run           string                 `protobuf:"bytes,1,opt,name=run" json:"run,omitempty"`
@@ -2785,6 +2825,7 @@ type Carried struct {
 	Topic         string                 `protobuf:"bytes,1,opt,name=topic" json:"topic,omitempty"`
 	Reader        int64                  `protobuf:"varint,2,opt,name=reader" json:"reader,omitempty"`
 	At            *Cursor                `protobuf:"bytes,3,opt,name=at" json:"at,omitempty"`
+	Other         bool                   `protobuf:"varint,4,opt,name=other" json:"other,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2840,6 +2881,238 @@ func (x *Carried) GetAt() *Cursor {
 	return nil
 }
 
+func (x *Carried) GetOther() bool {
+	if x != nil {
+		return x.Other
+	}
+	return false
+}
+
+type CarriedRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
+	Other         []byte                 `protobuf:"bytes,2,opt,name=other" json:"other,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CarriedRequest) Reset() {
+	*x = CarriedRequest{}
+	mi := &file_streambed_v2_store_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CarriedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CarriedRequest) ProtoMessage() {}
+
+func (x *CarriedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CarriedRequest.ProtoReflect.Descriptor instead.
+func (*CarriedRequest) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *CarriedRequest) GetStream() []byte {
+	if x != nil {
+		return x.Stream
+	}
+	return nil
+}
+
+func (x *CarriedRequest) GetOther() []byte {
+	if x != nil {
+		return x.Other
+	}
+	return nil
+}
+
+type CarriedList struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Items         []*Carried             `protobuf:"bytes,1,rep,name=items" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CarriedList) Reset() {
+	*x = CarriedList{}
+	mi := &file_streambed_v2_store_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CarriedList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CarriedList) ProtoMessage() {}
+
+func (x *CarriedList) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CarriedList.ProtoReflect.Descriptor instead.
+func (*CarriedList) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *CarriedList) GetItems() []*Carried {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+type OtherWatch struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Streams []*OtherStream         `protobuf:"bytes,1,rep,name=streams" json:"streams,omitempty"`
+	Lineage string                 `protobuf:"bytes,2,opt,name=lineage" json:"lineage,omitempty"`
+	// In nanoseconds.
+	Pace          int64 `protobuf:"varint,3,opt,name=pace" json:"pace,omitempty"`
+	Load          int64 `protobuf:"varint,4,opt,name=load" json:"load,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OtherWatch) Reset() {
+	*x = OtherWatch{}
+	mi := &file_streambed_v2_store_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OtherWatch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OtherWatch) ProtoMessage() {}
+
+func (x *OtherWatch) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OtherWatch.ProtoReflect.Descriptor instead.
+func (*OtherWatch) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *OtherWatch) GetStreams() []*OtherStream {
+	if x != nil {
+		return x.Streams
+	}
+	return nil
+}
+
+func (x *OtherWatch) GetLineage() string {
+	if x != nil {
+		return x.Lineage
+	}
+	return ""
+}
+
+func (x *OtherWatch) GetPace() int64 {
+	if x != nil {
+		return x.Pace
+	}
+	return 0
+}
+
+func (x *OtherWatch) GetLoad() int64 {
+	if x != nil {
+		return x.Load
+	}
+	return 0
+}
+
+type OtherStream struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Seen          *Cursor                `protobuf:"bytes,1,opt,name=seen" json:"seen,omitempty"`
+	Topics        []string               `protobuf:"bytes,2,rep,name=topics" json:"topics,omitempty"`
+	Idle          bool                   `protobuf:"varint,3,opt,name=idle" json:"idle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OtherStream) Reset() {
+	*x = OtherStream{}
+	mi := &file_streambed_v2_store_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OtherStream) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OtherStream) ProtoMessage() {}
+
+func (x *OtherStream) ProtoReflect() protoreflect.Message {
+	mi := &file_streambed_v2_store_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OtherStream.ProtoReflect.Descriptor instead.
+func (*OtherStream) Descriptor() ([]byte, []int) {
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *OtherStream) GetSeen() *Cursor {
+	if x != nil {
+		return x.Seen
+	}
+	return nil
+}
+
+func (x *OtherStream) GetTopics() []string {
+	if x != nil {
+		return x.Topics
+	}
+	return nil
+}
+
+func (x *OtherStream) GetIdle() bool {
+	if x != nil {
+		return x.Idle
+	}
+	return false
+}
+
 type Watch struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Readers    []*Reader              `protobuf:"bytes,1,rep,name=readers" json:"readers,omitempty"`
@@ -2856,7 +3129,7 @@ type Watch struct {
 
 func (x *Watch) Reset() {
 	*x = Watch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[38]
+	mi := &file_streambed_v2_store_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2868,7 +3141,7 @@ func (x *Watch) String() string {
 func (*Watch) ProtoMessage() {}
 
 func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[38]
+	mi := &file_streambed_v2_store_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2881,7 +3154,7 @@ func (x *Watch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watch.ProtoReflect.Descriptor instead.
 func (*Watch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{38}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Watch) GetReaders() []*Reader {
@@ -2950,7 +3223,7 @@ type Reader struct {
 
 func (x *Reader) Reset() {
 	*x = Reader{}
-	mi := &file_streambed_v2_store_proto_msgTypes[39]
+	mi := &file_streambed_v2_store_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2962,7 +3235,7 @@ func (x *Reader) String() string {
 func (*Reader) ProtoMessage() {}
 
 func (x *Reader) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[39]
+	mi := &file_streambed_v2_store_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2975,7 +3248,7 @@ func (x *Reader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reader.ProtoReflect.Descriptor instead.
 func (*Reader) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{39}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Reader) GetId() int64 {
@@ -3052,7 +3325,7 @@ type StageRequest struct {
 
 func (x *StageRequest) Reset() {
 	*x = StageRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[40]
+	mi := &file_streambed_v2_store_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3064,7 +3337,7 @@ func (x *StageRequest) String() string {
 func (*StageRequest) ProtoMessage() {}
 
 func (x *StageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[40]
+	mi := &file_streambed_v2_store_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3077,7 +3350,7 @@ func (x *StageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageRequest.ProtoReflect.Descriptor instead.
 func (*StageRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{40}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *StageRequest) GetStream() []byte {
@@ -3111,7 +3384,7 @@ type TaskRequest struct {
 
 func (x *TaskRequest) Reset() {
 	*x = TaskRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[41]
+	mi := &file_streambed_v2_store_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3123,7 +3396,7 @@ func (x *TaskRequest) String() string {
 func (*TaskRequest) ProtoMessage() {}
 
 func (x *TaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[41]
+	mi := &file_streambed_v2_store_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3136,7 +3409,7 @@ func (x *TaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRequest.ProtoReflect.Descriptor instead.
 func (*TaskRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{41}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *TaskRequest) GetStream() []byte {
@@ -3163,7 +3436,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_streambed_v2_store_proto_msgTypes[42]
+	mi := &file_streambed_v2_store_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3175,7 +3448,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[42]
+	mi := &file_streambed_v2_store_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3188,7 +3461,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{42}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Receipt) GetFrom() int64 {
@@ -3218,7 +3491,7 @@ type Pending struct {
 
 func (x *Pending) Reset() {
 	*x = Pending{}
-	mi := &file_streambed_v2_store_proto_msgTypes[43]
+	mi := &file_streambed_v2_store_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3230,7 +3503,7 @@ func (x *Pending) String() string {
 func (*Pending) ProtoMessage() {}
 
 func (x *Pending) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[43]
+	mi := &file_streambed_v2_store_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3243,7 +3516,7 @@ func (x *Pending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pending.ProtoReflect.Descriptor instead.
 func (*Pending) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{43}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Pending) GetStream() []byte {
@@ -3290,7 +3563,7 @@ type PendingList struct {
 
 func (x *PendingList) Reset() {
 	*x = PendingList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[44]
+	mi := &file_streambed_v2_store_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3302,7 +3575,7 @@ func (x *PendingList) String() string {
 func (*PendingList) ProtoMessage() {}
 
 func (x *PendingList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[44]
+	mi := &file_streambed_v2_store_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3315,7 +3588,7 @@ func (x *PendingList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PendingList.ProtoReflect.Descriptor instead.
 func (*PendingList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{44}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *PendingList) GetItems() []*Pending {
@@ -3333,13 +3606,15 @@ type LookRequest struct {
 	Reading       bool                   `protobuf:"varint,4,opt,name=reading" json:"reading,omitempty"`
 	Readers       []*Reader              `protobuf:"bytes,5,rep,name=readers" json:"readers,omitempty"`
 	Since         int64                  `protobuf:"varint,6,opt,name=since" json:"since,omitempty"`
+	Home          []byte                 `protobuf:"bytes,7,opt,name=home" json:"home,omitempty"`
+	Settled       bool                   `protobuf:"varint,8,opt,name=settled" json:"settled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LookRequest) Reset() {
 	*x = LookRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[45]
+	mi := &file_streambed_v2_store_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3351,7 +3626,7 @@ func (x *LookRequest) String() string {
 func (*LookRequest) ProtoMessage() {}
 
 func (x *LookRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[45]
+	mi := &file_streambed_v2_store_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3364,7 +3639,7 @@ func (x *LookRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookRequest.ProtoReflect.Descriptor instead.
 func (*LookRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{45}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *LookRequest) GetStream() []byte {
@@ -3409,6 +3684,20 @@ func (x *LookRequest) GetSince() int64 {
 	return 0
 }
 
+func (x *LookRequest) GetHome() []byte {
+	if x != nil {
+		return x.Home
+	}
+	return nil
+}
+
+func (x *LookRequest) GetSettled() bool {
+	if x != nil {
+		return x.Settled
+	}
+	return false
+}
+
 type View struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	At            *Cursor                `protobuf:"bytes,1,opt,name=at" json:"at,omitempty"`
@@ -3416,13 +3705,14 @@ type View struct {
 	Digest        uint64                 `protobuf:"fixed64,3,opt,name=digest" json:"digest,omitempty"`
 	Places        []*Place               `protobuf:"bytes,4,rep,name=places" json:"places,omitempty"`
 	Lost          *Range                 `protobuf:"bytes,5,opt,name=lost" json:"lost,omitempty"`
+	Closed        bool                   `protobuf:"varint,6,opt,name=closed" json:"closed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *View) Reset() {
 	*x = View{}
-	mi := &file_streambed_v2_store_proto_msgTypes[46]
+	mi := &file_streambed_v2_store_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3434,7 +3724,7 @@ func (x *View) String() string {
 func (*View) ProtoMessage() {}
 
 func (x *View) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[46]
+	mi := &file_streambed_v2_store_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3447,7 +3737,7 @@ func (x *View) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use View.ProtoReflect.Descriptor instead.
 func (*View) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{46}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *View) GetAt() *Cursor {
@@ -3485,6 +3775,13 @@ func (x *View) GetLost() *Range {
 	return nil
 }
 
+func (x *View) GetClosed() bool {
+	if x != nil {
+		return x.Closed
+	}
+	return false
+}
+
 type RunRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
@@ -3496,7 +3793,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[47]
+	mi := &file_streambed_v2_store_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3508,7 +3805,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[47]
+	mi := &file_streambed_v2_store_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3521,7 +3818,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{47}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *RunRequest) GetStream() []byte {
@@ -3553,17 +3850,18 @@ type RunStatus struct {
 	Seen     *Cursor                `protobuf:"bytes,4,opt,name=seen" json:"seen,omitempty"`
 	Behind   bool                   `protobuf:"varint,5,opt,name=behind" json:"behind,omitempty"`
 	// In nanoseconds.
-	Pace          int64      `protobuf:"varint,6,opt,name=pace" json:"pace,omitempty"`
-	Load          int64      `protobuf:"varint,7,opt,name=load" json:"load,omitempty"`
-	Listening     *Listening `protobuf:"bytes,8,opt,name=listening" json:"listening,omitempty"`
-	Outbox        *Batch     `protobuf:"bytes,9,opt,name=outbox" json:"outbox,omitempty"`
+	Pace          int64          `protobuf:"varint,6,opt,name=pace" json:"pace,omitempty"`
+	Load          int64          `protobuf:"varint,7,opt,name=load" json:"load,omitempty"`
+	Listening     *Listening     `protobuf:"bytes,8,opt,name=listening" json:"listening,omitempty"`
+	Outbox        *Batch         `protobuf:"bytes,9,opt,name=outbox" json:"outbox,omitempty"`
+	Others        []*OtherStream `protobuf:"bytes,10,rep,name=others" json:"others,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RunStatus) Reset() {
 	*x = RunStatus{}
-	mi := &file_streambed_v2_store_proto_msgTypes[48]
+	mi := &file_streambed_v2_store_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3575,7 +3873,7 @@ func (x *RunStatus) String() string {
 func (*RunStatus) ProtoMessage() {}
 
 func (x *RunStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[48]
+	mi := &file_streambed_v2_store_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3588,7 +3886,7 @@ func (x *RunStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunStatus.ProtoReflect.Descriptor instead.
 func (*RunStatus) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{48}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *RunStatus) GetRevision() int64 {
@@ -3654,6 +3952,13 @@ func (x *RunStatus) GetOutbox() *Batch {
 	return nil
 }
 
+func (x *RunStatus) GetOthers() []*OtherStream {
+	if x != nil {
+		return x.Others
+	}
+	return nil
+}
+
 type Range struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	From          int64                  `protobuf:"varint,1,opt,name=from" json:"from,omitempty"`
@@ -3664,7 +3969,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_streambed_v2_store_proto_msgTypes[49]
+	mi := &file_streambed_v2_store_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3676,7 +3981,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[49]
+	mi := &file_streambed_v2_store_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3689,7 +3994,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{49}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Range) GetFrom() int64 {
@@ -3719,7 +4024,7 @@ type Place struct {
 
 func (x *Place) Reset() {
 	*x = Place{}
-	mi := &file_streambed_v2_store_proto_msgTypes[50]
+	mi := &file_streambed_v2_store_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3731,7 +4036,7 @@ func (x *Place) String() string {
 func (*Place) ProtoMessage() {}
 
 func (x *Place) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[50]
+	mi := &file_streambed_v2_store_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3744,7 +4049,7 @@ func (x *Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Place.ProtoReflect.Descriptor instead.
 func (*Place) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{50}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Place) GetReader() int64 {
@@ -3794,7 +4099,7 @@ type BeginRunRequest struct {
 
 func (x *BeginRunRequest) Reset() {
 	*x = BeginRunRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[51]
+	mi := &file_streambed_v2_store_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3806,7 +4111,7 @@ func (x *BeginRunRequest) String() string {
 func (*BeginRunRequest) ProtoMessage() {}
 
 func (x *BeginRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[51]
+	mi := &file_streambed_v2_store_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3819,7 +4124,7 @@ func (x *BeginRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginRunRequest.ProtoReflect.Descriptor instead.
 func (*BeginRunRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{51}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *BeginRunRequest) GetStream() []byte {
@@ -3862,7 +4167,7 @@ type Rollback struct {
 
 func (x *Rollback) Reset() {
 	*x = Rollback{}
-	mi := &file_streambed_v2_store_proto_msgTypes[52]
+	mi := &file_streambed_v2_store_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3874,7 +4179,7 @@ func (x *Rollback) String() string {
 func (*Rollback) ProtoMessage() {}
 
 func (x *Rollback) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[52]
+	mi := &file_streambed_v2_store_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3887,7 +4192,7 @@ func (x *Rollback) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rollback.ProtoReflect.Descriptor instead.
 func (*Rollback) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{52}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *Rollback) GetGeneration() int64 {
@@ -3928,7 +4233,7 @@ type RollBackRequest struct {
 
 func (x *RollBackRequest) Reset() {
 	*x = RollBackRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[53]
+	mi := &file_streambed_v2_store_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3940,7 +4245,7 @@ func (x *RollBackRequest) String() string {
 func (*RollBackRequest) ProtoMessage() {}
 
 func (x *RollBackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[53]
+	mi := &file_streambed_v2_store_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3953,7 +4258,7 @@ func (x *RollBackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollBackRequest.ProtoReflect.Descriptor instead.
 func (*RollBackRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{53}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *RollBackRequest) GetStream() []byte {
@@ -3981,7 +4286,7 @@ type ReconcileRequest struct {
 
 func (x *ReconcileRequest) Reset() {
 	*x = ReconcileRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[54]
+	mi := &file_streambed_v2_store_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3993,7 +4298,7 @@ func (x *ReconcileRequest) String() string {
 func (*ReconcileRequest) ProtoMessage() {}
 
 func (x *ReconcileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[54]
+	mi := &file_streambed_v2_store_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4006,7 +4311,7 @@ func (x *ReconcileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReconcileRequest.ProtoReflect.Descriptor instead.
 func (*ReconcileRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{54}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ReconcileRequest) GetStream() []byte {
@@ -4041,7 +4346,7 @@ type RunsRequest struct {
 
 func (x *RunsRequest) Reset() {
 	*x = RunsRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[55]
+	mi := &file_streambed_v2_store_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4053,7 +4358,7 @@ func (x *RunsRequest) String() string {
 func (*RunsRequest) ProtoMessage() {}
 
 func (x *RunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[55]
+	mi := &file_streambed_v2_store_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4066,7 +4371,7 @@ func (x *RunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunsRequest.ProtoReflect.Descriptor instead.
 func (*RunsRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{55}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *RunsRequest) GetStream() []byte {
@@ -4103,7 +4408,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_streambed_v2_store_proto_msgTypes[56]
+	mi := &file_streambed_v2_store_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4115,7 +4420,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[56]
+	mi := &file_streambed_v2_store_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4128,7 +4433,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{56}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *Run) GetId() string {
@@ -4175,7 +4480,7 @@ type RunList struct {
 
 func (x *RunList) Reset() {
 	*x = RunList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[57]
+	mi := &file_streambed_v2_store_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4187,7 +4492,7 @@ func (x *RunList) String() string {
 func (*RunList) ProtoMessage() {}
 
 func (x *RunList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[57]
+	mi := &file_streambed_v2_store_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4200,7 +4505,7 @@ func (x *RunList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunList.ProtoReflect.Descriptor instead.
 func (*RunList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{57}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *RunList) GetItems() []*Run {
@@ -4221,7 +4526,7 @@ type DueRequest struct {
 
 func (x *DueRequest) Reset() {
 	*x = DueRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[58]
+	mi := &file_streambed_v2_store_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4233,7 +4538,7 @@ func (x *DueRequest) String() string {
 func (*DueRequest) ProtoMessage() {}
 
 func (x *DueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[58]
+	mi := &file_streambed_v2_store_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4246,7 +4551,7 @@ func (x *DueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DueRequest.ProtoReflect.Descriptor instead.
 func (*DueRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{58}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *DueRequest) GetNow() *timestamppb.Timestamp {
@@ -4279,7 +4584,7 @@ type StreamList struct {
 
 func (x *StreamList) Reset() {
 	*x = StreamList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[59]
+	mi := &file_streambed_v2_store_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4291,7 +4596,7 @@ func (x *StreamList) String() string {
 func (*StreamList) ProtoMessage() {}
 
 func (x *StreamList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[59]
+	mi := &file_streambed_v2_store_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4304,7 +4609,7 @@ func (x *StreamList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamList.ProtoReflect.Descriptor instead.
 func (*StreamList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{59}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *StreamList) GetItems() [][]byte {
@@ -4328,7 +4633,7 @@ type Review struct {
 
 func (x *Review) Reset() {
 	*x = Review{}
-	mi := &file_streambed_v2_store_proto_msgTypes[60]
+	mi := &file_streambed_v2_store_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4340,7 +4645,7 @@ func (x *Review) String() string {
 func (*Review) ProtoMessage() {}
 
 func (x *Review) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[60]
+	mi := &file_streambed_v2_store_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4353,7 +4658,7 @@ func (x *Review) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Review.ProtoReflect.Descriptor instead.
 func (*Review) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{60}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *Review) GetGeneration() int64 {
@@ -4408,7 +4713,7 @@ type ReviewRequest struct {
 
 func (x *ReviewRequest) Reset() {
 	*x = ReviewRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[61]
+	mi := &file_streambed_v2_store_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4420,7 +4725,7 @@ func (x *ReviewRequest) String() string {
 func (*ReviewRequest) ProtoMessage() {}
 
 func (x *ReviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[61]
+	mi := &file_streambed_v2_store_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4433,7 +4738,7 @@ func (x *ReviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewRequest.ProtoReflect.Descriptor instead.
 func (*ReviewRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{61}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *ReviewRequest) GetStream() []byte {
@@ -4462,13 +4767,15 @@ type Work struct {
 	Home          []byte `protobuf:"bytes,7,opt,name=home" json:"home,omitempty"`
 	Open          bool   `protobuf:"varint,8,opt,name=open" json:"open,omitempty"`
 	Event         int64  `protobuf:"varint,9,opt,name=event" json:"event,omitempty"`
+	Tasks         bool   `protobuf:"varint,10,opt,name=tasks" json:"tasks,omitempty"`
+	Reads         bool   `protobuf:"varint,11,opt,name=reads" json:"reads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_streambed_v2_store_proto_msgTypes[62]
+	mi := &file_streambed_v2_store_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4480,7 +4787,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[62]
+	mi := &file_streambed_v2_store_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4493,7 +4800,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{62}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *Work) GetProducer() string {
@@ -4559,6 +4866,20 @@ func (x *Work) GetEvent() int64 {
 	return 0
 }
 
+func (x *Work) GetTasks() bool {
+	if x != nil {
+		return x.Tasks
+	}
+	return false
+}
+
+func (x *Work) GetReads() bool {
+	if x != nil {
+		return x.Reads
+	}
+	return false
+}
+
 type AttemptRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
@@ -4573,7 +4894,7 @@ type AttemptRequest struct {
 
 func (x *AttemptRequest) Reset() {
 	*x = AttemptRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[63]
+	mi := &file_streambed_v2_store_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4585,7 +4906,7 @@ func (x *AttemptRequest) String() string {
 func (*AttemptRequest) ProtoMessage() {}
 
 func (x *AttemptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[63]
+	mi := &file_streambed_v2_store_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4598,7 +4919,7 @@ func (x *AttemptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptRequest.ProtoReflect.Descriptor instead.
 func (*AttemptRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{63}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *AttemptRequest) GetStream() []byte {
@@ -4652,7 +4973,7 @@ type AttemptResult struct {
 
 func (x *AttemptResult) Reset() {
 	*x = AttemptResult{}
-	mi := &file_streambed_v2_store_proto_msgTypes[64]
+	mi := &file_streambed_v2_store_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4664,7 +4985,7 @@ func (x *AttemptResult) String() string {
 func (*AttemptResult) ProtoMessage() {}
 
 func (x *AttemptResult) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[64]
+	mi := &file_streambed_v2_store_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4677,7 +4998,7 @@ func (x *AttemptResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptResult.ProtoReflect.Descriptor instead.
 func (*AttemptResult) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{64}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *AttemptResult) GetAttempt() int64 {
@@ -4697,7 +5018,7 @@ type AddWorkRequest struct {
 
 func (x *AddWorkRequest) Reset() {
 	*x = AddWorkRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[65]
+	mi := &file_streambed_v2_store_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4709,7 +5030,7 @@ func (x *AddWorkRequest) String() string {
 func (*AddWorkRequest) ProtoMessage() {}
 
 func (x *AddWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[65]
+	mi := &file_streambed_v2_store_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4722,7 +5043,7 @@ func (x *AddWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWorkRequest.ProtoReflect.Descriptor instead.
 func (*AddWorkRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{65}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *AddWorkRequest) GetStream() []byte {
@@ -4751,7 +5072,7 @@ type WorkRequest struct {
 
 func (x *WorkRequest) Reset() {
 	*x = WorkRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[66]
+	mi := &file_streambed_v2_store_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4763,7 +5084,7 @@ func (x *WorkRequest) String() string {
 func (*WorkRequest) ProtoMessage() {}
 
 func (x *WorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[66]
+	mi := &file_streambed_v2_store_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4776,7 +5097,7 @@ func (x *WorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkRequest.ProtoReflect.Descriptor instead.
 func (*WorkRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{66}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *WorkRequest) GetStream() []byte {
@@ -4816,7 +5137,7 @@ type WorkList struct {
 
 func (x *WorkList) Reset() {
 	*x = WorkList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[67]
+	mi := &file_streambed_v2_store_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4828,7 +5149,7 @@ func (x *WorkList) String() string {
 func (*WorkList) ProtoMessage() {}
 
 func (x *WorkList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[67]
+	mi := &file_streambed_v2_store_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4841,7 +5162,7 @@ func (x *WorkList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkList.ProtoReflect.Descriptor instead.
 func (*WorkList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{67}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *WorkList) GetItems() []*Work {
@@ -4860,13 +5181,15 @@ type Verdict struct {
 	Void          bool                   `protobuf:"varint,5,opt,name=void" json:"void,omitempty"`
 	Undo          bool                   `protobuf:"varint,6,opt,name=undo" json:"undo,omitempty"`
 	At            int64                  `protobuf:"varint,7,opt,name=at" json:"at,omitempty"`
+	Keep          int64                  `protobuf:"varint,8,opt,name=keep" json:"keep,omitempty"`
+	Reader        string                 `protobuf:"bytes,9,opt,name=reader" json:"reader,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_streambed_v2_store_proto_msgTypes[68]
+	mi := &file_streambed_v2_store_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4878,7 +5201,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[68]
+	mi := &file_streambed_v2_store_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4891,7 +5214,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{68}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *Verdict) GetProducer() string {
@@ -4943,6 +5266,20 @@ func (x *Verdict) GetAt() int64 {
 	return 0
 }
 
+func (x *Verdict) GetKeep() int64 {
+	if x != nil {
+		return x.Keep
+	}
+	return 0
+}
+
+func (x *Verdict) GetReader() string {
+	if x != nil {
+		return x.Reader
+	}
+	return ""
+}
+
 type ResolveRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Stream        []byte                 `protobuf:"bytes,1,opt,name=stream" json:"stream,omitempty"`
@@ -4953,7 +5290,7 @@ type ResolveRequest struct {
 
 func (x *ResolveRequest) Reset() {
 	*x = ResolveRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[69]
+	mi := &file_streambed_v2_store_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4965,7 +5302,7 @@ func (x *ResolveRequest) String() string {
 func (*ResolveRequest) ProtoMessage() {}
 
 func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[69]
+	mi := &file_streambed_v2_store_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4978,7 +5315,7 @@ func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveRequest.ProtoReflect.Descriptor instead.
 func (*ResolveRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{69}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *ResolveRequest) GetStream() []byte {
@@ -5008,7 +5345,7 @@ type Listener struct {
 
 func (x *Listener) Reset() {
 	*x = Listener{}
-	mi := &file_streambed_v2_store_proto_msgTypes[70]
+	mi := &file_streambed_v2_store_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5020,7 +5357,7 @@ func (x *Listener) String() string {
 func (*Listener) ProtoMessage() {}
 
 func (x *Listener) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[70]
+	mi := &file_streambed_v2_store_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5033,7 +5370,7 @@ func (x *Listener) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listener.ProtoReflect.Descriptor instead.
 func (*Listener) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{70}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *Listener) GetId() string {
@@ -5082,7 +5419,7 @@ type ListenerRequest struct {
 
 func (x *ListenerRequest) Reset() {
 	*x = ListenerRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[71]
+	mi := &file_streambed_v2_store_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5094,7 +5431,7 @@ func (x *ListenerRequest) String() string {
 func (*ListenerRequest) ProtoMessage() {}
 
 func (x *ListenerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[71]
+	mi := &file_streambed_v2_store_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5107,7 +5444,7 @@ func (x *ListenerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenerRequest.ProtoReflect.Descriptor instead.
 func (*ListenerRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{71}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *ListenerRequest) GetStream() []byte {
@@ -5141,7 +5478,7 @@ type ListenersRequest struct {
 
 func (x *ListenersRequest) Reset() {
 	*x = ListenersRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[72]
+	mi := &file_streambed_v2_store_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5153,7 +5490,7 @@ func (x *ListenersRequest) String() string {
 func (*ListenersRequest) ProtoMessage() {}
 
 func (x *ListenersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[72]
+	mi := &file_streambed_v2_store_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5166,7 +5503,7 @@ func (x *ListenersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenersRequest.ProtoReflect.Descriptor instead.
 func (*ListenersRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{72}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *ListenersRequest) GetStream() []byte {
@@ -5194,7 +5531,7 @@ type ListenerList struct {
 
 func (x *ListenerList) Reset() {
 	*x = ListenerList{}
-	mi := &file_streambed_v2_store_proto_msgTypes[73]
+	mi := &file_streambed_v2_store_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5206,7 +5543,7 @@ func (x *ListenerList) String() string {
 func (*ListenerList) ProtoMessage() {}
 
 func (x *ListenerList) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[73]
+	mi := &file_streambed_v2_store_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5219,7 +5556,7 @@ func (x *ListenerList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenerList.ProtoReflect.Descriptor instead.
 func (*ListenerList) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{73}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *ListenerList) GetRevision() int64 {
@@ -5249,7 +5586,7 @@ type Listening struct {
 
 func (x *Listening) Reset() {
 	*x = Listening{}
-	mi := &file_streambed_v2_store_proto_msgTypes[74]
+	mi := &file_streambed_v2_store_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5261,7 +5598,7 @@ func (x *Listening) String() string {
 func (*Listening) ProtoMessage() {}
 
 func (x *Listening) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[74]
+	mi := &file_streambed_v2_store_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5274,7 +5611,7 @@ func (x *Listening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Listening.ProtoReflect.Descriptor instead.
 func (*Listening) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{74}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *Listening) GetChannels() []*Subscription {
@@ -5326,7 +5663,7 @@ type Subscription struct {
 
 func (x *Subscription) Reset() {
 	*x = Subscription{}
-	mi := &file_streambed_v2_store_proto_msgTypes[75]
+	mi := &file_streambed_v2_store_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5338,7 +5675,7 @@ func (x *Subscription) String() string {
 func (*Subscription) ProtoMessage() {}
 
 func (x *Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[75]
+	mi := &file_streambed_v2_store_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5351,7 +5688,7 @@ func (x *Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
 func (*Subscription) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{75}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *Subscription) GetChannel() string {
@@ -5406,7 +5743,7 @@ type SubscriptionsRequest struct {
 
 func (x *SubscriptionsRequest) Reset() {
 	*x = SubscriptionsRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[76]
+	mi := &file_streambed_v2_store_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5418,7 +5755,7 @@ func (x *SubscriptionsRequest) String() string {
 func (*SubscriptionsRequest) ProtoMessage() {}
 
 func (x *SubscriptionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[76]
+	mi := &file_streambed_v2_store_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5431,7 +5768,7 @@ func (x *SubscriptionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionsRequest.ProtoReflect.Descriptor instead.
 func (*SubscriptionsRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{76}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *SubscriptionsRequest) GetStream() []byte {
@@ -5461,7 +5798,7 @@ type RunSubscriptions struct {
 
 func (x *RunSubscriptions) Reset() {
 	*x = RunSubscriptions{}
-	mi := &file_streambed_v2_store_proto_msgTypes[77]
+	mi := &file_streambed_v2_store_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5473,7 +5810,7 @@ func (x *RunSubscriptions) String() string {
 func (*RunSubscriptions) ProtoMessage() {}
 
 func (x *RunSubscriptions) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[77]
+	mi := &file_streambed_v2_store_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5486,7 +5823,7 @@ func (x *RunSubscriptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunSubscriptions.ProtoReflect.Descriptor instead.
 func (*RunSubscriptions) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{77}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *RunSubscriptions) GetRun() string {
@@ -5527,7 +5864,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_streambed_v2_store_proto_msgTypes[78]
+	mi := &file_streambed_v2_store_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5539,7 +5876,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[78]
+	mi := &file_streambed_v2_store_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5552,7 +5889,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{78}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *Batch) GetNumber() int64 {
@@ -5580,7 +5917,7 @@ type ScheduleRequest struct {
 
 func (x *ScheduleRequest) Reset() {
 	*x = ScheduleRequest{}
-	mi := &file_streambed_v2_store_proto_msgTypes[79]
+	mi := &file_streambed_v2_store_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5592,7 +5929,7 @@ func (x *ScheduleRequest) String() string {
 func (*ScheduleRequest) ProtoMessage() {}
 
 func (x *ScheduleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[79]
+	mi := &file_streambed_v2_store_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5605,7 +5942,7 @@ func (x *ScheduleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScheduleRequest.ProtoReflect.Descriptor instead.
 func (*ScheduleRequest) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{79}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *ScheduleRequest) GetStream() []byte {
@@ -5638,7 +5975,7 @@ type Damage struct {
 
 func (x *Damage) Reset() {
 	*x = Damage{}
-	mi := &file_streambed_v2_store_proto_msgTypes[80]
+	mi := &file_streambed_v2_store_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5650,7 +5987,7 @@ func (x *Damage) String() string {
 func (*Damage) ProtoMessage() {}
 
 func (x *Damage) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[80]
+	mi := &file_streambed_v2_store_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5663,7 +6000,7 @@ func (x *Damage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Damage.ProtoReflect.Descriptor instead.
 func (*Damage) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{80}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *Damage) GetItems() []*CorruptError {
@@ -5684,7 +6021,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_streambed_v2_store_proto_msgTypes[81]
+	mi := &file_streambed_v2_store_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5696,7 +6033,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[81]
+	mi := &file_streambed_v2_store_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5709,7 +6046,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{81}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *BackupChunk) GetPath() string {
@@ -5737,7 +6074,7 @@ type TunnelChunk struct {
 
 func (x *TunnelChunk) Reset() {
 	*x = TunnelChunk{}
-	mi := &file_streambed_v2_store_proto_msgTypes[82]
+	mi := &file_streambed_v2_store_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5749,7 +6086,7 @@ func (x *TunnelChunk) String() string {
 func (*TunnelChunk) ProtoMessage() {}
 
 func (x *TunnelChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[82]
+	mi := &file_streambed_v2_store_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5762,7 +6099,7 @@ func (x *TunnelChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TunnelChunk.ProtoReflect.Descriptor instead.
 func (*TunnelChunk) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{82}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *TunnelChunk) GetTunnel() string {
@@ -5801,7 +6138,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_streambed_v2_store_proto_msgTypes[83]
+	mi := &file_streambed_v2_store_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5813,7 +6150,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[83]
+	mi := &file_streambed_v2_store_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5826,7 +6163,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{83}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *Error) GetMessage() string {
@@ -5930,7 +6267,7 @@ type TruncatedError struct {
 
 func (x *TruncatedError) Reset() {
 	*x = TruncatedError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[84]
+	mi := &file_streambed_v2_store_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5942,7 +6279,7 @@ func (x *TruncatedError) String() string {
 func (*TruncatedError) ProtoMessage() {}
 
 func (x *TruncatedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[84]
+	mi := &file_streambed_v2_store_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5955,7 +6292,7 @@ func (x *TruncatedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncatedError.ProtoReflect.Descriptor instead.
 func (*TruncatedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{84}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *TruncatedError) GetOffset() int64 {
@@ -5982,7 +6319,7 @@ type BeyondEndError struct {
 
 func (x *BeyondEndError) Reset() {
 	*x = BeyondEndError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[85]
+	mi := &file_streambed_v2_store_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5994,7 +6331,7 @@ func (x *BeyondEndError) String() string {
 func (*BeyondEndError) ProtoMessage() {}
 
 func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[85]
+	mi := &file_streambed_v2_store_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6007,7 +6344,7 @@ func (x *BeyondEndError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeyondEndError.ProtoReflect.Descriptor instead.
 func (*BeyondEndError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{85}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *BeyondEndError) GetOffset() int64 {
@@ -6035,7 +6372,7 @@ type LimitError struct {
 
 func (x *LimitError) Reset() {
 	*x = LimitError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[86]
+	mi := &file_streambed_v2_store_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6047,7 +6384,7 @@ func (x *LimitError) String() string {
 func (*LimitError) ProtoMessage() {}
 
 func (x *LimitError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[86]
+	mi := &file_streambed_v2_store_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6060,7 +6397,7 @@ func (x *LimitError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitError.ProtoReflect.Descriptor instead.
 func (*LimitError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{86}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *LimitError) GetWhat() string {
@@ -6096,7 +6433,7 @@ type ConflictError struct {
 
 func (x *ConflictError) Reset() {
 	*x = ConflictError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[87]
+	mi := &file_streambed_v2_store_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6108,7 +6445,7 @@ func (x *ConflictError) String() string {
 func (*ConflictError) ProtoMessage() {}
 
 func (x *ConflictError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[87]
+	mi := &file_streambed_v2_store_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6121,7 +6458,7 @@ func (x *ConflictError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConflictError.ProtoReflect.Descriptor instead.
 func (*ConflictError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{87}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *ConflictError) GetProducer() string {
@@ -6163,7 +6500,7 @@ type StaleAttemptError struct {
 
 func (x *StaleAttemptError) Reset() {
 	*x = StaleAttemptError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[88]
+	mi := &file_streambed_v2_store_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6175,7 +6512,7 @@ func (x *StaleAttemptError) String() string {
 func (*StaleAttemptError) ProtoMessage() {}
 
 func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[88]
+	mi := &file_streambed_v2_store_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6188,7 +6525,7 @@ func (x *StaleAttemptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StaleAttemptError.ProtoReflect.Descriptor instead.
 func (*StaleAttemptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{88}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{92}
 }
 
 func (x *StaleAttemptError) GetProducer() string {
@@ -6224,7 +6561,7 @@ type StrandedError struct {
 
 func (x *StrandedError) Reset() {
 	*x = StrandedError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[89]
+	mi := &file_streambed_v2_store_proto_msgTypes[93]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6236,7 +6573,7 @@ func (x *StrandedError) String() string {
 func (*StrandedError) ProtoMessage() {}
 
 func (x *StrandedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[89]
+	mi := &file_streambed_v2_store_proto_msgTypes[93]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6249,7 +6586,7 @@ func (x *StrandedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StrandedError.ProtoReflect.Descriptor instead.
 func (*StrandedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{89}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{93}
 }
 
 func (x *StrandedError) GetCluster() string {
@@ -6290,7 +6627,7 @@ type AbortedError struct {
 
 func (x *AbortedError) Reset() {
 	*x = AbortedError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[90]
+	mi := &file_streambed_v2_store_proto_msgTypes[94]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6302,7 +6639,7 @@ func (x *AbortedError) String() string {
 func (*AbortedError) ProtoMessage() {}
 
 func (x *AbortedError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[90]
+	mi := &file_streambed_v2_store_proto_msgTypes[94]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6315,7 +6652,7 @@ func (x *AbortedError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AbortedError.ProtoReflect.Descriptor instead.
 func (*AbortedError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{90}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{94}
 }
 
 func (x *AbortedError) GetProducer() string {
@@ -6343,7 +6680,7 @@ type SequenceError struct {
 
 func (x *SequenceError) Reset() {
 	*x = SequenceError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[91]
+	mi := &file_streambed_v2_store_proto_msgTypes[95]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6355,7 +6692,7 @@ func (x *SequenceError) String() string {
 func (*SequenceError) ProtoMessage() {}
 
 func (x *SequenceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[91]
+	mi := &file_streambed_v2_store_proto_msgTypes[95]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6368,7 +6705,7 @@ func (x *SequenceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SequenceError.ProtoReflect.Descriptor instead.
 func (*SequenceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{91}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{95}
 }
 
 func (x *SequenceError) GetProducer() string {
@@ -6402,7 +6739,7 @@ type VersionError struct {
 
 func (x *VersionError) Reset() {
 	*x = VersionError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[92]
+	mi := &file_streambed_v2_store_proto_msgTypes[96]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6414,7 +6751,7 @@ func (x *VersionError) String() string {
 func (*VersionError) ProtoMessage() {}
 
 func (x *VersionError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[92]
+	mi := &file_streambed_v2_store_proto_msgTypes[96]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6427,7 +6764,7 @@ func (x *VersionError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionError.ProtoReflect.Descriptor instead.
 func (*VersionError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{92}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{96}
 }
 
 func (x *VersionError) GetVersion() string {
@@ -6456,7 +6793,7 @@ type CorruptError struct {
 
 func (x *CorruptError) Reset() {
 	*x = CorruptError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[93]
+	mi := &file_streambed_v2_store_proto_msgTypes[97]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6468,7 +6805,7 @@ func (x *CorruptError) String() string {
 func (*CorruptError) ProtoMessage() {}
 
 func (x *CorruptError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[93]
+	mi := &file_streambed_v2_store_proto_msgTypes[97]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6481,7 +6818,7 @@ func (x *CorruptError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorruptError.ProtoReflect.Descriptor instead.
 func (*CorruptError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{93}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{97}
 }
 
 func (x *CorruptError) GetStream() []byte {
@@ -6522,7 +6859,7 @@ type NoSpaceError struct {
 
 func (x *NoSpaceError) Reset() {
 	*x = NoSpaceError{}
-	mi := &file_streambed_v2_store_proto_msgTypes[94]
+	mi := &file_streambed_v2_store_proto_msgTypes[98]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6534,7 +6871,7 @@ func (x *NoSpaceError) String() string {
 func (*NoSpaceError) ProtoMessage() {}
 
 func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[94]
+	mi := &file_streambed_v2_store_proto_msgTypes[98]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6547,7 +6884,7 @@ func (x *NoSpaceError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoSpaceError.ProtoReflect.Descriptor instead.
 func (*NoSpaceError) Descriptor() ([]byte, []int) {
-	return file_streambed_v2_store_proto_rawDescGZIP(), []int{94}
+	return file_streambed_v2_store_proto_rawDescGZIP(), []int{98}
 }
 
 func (x *NoSpaceError) GetFreeBytes() int64 {
@@ -6588,7 +6925,7 @@ type Records_Span struct {
 
 func (x *Records_Span) Reset() {
 	*x = Records_Span{}
-	mi := &file_streambed_v2_store_proto_msgTypes[95]
+	mi := &file_streambed_v2_store_proto_msgTypes[99]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6600,7 +6937,7 @@ func (x *Records_Span) String() string {
 func (*Records_Span) ProtoMessage() {}
 
 func (x *Records_Span) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[95]
+	mi := &file_streambed_v2_store_proto_msgTypes[99]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6703,7 +7040,7 @@ type AppendResults_Refusal struct {
 
 func (x *AppendResults_Refusal) Reset() {
 	*x = AppendResults_Refusal{}
-	mi := &file_streambed_v2_store_proto_msgTypes[96]
+	mi := &file_streambed_v2_store_proto_msgTypes[100]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6715,7 +7052,7 @@ func (x *AppendResults_Refusal) String() string {
 func (*AppendResults_Refusal) ProtoMessage() {}
 
 func (x *AppendResults_Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_streambed_v2_store_proto_msgTypes[96]
+	mi := &file_streambed_v2_store_proto_msgTypes[100]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6813,7 +7150,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\aoptions\x18\x02 \x01(\v2\x1b.streambed.v2.CreateOptionsR\aoptions\"@\n" +
 	"\fCloseRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x18\n" +
-	"\aoutcome\x18\x02 \x01(\tR\aoutcome\"\xff\x05\n" +
+	"\aoutcome\x18\x02 \x01(\tR\aoutcome\"\xc1\x06\n" +
 	"\x04Info\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12&\n" +
 	"\x04name\x18\x02 \x01(\v2\x12.streambed.v2.NameR\x04name\x124\n" +
@@ -6839,7 +7176,10 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\tlisteners\x18\x13 \x01(\x03R\tlisteners\x12\x1b\n" +
 	"\topen_work\x18\x14 \x01(\x03R\bopenWork\x122\n" +
 	"\bprogress\x18\x18 \x01(\v2\x16.streambed.v2.ProgressR\bprogress\x12/\n" +
-	"\arestart\x18\x1e \x01(\v2\x15.streambed.v2.RestartR\arestart\"]\n" +
+	"\arestart\x18\x1e \x01(\v2\x15.streambed.v2.RestartR\arestart\x12\x1d\n" +
+	"\n" +
+	"other_pins\x18\x1f \x01(\x03R\totherPins\x12!\n" +
+	"\fnext_deleted\x18  \x01(\bR\vnextDeleted\"]\n" +
 	"\aRestart\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x06R\x05epoch\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -6887,12 +7227,13 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\bcontents\x18\a \x01(\v2\x16.streambed.v2.ContentsR\bcontents\"d\n" +
 	"\x11InspectedProducer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12?\n" +
-	"\rproducer_info\x18\x02 \x01(\v2\x1a.streambed.v2.ProducerInfoR\fproducerInfo\"O\n" +
+	"\rproducer_info\x18\x02 \x01(\v2\x1a.streambed.v2.ProducerInfoR\fproducerInfo\"c\n" +
 	"\x03Pin\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\x03R\x04from\x12\x0e\n" +
 	"\x02to\x18\x03 \x01(\x03R\x02to\x12\x12\n" +
-	"\x04live\x18\x04 \x01(\bR\x04live\"\x8f\x01\n" +
+	"\x04live\x18\x04 \x01(\bR\x04live\x12\x12\n" +
+	"\x04home\x18\x05 \x01(\fR\x04home\"\x8f\x01\n" +
 	"\bContents\x12\x16\n" +
 	"\x06topics\x18\x01 \x03(\tR\x06topics\x12\x1f\n" +
 	"\vmore_topics\x18\x02 \x01(\bR\n" +
@@ -6967,13 +7308,14 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x06bodies\x18\x06 \x01(\fR\x06bodies\"\"\n" +
 	"\n" +
 	"DigestList\x12\x14\n" +
-	"\x05items\x18\x01 \x03(\x06R\x05items\"\x8c\x01\n" +
+	"\x05items\x18\x01 \x03(\x06R\x05items\"\xa8\x01\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
 	"\astarted\x18\x03 \x01(\x03R\astarted\x12\x14\n" +
 	"\x05token\x18\x04 \x01(\fR\x05token\x122\n" +
-	"\x06staged\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06staged\"\xc0\x03\n" +
+	"\x06staged\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06staged\x12\x1a\n" +
+	"\bworkflow\x18\x06 \x01(\tR\bworkflow\"\xfb\x03\n" +
 	"\aEffects\x12/\n" +
 	"\aentries\x18\x01 \x01(\v2\x15.streambed.v2.RecordsR\aentries\x12\x1a\n" +
 	"\btruncate\x18\x03 \x01(\x03R\btruncate\x12,\n" +
@@ -6986,16 +7328,34 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	" \x01(\v2\x17.streambed.v2.ListeningR\tlistening\x12+\n" +
 	"\x06import\x18\t \x01(\v2\x13.streambed.v2.RangeR\x06import\x121\n" +
 	"\bverdicts\x18\v \x03(\v2\x15.streambed.v2.VerdictR\bverdicts\x12\x14\n" +
-	"\x05since\x18\f \x01(\x03R\x05sinceJ\x04\b\x02\x10\x03\"{\n" +
+	"\x05since\x18\f \x01(\x03R\x05since\x129\n" +
+	"\vother_watch\x18\r \x01(\v2\x18.streambed.v2.OtherWatchR\n" +
+	"otherWatchJ\x04\b\x02\x10\x03\"{\n" +
 	"\vReplacement\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x14\n" +
 	"\x05reset\x18\x02 \x01(\bR\x05reset\x12&\n" +
 	"\x04kept\x18\x03 \x01(\v2\x12.streambed.v2.TaskR\x04kept\x12\x1c\n" +
-	"\tcontinued\x18\x04 \x01(\bR\tcontinued\"]\n" +
+	"\tcontinued\x18\x04 \x01(\bR\tcontinued\"s\n" +
 	"\aCarried\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x16\n" +
 	"\x06reader\x18\x02 \x01(\x03R\x06reader\x12$\n" +
-	"\x02at\x18\x03 \x01(\v2\x14.streambed.v2.CursorR\x02at\"\xe1\x01\n" +
+	"\x02at\x18\x03 \x01(\v2\x14.streambed.v2.CursorR\x02at\x12\x14\n" +
+	"\x05other\x18\x04 \x01(\bR\x05other\">\n" +
+	"\x0eCarriedRequest\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x14\n" +
+	"\x05other\x18\x02 \x01(\fR\x05other\":\n" +
+	"\vCarriedList\x12+\n" +
+	"\x05items\x18\x01 \x03(\v2\x15.streambed.v2.CarriedR\x05items\"\x83\x01\n" +
+	"\n" +
+	"OtherWatch\x123\n" +
+	"\astreams\x18\x01 \x03(\v2\x19.streambed.v2.OtherStreamR\astreams\x12\x18\n" +
+	"\alineage\x18\x02 \x01(\tR\alineage\x12\x12\n" +
+	"\x04pace\x18\x03 \x01(\x03R\x04pace\x12\x12\n" +
+	"\x04load\x18\x04 \x01(\x03R\x04load\"c\n" +
+	"\vOtherStream\x12(\n" +
+	"\x04seen\x18\x01 \x01(\v2\x14.streambed.v2.CursorR\x04seen\x12\x16\n" +
+	"\x06topics\x18\x02 \x03(\tR\x06topics\x12\x12\n" +
+	"\x04idle\x18\x03 \x01(\bR\x04idle\"\xe1\x01\n" +
 	"\x05Watch\x12.\n" +
 	"\areaders\x18\x01 \x03(\v2\x14.streambed.v2.ReaderR\areaders\x12(\n" +
 	"\x04seen\x18\x03 \x01(\v2\x14.streambed.v2.CursorR\x04seen\x12\x14\n" +
@@ -7034,25 +7394,28 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"subscribed\x12\x1c\n" +
 	"\tcallbacks\x18\x05 \x01(\bR\tcallbacks\":\n" +
 	"\vPendingList\x12+\n" +
-	"\x05items\x18\x01 \x03(\v2\x15.streambed.v2.PendingR\x05items\"\xc1\x01\n" +
+	"\x05items\x18\x01 \x03(\v2\x15.streambed.v2.PendingR\x05items\"\xef\x01\n" +
 	"\vLookRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12(\n" +
 	"\x04seen\x18\x03 \x01(\v2\x14.streambed.v2.CursorR\x04seen\x12\x18\n" +
 	"\areading\x18\x04 \x01(\bR\areading\x12.\n" +
 	"\areaders\x18\x05 \x03(\v2\x14.streambed.v2.ReaderR\areaders\x12\x14\n" +
-	"\x05since\x18\x06 \x01(\x03R\x05since\"\xae\x01\n" +
+	"\x05since\x18\x06 \x01(\x03R\x05since\x12\x12\n" +
+	"\x04home\x18\a \x01(\fR\x04home\x12\x18\n" +
+	"\asettled\x18\b \x01(\bR\asettled\"\xc6\x01\n" +
 	"\x04View\x12$\n" +
 	"\x02at\x18\x01 \x01(\v2\x14.streambed.v2.CursorR\x02at\x12\x12\n" +
 	"\x04base\x18\x02 \x01(\x03R\x04base\x12\x16\n" +
 	"\x06digest\x18\x03 \x01(\x06R\x06digest\x12+\n" +
 	"\x06places\x18\x04 \x03(\v2\x13.streambed.v2.PlaceR\x06places\x12'\n" +
-	"\x04lost\x18\x05 \x01(\v2\x13.streambed.v2.RangeR\x04lost\"X\n" +
+	"\x04lost\x18\x05 \x01(\v2\x13.streambed.v2.RangeR\x04lost\x12\x16\n" +
+	"\x06closed\x18\x06 \x01(\bR\x06closed\"X\n" +
 	"\n" +
 	"RunRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x03R\brevision\x12\x16\n" +
-	"\x06behind\x18\x03 \x01(\bR\x06behind\"\xa1\x02\n" +
+	"\x06behind\x18\x03 \x01(\bR\x06behind\"\xd4\x02\n" +
 	"\tRunStatus\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -7062,7 +7425,9 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x04pace\x18\x06 \x01(\x03R\x04pace\x12\x12\n" +
 	"\x04load\x18\a \x01(\x03R\x04load\x125\n" +
 	"\tlistening\x18\b \x01(\v2\x17.streambed.v2.ListeningR\tlistening\x12+\n" +
-	"\x06outbox\x18\t \x01(\v2\x13.streambed.v2.BatchR\x06outbox\"+\n" +
+	"\x06outbox\x18\t \x01(\v2\x13.streambed.v2.BatchR\x06outbox\x121\n" +
+	"\x06others\x18\n" +
+	" \x03(\v2\x19.streambed.v2.OtherStreamR\x06others\"+\n" +
 	"\x05Range\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x03R\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\x03R\x02to\"\x90\x01\n" +
@@ -7129,7 +7494,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x04lost\x18\v \x01(\x03R\x04lost\"U\n" +
 	"\rReviewRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12,\n" +
-	"\x06review\x18\x02 \x01(\v2\x14.streambed.v2.ReviewR\x06review\"\xda\x01\n" +
+	"\x06review\x18\x02 \x01(\v2\x14.streambed.v2.ReviewR\x06review\"\x86\x02\n" +
 	"\x04Work\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\tR\bproducer\x12\x1a\n" +
 	"\bworkflow\x18\x02 \x01(\tR\bworkflow\x12\x10\n" +
@@ -7139,7 +7504,10 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x06target\x18\x06 \x01(\fR\x06target\x12\x12\n" +
 	"\x04home\x18\a \x01(\fR\x04home\x12\x12\n" +
 	"\x04open\x18\b \x01(\bR\x04open\x12\x14\n" +
-	"\x05event\x18\t \x01(\x03R\x05event\"\xb4\x01\n" +
+	"\x05event\x18\t \x01(\x03R\x05event\x12\x14\n" +
+	"\x05tasks\x18\n" +
+	" \x01(\bR\x05tasks\x12\x14\n" +
+	"\x05reads\x18\v \x01(\bR\x05reads\"\xb4\x01\n" +
 	"\x0eAttemptRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x12\x1a\n" +
 	"\bproducer\x18\x02 \x01(\tR\bproducer\x12\x18\n" +
@@ -7158,7 +7526,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x05since\x18\x03 \x01(\x03R\x05since\x12(\n" +
 	"\x05after\x18\x04 \x01(\v2\x12.streambed.v2.WorkR\x05after\"4\n" +
 	"\bWorkList\x12(\n" +
-	"\x05items\x18\x01 \x03(\v2\x12.streambed.v2.WorkR\x05items\"\xa9\x01\n" +
+	"\x05items\x18\x01 \x03(\v2\x12.streambed.v2.WorkR\x05items\"\xd5\x01\n" +
 	"\aVerdict\x12\x1a\n" +
 	"\bproducer\x18\x01 \x01(\tR\bproducer\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\fR\x06target\x12\x18\n" +
@@ -7166,7 +7534,9 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\aoutcome\x18\x04 \x01(\tR\aoutcome\x12\x12\n" +
 	"\x04void\x18\x05 \x01(\bR\x04void\x12\x12\n" +
 	"\x04undo\x18\x06 \x01(\bR\x04undo\x12\x0e\n" +
-	"\x02at\x18\a \x01(\x03R\x02at\"[\n" +
+	"\x02at\x18\a \x01(\x03R\x02at\x12\x12\n" +
+	"\x04keep\x18\b \x01(\x03R\x04keep\x12\x16\n" +
+	"\x06reader\x18\t \x01(\tR\x06reader\"[\n" +
 	"\x0eResolveRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\fR\x06stream\x121\n" +
 	"\bverdicts\x18\x02 \x03(\v2\x15.streambed.v2.VerdictR\bverdicts\"~\n" +
@@ -7282,7 +7652,7 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\n" +
 	"free_bytes\x18\x01 \x01(\x03R\tfreeBytes\x12\x1f\n" +
 	"\vfloor_bytes\x18\x02 \x01(\x03R\n" +
-	"floorBytes2\x9b\x15\n" +
+	"floorBytes2\xe3\x15\n" +
 	"\x05Store\x12:\n" +
 	"\bIdentify\x12\x16.google.protobuf.Empty\x1a\x16.streambed.v2.Identity\x120\n" +
 	"\x06Lookup\x12\x12.streambed.v2.Name\x1a\x12.streambed.v2.Info\x12;\n" +
@@ -7312,7 +7682,8 @@ const file_streambed_v2_store_proto_rawDesc = "" +
 	"\x04Drop\x12\x19.streambed.v2.TaskRequest\x1a\x16.google.protobuf.Empty\x12A\n" +
 	"\aPending\x12\x1b.streambed.v2.StreamRequest\x1a\x19.streambed.v2.PendingList\x125\n" +
 	"\x04Look\x12\x19.streambed.v2.LookRequest\x1a\x12.streambed.v2.View\x12=\n" +
-	"\bAwaitRun\x12\x18.streambed.v2.RunRequest\x1a\x17.streambed.v2.RunStatus\x12C\n" +
+	"\bAwaitRun\x12\x18.streambed.v2.RunRequest\x1a\x17.streambed.v2.RunStatus\x12F\n" +
+	"\vListCarried\x12\x1c.streambed.v2.CarriedRequest\x1a\x19.streambed.v2.CarriedList\x12C\n" +
 	"\tReconcile\x12\x1e.streambed.v2.ReconcileRequest\x1a\x16.google.protobuf.Empty\x12A\n" +
 	"\bBeginRun\x12\x1d.streambed.v2.BeginRunRequest\x1a\x16.google.protobuf.Empty\x12A\n" +
 	"\bRollBack\x12\x1d.streambed.v2.RollBackRequest\x1a\x16.google.protobuf.Empty\x12B\n" +
@@ -7341,7 +7712,7 @@ func file_streambed_v2_store_proto_rawDescGZIP() []byte {
 	return file_streambed_v2_store_proto_rawDescData
 }
 
-var file_streambed_v2_store_proto_msgTypes = make([]protoimpl.MessageInfo, 97)
+var file_streambed_v2_store_proto_msgTypes = make([]protoimpl.MessageInfo, 101)
 var file_streambed_v2_store_proto_goTypes = []any{
 	(*Records)(nil),               // 0: streambed.v2.Records
 	(*Cursor)(nil),                // 1: streambed.v2.Cursor
@@ -7381,80 +7752,84 @@ var file_streambed_v2_store_proto_goTypes = []any{
 	(*Effects)(nil),               // 35: streambed.v2.Effects
 	(*Replacement)(nil),           // 36: streambed.v2.Replacement
 	(*Carried)(nil),               // 37: streambed.v2.Carried
-	(*Watch)(nil),                 // 38: streambed.v2.Watch
-	(*Reader)(nil),                // 39: streambed.v2.Reader
-	(*StageRequest)(nil),          // 40: streambed.v2.StageRequest
-	(*TaskRequest)(nil),           // 41: streambed.v2.TaskRequest
-	(*Receipt)(nil),               // 42: streambed.v2.Receipt
-	(*Pending)(nil),               // 43: streambed.v2.Pending
-	(*PendingList)(nil),           // 44: streambed.v2.PendingList
-	(*LookRequest)(nil),           // 45: streambed.v2.LookRequest
-	(*View)(nil),                  // 46: streambed.v2.View
-	(*RunRequest)(nil),            // 47: streambed.v2.RunRequest
-	(*RunStatus)(nil),             // 48: streambed.v2.RunStatus
-	(*Range)(nil),                 // 49: streambed.v2.Range
-	(*Place)(nil),                 // 50: streambed.v2.Place
-	(*BeginRunRequest)(nil),       // 51: streambed.v2.BeginRunRequest
-	(*Rollback)(nil),              // 52: streambed.v2.Rollback
-	(*RollBackRequest)(nil),       // 53: streambed.v2.RollBackRequest
-	(*ReconcileRequest)(nil),      // 54: streambed.v2.ReconcileRequest
-	(*RunsRequest)(nil),           // 55: streambed.v2.RunsRequest
-	(*Run)(nil),                   // 56: streambed.v2.Run
-	(*RunList)(nil),               // 57: streambed.v2.RunList
-	(*DueRequest)(nil),            // 58: streambed.v2.DueRequest
-	(*StreamList)(nil),            // 59: streambed.v2.StreamList
-	(*Review)(nil),                // 60: streambed.v2.Review
-	(*ReviewRequest)(nil),         // 61: streambed.v2.ReviewRequest
-	(*Work)(nil),                  // 62: streambed.v2.Work
-	(*AttemptRequest)(nil),        // 63: streambed.v2.AttemptRequest
-	(*AttemptResult)(nil),         // 64: streambed.v2.AttemptResult
-	(*AddWorkRequest)(nil),        // 65: streambed.v2.AddWorkRequest
-	(*WorkRequest)(nil),           // 66: streambed.v2.WorkRequest
-	(*WorkList)(nil),              // 67: streambed.v2.WorkList
-	(*Verdict)(nil),               // 68: streambed.v2.Verdict
-	(*ResolveRequest)(nil),        // 69: streambed.v2.ResolveRequest
-	(*Listener)(nil),              // 70: streambed.v2.Listener
-	(*ListenerRequest)(nil),       // 71: streambed.v2.ListenerRequest
-	(*ListenersRequest)(nil),      // 72: streambed.v2.ListenersRequest
-	(*ListenerList)(nil),          // 73: streambed.v2.ListenerList
-	(*Listening)(nil),             // 74: streambed.v2.Listening
-	(*Subscription)(nil),          // 75: streambed.v2.Subscription
-	(*SubscriptionsRequest)(nil),  // 76: streambed.v2.SubscriptionsRequest
-	(*RunSubscriptions)(nil),      // 77: streambed.v2.RunSubscriptions
-	(*Batch)(nil),                 // 78: streambed.v2.Batch
-	(*ScheduleRequest)(nil),       // 79: streambed.v2.ScheduleRequest
-	(*Damage)(nil),                // 80: streambed.v2.Damage
-	(*BackupChunk)(nil),           // 81: streambed.v2.BackupChunk
-	(*TunnelChunk)(nil),           // 82: streambed.v2.TunnelChunk
-	(*Error)(nil),                 // 83: streambed.v2.Error
-	(*TruncatedError)(nil),        // 84: streambed.v2.TruncatedError
-	(*BeyondEndError)(nil),        // 85: streambed.v2.BeyondEndError
-	(*LimitError)(nil),            // 86: streambed.v2.LimitError
-	(*ConflictError)(nil),         // 87: streambed.v2.ConflictError
-	(*StaleAttemptError)(nil),     // 88: streambed.v2.StaleAttemptError
-	(*StrandedError)(nil),         // 89: streambed.v2.StrandedError
-	(*AbortedError)(nil),          // 90: streambed.v2.AbortedError
-	(*SequenceError)(nil),         // 91: streambed.v2.SequenceError
-	(*VersionError)(nil),          // 92: streambed.v2.VersionError
-	(*CorruptError)(nil),          // 93: streambed.v2.CorruptError
-	(*NoSpaceError)(nil),          // 94: streambed.v2.NoSpaceError
-	(*Records_Span)(nil),          // 95: streambed.v2.Records.Span
-	(*AppendResults_Refusal)(nil), // 96: streambed.v2.AppendResults.Refusal
-	(*timestamppb.Timestamp)(nil), // 97: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 98: google.protobuf.Empty
+	(*CarriedRequest)(nil),        // 38: streambed.v2.CarriedRequest
+	(*CarriedList)(nil),           // 39: streambed.v2.CarriedList
+	(*OtherWatch)(nil),            // 40: streambed.v2.OtherWatch
+	(*OtherStream)(nil),           // 41: streambed.v2.OtherStream
+	(*Watch)(nil),                 // 42: streambed.v2.Watch
+	(*Reader)(nil),                // 43: streambed.v2.Reader
+	(*StageRequest)(nil),          // 44: streambed.v2.StageRequest
+	(*TaskRequest)(nil),           // 45: streambed.v2.TaskRequest
+	(*Receipt)(nil),               // 46: streambed.v2.Receipt
+	(*Pending)(nil),               // 47: streambed.v2.Pending
+	(*PendingList)(nil),           // 48: streambed.v2.PendingList
+	(*LookRequest)(nil),           // 49: streambed.v2.LookRequest
+	(*View)(nil),                  // 50: streambed.v2.View
+	(*RunRequest)(nil),            // 51: streambed.v2.RunRequest
+	(*RunStatus)(nil),             // 52: streambed.v2.RunStatus
+	(*Range)(nil),                 // 53: streambed.v2.Range
+	(*Place)(nil),                 // 54: streambed.v2.Place
+	(*BeginRunRequest)(nil),       // 55: streambed.v2.BeginRunRequest
+	(*Rollback)(nil),              // 56: streambed.v2.Rollback
+	(*RollBackRequest)(nil),       // 57: streambed.v2.RollBackRequest
+	(*ReconcileRequest)(nil),      // 58: streambed.v2.ReconcileRequest
+	(*RunsRequest)(nil),           // 59: streambed.v2.RunsRequest
+	(*Run)(nil),                   // 60: streambed.v2.Run
+	(*RunList)(nil),               // 61: streambed.v2.RunList
+	(*DueRequest)(nil),            // 62: streambed.v2.DueRequest
+	(*StreamList)(nil),            // 63: streambed.v2.StreamList
+	(*Review)(nil),                // 64: streambed.v2.Review
+	(*ReviewRequest)(nil),         // 65: streambed.v2.ReviewRequest
+	(*Work)(nil),                  // 66: streambed.v2.Work
+	(*AttemptRequest)(nil),        // 67: streambed.v2.AttemptRequest
+	(*AttemptResult)(nil),         // 68: streambed.v2.AttemptResult
+	(*AddWorkRequest)(nil),        // 69: streambed.v2.AddWorkRequest
+	(*WorkRequest)(nil),           // 70: streambed.v2.WorkRequest
+	(*WorkList)(nil),              // 71: streambed.v2.WorkList
+	(*Verdict)(nil),               // 72: streambed.v2.Verdict
+	(*ResolveRequest)(nil),        // 73: streambed.v2.ResolveRequest
+	(*Listener)(nil),              // 74: streambed.v2.Listener
+	(*ListenerRequest)(nil),       // 75: streambed.v2.ListenerRequest
+	(*ListenersRequest)(nil),      // 76: streambed.v2.ListenersRequest
+	(*ListenerList)(nil),          // 77: streambed.v2.ListenerList
+	(*Listening)(nil),             // 78: streambed.v2.Listening
+	(*Subscription)(nil),          // 79: streambed.v2.Subscription
+	(*SubscriptionsRequest)(nil),  // 80: streambed.v2.SubscriptionsRequest
+	(*RunSubscriptions)(nil),      // 81: streambed.v2.RunSubscriptions
+	(*Batch)(nil),                 // 82: streambed.v2.Batch
+	(*ScheduleRequest)(nil),       // 83: streambed.v2.ScheduleRequest
+	(*Damage)(nil),                // 84: streambed.v2.Damage
+	(*BackupChunk)(nil),           // 85: streambed.v2.BackupChunk
+	(*TunnelChunk)(nil),           // 86: streambed.v2.TunnelChunk
+	(*Error)(nil),                 // 87: streambed.v2.Error
+	(*TruncatedError)(nil),        // 88: streambed.v2.TruncatedError
+	(*BeyondEndError)(nil),        // 89: streambed.v2.BeyondEndError
+	(*LimitError)(nil),            // 90: streambed.v2.LimitError
+	(*ConflictError)(nil),         // 91: streambed.v2.ConflictError
+	(*StaleAttemptError)(nil),     // 92: streambed.v2.StaleAttemptError
+	(*StrandedError)(nil),         // 93: streambed.v2.StrandedError
+	(*AbortedError)(nil),          // 94: streambed.v2.AbortedError
+	(*SequenceError)(nil),         // 95: streambed.v2.SequenceError
+	(*VersionError)(nil),          // 96: streambed.v2.VersionError
+	(*CorruptError)(nil),          // 97: streambed.v2.CorruptError
+	(*NoSpaceError)(nil),          // 98: streambed.v2.NoSpaceError
+	(*Records_Span)(nil),          // 99: streambed.v2.Records.Span
+	(*AppendResults_Refusal)(nil), // 100: streambed.v2.AppendResults.Refusal
+	(*timestamppb.Timestamp)(nil), // 101: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 102: google.protobuf.Empty
 }
 var file_streambed_v2_store_proto_depIdxs = []int32{
-	95,  // 0: streambed.v2.Records.spans:type_name -> streambed.v2.Records.Span
-	97,  // 1: streambed.v2.Expiry.at:type_name -> google.protobuf.Timestamp
+	99,  // 0: streambed.v2.Records.spans:type_name -> streambed.v2.Records.Span
+	101, // 1: streambed.v2.Expiry.at:type_name -> google.protobuf.Timestamp
 	3,   // 2: streambed.v2.CreateOptions.policy:type_name -> streambed.v2.Policy
 	4,   // 3: streambed.v2.CreateOptions.expiry:type_name -> streambed.v2.Expiry
 	0,   // 4: streambed.v2.CreateOptions.entries:type_name -> streambed.v2.Records
 	2,   // 5: streambed.v2.CreateRequest.name:type_name -> streambed.v2.Name
 	8,   // 6: streambed.v2.CreateRequest.options:type_name -> streambed.v2.CreateOptions
 	2,   // 7: streambed.v2.Info.name:type_name -> streambed.v2.Name
-	97,  // 8: streambed.v2.Info.created:type_name -> google.protobuf.Timestamp
+	101, // 8: streambed.v2.Info.created:type_name -> google.protobuf.Timestamp
 	1,   // 9: streambed.v2.Info.latest:type_name -> streambed.v2.Cursor
-	97,  // 10: streambed.v2.Info.closed_at:type_name -> google.protobuf.Timestamp
+	101, // 10: streambed.v2.Info.closed_at:type_name -> google.protobuf.Timestamp
 	3,   // 11: streambed.v2.Info.policy:type_name -> streambed.v2.Policy
 	34,  // 12: streambed.v2.Info.stages:type_name -> streambed.v2.Task
 	4,   // 13: streambed.v2.Info.expiry:type_name -> streambed.v2.Expiry
@@ -7464,169 +7839,176 @@ var file_streambed_v2_store_proto_depIdxs = []int32{
 	2,   // 17: streambed.v2.ListRequest.after:type_name -> streambed.v2.Name
 	11,  // 18: streambed.v2.Infos.items:type_name -> streambed.v2.Info
 	11,  // 19: streambed.v2.Inspection.info:type_name -> streambed.v2.Info
-	97,  // 20: streambed.v2.Inspection.newest:type_name -> google.protobuf.Timestamp
+	101, // 20: streambed.v2.Inspection.newest:type_name -> google.protobuf.Timestamp
 	22,  // 21: streambed.v2.Inspection.producers:type_name -> streambed.v2.InspectedProducer
 	23,  // 22: streambed.v2.Inspection.pins:type_name -> streambed.v2.Pin
 	24,  // 23: streambed.v2.Inspection.contents:type_name -> streambed.v2.Contents
 	19,  // 24: streambed.v2.InspectedProducer.producer_info:type_name -> streambed.v2.ProducerInfo
 	0,   // 25: streambed.v2.AppendBatch.entries:type_name -> streambed.v2.Records
-	96,  // 26: streambed.v2.AppendResults.refusals:type_name -> streambed.v2.AppendResults.Refusal
+	100, // 26: streambed.v2.AppendResults.refusals:type_name -> streambed.v2.AppendResults.Refusal
 	0,   // 27: streambed.v2.WriteRequest.entries:type_name -> streambed.v2.Records
 	1,   // 28: streambed.v2.WriteResult.latest:type_name -> streambed.v2.Cursor
 	1,   // 29: streambed.v2.Start.cursor:type_name -> streambed.v2.Cursor
 	29,  // 30: streambed.v2.ReadRequest.start:type_name -> streambed.v2.Start
 	0,   // 31: streambed.v2.Page.records:type_name -> streambed.v2.Records
 	1,   // 32: streambed.v2.Page.next:type_name -> streambed.v2.Cursor
-	97,  // 33: streambed.v2.Task.staged:type_name -> google.protobuf.Timestamp
+	101, // 33: streambed.v2.Task.staged:type_name -> google.protobuf.Timestamp
 	0,   // 34: streambed.v2.Effects.entries:type_name -> streambed.v2.Records
 	3,   // 35: streambed.v2.Effects.policy:type_name -> streambed.v2.Policy
 	37,  // 36: streambed.v2.Effects.carry:type_name -> streambed.v2.Carried
-	38,  // 37: streambed.v2.Effects.watch:type_name -> streambed.v2.Watch
-	74,  // 38: streambed.v2.Effects.listening:type_name -> streambed.v2.Listening
-	49,  // 39: streambed.v2.Effects.import:type_name -> streambed.v2.Range
-	68,  // 40: streambed.v2.Effects.verdicts:type_name -> streambed.v2.Verdict
-	34,  // 41: streambed.v2.Replacement.kept:type_name -> streambed.v2.Task
-	1,   // 42: streambed.v2.Carried.at:type_name -> streambed.v2.Cursor
-	39,  // 43: streambed.v2.Watch.readers:type_name -> streambed.v2.Reader
-	1,   // 44: streambed.v2.Watch.seen:type_name -> streambed.v2.Cursor
-	29,  // 45: streambed.v2.Reader.start:type_name -> streambed.v2.Start
-	34,  // 46: streambed.v2.StageRequest.task:type_name -> streambed.v2.Task
-	35,  // 47: streambed.v2.StageRequest.effects:type_name -> streambed.v2.Effects
-	34,  // 48: streambed.v2.TaskRequest.task:type_name -> streambed.v2.Task
-	43,  // 49: streambed.v2.PendingList.items:type_name -> streambed.v2.Pending
-	1,   // 50: streambed.v2.LookRequest.seen:type_name -> streambed.v2.Cursor
-	39,  // 51: streambed.v2.LookRequest.readers:type_name -> streambed.v2.Reader
-	1,   // 52: streambed.v2.View.at:type_name -> streambed.v2.Cursor
-	50,  // 53: streambed.v2.View.places:type_name -> streambed.v2.Place
-	49,  // 54: streambed.v2.View.lost:type_name -> streambed.v2.Range
-	1,   // 55: streambed.v2.RunStatus.seen:type_name -> streambed.v2.Cursor
-	74,  // 56: streambed.v2.RunStatus.listening:type_name -> streambed.v2.Listening
-	78,  // 57: streambed.v2.RunStatus.outbox:type_name -> streambed.v2.Batch
-	1,   // 58: streambed.v2.Place.from:type_name -> streambed.v2.Cursor
-	36,  // 59: streambed.v2.BeginRunRequest.replaces:type_name -> streambed.v2.Replacement
-	13,  // 60: streambed.v2.Rollback.from:type_name -> streambed.v2.Progress
-	13,  // 61: streambed.v2.Rollback.to:type_name -> streambed.v2.Progress
-	68,  // 62: streambed.v2.Rollback.verdicts:type_name -> streambed.v2.Verdict
-	52,  // 63: streambed.v2.RollBackRequest.rollback:type_name -> streambed.v2.Rollback
-	97,  // 64: streambed.v2.Run.ended:type_name -> google.protobuf.Timestamp
-	56,  // 65: streambed.v2.RunList.items:type_name -> streambed.v2.Run
-	97,  // 66: streambed.v2.DueRequest.now:type_name -> google.protobuf.Timestamp
-	97,  // 67: streambed.v2.Review.next:type_name -> google.protobuf.Timestamp
-	60,  // 68: streambed.v2.ReviewRequest.review:type_name -> streambed.v2.Review
-	62,  // 69: streambed.v2.AttemptRequest.work:type_name -> streambed.v2.Work
-	62,  // 70: streambed.v2.AddWorkRequest.work:type_name -> streambed.v2.Work
-	62,  // 71: streambed.v2.WorkRequest.after:type_name -> streambed.v2.Work
-	62,  // 72: streambed.v2.WorkList.items:type_name -> streambed.v2.Work
-	68,  // 73: streambed.v2.ResolveRequest.verdicts:type_name -> streambed.v2.Verdict
-	70,  // 74: streambed.v2.ListenerRequest.listener:type_name -> streambed.v2.Listener
-	70,  // 75: streambed.v2.ListenerList.all:type_name -> streambed.v2.Listener
-	75,  // 76: streambed.v2.Listening.channels:type_name -> streambed.v2.Subscription
-	74,  // 77: streambed.v2.RunSubscriptions.listening:type_name -> streambed.v2.Listening
-	78,  // 78: streambed.v2.RunSubscriptions.outbox:type_name -> streambed.v2.Batch
-	78,  // 79: streambed.v2.ScheduleRequest.batch:type_name -> streambed.v2.Batch
-	93,  // 80: streambed.v2.Damage.items:type_name -> streambed.v2.CorruptError
-	84,  // 81: streambed.v2.Error.truncated:type_name -> streambed.v2.TruncatedError
-	85,  // 82: streambed.v2.Error.beyond_end:type_name -> streambed.v2.BeyondEndError
-	86,  // 83: streambed.v2.Error.limit:type_name -> streambed.v2.LimitError
-	87,  // 84: streambed.v2.Error.conflict:type_name -> streambed.v2.ConflictError
-	88,  // 85: streambed.v2.Error.stale_attempt:type_name -> streambed.v2.StaleAttemptError
-	91,  // 86: streambed.v2.Error.sequence:type_name -> streambed.v2.SequenceError
-	93,  // 87: streambed.v2.Error.corrupt:type_name -> streambed.v2.CorruptError
-	94,  // 88: streambed.v2.Error.no_space:type_name -> streambed.v2.NoSpaceError
-	92,  // 89: streambed.v2.Error.version:type_name -> streambed.v2.VersionError
-	90,  // 90: streambed.v2.Error.aborted:type_name -> streambed.v2.AbortedError
-	89,  // 91: streambed.v2.Error.stranded:type_name -> streambed.v2.StrandedError
-	97,  // 92: streambed.v2.StrandedError.erased_at:type_name -> google.protobuf.Timestamp
-	83,  // 93: streambed.v2.AppendResults.Refusal.error:type_name -> streambed.v2.Error
-	98,  // 94: streambed.v2.Store.Identify:input_type -> google.protobuf.Empty
-	2,   // 95: streambed.v2.Store.Lookup:input_type -> streambed.v2.Name
-	6,   // 96: streambed.v2.Store.Describe:input_type -> streambed.v2.StreamRequest
-	18,  // 97: streambed.v2.Store.DescribeProducer:input_type -> streambed.v2.ProducerRequest
-	20,  // 98: streambed.v2.Store.Inspect:input_type -> streambed.v2.InspectRequest
-	14,  // 99: streambed.v2.Store.List:input_type -> streambed.v2.ListRequest
-	30,  // 100: streambed.v2.Store.Read:input_type -> streambed.v2.ReadRequest
-	30,  // 101: streambed.v2.Store.Follow:input_type -> streambed.v2.ReadRequest
-	98,  // 102: streambed.v2.Store.Deliveries:input_type -> google.protobuf.Empty
-	7,   // 103: streambed.v2.Store.Digests:input_type -> streambed.v2.OffsetRequest
-	55,  // 104: streambed.v2.Store.Runs:input_type -> streambed.v2.RunsRequest
-	66,  // 105: streambed.v2.Store.ListWork:input_type -> streambed.v2.WorkRequest
-	72,  // 106: streambed.v2.Store.Listeners:input_type -> streambed.v2.ListenersRequest
-	76,  // 107: streambed.v2.Store.Subscriptions:input_type -> streambed.v2.SubscriptionsRequest
-	9,   // 108: streambed.v2.Store.Create:input_type -> streambed.v2.CreateRequest
-	25,  // 109: streambed.v2.Store.Append:input_type -> streambed.v2.AppendBatch
-	27,  // 110: streambed.v2.Store.Write:input_type -> streambed.v2.WriteRequest
-	6,   // 111: streambed.v2.Store.Touch:input_type -> streambed.v2.StreamRequest
-	7,   // 112: streambed.v2.Store.Truncate:input_type -> streambed.v2.OffsetRequest
-	10,  // 113: streambed.v2.Store.CloseStream:input_type -> streambed.v2.CloseRequest
-	6,   // 114: streambed.v2.Store.Delete:input_type -> streambed.v2.StreamRequest
-	15,  // 115: streambed.v2.Store.Erase:input_type -> streambed.v2.EraseRequest
-	40,  // 116: streambed.v2.Store.Stage:input_type -> streambed.v2.StageRequest
-	41,  // 117: streambed.v2.Store.Promote:input_type -> streambed.v2.TaskRequest
-	41,  // 118: streambed.v2.Store.Drop:input_type -> streambed.v2.TaskRequest
-	6,   // 119: streambed.v2.Store.Pending:input_type -> streambed.v2.StreamRequest
-	45,  // 120: streambed.v2.Store.Look:input_type -> streambed.v2.LookRequest
-	47,  // 121: streambed.v2.Store.AwaitRun:input_type -> streambed.v2.RunRequest
-	54,  // 122: streambed.v2.Store.Reconcile:input_type -> streambed.v2.ReconcileRequest
-	51,  // 123: streambed.v2.Store.BeginRun:input_type -> streambed.v2.BeginRunRequest
-	53,  // 124: streambed.v2.Store.RollBack:input_type -> streambed.v2.RollBackRequest
-	58,  // 125: streambed.v2.Store.DueForReview:input_type -> streambed.v2.DueRequest
-	61,  // 126: streambed.v2.Store.Review:input_type -> streambed.v2.ReviewRequest
-	63,  // 127: streambed.v2.Store.BeginAttempt:input_type -> streambed.v2.AttemptRequest
-	65,  // 128: streambed.v2.Store.AddWork:input_type -> streambed.v2.AddWorkRequest
-	69,  // 129: streambed.v2.Store.Resolve:input_type -> streambed.v2.ResolveRequest
-	71,  // 130: streambed.v2.Store.SetListener:input_type -> streambed.v2.ListenerRequest
-	79,  // 131: streambed.v2.Store.Schedule:input_type -> streambed.v2.ScheduleRequest
-	98,  // 132: streambed.v2.Store.Verify:input_type -> google.protobuf.Empty
-	98,  // 133: streambed.v2.Store.Backup:input_type -> google.protobuf.Empty
-	98,  // 134: streambed.v2.Store.OpenTunnel:input_type -> google.protobuf.Empty
-	82,  // 135: streambed.v2.Store.WriteTunnel:input_type -> streambed.v2.TunnelChunk
-	5,   // 136: streambed.v2.Store.Identify:output_type -> streambed.v2.Identity
-	11,  // 137: streambed.v2.Store.Lookup:output_type -> streambed.v2.Info
-	11,  // 138: streambed.v2.Store.Describe:output_type -> streambed.v2.Info
-	19,  // 139: streambed.v2.Store.DescribeProducer:output_type -> streambed.v2.ProducerInfo
-	21,  // 140: streambed.v2.Store.Inspect:output_type -> streambed.v2.Inspection
-	17,  // 141: streambed.v2.Store.List:output_type -> streambed.v2.Infos
-	31,  // 142: streambed.v2.Store.Read:output_type -> streambed.v2.Page
-	31,  // 143: streambed.v2.Store.Follow:output_type -> streambed.v2.Page
-	32,  // 144: streambed.v2.Store.Deliveries:output_type -> streambed.v2.DeliveryBatch
-	33,  // 145: streambed.v2.Store.Digests:output_type -> streambed.v2.DigestList
-	57,  // 146: streambed.v2.Store.Runs:output_type -> streambed.v2.RunList
-	67,  // 147: streambed.v2.Store.ListWork:output_type -> streambed.v2.WorkList
-	73,  // 148: streambed.v2.Store.Listeners:output_type -> streambed.v2.ListenerList
-	77,  // 149: streambed.v2.Store.Subscriptions:output_type -> streambed.v2.RunSubscriptions
-	11,  // 150: streambed.v2.Store.Create:output_type -> streambed.v2.Info
-	26,  // 151: streambed.v2.Store.Append:output_type -> streambed.v2.AppendResults
-	28,  // 152: streambed.v2.Store.Write:output_type -> streambed.v2.WriteResult
-	98,  // 153: streambed.v2.Store.Touch:output_type -> google.protobuf.Empty
-	98,  // 154: streambed.v2.Store.Truncate:output_type -> google.protobuf.Empty
-	98,  // 155: streambed.v2.Store.CloseStream:output_type -> google.protobuf.Empty
-	98,  // 156: streambed.v2.Store.Delete:output_type -> google.protobuf.Empty
-	16,  // 157: streambed.v2.Store.Erase:output_type -> streambed.v2.EraseResult
-	98,  // 158: streambed.v2.Store.Stage:output_type -> google.protobuf.Empty
-	42,  // 159: streambed.v2.Store.Promote:output_type -> streambed.v2.Receipt
-	98,  // 160: streambed.v2.Store.Drop:output_type -> google.protobuf.Empty
-	44,  // 161: streambed.v2.Store.Pending:output_type -> streambed.v2.PendingList
-	46,  // 162: streambed.v2.Store.Look:output_type -> streambed.v2.View
-	48,  // 163: streambed.v2.Store.AwaitRun:output_type -> streambed.v2.RunStatus
-	98,  // 164: streambed.v2.Store.Reconcile:output_type -> google.protobuf.Empty
-	98,  // 165: streambed.v2.Store.BeginRun:output_type -> google.protobuf.Empty
-	98,  // 166: streambed.v2.Store.RollBack:output_type -> google.protobuf.Empty
-	59,  // 167: streambed.v2.Store.DueForReview:output_type -> streambed.v2.StreamList
-	98,  // 168: streambed.v2.Store.Review:output_type -> google.protobuf.Empty
-	64,  // 169: streambed.v2.Store.BeginAttempt:output_type -> streambed.v2.AttemptResult
-	98,  // 170: streambed.v2.Store.AddWork:output_type -> google.protobuf.Empty
-	98,  // 171: streambed.v2.Store.Resolve:output_type -> google.protobuf.Empty
-	70,  // 172: streambed.v2.Store.SetListener:output_type -> streambed.v2.Listener
-	78,  // 173: streambed.v2.Store.Schedule:output_type -> streambed.v2.Batch
-	80,  // 174: streambed.v2.Store.Verify:output_type -> streambed.v2.Damage
-	81,  // 175: streambed.v2.Store.Backup:output_type -> streambed.v2.BackupChunk
-	82,  // 176: streambed.v2.Store.OpenTunnel:output_type -> streambed.v2.TunnelChunk
-	98,  // 177: streambed.v2.Store.WriteTunnel:output_type -> google.protobuf.Empty
-	136, // [136:178] is the sub-list for method output_type
-	94,  // [94:136] is the sub-list for method input_type
-	94,  // [94:94] is the sub-list for extension type_name
-	94,  // [94:94] is the sub-list for extension extendee
-	0,   // [0:94] is the sub-list for field type_name
+	42,  // 37: streambed.v2.Effects.watch:type_name -> streambed.v2.Watch
+	78,  // 38: streambed.v2.Effects.listening:type_name -> streambed.v2.Listening
+	53,  // 39: streambed.v2.Effects.import:type_name -> streambed.v2.Range
+	72,  // 40: streambed.v2.Effects.verdicts:type_name -> streambed.v2.Verdict
+	40,  // 41: streambed.v2.Effects.other_watch:type_name -> streambed.v2.OtherWatch
+	34,  // 42: streambed.v2.Replacement.kept:type_name -> streambed.v2.Task
+	1,   // 43: streambed.v2.Carried.at:type_name -> streambed.v2.Cursor
+	37,  // 44: streambed.v2.CarriedList.items:type_name -> streambed.v2.Carried
+	41,  // 45: streambed.v2.OtherWatch.streams:type_name -> streambed.v2.OtherStream
+	1,   // 46: streambed.v2.OtherStream.seen:type_name -> streambed.v2.Cursor
+	43,  // 47: streambed.v2.Watch.readers:type_name -> streambed.v2.Reader
+	1,   // 48: streambed.v2.Watch.seen:type_name -> streambed.v2.Cursor
+	29,  // 49: streambed.v2.Reader.start:type_name -> streambed.v2.Start
+	34,  // 50: streambed.v2.StageRequest.task:type_name -> streambed.v2.Task
+	35,  // 51: streambed.v2.StageRequest.effects:type_name -> streambed.v2.Effects
+	34,  // 52: streambed.v2.TaskRequest.task:type_name -> streambed.v2.Task
+	47,  // 53: streambed.v2.PendingList.items:type_name -> streambed.v2.Pending
+	1,   // 54: streambed.v2.LookRequest.seen:type_name -> streambed.v2.Cursor
+	43,  // 55: streambed.v2.LookRequest.readers:type_name -> streambed.v2.Reader
+	1,   // 56: streambed.v2.View.at:type_name -> streambed.v2.Cursor
+	54,  // 57: streambed.v2.View.places:type_name -> streambed.v2.Place
+	53,  // 58: streambed.v2.View.lost:type_name -> streambed.v2.Range
+	1,   // 59: streambed.v2.RunStatus.seen:type_name -> streambed.v2.Cursor
+	78,  // 60: streambed.v2.RunStatus.listening:type_name -> streambed.v2.Listening
+	82,  // 61: streambed.v2.RunStatus.outbox:type_name -> streambed.v2.Batch
+	41,  // 62: streambed.v2.RunStatus.others:type_name -> streambed.v2.OtherStream
+	1,   // 63: streambed.v2.Place.from:type_name -> streambed.v2.Cursor
+	36,  // 64: streambed.v2.BeginRunRequest.replaces:type_name -> streambed.v2.Replacement
+	13,  // 65: streambed.v2.Rollback.from:type_name -> streambed.v2.Progress
+	13,  // 66: streambed.v2.Rollback.to:type_name -> streambed.v2.Progress
+	72,  // 67: streambed.v2.Rollback.verdicts:type_name -> streambed.v2.Verdict
+	56,  // 68: streambed.v2.RollBackRequest.rollback:type_name -> streambed.v2.Rollback
+	101, // 69: streambed.v2.Run.ended:type_name -> google.protobuf.Timestamp
+	60,  // 70: streambed.v2.RunList.items:type_name -> streambed.v2.Run
+	101, // 71: streambed.v2.DueRequest.now:type_name -> google.protobuf.Timestamp
+	101, // 72: streambed.v2.Review.next:type_name -> google.protobuf.Timestamp
+	64,  // 73: streambed.v2.ReviewRequest.review:type_name -> streambed.v2.Review
+	66,  // 74: streambed.v2.AttemptRequest.work:type_name -> streambed.v2.Work
+	66,  // 75: streambed.v2.AddWorkRequest.work:type_name -> streambed.v2.Work
+	66,  // 76: streambed.v2.WorkRequest.after:type_name -> streambed.v2.Work
+	66,  // 77: streambed.v2.WorkList.items:type_name -> streambed.v2.Work
+	72,  // 78: streambed.v2.ResolveRequest.verdicts:type_name -> streambed.v2.Verdict
+	74,  // 79: streambed.v2.ListenerRequest.listener:type_name -> streambed.v2.Listener
+	74,  // 80: streambed.v2.ListenerList.all:type_name -> streambed.v2.Listener
+	79,  // 81: streambed.v2.Listening.channels:type_name -> streambed.v2.Subscription
+	78,  // 82: streambed.v2.RunSubscriptions.listening:type_name -> streambed.v2.Listening
+	82,  // 83: streambed.v2.RunSubscriptions.outbox:type_name -> streambed.v2.Batch
+	82,  // 84: streambed.v2.ScheduleRequest.batch:type_name -> streambed.v2.Batch
+	97,  // 85: streambed.v2.Damage.items:type_name -> streambed.v2.CorruptError
+	88,  // 86: streambed.v2.Error.truncated:type_name -> streambed.v2.TruncatedError
+	89,  // 87: streambed.v2.Error.beyond_end:type_name -> streambed.v2.BeyondEndError
+	90,  // 88: streambed.v2.Error.limit:type_name -> streambed.v2.LimitError
+	91,  // 89: streambed.v2.Error.conflict:type_name -> streambed.v2.ConflictError
+	92,  // 90: streambed.v2.Error.stale_attempt:type_name -> streambed.v2.StaleAttemptError
+	95,  // 91: streambed.v2.Error.sequence:type_name -> streambed.v2.SequenceError
+	97,  // 92: streambed.v2.Error.corrupt:type_name -> streambed.v2.CorruptError
+	98,  // 93: streambed.v2.Error.no_space:type_name -> streambed.v2.NoSpaceError
+	96,  // 94: streambed.v2.Error.version:type_name -> streambed.v2.VersionError
+	94,  // 95: streambed.v2.Error.aborted:type_name -> streambed.v2.AbortedError
+	93,  // 96: streambed.v2.Error.stranded:type_name -> streambed.v2.StrandedError
+	101, // 97: streambed.v2.StrandedError.erased_at:type_name -> google.protobuf.Timestamp
+	87,  // 98: streambed.v2.AppendResults.Refusal.error:type_name -> streambed.v2.Error
+	102, // 99: streambed.v2.Store.Identify:input_type -> google.protobuf.Empty
+	2,   // 100: streambed.v2.Store.Lookup:input_type -> streambed.v2.Name
+	6,   // 101: streambed.v2.Store.Describe:input_type -> streambed.v2.StreamRequest
+	18,  // 102: streambed.v2.Store.DescribeProducer:input_type -> streambed.v2.ProducerRequest
+	20,  // 103: streambed.v2.Store.Inspect:input_type -> streambed.v2.InspectRequest
+	14,  // 104: streambed.v2.Store.List:input_type -> streambed.v2.ListRequest
+	30,  // 105: streambed.v2.Store.Read:input_type -> streambed.v2.ReadRequest
+	30,  // 106: streambed.v2.Store.Follow:input_type -> streambed.v2.ReadRequest
+	102, // 107: streambed.v2.Store.Deliveries:input_type -> google.protobuf.Empty
+	7,   // 108: streambed.v2.Store.Digests:input_type -> streambed.v2.OffsetRequest
+	59,  // 109: streambed.v2.Store.Runs:input_type -> streambed.v2.RunsRequest
+	70,  // 110: streambed.v2.Store.ListWork:input_type -> streambed.v2.WorkRequest
+	76,  // 111: streambed.v2.Store.Listeners:input_type -> streambed.v2.ListenersRequest
+	80,  // 112: streambed.v2.Store.Subscriptions:input_type -> streambed.v2.SubscriptionsRequest
+	9,   // 113: streambed.v2.Store.Create:input_type -> streambed.v2.CreateRequest
+	25,  // 114: streambed.v2.Store.Append:input_type -> streambed.v2.AppendBatch
+	27,  // 115: streambed.v2.Store.Write:input_type -> streambed.v2.WriteRequest
+	6,   // 116: streambed.v2.Store.Touch:input_type -> streambed.v2.StreamRequest
+	7,   // 117: streambed.v2.Store.Truncate:input_type -> streambed.v2.OffsetRequest
+	10,  // 118: streambed.v2.Store.CloseStream:input_type -> streambed.v2.CloseRequest
+	6,   // 119: streambed.v2.Store.Delete:input_type -> streambed.v2.StreamRequest
+	15,  // 120: streambed.v2.Store.Erase:input_type -> streambed.v2.EraseRequest
+	44,  // 121: streambed.v2.Store.Stage:input_type -> streambed.v2.StageRequest
+	45,  // 122: streambed.v2.Store.Promote:input_type -> streambed.v2.TaskRequest
+	45,  // 123: streambed.v2.Store.Drop:input_type -> streambed.v2.TaskRequest
+	6,   // 124: streambed.v2.Store.Pending:input_type -> streambed.v2.StreamRequest
+	49,  // 125: streambed.v2.Store.Look:input_type -> streambed.v2.LookRequest
+	51,  // 126: streambed.v2.Store.AwaitRun:input_type -> streambed.v2.RunRequest
+	38,  // 127: streambed.v2.Store.ListCarried:input_type -> streambed.v2.CarriedRequest
+	58,  // 128: streambed.v2.Store.Reconcile:input_type -> streambed.v2.ReconcileRequest
+	55,  // 129: streambed.v2.Store.BeginRun:input_type -> streambed.v2.BeginRunRequest
+	57,  // 130: streambed.v2.Store.RollBack:input_type -> streambed.v2.RollBackRequest
+	62,  // 131: streambed.v2.Store.DueForReview:input_type -> streambed.v2.DueRequest
+	65,  // 132: streambed.v2.Store.Review:input_type -> streambed.v2.ReviewRequest
+	67,  // 133: streambed.v2.Store.BeginAttempt:input_type -> streambed.v2.AttemptRequest
+	69,  // 134: streambed.v2.Store.AddWork:input_type -> streambed.v2.AddWorkRequest
+	73,  // 135: streambed.v2.Store.Resolve:input_type -> streambed.v2.ResolveRequest
+	75,  // 136: streambed.v2.Store.SetListener:input_type -> streambed.v2.ListenerRequest
+	83,  // 137: streambed.v2.Store.Schedule:input_type -> streambed.v2.ScheduleRequest
+	102, // 138: streambed.v2.Store.Verify:input_type -> google.protobuf.Empty
+	102, // 139: streambed.v2.Store.Backup:input_type -> google.protobuf.Empty
+	102, // 140: streambed.v2.Store.OpenTunnel:input_type -> google.protobuf.Empty
+	86,  // 141: streambed.v2.Store.WriteTunnel:input_type -> streambed.v2.TunnelChunk
+	5,   // 142: streambed.v2.Store.Identify:output_type -> streambed.v2.Identity
+	11,  // 143: streambed.v2.Store.Lookup:output_type -> streambed.v2.Info
+	11,  // 144: streambed.v2.Store.Describe:output_type -> streambed.v2.Info
+	19,  // 145: streambed.v2.Store.DescribeProducer:output_type -> streambed.v2.ProducerInfo
+	21,  // 146: streambed.v2.Store.Inspect:output_type -> streambed.v2.Inspection
+	17,  // 147: streambed.v2.Store.List:output_type -> streambed.v2.Infos
+	31,  // 148: streambed.v2.Store.Read:output_type -> streambed.v2.Page
+	31,  // 149: streambed.v2.Store.Follow:output_type -> streambed.v2.Page
+	32,  // 150: streambed.v2.Store.Deliveries:output_type -> streambed.v2.DeliveryBatch
+	33,  // 151: streambed.v2.Store.Digests:output_type -> streambed.v2.DigestList
+	61,  // 152: streambed.v2.Store.Runs:output_type -> streambed.v2.RunList
+	71,  // 153: streambed.v2.Store.ListWork:output_type -> streambed.v2.WorkList
+	77,  // 154: streambed.v2.Store.Listeners:output_type -> streambed.v2.ListenerList
+	81,  // 155: streambed.v2.Store.Subscriptions:output_type -> streambed.v2.RunSubscriptions
+	11,  // 156: streambed.v2.Store.Create:output_type -> streambed.v2.Info
+	26,  // 157: streambed.v2.Store.Append:output_type -> streambed.v2.AppendResults
+	28,  // 158: streambed.v2.Store.Write:output_type -> streambed.v2.WriteResult
+	102, // 159: streambed.v2.Store.Touch:output_type -> google.protobuf.Empty
+	102, // 160: streambed.v2.Store.Truncate:output_type -> google.protobuf.Empty
+	102, // 161: streambed.v2.Store.CloseStream:output_type -> google.protobuf.Empty
+	102, // 162: streambed.v2.Store.Delete:output_type -> google.protobuf.Empty
+	16,  // 163: streambed.v2.Store.Erase:output_type -> streambed.v2.EraseResult
+	102, // 164: streambed.v2.Store.Stage:output_type -> google.protobuf.Empty
+	46,  // 165: streambed.v2.Store.Promote:output_type -> streambed.v2.Receipt
+	102, // 166: streambed.v2.Store.Drop:output_type -> google.protobuf.Empty
+	48,  // 167: streambed.v2.Store.Pending:output_type -> streambed.v2.PendingList
+	50,  // 168: streambed.v2.Store.Look:output_type -> streambed.v2.View
+	52,  // 169: streambed.v2.Store.AwaitRun:output_type -> streambed.v2.RunStatus
+	39,  // 170: streambed.v2.Store.ListCarried:output_type -> streambed.v2.CarriedList
+	102, // 171: streambed.v2.Store.Reconcile:output_type -> google.protobuf.Empty
+	102, // 172: streambed.v2.Store.BeginRun:output_type -> google.protobuf.Empty
+	102, // 173: streambed.v2.Store.RollBack:output_type -> google.protobuf.Empty
+	63,  // 174: streambed.v2.Store.DueForReview:output_type -> streambed.v2.StreamList
+	102, // 175: streambed.v2.Store.Review:output_type -> google.protobuf.Empty
+	68,  // 176: streambed.v2.Store.BeginAttempt:output_type -> streambed.v2.AttemptResult
+	102, // 177: streambed.v2.Store.AddWork:output_type -> google.protobuf.Empty
+	102, // 178: streambed.v2.Store.Resolve:output_type -> google.protobuf.Empty
+	74,  // 179: streambed.v2.Store.SetListener:output_type -> streambed.v2.Listener
+	82,  // 180: streambed.v2.Store.Schedule:output_type -> streambed.v2.Batch
+	84,  // 181: streambed.v2.Store.Verify:output_type -> streambed.v2.Damage
+	85,  // 182: streambed.v2.Store.Backup:output_type -> streambed.v2.BackupChunk
+	86,  // 183: streambed.v2.Store.OpenTunnel:output_type -> streambed.v2.TunnelChunk
+	102, // 184: streambed.v2.Store.WriteTunnel:output_type -> google.protobuf.Empty
+	142, // [142:185] is the sub-list for method output_type
+	99,  // [99:142] is the sub-list for method input_type
+	99,  // [99:99] is the sub-list for extension type_name
+	99,  // [99:99] is the sub-list for extension extendee
+	0,   // [0:99] is the sub-list for field type_name
 }
 
 func init() { file_streambed_v2_store_proto_init() }
@@ -7640,7 +8022,7 @@ func file_streambed_v2_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_streambed_v2_store_proto_rawDesc), len(file_streambed_v2_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   97,
+			NumMessages:   101,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

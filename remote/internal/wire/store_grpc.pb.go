@@ -65,6 +65,7 @@ const (
 	Store_Pending_FullMethodName          = "/streambed.v2.Store/Pending"
 	Store_Look_FullMethodName             = "/streambed.v2.Store/Look"
 	Store_AwaitRun_FullMethodName         = "/streambed.v2.Store/AwaitRun"
+	Store_ListCarried_FullMethodName      = "/streambed.v2.Store/ListCarried"
 	Store_Reconcile_FullMethodName        = "/streambed.v2.Store/Reconcile"
 	Store_BeginRun_FullMethodName         = "/streambed.v2.Store/BeginRun"
 	Store_RollBack_FullMethodName         = "/streambed.v2.Store/RollBack"
@@ -122,6 +123,7 @@ type StoreClient interface {
 	Pending(ctx context.Context, in *StreamRequest, opts ...grpc.CallOption) (*PendingList, error)
 	Look(ctx context.Context, in *LookRequest, opts ...grpc.CallOption) (*View, error)
 	AwaitRun(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*RunStatus, error)
+	ListCarried(ctx context.Context, in *CarriedRequest, opts ...grpc.CallOption) (*CarriedList, error)
 	Reconcile(ctx context.Context, in *ReconcileRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	BeginRun(ctx context.Context, in *BeginRunRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	RollBack(ctx context.Context, in *RollBackRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
@@ -454,6 +456,16 @@ func (c *storeClient) AwaitRun(ctx context.Context, in *RunRequest, opts ...grpc
 	return out, nil
 }
 
+func (c *storeClient) ListCarried(ctx context.Context, in *CarriedRequest, opts ...grpc.CallOption) (*CarriedList, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CarriedList)
+	err := c.cc.Invoke(ctx, Store_ListCarried_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *storeClient) Reconcile(ctx context.Context, in *ReconcileRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
@@ -656,6 +668,7 @@ type StoreServer interface {
 	Pending(context.Context, *StreamRequest) (*PendingList, error)
 	Look(context.Context, *LookRequest) (*View, error)
 	AwaitRun(context.Context, *RunRequest) (*RunStatus, error)
+	ListCarried(context.Context, *CarriedRequest) (*CarriedList, error)
 	Reconcile(context.Context, *ReconcileRequest) (*emptypb.Empty, error)
 	BeginRun(context.Context, *BeginRunRequest) (*emptypb.Empty, error)
 	RollBack(context.Context, *RollBackRequest) (*emptypb.Empty, error)
@@ -770,6 +783,9 @@ func (UnimplementedStoreServer) Look(context.Context, *LookRequest) (*View, erro
 }
 func (UnimplementedStoreServer) AwaitRun(context.Context, *RunRequest) (*RunStatus, error) {
 	return nil, status.Error(codes.Unimplemented, "method AwaitRun not implemented")
+}
+func (UnimplementedStoreServer) ListCarried(context.Context, *CarriedRequest) (*CarriedList, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListCarried not implemented")
 }
 func (UnimplementedStoreServer) Reconcile(context.Context, *ReconcileRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Reconcile not implemented")
@@ -1313,6 +1329,24 @@ func _Store_AwaitRun_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Store_ListCarried_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CarriedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StoreServer).ListCarried(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Store_ListCarried_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StoreServer).ListCarried(ctx, req.(*CarriedRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Store_Reconcile_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReconcileRequest)
 	if err := dec(in); err != nil {
@@ -1646,6 +1680,10 @@ var Store_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "AwaitRun",
 			Handler:    _Store_AwaitRun_Handler,
+		},
+		{
+			MethodName: "ListCarried",
+			Handler:    _Store_ListCarried_Handler,
 		},
 		{
 			MethodName: "Reconcile",
