@@ -54,7 +54,7 @@ func (l *Log) Flush(ctx workflow.Context) error { return l.state.Flush(ctx) }
 
 // Truncate hides the records below upTo: from this run at once, and from all
 // others when the task commits. At or below the base it does nothing. Past
-// [Log.EndOffset] it is an application error of type [TruncateOutOfRange].
+// [Log.EndOffset] it is an application error of type [TruncateOutOfRange]. A sub-agent hides them only from itself.
 func (l *Log) Truncate(ctx workflow.Context, upTo int64) error { return l.state.Truncate(ctx, upTo) }
 
 // Snapshot yields the records of some topics, or of all, from an offset up to

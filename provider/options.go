@@ -20,6 +20,9 @@ type options struct {
 	// archiveRetention is 0 for an archive that keeps Histories for ever.
 	archiveRetention time.Duration
 
+	// readable are the other namespaces whose streams workflows may read.
+	readable []string
+
 	allowed      channel.Allowed
 	interceptors []ChannelInterceptor
 }
@@ -58,6 +61,12 @@ func WithArchiveRetention(d time.Duration) Option { return func(o *options) { o.
 // WithCallLimit sets how many calls a second the provider may make to Temporal. The default is 500.
 // At most two fifths of them wake workflows, so raise it if one process has more than 200 that are reading at once.
 func WithCallLimit(perSecond int) Option { return func(o *options) { o.callsPerSecond = perSecond } }
+
+// AllowReadsFrom lets workflows in any namespace read the streams of these namespaces, with [Topic.ReaderOn].
+// By default a workflow reads only those of its own namespace, and standalone ones.
+func AllowReadsFrom(namespaces ...string) Option {
+	return func(o *options) { o.readable = append(o.readable, namespaces...) }
+}
 
 // AllowCallbacks lets channels' callbacks go to these destinations. By default none may.
 // Each is a URL that allows its scheme, host and port, at its path and below, such as

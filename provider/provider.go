@@ -99,7 +99,7 @@ func New(store streambed.Store, options ...Option) *Provider {
 
 	p.process = process.New(whole, temporal.NewBudget(p.options.callsPerSecond))
 	p.hub = channel.NewHub(whole, webProvider{p})
-	p.committer = commit.New(p.process)
+	p.committer = commit.New(p.process, p.options.readable)
 	p.reconciler = lifecycle.New(p.process, lifecycle.Options{
 		Settle: p.committer.Settle, Audit: p.hub.Audit, KeepStreams: p.options.keep, ArchiveRetention: p.options.archiveRetention,
 	})

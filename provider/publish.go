@@ -15,7 +15,8 @@ import (
 // that task, and never otherwise. It is not a command and adds nothing to History.
 //
 // It returns only errors that a replay would return too: a value that does not
-// encode, a limit, [ErrFinished] and [ErrReadOnly]. Anything else fails the task, which is retried.
+// encode, a limit, [ErrFinished], [ErrReadOnly] and, in a sub-agent, those of [ShareStream].
+// Anything else fails the task, which is retried.
 func (t Topic[T]) Publish(ctx workflow.Context, value T) error {
 	r, err := t.writable(ctx)
 	if err != nil {
@@ -48,11 +49,14 @@ func (t Topic[T]) Finish(ctx workflow.Context) error {
 
 func (t Topic[T]) writable(ctx workflow.Context) (*runstate.Run, error) {
 	r, err := runstate.Writable(ctx)
-	return r, cmp.Or(err, t.err)
+	if err := cmp.Or(err, t.err); err != nil {
+		return r, err
+	}
+	return r, r.Admit(ctx)
 }
 
 // SetPolicy makes the workflow's stream truncate itself from this task on, and
-// through continue-as-new. It commits with the task.
+// through continue-as-new. It commits with the task. In a sub-agent it does nothing.
 func SetPolicy(ctx workflow.Context, policy streambed.Policy) error {
 	r, err := runstate.Writable(ctx)
 	if err := cmp.Or(err, policy.Validate()); err != nil {
@@ -62,5 +66,13 @@ func SetPolicy(ctx workflow.Context, policy streambed.Policy) error {
 	return nil
 }
 
-// StreamName returns the name of the workflow's own stream, which [Provider.Stream] opens anywhere.
-func StreamName(ctx workflow.Context) streambed.Name { return runstate.Of(ctx).Name() }
+// StreamName returns the name of the stream that the workflow publishes to, which [Provider.Stream] opens anywhere.
+func StreamName(ctx workflow.Context) streambed.Name { return runstate.Of(ctx).HandOutName() }
+
+// ShareStream returns a context whose child workflows are sub-agents: this workflow's stream is theirs too,
+// and their descendants'. Their code needs no change. They publish to that stream and read it, their
+// activities write to it, and [Record.Workflow] says which of them each record is from.
+//
+// The stream follows what becomes of a sub-agent as it does for an activity. Once the stream has closed, a sub-agent's
+// Publish returns [streambed.ErrStreamClosed]. If an ancestor's retry or reset has undone the sub-agent, it returns a [*streambed.AbortedError].
+func ShareStream(ctx workflow.Context) workflow.Context { return runstate.Sharing(ctx) }

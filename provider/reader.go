@@ -13,7 +13,7 @@ import (
 	"github.com/streambed/streambed/provider/internal/runstate"
 )
 
-// A Reader reads one topic of the workflow's own stream, in workflow code. It
+// A Reader reads one topic of a stream, in workflow code. It
 // gives the same records at the same points on every replay.
 type Reader[T any] struct {
 	run   *runstate.Run
@@ -22,21 +22,37 @@ type Reader[T any] struct {
 	decoder *decoder[T]
 }
 
-// Reader opens a reader at start or, with none, at [Resume].
+// Reader opens a reader of the workflow's stream at start or, with none, at [Resume].
 //
 // If the topic has an open reader, the result shares its place: each record goes to one
 // of them. A start other than that reader's is then refused. [streambed.End] and
 // [streambed.Last] count what the run has published up to this call. A bad topic or
 // start is reported by the first read.
 func (t Topic[T]) Reader(ctx workflow.Context, start ...streambed.Start) *Reader[T] {
-	return t.reader(ctx, start, false)
+	return t.reader(ctx, streambed.Name{}, start, false)
+}
+
+// ReaderOn is [Topic.Reader] for any stream: a standalone one, or another workflow's. A workflow's name needs
+// no Run, and then means the newest workflow with that id, or the one to come. With no Namespace it is in this one.
+//
+// Once the stream has closed and all is read, [Reader.Next] returns [streambed.ErrStreamClosed] and a loop over the
+// reader ends. The first read is [streambed.ErrNotFound] if there is no such stream, [streambed.ErrInvalid] if it is in a namespace
+// that [AllowReadsFrom] does not name, and a [*streambed.LimitError] if the run has readers open in 8 other streams.
+func (t Topic[T]) ReaderOn(ctx workflow.Context, stream streambed.Name, start ...streambed.Start) *Reader[T] {
+	if err := stream.Validate(); err != nil {
+		return &Reader[T]{state: runstate.FailedReader(err)}
+	}
+	if stream.Channel != "" {
+		return &Reader[T]{state: runstate.FailedReader(fmt.Errorf("%w: %s is no stream of records; subscribe to it as a channel", streambed.ErrInvalid, stream))}
+	}
+	return t.reader(ctx, stream, start, false)
 }
 
 // RecordedReader is [Topic.Reader] for a small topic. It records what it reads in
 // History, as markers, so that History alone replays: see [FromExport]. The
 // server's limit on a payload then applies to each record.
 func (t Topic[T]) RecordedReader(ctx workflow.Context, start ...streambed.Start) *Reader[T] {
-	return t.reader(ctx, start, true)
+	return t.reader(ctx, streambed.Name{}, start, true)
 }
 
 // Resume is the default start of a workflow's reader: where the topic's last such
@@ -44,7 +60,7 @@ func (t Topic[T]) RecordedReader(ctx workflow.Context, start ...streambed.Start)
 // beginning. A run that fails, or is reset, hands on nothing.
 func Resume() streambed.Start { return streambed.Start{Origin: streambed.FromCarried} }
 
-func (t Topic[T]) reader(ctx workflow.Context, starts []streambed.Start, recorded bool) *Reader[T] {
+func (t Topic[T]) reader(ctx workflow.Context, stream streambed.Name, starts []streambed.Start, recorded bool) *Reader[T] {
 	r, err := runstate.Writable(ctx)
 	from, badStart := t.startAt(starts)
 	if badStart == nil && from.Standing {
@@ -57,7 +73,7 @@ func (t Topic[T]) reader(ctx workflow.Context, starts []streambed.Start, recorde
 	if len(starts) > 0 {
 		start = &starts[0]
 	}
-	return &Reader[T]{run: r, state: r.OpenReader(ctx, t.Name(), start, recorded)}
+	return &Reader[T]{run: r, state: r.OpenReader(ctx, stream, t.Name(), start, recorded)}
 }
 
 // Pace sets the least time between the wakes that bring this reader a steady flow of
@@ -107,7 +123,7 @@ func (r *Reader[T]) newDecoder(ctx workflow.Context) *decoder[T] {
 	return newDecoder[T](c, stream)
 }
 
-// Records yields what [Reader.Next] returns. It ends when the reader is closed,
+// Records yields what [Reader.Next] returns. It ends when the reader or its stream is closed,
 // or after an error that is not a [*DecodeError]. Breaking out loses nothing.
 func (r *Reader[T]) Records(ctx workflow.Context) iter.Seq2[Record[T], error] {
 	return func(yield func(Record[T], error) bool) { r.yieldUntil(ctx, func() bool { return false }, yield) }
@@ -139,7 +155,8 @@ func (r *Reader[T]) yieldUntil(ctx workflow.Context, done func() bool, yield fun
 		} else if err == nil {
 			return true
 		}
-		if errors.Is(err, ErrReaderClosed) || !yield(record, err) || (err != nil && !errors.As(err, new(*DecodeError))) {
+		closed := errors.Is(err, ErrReaderClosed) || errors.Is(err, streambed.ErrStreamClosed)
+		if closed || !yield(record, err) || (err != nil && !errors.As(err, new(*DecodeError))) {
 			return false
 		}
 	}

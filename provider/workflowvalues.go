@@ -44,7 +44,7 @@ func encoderOf(ctx workflow.Context, r *runstate.Run) *codec {
 	if v.encoder != nil && v.encoder.workflow.ctx == ctx {
 		return v.encoder
 	}
-	c := newWorkflowCodec(ctx, r, r.Name())
+	c := newWorkflowCodec(ctx, r, r.StreamName())
 	if v.encoder != nil && v.encoder.standsIn(c) {
 		v.encoder.workflow.ctx = ctx
 	} else {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/flow"
 	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider/internal/outcome"
 	"github.com/streambed/streambed/provider/internal/temporal"
@@ -27,6 +29,8 @@ type activities struct {
 	// children have closed, and may have had activities that wrote to this stream. AnyChild says that some ever has.
 	children []string
 	anyChild bool
+	// owed says that a notable verdict has gone to the run's own stream, and perhaps not yet to the others that its activity wrote to.
+	owed bool
 }
 
 func (a *activities) learn(events *history, run string) {
@@ -57,11 +61,22 @@ func (a *activities) take(run string) {
 
 func newest[T any](list []T, count int) []T { return list[max(len(list)-count, 0):] }
 
-// drain returns the verdicts for a task's stage.
-func (a *activities) drain() []protocol.Verdict {
+// drainVerdicts returns those that the instance has yet to give the store.
+func (h *host) drainVerdicts() []protocol.Verdict {
+	a := &h.activities
 	verdicts := slices.Concat(a.notable, a.routine)
+	a.owed = a.owed || len(a.notable) > 0
 	a.notable, a.routine = nil, nil
-	return verdicts
+	return h.labelled(verdicts)
+}
+
+// resolveElsewhere is for a task that is about to read or write another stream, where an activity's fence and notices must come first.
+func (h *host) resolveElsewhere(ctx context.Context, s temporal.Server) error {
+	if !h.activities.owed {
+		return nil
+	}
+	h.activities.owed = false
+	return h.committer.Owners.ResolveActivities(ctx, s, h.stream)
 }
 
 // resolveBeforeLook applies the verdicts that are already in History, so that a task which gets an activity's result reads its notices too.
@@ -71,7 +86,7 @@ func (h *host) resolveBeforeLook(ctx context.Context, s temporal.Server) error {
 		a.learn(events, h.run().ID)
 	}
 	if len(a.notable) > 0 {
-		if err := h.committer.Store.Resolve(ctx, h.stream, a.drain()); err != nil {
+		if err := h.committer.Store.Resolve(ctx, h.stream, h.drainVerdicts()); err != nil {
 			return err
 		}
 	}
@@ -86,5 +101,15 @@ func (h *host) resolveChildren(ctx context.Context, s temporal.Server, endsRun b
 		return nil
 	}
 	a.children = nil
-	return h.committer.Owners.ResolveOthers(ctx, s, h.stream, func(workflowID string) bool { return all || slices.Contains(closed, workflowID) })
+	c := h.committer
+	hasClosed := func(workflowID string) bool { return slices.Contains(closed, workflowID) }
+	err := c.Owners.ResolveOthers(ctx, s, h.stream, func(workflowID string) bool { return all || hasClosed(workflowID) })
+	if err != nil || !h.isSubAgent() || len(closed) == 0 {
+		return err
+	}
+	shared, err := c.Store.Lookup(ctx, h.shared.name)
+	if err == nil {
+		err = c.Owners.ResolveOthers(ctx, s, shared.ID, hasClosed)
+	}
+	return flow.Ignore(err, streambed.ErrNotFound)
 }

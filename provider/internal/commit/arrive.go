@@ -27,6 +27,8 @@ type Committer struct {
 	Owners   *lifecycle.Reconciler
 	Delivery *delivery.Deliverer
 	settling *process.Jobs
+	// readable are the namespaces whose streams any workflow may read.
+	readable []string
 
 	mu sync.Mutex
 	// tasks are those in this process's workers, by token. Histories are those of their runs, and of replayers.
@@ -39,9 +41,9 @@ type Committer struct {
 }
 
 // New returns a committer. Set its Owners and Delivery, which need it, before use.
-func New(p *process.Process) *Committer {
+func New(p *process.Process, readable []string) *Committer {
 	c := &Committer{
-		Process: p, tasks: map[string]*task{}, histories: map[string]*history{},
+		Process: p, readable: readable, tasks: map[string]*task{}, histories: map[string]*history{},
 		pages: map[sdkhooks.PageKey]*task{}, staged: map[string]chan struct{}{},
 	}
 	c.settling = process.NewJobs(p, "settling a task", func(id streambed.StreamID, _ <-chan struct{}) error { return c.settleStream(id) })

@@ -22,15 +22,9 @@ import (
 const (
 	// promoteTimeout bounds how long an accepted task's worker waits for the store.
 	promoteTimeout = 5 * time.Second
-	// optionalCallTimeout bounds how long a task waits for a call to Temporal that it can do without.
-	optionalCallTimeout = time.Second
 	// maxFailureDelay paces the failures of a task that keeps failing, which the server would retry at once.
 	maxFailureDelay = 5 * time.Second
-	// maxSignalAttempt is the last attempt at a closing task that gives way to a pending signal.
-	maxSignalAttempt = 2
 )
-
-var errNeedsReplay = errors.New("streambed: the store has lost some of this run's tasks, so the run replays to check what it has read")
 
 type sendFunc func(*sdkhooks.Completion) (*sdkhooks.Completed, error)
 
@@ -52,8 +46,8 @@ type commit struct {
 	hasVerdicts bool
 	// closedChildren may have verdicts for it too.
 	closedChildren []string
-	// stream is zero if nothing is staged.
-	stream streambed.StreamID
+	// stream and shared are where the task is staged: the run's own stream, and the one that a sub-agent shares. Either may be zero.
+	stream, shared streambed.StreamID
 	// staging is how long that took.
 	staging time.Duration
 }
@@ -125,145 +119,71 @@ func (c *commit) complete(ctx context.Context, s temporal.Server, req *sdkhooks.
 	return nil
 }
 
-func (c *commit) isStaged() bool { return c.stream != streambed.StreamID{} }
-
-// prepare makes the task's stamp, and stages the task if it has effects.
-func (c *commit) prepare(ctx context.Context, s temporal.Server, req *sdkhooks.Completion) error {
-	_, unreadable := c.task.history.facts()
-	if err := cmp.Or(c.result.Failure, unreadable); err != nil {
-		return err
-	}
-	if c.task.needsReplay && !c.firstOfInstance {
-		return errNeedsReplay
-	}
-	info := c.host.info
-	c.ending = endingOf(req.GetCommands(), info.CronSchedule != "", info.RetryPolicy != nil)
-	c.host.activities.ledger.LearnCommands(req.GetCommands(), c.ending.endsRun)
-	c.host.activities.add(c.result.LocalVerdicts)
-	c.host.activities.take(c.stage.Run)
-	c.hasVerdicts, c.host.activities.news = c.host.activities.news, false
-	c.closedChildren = slices.Clone(c.host.activities.children)
-	closesOutbox := c.ending.endsRun && c.result.Receives
-	localWrote := c.task.history.localWrote.Swap(false)
-	if !c.result.HasEffects() && !closesOutbox && !localWrote {
-		// A task that leaves its stream alone may run anywhere, and goes without a stamp rather than fail.
-		ctx, cancel := context.WithTimeout(ctx, optionalCallTimeout)
-		defer cancel()
-		if c.host.findChain(ctx, s) == nil {
-			c.stamp = c.host.idleStamp(c.result.Selects)
-		}
-		return nil
-	}
-	began := time.Now()
-	if err := c.writeStage(ctx, s); err != nil {
-		return fmt.Errorf("streambed: staging the task: %w", err)
-	}
-	c.staging = time.Since(began)
-	c.stamp = temporal.Stamp{Store: c.Store.ID(), Task: c.stage.ID}.WithReads(c.result.Looks, c.result.Selects)
-	if c.result.Writes() {
-		c.stamp = c.stamp.WithWrites()
-	}
-	if closesOutbox && c.task.attempt <= maxSignalAttempt {
-		return c.checkOutbox(ctx, s)
-	}
-	// The signal waits for this task, so it overtakes no later one that closes the run. If it fails, the next stage sends it.
-	if c.host.unmarked && !c.ending.endsRun {
-		ctx, cancel := context.WithTimeout(ctx, optionalCallTimeout)
-		defer cancel()
-		c.host.unmarked = s.MarkUpgraded(ctx, c.host.run(), c.stamp.Store) != nil
-	}
-	return nil
+// stagedIn returns the streams that have a stage of the task. The shared one is first, since other workflows wait behind it.
+func (c *commit) stagedIn() []streambed.StreamID {
+	return slices.DeleteFunc([]streambed.StreamID{c.shared, c.stream}, func(id streambed.StreamID) bool { return id == streambed.StreamID{} })
 }
 
-func (c *commit) writeStage(ctx context.Context, s temporal.Server) error {
-	if err := c.host.enter(ctx, s); err != nil {
-		return err
-	}
-	if err := c.host.resolveChildren(ctx, s, c.ending.endsRun); err != nil {
-		return err
-	}
-	if chain := c.host.chain; c.ending.outcome != "" && chain.Store != "" && !chain.Unused {
-		ctx, cancel := context.WithTimeout(ctx, optionalCallTimeout)
-		defer cancel()
-		// If this fails, the notice comes after the close, from the stream's review.
-		_ = c.Owners.TellOfLoss(ctx, s, c.host.stream, c.host.run())
-	}
-	done := make(chan struct{})
-	c.mu.Lock()
-	c.staged[c.stage.ID] = done
-	c.mu.Unlock()
-	c.stream, c.host.lastCommit = c.host.stream, done
-	effects := c.result.Effects
-	effects.Verdicts, effects.EndsRun, effects.Close = c.host.activities.drain(), c.ending.endsRun, c.ending.outcome
-	return c.Store.Stage(ctx, c.stream, c.stage, effects)
-}
-
-// checkOutbox refuses a closing task that one of the provider's own signals could overtake.
-//
-// The server would fail that task, and abort the updates in it. When a worker fails a task, the server
-// sends them again. No batch can enter the outbox while the task is staged, so one look there is enough.
-func (c *commit) checkOutbox(ctx context.Context, s temporal.Server) error {
-	subs, err := c.Store.Subscriptions(ctx, protocol.SubscriptionsRequest{Stream: c.stream})
-	if err != nil || subs.Run != c.stage.Run || subs.Outbox.Number <= c.result.Acked {
-		return err
-	}
-	// Sending it here puts it in the next attempt, whatever became of its sender. If the server refuses it, it overtakes nothing.
-	if s.SendBatch(ctx, c.host.run(), c.Store.ID(), subs.Outbox) != nil {
-		return nil //nolint:nilerr // As above.
-	}
-	// This completion is never sent, so its stage need not wait for History.
-	return errors.Join(temporal.ErrSignalPending, c.Store.Drop(ctx, c.stream, c.stage))
-}
+func (c *commit) isStaged() bool { return len(c.stagedIn()) > 0 }
 
 // accepted promotes in the background. The run's next task need not wait for that, unless it reads.
 func (c *commit) accepted(s temporal.Server) {
 	if store := c.stamp.Store; store != "" {
 		c.host.chain.Store, c.host.chain.Unused = store, c.stamp.IsUnused()
-		s.Remember(c.stage.Run, temporal.Chain{First: c.host.info.FirstRunID, Store: store, Unused: c.stamp.IsUnused(), Final: c.ending.endsRun, Worked: true})
+		s.Remember(c.stage.Run, temporal.Chain{
+			First: c.host.info.FirstRunID, Store: store, Unused: c.stamp.IsUnused(), Final: c.ending.endsRun, Worked: true, Shared: c.host.shared.name,
+		})
 	}
+	verdicts := append(c.host.labelled(newest(c.result.LocalVerdicts, maxDecisions)), c.host.stopReading(c.result.Stopped, c.ending.endsRun)...)
 	if !c.isStaged() {
-		c.hint(s, newest(c.result.LocalVerdicts, maxDecisions))
+		c.hint(s, verdicts)
 		return
 	}
-	c.host.lastStaged = c.stage.Started
+	if c.stamp.Task != "" {
+		c.host.lastStaged = c.stage.Started
+	}
+	if c.stamp.Shared() != "" {
+		c.host.shared.lastStaged = c.stage.Started
+	}
 	c.Go(func() {
-		if c.promote(s) != nil {
+		if c.promoteAll(s) != nil {
 			c.abandon()
 		}
 		c.done()
-		c.hint(s, newest(c.result.LocalVerdicts, maxDecisions))
+		c.hint(s, verdicts)
 	})
 }
 
 // hint leaves to the reconciler what the task did to its chain, unless the stage said it all.
 func (c *commit) hint(s temporal.Server, verdicts []protocol.Verdict) {
-	info := c.host.info
-	mayRestart := info.RetryPolicy != nil || info.CronSchedule != ""
-	changed := c.ending.endsRun && c.ending.outcome == "" && mayRestart
-	if !c.isStaged() {
+	info, ownStage := c.host.info, c.stream != streambed.StreamID{}
+	// The end of a sub-agent is also news for the stream that it shares.
+	mayMatter := c.host.isSubAgent() || (c.ending.outcome == "" && (info.RetryPolicy != nil || info.CronSchedule != ""))
+	changed := c.ending.endsRun && mayMatter
+	if !ownStage {
 		beginsChain := c.task.first && c.stage.Run == info.FirstRunID
 		changed = beginsChain || c.ending.endsRun || (c.firstOfInstance && c.host.replaces())
 	}
 	// A task with a stage has checked for a rollback already.
-	replayed := c.firstOfInstance && !c.task.first && !c.isStaged()
+	replayed := c.firstOfInstance && !c.task.first && !ownStage
 	// Even a stage has no verdicts for the other streams that the run's activities wrote to.
-	if changed || c.hasVerdicts || c.ending.endsRun || replayed {
+	if changed || c.hasVerdicts || c.ending.endsRun || replayed || len(verdicts) > 0 {
 		c.Owners.Hint(lifecycle.Hint{Server: s, Name: c.host.Name(), OnlyWork: !changed, Children: c.closedChildren, Replayed: replayed, Verdicts: verdicts})
+	}
+	if c.host.isSubAgent() && len(c.closedChildren)+len(c.result.LocalVerdicts) > 0 {
+		c.Owners.Hint(lifecycle.Hint{Server: s, Name: c.host.shared.name, OnlyWork: true, Children: c.closedChildren, Verdicts: verdicts})
 	}
 }
 
-func (c *commit) promote(s temporal.Server) error {
+func (c *commit) promoteAll(s temporal.Server) (err error) {
 	began := time.Now()
 	// A provider that is closing still finishes this.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.Context), promoteTimeout)
 	defer cancel()
-	_, err := c.Store.Promote(ctx, c.stream, c.stage)
-	if errors.Is(err, protocol.ErrEarlierStage) {
-		if err = c.settleBefore(ctx, s, c.stream, c.stage.ID); err == nil {
-			_, err = c.Store.Promote(ctx, c.stream, c.stage)
-		}
+	for _, id := range c.stagedIn() {
+		err = errors.Join(err, c.promote(ctx, s, id, c.stage))
 	}
-	if effects := &c.result.Effects; err == nil && !c.ending.endsRun && (effects.Watch != nil || effects.Listening != nil) {
+	if err == nil && !c.ending.endsRun && c.result.MayBeWoken() {
 		c.Delivery.Committed(c.stream)
 	}
 	s.Metrics().Timer(process.CommitLatency).Record(c.staging + time.Since(began))
@@ -280,11 +200,11 @@ func (c *commit) done() {
 	}
 }
 
-// abandon leaves the commit's stage, if any, to be settled from History.
+// abandon leaves the commit's stages, if any, to be settled from History.
 func (c *commit) abandon() {
 	c.done()
-	if c.isStaged() {
-		c.SettleLater(c.stream)
+	for _, id := range c.stagedIn() {
+		c.SettleLater(id)
 	}
 }
 

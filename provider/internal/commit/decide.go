@@ -81,8 +81,9 @@ func fateOf(task streambed.Task, backward temporal.Events) (fate, error) {
 		// History can show scheduled and started events that are not durable, and whose ids are used again.
 		provisional := event.GetEventType() == enumspb.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED || event.GetEventType() == enumspb.EVENT_TYPE_WORKFLOW_TASK_STARTED
 		_, outcome := temporal.RunEnd(event)
+		stamp := temporal.StampOf(completed.GetIdentity())
 		switch found := event.GetEventId() == task.Started+1; {
-		case found && temporal.StampOf(completed.GetIdentity()).Task == task.ID:
+		case found && (stamp.Task == task.ID || stamp.Shared() == task.ID):
 			return accepted, nil
 		case movedOn || outcome != "" || (found && !provisional):
 			return refused, nil

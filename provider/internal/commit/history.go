@@ -134,12 +134,12 @@ func (h *history) lastArrived() *task {
 	return h.task
 }
 
-// lastStaged returns the event that started the last staged task which has been seen before the present one, or 0.
-func (h *history) lastStaged() (last int64) {
+// lastStaged returns the event that started the last task before the present one whose stamp has been seen and names a stage, or 0.
+func (h *history) lastStaged(stageOf func(temporal.Stamp) string) (last int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for started, identity := range h.identities {
-		if started > last && (h.task == nil || started < h.task.started) && temporal.StampOf(identity).Task != "" {
+		if started > last && (h.task == nil || started < h.task.started) && stageOf(temporal.StampOf(identity)) != "" {
 			last = started
 		}
 	}

@@ -47,12 +47,18 @@ type host struct {
 	lastStaged int64
 	// usedTask is the last task that has used the stream.
 	usedTask int64
+
+	// shared is zero unless the run is a sub-agent.
+	shared sharedStream
+	// reading has the other streams that the instance has listed as read, and not stopped reading.
+	reading map[streambed.StreamID]bool
 }
 
 // NewHost returns the host of a run whose workflow function is about to start.
 func (c *Committer) NewHost(ctx workflow.Context, run *runstate.Run) runstate.Host {
 	info := workflow.GetInfo(ctx)
-	return &host{committer: c, client: run.Client(), info: info, key: cmp.Or(sdkhooks.TakeReplayKey(ctx), info.WorkflowExecution.RunID)}
+	key := cmp.Or(sdkhooks.TakeReplayKey(ctx), info.WorkflowExecution.RunID)
+	return &host{committer: c, client: run.Client(), info: info, key: key, shared: sharedStream{name: run.Shared()}}
 }
 
 func (h *host) Name() streambed.Name {
@@ -93,28 +99,39 @@ func (h *host) Changed() error {
 	return nil
 }
 
-func (h *host) Look(ctx context.Context, req protocol.LookRequest) (protocol.View, error) {
-	c := h.committer
-	s, err := c.Clients.ServerOf(h.client)
+// ready is the first step of each call that a task's code makes to the store.
+func (h *host) ready(ctx context.Context) (temporal.Server, error) {
+	s, err := h.committer.Clients.ServerOf(h.client)
 	if err == nil {
 		err = cmp.Or(h.Changed(), h.enter(ctx, s))
 	}
 	if errors.Is(err, fault.ErrWrongStore) && h.chain.Unused {
 		h.handBack(ctx, s, err)
 	}
+	return s, err
+}
+
+func (h *host) Look(ctx context.Context, req protocol.LookRequest) (protocol.View, error) {
+	s, err := h.ready(ctx)
 	if err == nil && h.lastCommit != nil {
 		err = flow.Pause(ctx, ownCommitWait, h.lastCommit)
 	}
 	if err == nil {
 		err = h.resolveBeforeLook(ctx, s)
 	}
-	req.Stream, req.Run, req.Since = h.stream, h.run().ID, h.since()
-	for err == nil {
+	req.Run = h.run().ID
+	if req.Stream == (streambed.StreamID{}) {
+		req.Stream, req.Since = h.stream, h.since()
+	} else if err == nil {
+		req.Home = h.stream
+		err = h.resolveElsewhere(ctx, s)
+	}
+	for ; err == nil; req.Settled = true {
 		var view protocol.View
-		if view, err = c.Store.Look(ctx, req); !errors.Is(err, protocol.ErrEarlierStage) {
+		if view, err = h.committer.Store.Look(ctx, req); !errors.Is(err, protocol.ErrEarlierStage) {
 			return view, err
 		}
-		err = c.Settle(ctx, s, h.stream)
+		err = h.settleToLook(ctx, s, req.Stream)
 	}
 	return protocol.View{}, err
 }
@@ -131,7 +148,7 @@ func (h *host) handBack(ctx context.Context, s temporal.Server, cause error) {
 // since returns the present task's [protocol.Effects.Since].
 func (h *host) since() int64 {
 	if events := h.committer.history(h.key); events != nil {
-		h.lastStaged = max(h.lastStaged, events.lastStaged())
+		h.lastStaged = max(h.lastStaged, events.lastStaged(func(stamp temporal.Stamp) string { return stamp.Task }))
 	}
 	return h.lastStaged + 1
 }
@@ -142,6 +159,9 @@ func (h *host) Commit(token []byte, result runstate.Result) {
 		h.unmarked = h.unmarked || (!h.committed && t.history.isUnmarked())
 		h.activities.learn(t.history, t.run)
 		result.Effects.Since = h.since()
+		if h.isSubAgent() {
+			h.shared.lastStaged = max(h.shared.lastStaged, t.history.lastStaged(temporal.Stamp.Shared))
+		}
 		stage := streambed.Task{ID: rand.Text()[:stageIDLength], Run: t.run, Started: t.started, Token: token}
 		t.commit = &commit{Committer: h.committer, host: h, task: t, stage: stage, result: result, firstOfInstance: !h.committed}
 	}

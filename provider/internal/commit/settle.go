@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider/internal/process"
 	"github.com/streambed/streambed/provider/internal/temporal"
 )
@@ -47,21 +49,36 @@ func (c *Committer) settleStream(id streambed.StreamID) error {
 	return err
 }
 
-// settleBefore stops at the stage with this id, if there is one.
+// settleBefore, given the id of a stage, settles only those before it.
 func (c *Committer) settleBefore(ctx context.Context, s temporal.Server, id streambed.StreamID, before string) error {
 	stream, err := c.Store.Describe(ctx, id)
 	if err != nil {
 		return err
 	}
-	for _, stage := range stream.Stages {
-		if stage.ID == before {
-			break
-		}
+	stages := stream.Stages
+	if before != "" {
+		// If it is not there, another process has promoted it. Those that are there came later.
+		stages = stages[:max(slices.IndexFunc(stages, func(stage streambed.Task) bool { return stage.ID == before }), 0)]
+	}
+	for _, stage := range stages {
 		if err := c.settleStage(ctx, s, &stream, stage); err != nil {
 			return fmt.Errorf("streambed: settling a task of %s: %w", stream.Name, err)
 		}
 	}
 	return nil
+}
+
+// promote promotes a stage that the server has accepted, after any that came before it.
+func (c *Committer) promote(ctx context.Context, s temporal.Server, id streambed.StreamID, stage streambed.Task) error {
+	_, err := c.Store.Promote(ctx, id, stage)
+	if !errors.Is(err, protocol.ErrEarlierStage) {
+		return err
+	}
+	if err := c.settleBefore(ctx, s, id, stage.ID); err != nil {
+		return err
+	}
+	_, err = c.Store.Promote(ctx, id, stage)
+	return err
 }
 
 // ownCommit returns a channel that is closed when this process is done with a stage, or nil if it has no commit of it under way.
@@ -85,7 +102,7 @@ func (c *Committer) settleStage(ctx context.Context, s temporal.Server, stream *
 			return err
 		}
 		fence := c.ownCommit(stage) == nil && time.Since(stage.Staged).Abs() >= fenceAfter
-		fate, err := c.findFate(ctx, s, temporal.Run{Workflow: stream.Name.ID, ID: stage.Run}, stage, fence)
+		fate, err := c.findFate(ctx, s, runOf(stream, stage), stage, fence)
 		if err != nil {
 			return err
 		}
@@ -100,6 +117,10 @@ func (c *Committer) settleStage(ctx context.Context, s temporal.Server, stream *
 	}
 }
 
+func runOf(stream *streambed.Info, stage streambed.Task) temporal.Run {
+	return temporal.Run{Workflow: cmp.Or(stage.Workflow, stream.Name.ID), ID: stage.Run}
+}
+
 func (c *Committer) applyFate(ctx context.Context, s temporal.Server, stream *streambed.Info, stage streambed.Task, fate fate) (err error) {
 	outcome := "promoted"
 	if fate == refused {
@@ -110,10 +131,12 @@ func (c *Committer) applyFate(ctx context.Context, s temporal.Server, stream *st
 	if err != nil {
 		return err
 	}
-	// The stage's own worker may be dead, so this process takes the turn.
-	c.Delivery.Committed(stream.ID)
+	if stage.Workflow == "" {
+		// The stage's own worker may be dead, so this process takes the turn.
+		c.Delivery.Committed(stream.ID)
+	}
 	process.Count(s.Metrics(), process.StagesSettled, "outcome", outcome)
-	c.Logger().Info("streambed: settled a staged task from History", "WorkflowID", stream.Name.ID, "RunID", stage.Run, "Outcome", outcome)
+	c.Logger().Info("streambed: settled a staged task from History", "WorkflowID", runOf(stream, stage).Workflow, "RunID", stage.Run, "Outcome", outcome)
 	return nil
 }
 

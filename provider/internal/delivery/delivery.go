@@ -112,12 +112,13 @@ func (l *loop) unpark() {
 }
 
 func (l *loop) followStatus(ctx context.Context) error {
-	for req := (protocol.RunRequest{Stream: l.stream}); ; {
-		status, err := l.Store.AwaitRun(ctx, req)
+	source := statusSource{Deliverer: l.Deliverer, req: protocol.RunRequest{Stream: l.stream}}
+	defer source.watchOwners(ctx, nil)
+	for {
+		status, err := source.next(ctx)
 		if err != nil {
 			return err
 		}
-		req.Revision, req.Behind = status.Revision, status.Behind
 		select {
 		case l.statuses <- new(status):
 		case <-ctx.Done():

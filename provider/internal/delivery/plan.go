@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/streambed/streambed/protocol"
@@ -87,7 +88,7 @@ func (p *plan) observe(now time.Time, status protocol.RunStatus) {
 		p.batch, p.sent = 0, 0
 	}
 	if status.Revision != p.status.Revision {
-		if !p.behindSince.IsZero() && p.retry == 0 && status.Seen != p.status.Seen {
+		if !p.behindSince.IsZero() && p.retry == 0 && hasMoved(&p.status, &status) {
 			// Another process may have woken the run, so this one has no burst to spend.
 			p.paidUntil = later(p.paidUntil, now.Add(wakeBurst*p.pace()))
 		}
@@ -97,6 +98,11 @@ func (p *plan) observe(now time.Time, status protocol.RunStatus) {
 		p.behindSince = now
 	}
 	p.status = status
+}
+
+func hasMoved(before, after *protocol.RunStatus) bool {
+	samePosition := func(a, b protocol.OtherStream) bool { return a.Seen == b.Seen }
+	return before.Seen != after.Seen || !slices.EqualFunc(before.Others, after.Others, samePosition)
 }
 
 // noteBatch starts the pause that follows a batch, whichever process scheduled it.

@@ -24,7 +24,7 @@ const version = 2
 // maxBytes bounds a file, all of which is held in memory.
 const maxBytes = 1 << 30
 
-// A File is the part of a stream that one History can read. docs/format.md describes the file.
+// A File is the part of a stream that one History can read, and of any others. docs/format.md describes the file.
 type File struct {
 	Version int              `json:"streambedExport"`
 	Name    streambed.Name   `json:"name,omitzero"`
@@ -36,13 +36,19 @@ type File struct {
 	Ranges   []protocol.Range `json:"ranges,omitempty"`
 	Segments [][]byte         `json:"segments,omitempty"`
 	// Epochs has the cursor after the first record of each epoch but the first, in order.
-	Epochs   []streambed.Cursor `json:"epochs,omitempty"`
-	Checksum uint64             `json:"checksum,string"`
+	Epochs []streambed.Cursor `json:"epochs,omitempty"`
+	// Others are the rest of the streams that the History read.
+	Others   []*File `json:"others,omitempty"`
+	Checksum uint64  `json:"checksum,string"`
 }
 
 // sum covers what the segments' own checksums do not. It is of the values, so the file's white space is free.
 func (e File) sum() uint64 {
 	e.Segments, e.Checksum = nil, 0
+	e.Others = slices.Clone(e.Others)
+	for i, other := range e.Others {
+		e.Others[i] = &File{Checksum: other.Checksum}
+	}
 	data, _ := json.Marshal(&e) // It has no field that can fail.
 	return xxhash.Sum64(data)
 }
@@ -71,6 +77,14 @@ func Read(file io.Reader) (*File, error) {
 func (e *File) check() error {
 	if e.Version < 1 || e.Version > version {
 		return fmt.Errorf("it has version %d", e.Version)
+	}
+	for _, other := range e.Others {
+		if other == nil || len(other.Others) > 0 {
+			return errors.New("one of its other streams is not a single stream")
+		}
+		if err := other.check(); err != nil {
+			return err
+		}
 	}
 	if e.Checksum != e.sum() {
 		return errors.New("its checksum does not match")

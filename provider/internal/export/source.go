@@ -14,14 +14,29 @@ import (
 
 var _ runstate.Source = (*File)(nil)
 
-func (e *File) Describe(_ context.Context, id streambed.StreamID) (streambed.Info, error) {
-	if id != e.To.Stream {
-		return streambed.Info{}, fmt.Errorf("%w: the replayer has no export of stream %s; make one with Provider.Export", streambed.ErrNotFound, id)
+// of returns the part of the file that has a stream.
+func (e *File) of(id streambed.StreamID) (*File, error) {
+	for _, part := range append([]*File{e}, e.Others...) {
+		if part.To.Stream == id {
+			return part, nil
+		}
 	}
-	return streambed.Info{ID: id, Name: e.Name}, nil
+	return nil, fmt.Errorf("%w: the replayer has no export of stream %s; make one with Provider.Export", streambed.ErrNotFound, id)
 }
 
-func (e *File) Digests(_ context.Context, _ streambed.StreamID, offset int64) ([]uint64, error) {
+func (e *File) Describe(_ context.Context, id streambed.StreamID) (streambed.Info, error) {
+	part, err := e.of(id)
+	if err != nil {
+		return streambed.Info{}, err
+	}
+	return streambed.Info{ID: id, Name: part.Name}, nil
+}
+
+func (e *File) Digests(_ context.Context, id streambed.StreamID, offset int64) ([]uint64, error) {
+	e, err := e.of(id)
+	if err != nil {
+		return nil, err
+	}
 	at, found := slices.BinarySearchFunc(e.Checks, offset, func(d digest, offset int64) int { return cmp.Compare(d.Offset, offset) })
 	if !found {
 		return nil, fmt.Errorf("%w: the export has no digest at offset %d", runstate.ErrDiffers, offset)
@@ -40,6 +55,9 @@ func (e *File) epochOf(offset int64) streambed.Epoch {
 
 // Read returns one segment's worth after a cursor, which is the only start that a run uses.
 func (e *File) Read(_ context.Context, req streambed.ReadRequest) (page streambed.Page, err error) {
+	if e, err = e.of(req.Stream); err != nil {
+		return page, err
+	}
 	from := req.Start.Cursor
 	// With no records after the cursor, there may still be notices.
 	page.End, page.Next = e.To.Offset, from

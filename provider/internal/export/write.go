@@ -20,7 +20,7 @@ import (
 	"github.com/streambed/streambed/segment"
 )
 
-// Write writes the part of its stream that a History was shown.
+// Write writes the part of each stream that a History was shown.
 func Write(ctx context.Context, p *process.Process, w io.Writer, history *historypb.History) error {
 	store, views, err := viewsOf(history)
 	if err != nil {
@@ -29,7 +29,7 @@ func Write(ctx context.Context, p *process.Process, w io.Writer, history *histor
 	e := Empty()
 	if len(views) > 0 {
 		if err = p.CheckStore(ctx, store, "the History"); err == nil {
-			err = e.fill(ctx, p.Store, views)
+			err = e.fillAll(ctx, p.Store, views)
 		}
 		if err != nil {
 			return fmt.Errorf("streambed: exporting what the History read: %w", err)
@@ -65,10 +65,34 @@ func viewsOf(history *historypb.History) (store streambed.StoreID, views []proto
 			return "", nil, err
 		}
 		for _, look := range looks {
-			store, views = cmp.Or(store, stamp.Store), append(views, look.View)
+			if look.Refusal == "" {
+				store, views = cmp.Or(store, stamp.Store), append(views, look.View)
+			}
 		}
 	}
 	return store, views, nil
+}
+
+// fillAll gives each stream a part of the file, in the order in which the run first looked at them.
+func (e *File) fillAll(ctx context.Context, store protocol.Store, views []protocol.View) error {
+	var streams []streambed.StreamID
+	byStream := map[streambed.StreamID][]protocol.View{}
+	for _, view := range views {
+		id := view.At.Stream
+		if byStream[id] == nil {
+			streams = append(streams, id)
+		}
+		byStream[id] = append(byStream[id], view)
+	}
+	for _, id := range streams[1:] {
+		other := Empty()
+		if err := other.fill(ctx, store, byStream[id]); err != nil {
+			return err
+		}
+		other.Checksum = other.sum()
+		e.Others = append(e.Others, other)
+	}
+	return e.fill(ctx, store, byStream[streams[0]])
 }
 
 func (e *File) fill(ctx context.Context, store protocol.Store, views []protocol.View) error {

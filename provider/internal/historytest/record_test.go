@@ -97,7 +97,7 @@ func (s *studio) serve(c client.Client, interceptors ...interceptor.WorkerInterc
 
 // save writes the transcript of the live run, and its History with an event on each line.
 func (s *studio) save(path string, run *transcript) {
-	history, lines := s.history(run.run), []string{}
+	history, lines := s.historyOf(run.run), []string{}
 	for _, event := range history.GetEvents() {
 		// The SDK names a sticky queue after the host.
 		if queue := event.GetWorkflowTaskScheduledEventAttributes().GetTaskQueue(); queue.GetKind() == enumspb.TASK_QUEUE_KIND_STICKY {
@@ -163,8 +163,12 @@ func (s *studio) await(value string) {
 }
 
 func (s *studio) history(run string) *historypb.History {
+	return s.historyOf(workflow.Execution{ID: s.name, RunID: run})
+}
+
+func (s *studio) historyOf(run workflow.Execution) *historypb.History {
 	history := new(historypb.History)
-	for events := s.client.GetWorkflowHistory(s.ctx, s.name, run, true, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
+	for events := s.client.GetWorkflowHistory(s.ctx, run.ID, run.RunID, true, enumspb.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
 		event, err := events.Next()
 		s.ok(nil, err)
 		history.Events = append(history.Events, event)

@@ -47,6 +47,8 @@ var scenarios = []scenario{
 	{name: "channels", workflow: channels, drive: driveChannels, converter: compressing, alone: true},
 	{name: "workflowstreams", workflow: serving, drive: driveServing},
 	{name: "outcomes", workflow: outcomes, drive: func(s *studio) { s.start() }, since: 1},
+	{name: "others", workflow: others, drive: driveOthers, since: 1},
+	{name: "subagent", workflow: subAgent, drive: driveSubAgent, since: 1},
 }
 
 // The files of a run are its scenario's name, a dash, the run's number, and one of these.

@@ -42,7 +42,7 @@ type transcript struct {
 	interceptor.WorkflowInboundInterceptorBase
 	lines strings.Builder
 	// run is set once the workflow has returned, and next if it continues as new.
-	run  string
+	run  workflow.Execution
 	next *workflow.ContinueAsNewError
 }
 
@@ -51,7 +51,7 @@ type transcriptKey struct{}
 func (t *transcript) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkflowInput) (any, error) {
 	ctx = workflow.WithValue(ctx, transcriptKey{}, t)
 	result, err := t.Next.ExecuteWorkflow(ctx, in)
-	t.run = workflow.GetInfo(ctx).WorkflowExecution.RunID
+	t.run = workflow.GetInfo(ctx).WorkflowExecution
 	errors.As(err, &t.next)
 	note(ctx, "returns")
 	return result, err

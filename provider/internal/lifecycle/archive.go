@@ -29,6 +29,8 @@ type archive struct {
 
 	// inspection is read when it is first needed.
 	inspection *streambed.Inspection
+	// work is read with it.
+	work []protocol.Work
 	// keepsFor is how long until the runs that were found archived need another look, or 0 if none was.
 	keepsFor time.Duration
 }
@@ -73,14 +75,20 @@ func (a *archive) neededFor(ctx context.Context, run protocol.Run) (time.Duratio
 	return keptReview, nil
 }
 
-// hasRead goes by the stream's pins. A run beyond the end of their list is taken to have one.
+// hasRead goes by the stream's pins, and by the other streams that it lists as read. A run beyond the end of the pins is taken to have one.
 func (a *archive) hasRead(ctx context.Context, run string) (bool, error) {
 	if a.inspection == nil {
 		inspection, err := a.reconciler.Store.Inspect(ctx, streambed.InspectRequest{Stream: a.stream.ID})
 		if err != nil {
 			return false, err
 		}
+		if a.work, err = a.reconciler.listWork(ctx, protocol.WorkRequest{Stream: a.stream.ID, All: true}); err != nil {
+			return false, err
+		}
 		a.inspection = &inspection
+	}
+	if slices.ContainsFunc(a.work, func(work protocol.Work) bool { return work.Reads && work.Run == run }) {
+		return true, nil
 	}
 	pins := a.inspection.Pins
 	if a.inspection.MorePins && run > pins[len(pins)-1].Run {

@@ -11,4 +11,7 @@
 //   - a long poll returns, or the list of closed workflows names the owner (watch.go, closed.go);
 //   - Temporal may have gone back in time (sweep.go), which is then undone (rollback.go);
 //   - the stream's review falls due (review.go), which also applies retention (retention.go, archive.go, forget.go).
+//
+// A workflow also leaves marks in other streams than its own: by its activities (work.go, others.go),
+// as a sub-agent (subagent.go) and as a reader (readers.go). Its own stream lists them all, as work.
 package lifecycle

@@ -18,6 +18,9 @@ import (
 // that it undoes, so the only sign of where that wrote is where the chain's other work did.
 const fewTargets = 16
 
+// noGeneration is that of no stream. A review with it leaves the time of the stream's own as it is.
+const noGeneration = -1
+
 // targets has, for each other stream, the runs whose listed work wrote to it.
 type targets map[streambed.StreamID]map[string]bool
 
@@ -84,8 +87,7 @@ func (r *Reconciler) forgetIn(ctx context.Context, written targets, runs []strin
 		chosen[run] = true
 	}
 	for id, listed := range written {
-		// No stream has this generation, so the time of its own review stays.
-		review := protocol.Review{Generation: -1, Forget: runs}
+		review := protocol.Review{Generation: noGeneration, Forget: runs}
 		if len(written) > fewTargets {
 			review.Forget = slices.DeleteFunc(slices.Sorted(maps.Keys(listed)), func(run string) bool { return !chosen[run] })
 		}

@@ -84,7 +84,7 @@ func (r *Reconciler) undoChild(ctx context.Context, s temporal.Server, stream *s
 	}
 	var verdicts []protocol.Verdict
 	for _, work := range listed {
-		if work.Target == stream.ID {
+		if work.Target == stream.ID && !work.Reads {
 			verdicts = append(verdicts, protocol.Verdict{Producer: work.Producer, Target: work.Target, Void: true})
 		}
 	}

@@ -68,10 +68,11 @@ func (r *Reconciler) findLoss(ctx context.Context, s temporal.Server, newest tem
 		bounds.Runs = runsOfNewStream
 	}
 	lost, err := loss.Find(ctx, r.Store, s, newest, bounds)
-	if err == nil && !lost.Written.IsZero() {
-		review.Lost = lost.Written.UnixMicro()
+	if err != nil || lost.Written.IsZero() {
+		return lost, err
 	}
-	return lost, err
+	review.Lost = lost.Written.UnixMicro()
+	return lost, r.tellSharedOfLoss(ctx, s, newest, review.Lost)
 }
 
 // compareBeforeClosing puts the notice of any lost records ahead of a close, after which no reader waits for more.

@@ -49,7 +49,8 @@ func (r *Reconciler) applyRetention(ctx context.Context, s temporal.Server, name
 	switch {
 	case expired && r.options.KeepStreams:
 		review.Next = time.Now().Add(keptReview)
-	case expired:
+	// Another workflow's History can outlast the owner's. Then a later review deletes the stream.
+	case expired && stream.OtherPins == 0:
 		return r.delete(ctx, stream.ID, forget)
 	}
 	return nil

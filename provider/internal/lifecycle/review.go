@@ -81,14 +81,19 @@ func (r *Reconciler) review(turns context.Context, s temporal.Server, id streamb
 	}
 	review := protocol.Review{Generation: stream.Generation, Next: time.Now().Add(retryReview)}
 	switch {
+	case stream.Name.Owner == streambed.OwnerNone && stream.Listeners == 0:
+		// Only its pins or its listeners bring a stream with no owner here.
+		review.Next = time.Now().Add(pinReview)
 	case stream.Name.Owner == streambed.OwnerNone:
-		// Only its listeners bring a stream with no owner here.
 		err = r.options.Audit(ctx, &stream)
 	case stream.Name.Namespace != s.Namespace:
 		// It is of format 1. This leaves it due, in its own namespace's list.
 		review.Next = time.Time{}
 	default:
 		err = r.reviewOwned(turns, s, &stream, &review)
+	}
+	if err == nil && stream.OtherPins > 0 {
+		err = r.forgetOrphanedPins(ctx, id, &review)
 	}
 	if err != nil && !isGone(err) {
 		r.ReportFailure("reviewing a stream", id, err)

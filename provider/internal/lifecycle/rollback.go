@@ -176,7 +176,7 @@ func (r *Reconciler) undoIfGone(ctx context.Context, s temporal.Server, home *st
 	}
 	var verdicts []protocol.Verdict
 	for _, work := range listed {
-		if work.Home == (streambed.StreamID{}) {
+		if work.Home == (streambed.StreamID{}) && !work.Reads {
 			verdicts = append(verdicts, protocol.Verdict{Producer: work.Producer, Target: work.Target, Void: true})
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/internal/subagent"
 	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider/internal/outcome"
 	"github.com/streambed/streambed/provider/internal/process"
@@ -69,6 +70,10 @@ func (r *Reconciler) BeginAttempt(ctx context.Context, client *temporal.Client, 
 	if err != nil {
 		return 0, err
 	}
+	if _, workflowID := subagent.Split(a.Producer); workflowID != "" {
+		// A sub-agent is terminated when its parent closes, and an ancestor further up hears nothing of that.
+		context.AfterFunc(ctx, r.WatchList(a.Home))
+	}
 	return number, r.resolveWork(ctx, s, a.Home, nil)
 }
 
@@ -76,17 +81,30 @@ func (r *Reconciler) listWork(ctx context.Context, req protocol.WorkRequest) ([]
 	return process.ListWork(ctx, r.Store, req)
 }
 
-// resolveWork applies every verdict that Temporal has on a stream's open work. A standalone activity's is in its status, if that is given.
+// ResolveActivities applies every verdict that History has on a workflow's activities, in whichever streams they wrote to.
+func (r *Reconciler) ResolveActivities(ctx context.Context, s temporal.Server, home streambed.StreamID) error {
+	return r.resolveWork(ctx, s, home, nil)
+}
+
+// resolveWork applies every verdict that Temporal has on a stream's open work. Those on
+// a standalone activity, and on a run's own publishing and reading, need the owner's status.
 func (r *Reconciler) resolveWork(ctx context.Context, s temporal.Server, home streambed.StreamID, owner *Status) error {
 	open, err := r.listWork(ctx, protocol.WorkRequest{Stream: home})
 	if err != nil {
 		return err
 	}
 	var verdicts []protocol.Verdict
+	var publishers []protocol.Work
 	byRun := map[temporal.Run][]protocol.Work{}
 	for _, work := range open {
 		switch {
 		case work.Home != streambed.StreamID{}:
+		case work.Tasks:
+			publishers = append(publishers, work)
+		case work.Reads:
+			if owner != nil && (owner.Outcome != "" || owner.Run != work.Run) {
+				verdicts = append(verdicts, EndOfReading(work.Run, work.Target))
+			}
 		case work.Local:
 			// It is listed only so that a retry or a reset can undo it.
 			verdicts = append(verdicts, protocol.Verdict{Producer: work.Producer, Target: work.Target})
@@ -107,7 +125,11 @@ func (r *Reconciler) resolveWork(ctx context.Context, s temporal.Server, home st
 		}
 		verdicts = append(verdicts, found...)
 	}
-	return r.apply(ctx, home, verdicts)
+	ended, err := r.publisherVerdicts(ctx, s, publishers, owner)
+	if err != nil {
+		return err
+	}
+	return r.apply(ctx, home, append(verdicts, ended...))
 }
 
 // apply applies each verdict where the records are, and only then at home, which closes its work.
@@ -128,7 +150,7 @@ func (r *Reconciler) apply(ctx context.Context, home streambed.StreamID, verdict
 	return nil
 }
 
-// undoReplaced supersedes the records of the activities that a run, if it is a retry or a reset, has undone.
+// undoReplaced supersedes the listed work that a run, if it is a retry or a reset, has undone.
 func (r *Reconciler) undoReplaced(ctx context.Context, s temporal.Server, stream *streambed.Info, run *missedRun) error {
 	if run.Replaces == nil {
 		return nil
@@ -152,14 +174,22 @@ func (r *Reconciler) undoReplaced(ctx context.Context, s temporal.Server, stream
 		return err
 	}
 	var verdicts []protocol.Verdict
+	var publishers []protocol.Work
 	for _, work := range listed {
-		if work.Home != (streambed.StreamID{}) {
+		switch undone := work.Run != run.id && replaced.Undoes(&work) && (!byID || work.Run == run.Previous); {
+		case work.Home != streambed.StreamID{}:
 			if err := r.undoChild(ctx, s, stream, &work, replaced); err != nil {
 				return err
 			}
-		} else if work.Run != run.id && replaced.Undoes(&work) && (!byID || work.Run == run.Previous) {
+		case undone && work.Tasks:
+			publishers = append(publishers, work)
+		case undone:
 			verdicts = append(verdicts, protocol.Verdict{Producer: work.Producer, Target: work.Target, Void: true})
 		}
 	}
-	return r.apply(ctx, stream.ID, verdicts)
+	undone, err := r.undoPublishers(ctx, s, publishers, replaced.SharedTask)
+	if err != nil {
+		return err
+	}
+	return r.apply(ctx, stream.ID, append(verdicts, undone...))
 }

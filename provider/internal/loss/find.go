@@ -8,6 +8,7 @@ import (
 	historypb "go.temporal.io/api/history/v1"
 
 	"github.com/streambed/streambed/protocol"
+	"github.com/streambed/streambed/provider/internal/process"
 	"github.com/streambed/streambed/provider/internal/temporal"
 )
 
@@ -41,7 +42,7 @@ func Find(ctx context.Context, store protocol.Store, s temporal.Server, newest t
 	if err != nil || chain.Store == "" {
 		return Loss{}, err
 	}
-	search := &search{bounds: bounds, witness: newWitness(store, s.Namespace, newest.Workflow, chain.First), newest: newest.ID}
+	search := &search{bounds: bounds, witness: newWitness(store, process.WorkflowStream(s.Namespace, newest.Workflow, chain.First), chain.Shared), newest: newest.ID}
 	run := newest
 	for runs := 1; run.ID != ""; runs++ {
 		run.ID, err = search.visitRun(ctx, run.ID, s.HistoryBackward(ctx, run))
@@ -153,8 +154,12 @@ func (s *search) visitTask(ctx context.Context, event *historypb.HistoryEvent) e
 		s.resetTo(event.GetEventId())
 	}
 	staged, err := s.witness.lacksTask(ctx, stamp, s.author, completed.GetStartedEventId())
+	if err != nil {
+		return err
+	}
 	s.loss.Tasks = s.loss.Tasks || (staged && s.run == s.newest)
-	if staged && stamp.Writes() {
+	shared, err := s.witness.lacksSharedTask(ctx, stamp, s.author, completed.GetStartedEventId())
+	if (staged || shared) && stamp.Writes() {
 		s.noteWritten(event)
 		s.resetTo(event.GetEventId())
 	}

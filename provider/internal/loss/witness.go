@@ -15,18 +15,19 @@ import (
 // A witness asks the store about what the stamps of one chain name. It changes nothing.
 type witness struct {
 	store protocol.Store
-	name  streambed.Name
+	// name is that of the chain's own stream, and shared of the one that it shares, if any.
+	name, shared streambed.Name
 	// stream is read when it is first needed. That is after History, so an accepted task is either staged or promoted by then.
 	stream *streambed.Info
 	erased bool
 	// targets are the other streams that its listed work wrote to. They too are read when first needed.
 	targets map[streambed.StreamID]bool
-	// kept is the furthest position that the store is known to have. It has all those before it too.
-	kept streambed.Cursor
+	// kept has the furthest position in each stream that the store is known to have. It has all those before it too.
+	kept map[streambed.StreamID]streambed.Cursor
 }
 
-func newWitness(store protocol.Store, namespace, workflow, firstRun string) *witness {
-	return &witness{store: store, name: process.WorkflowStream(namespace, workflow, firstRun)}
+func newWitness(store protocol.Store, name, shared streambed.Name) *witness {
+	return &witness{store: store, name: name, shared: shared, kept: map[streambed.StreamID]streambed.Cursor{}}
 }
 
 func (w *witness) lookUp(ctx context.Context) error {
@@ -52,11 +53,27 @@ func (w *witness) lacksTask(ctx context.Context, stamp temporal.Stamp, run strin
 	if w.stream.ID == (streambed.StreamID{}) {
 		return true, nil
 	}
-	if slices.ContainsFunc(w.stream.Stages, func(staged streambed.Task) bool { return staged.ID == stamp.Task }) {
+	return w.lacksStage(ctx, w.stream, streambed.Task{ID: stamp.Task, Run: run, Started: started})
+}
+
+// lacksSharedTask is lacksTask for a sub-agent's stage. A shared stream that is missing was most likely deleted with its owner.
+func (w *witness) lacksSharedTask(ctx context.Context, stamp temporal.Stamp, run string, started int64) (bool, error) {
+	if stamp.Shared() == "" || stamp.Store != w.store.ID() || w.shared.ID == "" {
+		return false, nil
+	}
+	stream, err := w.store.Lookup(ctx, w.shared)
+	if err != nil {
+		return false, flow.Ignore(err, streambed.ErrNotFound)
+	}
+	return w.lacksStage(ctx, &stream, streambed.Task{ID: stamp.Shared(), Run: run, Started: started})
+}
+
+func (w *witness) lacksStage(ctx context.Context, stream *streambed.Info, task streambed.Task) (bool, error) {
+	if slices.ContainsFunc(stream.Stages, func(staged streambed.Task) bool { return staged.ID == task.ID }) {
 		return false, nil
 	}
 	// For a task that is not staged, this only finds the receipt.
-	_, err := w.store.Promote(ctx, w.stream.ID, streambed.Task{ID: stamp.Task, Run: run, Started: started})
+	_, err := w.store.Promote(ctx, stream.ID, task)
 	if errors.Is(err, protocol.ErrNoStage) {
 		return true, nil
 	}
@@ -66,19 +83,21 @@ func (w *witness) lacksTask(ctx context.Context, stamp temporal.Stamp, run strin
 // lacksLooks reports whether the store has lost records that a stamp's task was shown.
 func (w *witness) lacksLooks(ctx context.Context, stamp temporal.Stamp) (bool, error) {
 	looks, err := stamp.Looks()
-	if len(looks) == 0 || err != nil {
-		return false, err
+	for _, look := range slices.Backward(looks) {
+		if lost, err := w.lacksPosition(ctx, stamp.Store, look.At); lost || err != nil {
+			return lost, err
+		}
 	}
-	return w.lacksPosition(ctx, stamp.Store, looks[len(looks)-1].At)
+	return false, err
 }
 
 func (w *witness) lacksPosition(ctx context.Context, store streambed.StoreID, at streambed.Cursor) (bool, error) {
-	if at.Stream == w.kept.Stream && at.Compare(w.kept) <= 0 {
+	if kept, ok := w.kept[at.Stream]; at.IsZero() || (ok && at.Compare(kept) <= 0) {
 		return false, nil
 	}
 	lost, err := Lacks(ctx, w.store, store, at)
 	if !lost && err == nil {
-		w.kept = at
+		w.kept[at.Stream] = at
 	}
 	return lost, err
 }

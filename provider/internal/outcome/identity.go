@@ -3,10 +3,13 @@ package outcome
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/converter"
+
+	"github.com/streambed/streambed/internal/subagent"
 )
 
 // Producer returns an activity's producer id. Activity ids repeat across a chain, and within a run if the workflow chooses them.
@@ -16,6 +19,12 @@ func Producer(run, activityID string, scheduled time.Time) string {
 
 // LocalProducer returns a local activity's, which is the same each time that its task is retried.
 func LocalProducer(run, activityID string) string { return run + "/" + activityID + "/local" }
+
+// withinRun returns the part of an activity's producer id that its History gives.
+func withinRun(run, producer string) string {
+	producer, _ = subagent.Split(producer)
+	return strings.TrimPrefix(producer, run)
+}
 
 const (
 	// waitsHeader is in recorded Histories. Only its presence counts, so a codec cannot hide it.

@@ -10,7 +10,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	commandpb "go.temporal.io/api/command/v1"
@@ -168,10 +167,13 @@ func (l *Ledger) decide(a *activity, run string) (Decision, bool) {
 
 // Decision returns the one on a producer of a run, if there is one yet.
 func (l *Ledger) Decision(run, producer string) (Decision, bool) {
-	if a := l.byProducer[strings.TrimPrefix(producer, run)]; a != nil {
-		return l.decide(a, run)
+	a := l.byProducer[withinRun(run, producer)]
+	if a == nil {
+		return Decision{}, false
 	}
-	return Decision{}, false
+	d, decided := l.decide(a, run)
+	d.Producer = producer
+	return d, decided
 }
 
 // Len returns the number of activities that the ledger holds.

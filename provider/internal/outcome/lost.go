@@ -3,7 +3,6 @@ package outcome
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	historypb "go.temporal.io/api/history/v1"
 
@@ -100,16 +99,19 @@ func (s *Survivor) Verdicts(listed []protocol.Work) (verdicts []protocol.Verdict
 		v := protocol.Verdict{Producer: work.Producer, Target: work.Target}
 		decision, decided := s.ledger.Decision(run, work.Producer)
 		switch {
-		case work.Home != streambed.StreamID{}:
+		case work.Home != streambed.StreamID{}, work.Reads:
 		case work.Local:
 			// If it runs again it has the same producer, so it is not fenced.
 			v.Void, v.Undo = s.wasLost(work.Scheduled), s.wasLost(work.Scheduled)
 		case work.Run != run:
 			v.Void = s.wasLost(work.Scheduled)
-		case s.ledger.byProducer[strings.TrimPrefix(work.Producer, run)] == nil:
+		case work.Tasks:
+			// The run's next promotion supersedes what its lost tasks published.
+			v.Undo = !work.Open
+		case s.ledger.byProducer[withinRun(run, work.Producer)] == nil:
 			v.Void = true
 		default:
-			delete(unlisted, work.Producer)
+			delete(unlisted, run+withinRun(run, work.Producer))
 			v.Undo = !work.Open && (!decided || decision.At > s.lostUntil)
 		}
 		if v.Void || v.Undo {

@@ -2,9 +2,9 @@ package outcome
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider/internal/temporal"
 )
@@ -18,6 +18,8 @@ type Replaced struct {
 	// childrenKept are the first runs of the children that it keeps, and localsKept the time below which it keeps local activities.
 	childrenKept map[string]bool
 	localsKept   int64
+	// SharedTask is the last task that a reset keeps of those that wrote to a shared stream, if any. Its Run is not set.
+	SharedTask streambed.Task
 }
 
 // ByRetry undoes all that was scheduled from the start of the failed run to that of the new one.
@@ -42,8 +44,11 @@ func ByReset(run string, backward temporal.Events) (Replaced, error) {
 		if r.until == 0 {
 			continue
 		}
-		if event.GetWorkflowTaskCompletedEventAttributes() != nil {
+		if completed := event.GetWorkflowTaskCompletedEventAttributes(); completed != nil {
 			r.localsKept = cmp.Or(r.localsKept, at+1)
+			if r.SharedTask.ID == "" {
+				r.SharedTask.ID, r.SharedTask.Started = temporal.StampOf(completed.GetIdentity()).Shared(), completed.GetStartedEventId()
+			}
 		}
 		if child := event.GetChildWorkflowExecutionStartedEventAttributes(); child != nil {
 			r.childrenKept[child.GetWorkflowExecution().GetRunId()] = true
@@ -57,15 +62,15 @@ func ByReset(run string, backward temporal.Events) (Replaced, error) {
 	return r, nil
 }
 
-// Undoes reports whether some work is undone.
+// Undoes reports whether some work is undone. A reset undoes only the part of a sub-agent's tasks that follows SharedTask.
 func (r Replaced) Undoes(work *protocol.Work) bool {
-	if work.Scheduled < r.Since || work.Scheduled >= r.until {
+	if work.Reads || work.Scheduled < r.Since || work.Scheduled >= r.until {
 		return false
 	}
 	if work.Local {
 		return work.Scheduled >= r.localsKept
 	}
-	return !r.kept[strings.TrimPrefix(work.Producer, work.Run)]
+	return !r.kept[withinRun(work.Run, work.Producer)]
 }
 
 // KeepsChild reports whether a reset keeps the child with this first run.

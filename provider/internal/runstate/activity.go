@@ -27,7 +27,7 @@ func (r *Run) Init(next interceptor.WorkflowOutboundInterceptor) error {
 	return r.Next.Init(&outbound{WorkflowOutboundInterceptorBase: interceptor.WorkflowOutboundInterceptorBase{Next: next}, run: r})
 }
 
-// outbound puts in an activity's header what its verdict needs, and History would not otherwise say.
+// outbound puts in headers what History would not otherwise say: what an activity's verdict needs, and which stream is shared.
 type outbound struct {
 	interceptor.WorkflowOutboundInterceptorBase
 	run        *Run
@@ -35,6 +35,7 @@ type outbound struct {
 }
 
 func (o *outbound) ExecuteActivity(ctx workflow.Context, activityType string, args ...any) workflow.Future {
+	o.run.handOnShared(ctx)
 	if workflow.GetActivityOptions(ctx).WaitForCancellation {
 		outcome.MarkWaits(interceptor.WorkflowHeader(ctx))
 		return o.Next.ExecuteActivity(ctx, activityType, args...)
@@ -45,6 +46,7 @@ func (o *outbound) ExecuteActivity(ctx workflow.Context, activityType string, ar
 }
 
 func (o *outbound) ExecuteLocalActivity(ctx workflow.Context, activityType string, args ...any) workflow.Future {
+	o.run.handOnShared(ctx)
 	o.localCalls++
 	outcome.LocalCall{Number: o.localCalls, Scheduled: workflow.Now(ctx).UnixMicro()}.Mark(interceptor.WorkflowHeader(ctx))
 	future := o.Next.ExecuteLocalActivity(ctx, activityType, args...)

@@ -104,9 +104,9 @@ func (r *Run) Publish(ctx workflow.Context, entry streambed.Entry) error {
 // Finished reports whether the run has published a topic's Finish record.
 func (r *Run) Finished(topic string) bool { return r.buffer.finished[topic] }
 
-// SetPolicy has the task replace the stream's policy.
+// SetPolicy has the task replace the stream's policy, which only its owner may.
 func (r *Run) SetPolicy(ctx workflow.Context, policy streambed.Policy) {
-	if !workflow.IsReplaying(ctx) {
+	if !workflow.IsReplaying(ctx) && !r.isSubAgent() {
 		r.buffer.policy = &policy
 		r.changed()
 	}
@@ -115,6 +115,9 @@ func (r *Run) SetPolicy(ctx workflow.Context, policy streambed.Policy) {
 // Import has the records that publish publishes, with this very ctx, take these offsets.
 // If they cannot, or publish fails, so does the task.
 func (r *Run) Import(ctx workflow.Context, offsets protocol.Range, publish func() error) {
+	if r.isSubAgent() {
+		r.Fail(fmt.Errorf("%w: a sub-agent cannot import records into the stream that it shares", streambed.ErrInvalid))
+	}
 	if r.buffer.count() > 0 {
 		r.Fail(errAheadOfImport)
 	}

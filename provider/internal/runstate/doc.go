@@ -8,4 +8,6 @@
 // the run asks the store where the stream stands, and the task's stamp records the answer.
 // A replay takes the answer from the stamp. Records below a position never change, so
 // the rest of a read is the same whenever it is made.
+//
+// A run has one more position for each other stream that it reads (others.go). A sub-agent reads the stream that it shares in that way.
 package runstate

@@ -2,6 +2,7 @@ package runstate
 
 import (
 	"context"
+	"errors"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/protocol"
@@ -16,7 +17,12 @@ type Host interface {
 	Task() int64
 	// Stamp returns that of the task which is being replayed or, with upcoming, of the one whose events are being applied.
 	Stamp(upcoming bool) (temporal.Stamp, error)
-	// Look says where the stream stands. The request's stream and run are the host's to fill in.
+	// Admit returns why the stream that a sub-agent shares takes none of its records, if it does not.
+	Admit(ctx context.Context) (temporal.Refusal, error)
+	// Find readies another stream than the run's own to be looked at. If there is
+	// none, the error matches [streambed.ErrNotFound], and if the run may not read it, [ErrForbidden].
+	Find(ctx context.Context, req FindRequest) (Found, error)
+	// Look says where a stream stands. A request with no stream is for the run's own. Its run is the host's to fill in.
 	Look(ctx context.Context, req protocol.LookRequest) (protocol.View, error)
 	// Changed is called after each effect.
 	Changed() error
@@ -25,6 +31,22 @@ type Host interface {
 	// Commit takes the result of the task with this token, whose code has run.
 	Commit(token []byte, result Result)
 }
+
+// A FindRequest names another stream. Known is its id, if the run has looked at it before.
+type FindRequest struct {
+	Name  streambed.Name
+	Known streambed.StreamID
+}
+
+// Found is another stream, and the cursors in it that the chain's earlier runs have handed on.
+type Found struct {
+	ID      streambed.StreamID
+	Name    streambed.Name
+	Carried []protocol.Carried
+}
+
+// ErrForbidden refuses a read in another namespace.
+var ErrForbidden = errors.New("the stream is in another namespace; let this provider read there with provider.AllowReadsFrom")
 
 // A Source is the part of a store that workflow code reads. An export is one too.
 type Source interface {
@@ -37,6 +59,16 @@ type Source interface {
 type Result struct {
 	Effects protocol.Effects
 	Looks   []temporal.Look
+	// Shared are the entries of a sub-agent, which has none in Effects. Admitted says that its code
+	// was told whether the shared stream takes them, and Refusal is what it was told.
+	Shared   []streambed.Entry
+	Admitted bool
+	Refusal  temporal.Refusal
+	// StartsWriter says that the task has started a sub-agent, or a Nexus operation that may have the stream's
+	// name. Neither asks Temporal about the stream, so the store must have it, and this task, before they write.
+	StartsWriter bool
+	// Stopped are the other streams in which the run has closed its last reader.
+	Stopped []streambed.StreamID
 	// LocalVerdicts are on the local activities that have failed. They are no reason to stage.
 	LocalVerdicts []protocol.Verdict
 	// Selects says that the run has a reader in a selector.
@@ -52,13 +84,17 @@ type Result struct {
 
 // Writes reports whether the task has effects that a later one would not repeat, and whose loss a reader would see.
 func (r *Result) Writes() bool {
-	return len(r.Effects.Entries) > 0 || len(r.Effects.Carry) > 0
+	return len(r.Effects.Entries)+len(r.Shared)+len(r.Effects.Carry) > 0
 }
 
-// HasEffects reports whether the task has anything for the store.
+// MayBeWoken reports whether the task states what the run waits for.
+func (r *Result) MayBeWoken() bool {
+	return r.Effects.Watch != nil || r.Effects.OtherWatch != nil || r.Effects.Listening != nil
+}
+
+// HasEffects reports whether the task has anything for the run's own stream.
 func (r *Result) HasEffects() bool {
 	e := &r.Effects
 	writes := len(e.Entries) > 0 || e.Truncate > 0 || e.Policy != nil || e.Import.To > 0
-	reads := e.Watch != nil || e.Listening != nil || len(e.Carry) > 0
-	return writes || reads
+	return writes || r.MayBeWoken() || len(e.Carry) > 0
 }

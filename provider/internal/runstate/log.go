@@ -17,18 +17,25 @@ type Log struct{ position *position }
 
 // Watch returns the run's log, which from now on moves in every task.
 func (r *Run) Watch(ctx workflow.Context) (Log, error) {
-	p := &r.position
-	if p.log != nil && p.log.stated.Placed {
-		return Log{p}, nil
+	if p := r.watched; p != nil && p.log.stated.Placed {
+		return Log{p}, p.log.err
 	}
 	if workflow.IsReadOnly(ctx) {
 		return Log{}, fault.ErrReadOnly
 	}
-	if p.log == nil {
+	if r.watched == nil {
+		p, err := r.positionIn(streambed.Name{})
+		if err != nil {
+			return Log{}, err
+		}
 		p.log = p.open(ctx, protocol.RunReader{Announce: true}, false)
+		r.watched = p
 		p.follow()
 	}
-	return Log{p}, p.log.awaitPlace(ctx)
+	if err := r.watched.log.awaitPlace(ctx); err != nil {
+		return Log{}, err
+	}
+	return Log{r.watched}, r.watched.log.err
 }
 
 // Run returns the log's run.
@@ -54,7 +61,7 @@ func (l Log) Flush(ctx workflow.Context) error {
 	return l.position.catchUp(ctx, false, true)
 }
 
-// Truncate raises the base: for this run at once, and for all others when the task commits.
+// Truncate raises the base: for this run at once, and for all others when the task commits, unless the run is a sub-agent.
 func (l Log) Truncate(ctx workflow.Context, upTo int64) error {
 	if workflow.IsReadOnly(ctx) {
 		return fault.ErrReadOnly
@@ -68,7 +75,7 @@ func (l Log) Truncate(ctx workflow.Context, upTo int64) error {
 		return nil
 	}
 	l.position.base = upTo
-	if !workflow.IsReplaying(ctx) {
+	if !workflow.IsReplaying(ctx) && l.position.other == nil {
 		l.Run().buffer.truncate = upTo
 		l.Run().changed()
 	}

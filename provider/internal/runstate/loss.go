@@ -44,6 +44,6 @@ func (p *position) refuseLostRead() error {
 
 // restate has the task tell the store again of the run's readers and channels.
 func (r *Run) restate() {
-	r.position.stated = nil
+	r.position.stated, r.others.stated = nil, nil
 	r.channels.changed = r.channels.changed || r.channels.opens != nil
 }

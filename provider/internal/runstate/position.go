@@ -14,9 +14,11 @@ import (
 	"github.com/streambed/streambed/provider/internal/temporal"
 )
 
-// A position is where a run stands in its stream, with the readers that it has open there.
+// A position is where a run stands in one stream, with the readers that it has open there.
 type position struct {
 	run *Run
+	// other is nil in the run's own stream.
+	other *otherStream
 	// name is the stream's own, which in a replayer is not the one that the SDK reports.
 	name streambed.Name
 	// nameRecorded says that a recorded reader's marker has the name.
@@ -44,8 +46,8 @@ type position struct {
 	log *Reader
 	// needsSource says that some reader needs the store in a replay, not just History.
 	needsSource bool
-	// following says that the coroutine which looks in every task has been started.
-	following bool
+	// followed says that it is looked at in every task.
+	followed bool
 
 	// looked is where the run last looked. Looks are those of the task: made so far, or in a replay still to make.
 	looked lookPoint
@@ -93,11 +95,15 @@ func (p *position) look() {
 
 // LookAhead makes a task's first look before its code runs, so that a blocked Select is given the records first.
 func (r *Run) LookAhead() error {
-	p := &r.position
-	if p.looked.task == upcomingTask || !p.selects() {
-		return nil
+	for _, p := range r.positions() {
+		if p.looked.task == upcomingTask || !p.selects() {
+			continue
+		}
+		if err := p.lookAt(lookPoint{upcomingTask, p.opened}); err != nil {
+			return err
+		}
 	}
-	return p.lookAt(lookPoint{upcomingTask, p.opened})
+	return nil
 }
 
 func (p *position) selects() bool {
@@ -110,6 +116,9 @@ func (p *position) lookAt(here lookPoint) error {
 	if newTask {
 		p.looks, p.full = nil, false
 	}
+	if p.isRefused() {
+		return p.refuse(p.other.refusal)
+	}
 	if workflow.IsReplaying(p.run.root) {
 		return p.replayLook(newTask)
 	}
@@ -120,13 +129,17 @@ func (p *position) replayLook(newTask bool) error {
 	stamp, err := p.run.host.Stamp(p.looked.task == upcomingTask)
 	if newTask && err == nil {
 		p.looks, err = stamp.Looks()
+		p.looks = slices.DeleteFunc(p.looks, func(look temporal.Look) bool { return look.Other != p.number() })
 	}
 	for err == nil && len(p.looks) > 0 && p.looks[0].Opened <= p.opened {
-		view := &p.looks[0].View
+		look := &p.looks[0]
 		p.looks = p.looks[1:]
-		err = p.checkStream(stamp.Store, view)
+		if look.Refusal != "" {
+			return p.refuse(look.Refusal)
+		}
+		err = p.checkStream(stamp.Store, &look.View)
 		if err == nil {
-			err = p.replay(view)
+			err = p.replay(&look.View)
 		}
 	}
 	return err
@@ -147,39 +160,57 @@ func (p *position) liveLook() error {
 		}
 		req.Reading = req.Reading || r.stated.Placed
 	}
-	view, err := callStore(p.run, p.run.host.Look, req)
+	view, err := p.ask(req)
+	if refusal := p.refusalFor(err); refusal != "" {
+		if !p.record(temporal.Look{Refusal: refusal}) {
+			return nil
+		}
+		return p.refuse(refusal)
+	}
 	if err == nil && !req.Seen.IsStart() && (view.At.Stream != p.seen.Stream || view.At.Compare(p.seen) < 0) {
 		err = fmt.Errorf("%w: the stream no longer reaches offset %d", ErrDiffers, p.seen.Offset)
 	}
 	if err != nil {
 		return p.explain(err)
 	}
-	if view.At == p.seen && view.Base <= p.base && len(view.Places) == 0 {
+	if view.At == p.seen && view.Base <= p.base && len(view.Places) == 0 && view.Closed == p.isClosed() {
 		return nil
 	}
-	if !p.record(&view) {
+	if !p.record(temporal.Look{View: view}) {
 		return nil
 	}
-	p.name, p.seenIn = p.run.Name(), ""
-	p.move(&view)
+	p.seenIn = ""
+	p.move(&p.looks[len(p.looks)-1].View)
 	return p.arm()
 }
 
-// record adds a view to the task's stamp, with as many of its places as there is room for, and reports whether there was any room.
-// The store places the other readers when the task commits.
-func (p *position) record(view *protocol.View) bool {
-	for {
-		looks := append(slices.Clip(p.looks), temporal.Look{Opened: p.opened, View: *view})
-		if temporal.Fits(looks) {
-			p.looks = looks
-			return true
-		}
+// ask has the host look at the position's stream.
+func (p *position) ask(req protocol.LookRequest) (protocol.View, error) {
+	if p.other == nil {
+		p.name = p.run.Name()
+	} else if err := p.addressOther(&req); err != nil {
+		return protocol.View{}, err
+	}
+	return callStore(p.run, p.run.host.Look, req)
+}
+
+// record adds a look to the task's stamp, with as many of its places as there is room for, and reports whether there was any room.
+// The other readers are placed when the task commits or, in another stream, by the next task.
+func (p *position) record(look temporal.Look) bool {
+	look.Opened, look.Other = p.opened, p.number()
+	var earlier []temporal.Look
+	for _, each := range p.run.positions() {
+		earlier = append(earlier, each.looks...)
+	}
+	for !temporal.Fits(append(earlier, look)) {
 		p.full = true
-		if len(view.Places) == 0 {
+		if len(look.Places) == 0 {
 			return false
 		}
-		view.Places = view.Places[:len(view.Places)*3/4]
+		look.Places = look.Places[:len(look.Places)*3/4]
 	}
+	p.looks = append(p.looks, look)
+	return true
 }
 
 // handleSignal moves the position as a History of version 1 does.
@@ -219,6 +250,10 @@ func (p *position) move(view *protocol.View) {
 	}
 	p.base = max(p.base, view.Base)
 	p.moves++
+	if p.other != nil {
+		p.other.closed = view.Closed
+		p.run.others.moves++
+	}
 	if view.Lost.From >= view.Lost.To || slices.Contains(p.lost, view.Lost) {
 		return
 	}
@@ -237,6 +272,9 @@ func (p *position) place(place protocol.Place, stream streambed.StreamID) {
 	}
 	r := p.readers[at]
 	r.stated.Placed, r.cursor, r.scanned = true, place.From, place.From
+	if p.other != nil && r.start.Origin == streambed.FromCarried {
+		p.run.others.noteResumed(stream, r)
+	}
 	floor, reads := place.Floor(stream, r.stated.Start.Skip)
 	if !reads {
 		r.err = workflowError(place.Err(stream))
@@ -260,20 +298,27 @@ func (p *position) arm() error {
 	return nil
 }
 
-// follow starts a coroutine that looks in every task. A log and a selector need it, since no code of ours runs when they are asked.
+// follow has the position looked at in every task. A log and a selector need it, since no code of ours runs when they are asked.
 func (p *position) follow() {
-	if p.following {
+	p.followed = true
+	r := p.run
+	if r.following {
 		return
 	}
-	p.following = true
-	ctx, _ := workflow.NewDisconnectedContext(p.run.root)
+	r.following = true
+	moves := func() int64 { return r.position.moves - r.position.signalled + r.others.moves }
+	ctx, _ := workflow.NewDisconnectedContext(r.root)
 	workflow.GoNamed(ctx, "streambed", func(ctx workflow.Context) {
 		for {
-			looks := p.moves - p.signalled
+			before := moves()
 			// Waking after a look gives the coroutines that ran before it another round. With this ctx it cannot fail.
 			_ = workflow.Await(ctx, func() bool {
-				p.look()
-				return p.moves-p.signalled != looks
+				for _, each := range r.positions() {
+					if each.followed {
+						each.look()
+					}
+				}
+				return moves() != before
 			})
 		}
 	})

@@ -55,9 +55,12 @@ type Reader struct {
 // FailedReader returns a reader that gives only an error.
 func FailedReader(err error) *Reader { return &Reader{err: err} }
 
-// OpenReader returns the open reader of a topic, or a new one. With no start, a new one resumes.
-func (r *Run) OpenReader(ctx workflow.Context, topic string, start *streambed.Start, recorded bool) *Reader {
-	p := &r.position
+// OpenReader returns the open reader of a topic, or a new one. With no start, a new one resumes. The stream is as for [Run.positionIn].
+func (r *Run) OpenReader(ctx workflow.Context, stream streambed.Name, topic string, start *streambed.Start, recorded bool) *Reader {
+	p, err := r.positionIn(stream)
+	if err != nil {
+		return FailedReader(err)
+	}
 	ofTopic := func(reader *Reader) bool { return slices.Contains(reader.stated.Topics, topic) }
 	if at := slices.IndexFunc(p.readers, ofTopic); at >= 0 {
 		return p.readers[at].share(start)
@@ -72,11 +75,17 @@ func (r *Run) OpenReader(ctx workflow.Context, topic string, start *streambed.St
 	}
 	// The end is after what the task has published so far, and after the last record of an activity that it has abandoned.
 	// Neither is known until the task commits.
-	stated.Deferred = start.Origin == streambed.FromEnd && (r.buffer.count() > 0 || r.hasAbandoned())
+	stated.Deferred = start.Origin == streambed.FromEnd && ((p.takesPublishes() && r.buffer.count() > 0) || r.hasAbandoned())
 	reader := p.open(ctx, stated, recorded)
 	reader.start = *start
-	if resumes {
+	switch {
+	case p.other == nil && resumes:
 		p.resumed = append(slices.DeleteFunc(p.resumed, ofTopic), reader)
+	case p.other != nil && start.Origin == streambed.FromEnd && !r.inSignal:
+		// No promotion places a reader in another stream. Code that went on now could cause records that a later look would pass over.
+		reader.stated.Announce = true
+		_ = reader.awaitPlace(ctx) // The one error is that ctx has ended.
+		reader.stated.Announce = false
 	}
 	return reader
 }
@@ -208,6 +217,9 @@ func (r *Reader) Take(ctx workflow.Context) ([]streambed.Record, error) {
 }
 
 func (r *Reader) take() (records []streambed.Record, _ error) {
+	if r.err == nil && r.gap == nil && !r.hasRecord() {
+		r.err = r.position.closedError()
+	}
 	// A reader is overtaken only if a record of its own topic was truncated before it took it.
 	if r.err == nil && r.gap == nil && r.ahead[0].Offset < r.position.base {
 		if from, base := r.ahead[0].Offset, r.position.base; r.stated.Start.Skip {
@@ -237,9 +249,10 @@ func (r *Reader) take() (records []streambed.Record, _ error) {
 
 // canTake reports, after a fill, whether take has a record or an error.
 func (r *Reader) canTake() bool {
-	if r.err != nil || r.gap != nil {
-		return true
-	}
+	return r.err != nil || r.gap != nil || r.hasRecord() || (r.stated.Placed && r.position.isClosed())
+}
+
+func (r *Reader) hasRecord() bool {
 	return len(r.ahead) > 0 && r.ahead[0].Cursor(r.scanned.Stream).Compare(r.position.seen) <= 0
 }
 

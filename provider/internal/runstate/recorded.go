@@ -81,7 +81,7 @@ func (r *Reader) fillRecorded(ctx workflow.Context) (err error) {
 	if err != nil || page.Next.Compare(r.scanned) <= 0 {
 		return fmt.Errorf("%w: the marker here is not the next page of the recorded reader of %q: %.80q (%v)", fault.ErrReplayMismatch, r.stated.Topics[0], data, err) //nolint:errorlint // It may be nil.
 	}
-	if page.Name.Run != "" {
+	if page.Name.ID != "" {
 		r.position.name, r.position.nameRecorded = page.Name, true
 	}
 	r.ahead, r.scanned = make([]streambed.Record, len(page.Records)), page.Next

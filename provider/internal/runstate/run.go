@@ -43,13 +43,23 @@ type Run struct {
 
 	buffer   buffer
 	position position
+	others   others
+	sharing  sharing
 	channels channels
+	// watched is the position that has the run's log, once it has one.
+	watched *position
+	// following says that the coroutine which looks in every task has been started.
+	following bool
 	// abandonable are the activities that a cancellation would not wait for, until a task has ended after their result.
 	abandonable []runningActivity
 	// localVerdicts are on the local activities that have failed since the last drain.
 	localVerdicts []protocol.Verdict
 	// Values is package provider's state for converting the run's values.
 	Values interface{ Returned(workflow.Context) }
+	// Replies is package provider's list of the chat replies that the run has not ended.
+	Replies interface {
+		Returned(workflow.Context, error)
+	}
 
 	// handsOn says that the run has returned without failing, so the next run resumes where it stopped.
 	handsOn bool
@@ -94,7 +104,7 @@ func Writable(ctx workflow.Context) (*Run, error) {
 // Client returns the client of the run's worker, or its replayer.
 func (r *Run) Client() *temporal.Client { return r.config.Client }
 
-// Name returns the name of the run's stream.
+// Name returns the name of the run's own stream.
 func (r *Run) Name() streambed.Name {
 	if r.host == nil {
 		return process.WorkflowStream(r.info.Namespace, r.info.WorkflowExecution.ID, r.info.FirstRunID)
@@ -174,6 +184,8 @@ func (r *Run) Drain() Result {
 	r.localVerdicts = nil
 	result.Failure = cmp.Or(r.failure, r.buffer.drain(&result.Effects))
 	r.position.drain(&result)
+	r.drainOthers(&result)
+	r.sharing.drain(&result, r.host.Task())
 	r.channels.drain(&result)
 	r.abandonable = slices.DeleteFunc(r.abandonable, func(a runningActivity) bool { return a.future.IsReady() })
 	return result
@@ -192,14 +204,18 @@ func (r *Run) ExecuteWorkflow(ctx workflow.Context, in *interceptor.ExecuteWorkf
 		r.Fail(err)
 	}
 	ctx = r.enter(ctx)
-	r.root, r.host = ctx, r.config.NewHost(ctx, r)
 	r.header = interceptor.WorkflowHeader(ctx)
+	r.sharing.name, _ = temporal.SharedIn(r.header)
+	r.root, r.host = ctx, r.config.NewHost(ctx, r)
 	r.startOutermost(ctx)
 	// An eviction unwinds through here without returning, so nothing below is deferred.
 	result, err := r.Next.ExecuteWorkflow(ctx, in)
 	r.finish(ctx, err)
 	if r.atReturn != nil {
 		r.atReturn(ctx, err)
+	}
+	if r.Replies != nil {
+		r.Replies.Returned(ctx, err)
 	}
 	if r.Values != nil {
 		r.Values.Returned(ctx)
@@ -245,6 +261,8 @@ func (r *Run) HandleQuery(ctx workflow.Context, in *interceptor.HandleQueryInput
 	}
 	r.host.Commit(token, r.Drain())
 	// If the server discards this task, the next has the same id.
-	r.position.looked = lookPoint{}
+	for _, p := range r.positions() {
+		p.looked = lookPoint{}
+	}
 	return nil, sdkhooks.ErrCommitAnswer
 }

@@ -23,7 +23,7 @@ var ErrDiffers = errors.New("different data")
 
 var errOtherStream = fmt.Errorf("%w: History names the stream of another workflow", fault.ErrReplayMismatch)
 
-// checkStream makes sure that a view from History is of the run's own stream, in this store.
+// checkStream makes sure that a view from History is of the stream that it should be, in this store.
 func (p *position) checkStream(store streambed.StoreID, view *protocol.View) error {
 	p.seenIn = store
 	if !p.needsSource {
@@ -48,7 +48,7 @@ func (p *position) checkStream(store streambed.StoreID, view *protocol.View) err
 
 // identify learns the stream's name, which its codec needs.
 func (p *position) identify(id streambed.StreamID) error {
-	if p.name.Run != "" {
+	if p.name.ID != "" {
 		return nil
 	}
 	ctx, cancel := p.run.storeContext()
@@ -57,7 +57,7 @@ func (p *position) identify(id streambed.StreamID) error {
 	if err != nil {
 		return p.explain(err)
 	}
-	if info.Name.Run != p.run.Name().Run {
+	if p.other == nil && info.Name.Run != p.run.Name().Run {
 		return errOtherStream
 	}
 	p.name = info.Name

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/protocol"
@@ -17,17 +18,7 @@ func (p *position) drain(result *Result) {
 	if p.opened == 0 {
 		return
 	}
-	if task := p.looked.task; task == p.run.host.Task() || task == upcomingTask {
-		result.Looks = p.looks
-	}
-	// The outbox was filled by the run's last statement, so a reader that has just closed counts too.
-	result.NeedsTask, result.Selects, result.Receives = p.full, p.selects(), true
-	for _, r := range p.readers {
-		if r.isAwaited() {
-			result.NeedsTask = result.NeedsTask || (r.stated.Announce && !r.stated.Placed)
-			result.WantsTask = result.WantsTask || slices.ContainsFunc(result.Effects.Entries, r.reads)
-		}
-	}
+	p.report(result)
 	// A look that moved changes the statement, unless it only raised the base or placed a reader that has closed since.
 	if watch := p.statement(); len(result.Looks) > 0 || !reflect.DeepEqual(watch, p.stated) {
 		stated := *watch
@@ -39,11 +30,36 @@ func (p *position) drain(result *Result) {
 			result.Effects.Carry = append(result.Effects.Carry, protocol.Carried{Topic: r.stated.Topics[0], Reader: r.stated.ID, At: r.resumeAt()})
 		}
 	}
-	// The store places these readers as it applies this task.
+	p.endTask()
+	p.stated = p.statement()
+}
+
+// report adds to a task's result its looks, and whether it needs another task.
+func (p *position) report(result *Result) {
+	if task := p.looked.task; task == p.run.host.Task() || task == upcomingTask {
+		result.Looks = append(result.Looks, p.looks...)
+	}
+	result.NeedsTask = result.NeedsTask || p.full
+	result.Selects = result.Selects || p.selects()
+	// The outbox was filled by the run's last statement, so a reader that has just closed counts too.
+	result.Receives = true
+	for _, r := range p.readers {
+		if !r.isAwaited() {
+			continue
+		}
+		// In the run's own stream a promotion places a reader, and a wake follows once there is something to read.
+		needsLook := !r.stated.Placed && (r.stated.Announce || p.other != nil)
+		result.NeedsTask = result.NeedsTask || needsLook
+		result.WantsTask = result.WantsTask || (p.takesPublishes() && slices.ContainsFunc(result.Effects.Entries, r.reads))
+	}
+}
+
+// endTask forgets what was only of the task that has just been drained.
+func (p *position) endTask() {
 	for _, r := range p.readers {
 		r.stated.Published, r.stated.Deferred = 0, false
 	}
-	p.stated, p.looks, p.full = p.statement(), nil, false
+	p.looks, p.full = nil, false
 }
 
 func (p *position) statement() *protocol.Watch {
@@ -61,9 +77,7 @@ func (p *position) statement() *protocol.Watch {
 		stated := r.stated
 		stated.Idle = !r.isAwaited()
 		watch.Readers = append(watch.Readers, stated)
-		if pace := cmp.Or(r.pace, delivery.DefaultPace); !stated.Idle {
-			watch.Pace = min(cmp.Or(watch.Pace, pace), pace)
-		}
+		watch.Pace = r.quicken(watch.Pace)
 	}
 	if p.log != nil && p.log.stated.Placed {
 		watch.WakeAtBase = p.base + 1
@@ -73,6 +87,15 @@ func (p *position) statement() *protocol.Watch {
 
 // isAwaited reports whether workflow code would notice a new record for the reader. Only then is the run woken for one.
 func (r *Reader) isAwaited() bool { return r.waiters > 0 || r.selected || r.stated.Announce }
+
+// quicken returns a run's pace, which is 0 at first, with the reader taken into account.
+func (r *Reader) quicken(pace time.Duration) time.Duration {
+	if !r.isAwaited() {
+		return pace
+	}
+	own := cmp.Or(r.pace, delivery.DefaultPace)
+	return min(cmp.Or(pace, own), own)
+}
 
 func (r *Reader) reads(entry streambed.Entry) bool {
 	return r.stated.Topics == nil || r.stated.Topics[0] == entry.Topic

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"slices"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/protocol"
@@ -18,6 +19,10 @@ type Look struct {
 	// Opened is how many readers the run had opened by then. A task looks once, and again
 	// only after it has opened a reader, so this says where in the task a replay must move.
 	Opened int
+	// Other is 0 for the run's own stream. The run numbers its positions in other streams from 1, and counts Opened for each.
+	Other int
+	// Refusal, if set, is why there is no view of that other stream.
+	Refusal Refusal
 	protocol.View
 }
 
@@ -31,15 +36,36 @@ const (
 	placeRolledBack
 )
 
-func (l *Look) encode() string {
-	raw := append([]byte(nil), l.At.Stream[:]...)
+// otherStates are what a look can find of another stream, in the order of their numbers in History.
+var otherStates = []Refusal{"", Closed, Missing, Forbidden}
+
+// field returns the look as a stamp has it.
+func (l *Look) field() string {
+	if l.Other == 0 {
+		return lookField + base64.RawURLEncoding.EncodeToString(l.appendView(nil))
+	}
+	state := l.Refusal
+	if l.Closed {
+		state = Closed
+	}
+	raw := appendNumbers(nil, int64(l.Other), int64(slices.Index(otherStates, state)))
+	if l.Refusal == "" {
+		raw = l.appendView(raw)
+	} else {
+		raw = appendNumbers(raw, int64(l.Opened))
+	}
+	return otherLookField + base64.RawURLEncoding.EncodeToString(raw)
+}
+
+func (l *Look) appendView(raw []byte) []byte {
+	raw = append(raw, l.At.Stream[:]...)
 	raw = binary.LittleEndian.AppendUint64(raw, l.Digest)
 	raw = binary.LittleEndian.AppendUint64(raw, uint64(l.At.Epoch))
 	raw = appendNumbers(raw, int64(l.Opened), l.At.Offset, l.At.Notices, l.Base, l.Lost.From, l.Lost.To)
 	for _, place := range l.Places {
 		raw = l.appendPlace(raw, &place)
 	}
-	return base64.RawURLEncoding.EncodeToString(raw)
+	return raw
 }
 
 func (l *Look) appendPlace(raw []byte, place *protocol.Place) []byte {
@@ -71,9 +97,16 @@ func appendNumbers(raw []byte, numbers ...int64) []byte {
 	return raw
 }
 
-func decodeLook(text string) (l Look, _ error) {
+func decodeLook(text string, ofOther bool) (l Look, _ error) {
 	raw, err := base64.RawURLEncoding.DecodeString(text)
 	d := decoder{Reader: bytes.NewReader(raw), err: err}
+	if ofOther {
+		d.other(&l)
+	}
+	if l.Refusal != "" {
+		l.Opened = int(d.number())
+		return l, d.err
+	}
 	d.fill(l.At.Stream[:])
 	l.Digest, l.At.Epoch, l.Opened = d.fixed(), streambed.Epoch(d.fixed()), int(d.number())
 	l.At.Offset, l.At.Notices, l.Base = d.number(), d.number(), d.number()
@@ -102,6 +135,19 @@ type decoder struct {
 func (d *decoder) fill(into []byte) {
 	_, err := io.ReadFull(d, into)
 	d.err = cmp.Or(d.err, err)
+}
+
+// other reads what comes first in a look at another stream.
+func (d *decoder) other(l *Look) {
+	l.Other = int(d.number())
+	switch state := d.number(); {
+	case l.Other <= 0 || state < 0 || state >= int64(len(otherStates)):
+		d.err = cmp.Or(d.err, errImpossible)
+	case otherStates[state] == Closed:
+		l.Closed = true
+	default:
+		l.Refusal = otherStates[state]
+	}
 }
 
 func (d *decoder) place(at streambed.Cursor) protocol.Place {

@@ -13,11 +13,13 @@ const (
 	stampMark = " sb1:"
 	// versionMark comes before the store's id. A worker that knows only version 1 takes it for
 	// part of the id, and so stops with ErrWrongStore. Another stampMark would be invisible to it.
-	versionMark  = "v2."
-	lookField    = "r"
-	selectsField = "s"
-	writesField  = "w"
-	outputField  = "c"
+	versionMark = "v2."
+	lookField   = "r"
+	// otherLookField is a look at another stream than the run's own.
+	otherLookField = "o"
+	selectsField   = "s"
+	writesField    = "w"
+	outputField    = "c"
 	// unlistedField is an outputField for an [Output] that is Unlisted.
 	unlistedField = "u"
 )
@@ -105,7 +107,7 @@ func (s Stamp) Output() (outputs []Output) {
 func encodeLooks(looks []Look) string {
 	fields := make([]string, len(looks))
 	for i := range looks {
-		fields[i] = lookField + looks[i].encode()
+		fields[i] = looks[i].field()
 	}
 	return strings.Join(fields, ":")
 }
@@ -113,17 +115,18 @@ func encodeLooks(looks []Look) string {
 // Fits reports whether one stamp has room for these looks.
 func Fits(looks []Look) bool { return len(encodeLooks(looks)) <= maxLookBytes }
 
-// Looks returns what the stamp's task saw of its stream, in order.
+// Looks returns what the stamp's task saw of each stream, in order.
 func (s Stamp) Looks() (looks []Look, _ error) {
 	if s.Version > 2 {
 		return nil, fmt.Errorf("%w: History has a stamp of version %d, and this release reads 2; upgrade streambed", streambed.ErrInvalid, s.Version)
 	}
 	for field := range strings.SplitSeq(s.fields, ":") {
-		text, isLook := strings.CutPrefix(field, lookField)
-		if !isLook || s.Version < 2 {
+		ofOther := strings.HasPrefix(field, otherLookField)
+		if s.Version < 2 || (!ofOther && !strings.HasPrefix(field, lookField)) {
 			continue
 		}
-		look, err := decodeLook(text)
+		text := field[1:]
+		look, err := decodeLook(text, ofOther)
 		if err != nil {
 			return nil, fmt.Errorf("%w: the position %.80q in a task's identity is damaged: %w", streambed.ErrInvalid, text, err)
 		}

@@ -196,7 +196,7 @@ func (h *host) replace(failed *host) error {
 		err = errors.Join(err, a.undo())
 	}
 	stream, streamErr := h.stream()
-	if err = errors.Join(err, streamErr); err != nil {
+	if err = errors.Join(err, streamErr, failed.resolveSubAgent(protocol.Verdict{Void: true})); err != nil {
 		return err
 	}
 	return h.env.BeginRun(h.env.process.Context, stream.ID, stream.Generation, h.runID, &protocol.Replacement{Run: failed.runID})

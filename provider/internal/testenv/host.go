@@ -21,6 +21,7 @@ import (
 type host struct {
 	env        *Env
 	run        *runstate.Run
+	info       *workflow.Info
 	workflowID string
 	name       streambed.Name
 	// runID stands for the run's own, which the environment does not make unique.
@@ -37,7 +38,8 @@ type host struct {
 
 // NewHost is called by the provider as a run begins.
 func (e *Env) NewHost(ctx workflow.Context, run *runstate.Run) runstate.Host {
-	h := &host{env: e, run: run, workflowID: workflow.GetInfo(ctx).WorkflowExecution.ID, runID: rand.Text()}
+	info := workflow.GetInfo(ctx)
+	h := &host{env: e, run: run, info: info, workflowID: info.WorkflowExecution.ID, runID: rand.Text()}
 	e.mu.Lock()
 	e.root = cmp.Or(e.root, h.workflowID)
 	e.mu.Unlock()
@@ -46,7 +48,7 @@ func (e *Env) NewHost(ctx workflow.Context, run *runstate.Run) runstate.Host {
 	before := e.hosts[h.name]
 	e.hosts[h.name] = h
 	e.mu.Unlock()
-	if before != nil && workflow.GetInfo(ctx).Attempt > 1 {
+	if before != nil && info.Attempt > 1 {
 		if err := h.replace(before); err != nil {
 			run.Fail(err)
 		}
@@ -74,7 +76,12 @@ func (h *host) Look(ctx context.Context, req protocol.LookRequest) (protocol.Vie
 	if err := h.resolve(false); err != nil {
 		return protocol.View{}, err
 	}
-	req.Stream, req.Run = stream.ID, h.runID
+	req.Run = h.runID
+	if req.Stream == (streambed.StreamID{}) {
+		req.Stream = stream.ID
+	} else {
+		req.Home = stream.ID
+	}
 	return h.env.Look(ctx, req)
 }
 
@@ -90,7 +97,7 @@ func (h *host) Returned(err error) {
 	case err != nil:
 		outcome = streambed.Failed
 	}
-	if err := cmp.Or(h.resolve(true), h.commit(outcome)); err != nil {
+	if err := cmp.Or(h.resolve(true), h.commit(outcome), h.endSubAgent(outcome, err)); err != nil {
 		h.run.Fail(err)
 	}
 	h.receives.Store(false)
@@ -105,7 +112,7 @@ func (h *host) commit(outcome streambed.Outcome) error {
 	}
 	effects := result.Effects
 	effects.Close, effects.Verdicts = outcome, result.LocalVerdicts
-	if effects.Watch != nil || effects.Listening != nil {
+	if result.MayBeWoken() {
 		h.receives.Store(true)
 	}
 	h.commits++
@@ -116,6 +123,9 @@ func (h *host) commit(outcome streambed.Outcome) error {
 	}
 	if err == nil {
 		_, err = h.env.Promote(ctx, stream.ID, task)
+	}
+	if err == nil && len(result.Shared) > 0 {
+		err = h.commitShared(ctx, task, &result)
 	}
 	if err == nil && (effects.Listening != nil || outcome != "") {
 		err = h.countListeners(ctx, &stream)
