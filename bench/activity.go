@@ -11,8 +11,8 @@ import (
 
 // activityWorkloads send typed values from an activity to a subscriber outside the workflow.
 var activityWorkloads = []workload{
-	{name: "tail-latency", entrants: entrants(ours, signals), temporal: true, run: tailLatency, targets: []target{{against: signals, bound: 1.0 / 30}}},
-	{name: "activity-throughput", entrants: entrants(ours, signals), temporal: true, run: activityThroughput, targets: []target{{against: signals, bound: 10}}},
+	{name: "tail-latency", entrants: entrants(ours, signals, bareLog), temporal: true, run: tailLatency, targets: []target{{against: signals, bound: 1.0 / 30}}},
+	{name: "activity-throughput", entrants: entrants(ours, signals, bareLog), temporal: true, run: activityThroughput, targets: []target{{against: signals, bound: 10}}},
 }
 
 // A relay carries events from an activity to a subscriber.
@@ -61,6 +61,9 @@ func (t *trial) paced() (count int, wait func()) {
 }
 
 func tailLatency(t *trial) error {
+	if start := otherChats[t.System]; start != nil {
+		return tailOfOneChat(t, start)
+	}
 	count, wait := t.paced()
 	var latencies []time.Duration
 	_, err := carry(t, count, 1, func(e *event) {
@@ -68,8 +71,7 @@ func tailLatency(t *trial) error {
 		e.Sent = time.Now().UnixNano()
 	}, func(e *event) { latencies = append(latencies, time.Since(time.Unix(0, e.Sent))) })
 	if err == nil {
-		t.reportTime("", percentile(latencies, 50))
-		t.reportTime("/p99", percentile(latencies, 99))
+		t.reportLatencies(latencies)
 	}
 	return err
 }
@@ -93,8 +95,15 @@ func carry(t *trial, count, batch int, sending, arrived func(*event)) (time.Dura
 		return 0, err
 	}
 	var r relay = streambedRelay{h}
-	if t.System == signals {
+	switch t.System {
+	case signals:
 		r = signalsRelay{h}
+	case bareLog:
+		log, err := t.openGroupCommit()
+		if err != nil {
+			return 0, err
+		}
+		r = bareRelay{streambedRelay{h}, log, make(chan [][]byte, peerInbox)}
 	}
 	events, opened := t.events(), make(chan struct{})
 	err = h.serve(r.workflow, func(ctx context.Context) error {

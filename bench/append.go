@@ -9,19 +9,21 @@ var noPeerAhead = target{against: bestPeer, bound: 1}
 
 var appendWorkloads = []workload{
 	{
-		name: "append-1x1", entrants: append(entrants(peers...), entrant{System: diskLimit}), run: appends(eventBodies, 1, 1),
+		name: "append-1x1", entrants: peersAnd(diskLimit), run: appends(eventBodies, 1, 1),
 		targets: []target{{against: diskLimit, bound: 0.75}, noPeerAhead},
 	},
 	{
-		name: "append-64x1", entrants: append(entrants(peers...), entrant{System: redisAuto}), run: appends(eventBodies, 64, 1),
+		name: "append-64x1", entrants: peersAnd(redisAuto, bareLog), run: appends(eventBodies, 64, 1),
 		targets: []target{{against: "redis", bound: 2.5}, {against: bestPeer, bound: 1.5}},
 	},
-	{name: "append-16x100", entrants: entrants(peers...), run: appends(eventBodies, 16, 100), targets: []target{{against: bestPeer, bound: 4}}},
+	{name: "append-16x100", entrants: peersAnd(bareLog), run: appends(eventBodies, 16, 100), targets: []target{{against: bestPeer, bound: 4}}},
 	{name: "send-64", entrants: entrants(peers...), run: sends(64), targets: []target{{against: bestPeer, bound: 3}}},
 	{name: "append-tokens", entrants: entrants(peers...), run: appends(tokenBodies, 16, 100), targets: []target{{against: bestPeer, bound: 2}}},
-	{name: "append-documents", entrants: entrants(peers...), run: appends(documentBodies, 16, 10), targets: []target{{against: bestPeer, bound: 2}}},
-	{name: "append-blobs", entrants: entrants(peers...), run: appends(blobBodies, 4, 1), targets: []target{noPeerAhead}},
+	{name: "append-documents", entrants: peersAnd(bareLog), run: appends(documentBodies, 16, 10), targets: []target{{against: bestPeer, bound: 2}}},
+	{name: "append-blobs", entrants: peersAnd(bareFiles), run: appends(blobBodies, 4, 1), targets: []target{noPeerAhead}},
 }
+
+func peersAnd(others ...string) []entrant { return append(entrants(peers...), entrants(others...)...) }
 
 // A loop writes to one stream until stop is set, and returns how many records are durable.
 type loop func(from *feed, stop *atomic.Bool) (int, error)

@@ -21,7 +21,7 @@ func TestTableJudgesEachTarget(t *testing.T) {
 	rounds := results{
 		{"rate", ours, 900, recordsPerSecond}, {"rate", ours, 3000, recordsPerSecond}, {"rate", ours, 3100, recordsPerSecond},
 		{"rate", "slow", 100, recordsPerSecond}, {"rate", "fast", 1000, recordsPerSecond},
-		{"rate", keeping, 2000, recordsPerSecond}, {"rate", diskLimit, 5000, recordsPerSecond},
+		{"rate", keeping, 2000, recordsPerSecond}, {"rate", diskLimit, 5000, recordsPerSecond}, {"rate", bareLog, 6000, recordsPerSecond},
 		{"time", ours, 1, milliseconds}, {"time", "slow", 20, milliseconds}, {"time/p99", ours, 25.6789, milliseconds},
 	}
 	var out strings.Builder
@@ -36,6 +36,7 @@ func TestTableJudgesEachTarget(t *testing.T) {
 		"rate fast 1,000 records/s 3x MISSED: at least 4x best peer",
 		"rate streambed-keep 2,000 records/s 1.5x",
 		"rate fdatasync 5,000 records/s 0.6x met: at least 0.5x fdatasync",
+		"rate bare-log 6,000 records/s 0.5x",
 		"time streambed 1 ms",
 		"time slow 20 ms 0.05x met: at most 0.1x slow",
 		"time/p99 streambed 25.7 ms MISSED: at most 25 ms",
@@ -83,7 +84,7 @@ func TestAFailedTrialCostsOnlyItsOwnFigures(t *testing.T) {
 
 // Redis is left out, since it is a program to install.
 func TestCheckFindsWhatWasNotWritten(t *testing.T) {
-	for _, name := range []string{ours, diskLimit, "pebble", "tidwall", "jetstream"} {
+	for _, name := range []string{ours, diskLimit, bareFiles, bareKeep, "pebble", "tidwall", "jetstream"} {
 		t.Run(name, func(t *testing.T) {
 			run := &trial{ctx: t.Context(), trialSpec: trialSpec{entrant: entrant{System: name}, Dir: t.TempDir()}}
 			defer func() { require.NoError(t, run.close()) }()
@@ -198,6 +199,8 @@ func probeOneChat(t *testing.T, start chatSystem) (chatsOutcome, error) {
 
 func TestChatsCheckEachTokenAndCountALateSender(t *testing.T) {
 	_, err := probeOneChat(t, embeddedChats)
+	require.NoError(t, err)
+	_, err = probeOneChat(t, bareChats)
 	require.NoError(t, err)
 
 	slow, err := probeOneChat(t, loopback(func(e event, to chan<- event) {

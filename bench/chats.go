@@ -14,8 +14,8 @@ import (
 
 // chatsWorkloads find the most streams, each with a producer at a model's pace and a subscriber, that keep within chatsBound.
 var chatsWorkloads = []workload{
-	chats("chats", "redis", 3, 1500, embeddedChats),
-	chats("remote-chats", "redis", 1.5, 1500, remoteChats),
+	chats("chats", "redis", 3, 1500, embeddedChats).with(bareLog),
+	chats("remote-chats", "redis", 1.5, 1500, remoteChats).with(bareGRPC),
 	chats("postgres-chats", postgresRows, 2, 500, postgresChats),
 }
 
@@ -42,13 +42,18 @@ type chatOpener func(first int) ([]chat, error)
 // A chatSystem starts a system. Its subscribers and loops end with ctx, and report a failure to fail.
 type chatSystem func(ctx context.Context, t *trial, fail context.CancelCauseFunc) (chatOpener, error)
 
+var otherChats = map[string]chatSystem{"redis": redisChats, postgresRows: rowsChats, bareLog: bareChats, bareGRPC: bareChats}
+
 // chats returns a workload whose search begins at so many streams.
 func chats(name, peer string, bound float64, begin int, own chatSystem) workload {
-	starts := map[string]chatSystem{ours: own, "redis": redisChats, postgresRows: rowsChats}
 	return workload{
 		name: name, entrants: entrants(ours, peer), once: true, targets: []target{{against: peer, bound: bound}},
 		run: func(t *trial) error {
-			room, err := newChatRoom(t, starts[t.System])
+			start := otherChats[t.System]
+			if t.System == ours {
+				start = own
+			}
+			room, err := newChatRoom(t, start)
 			if err != nil {
 				return err
 			}
@@ -66,6 +71,9 @@ func chats(name, peer string, bound float64, begin int, own chatSystem) workload
 			})
 			t.reportTime("/p99", best.p99)
 			t.report("/cpu", best.cpuPerToken.Seconds()*1e6, microsPerRecord)
+			if best.serverCPUPerToken > 0 {
+				t.report("/server-cpu", best.serverCPUPerToken.Seconds()*1e6, microsPerRecord)
+			}
 			return err
 		},
 	}
@@ -75,8 +83,8 @@ func chats(name, peer string, bound float64, begin int, own chatSystem) workload
 type chatsOutcome struct {
 	streams int
 	p99     time.Duration
-	// cpuPerToken is of this process and its servers together.
-	cpuPerToken time.Duration
+	// cpuPerToken is of this process and its servers together, and serverCPUPerToken of the servers.
+	cpuPerToken, serverCPUPerToken time.Duration
 }
 
 func (o chatsOutcome) passed() bool { return o.p99 < chatsBound }
@@ -216,7 +224,7 @@ func (r *chatRoom) probe(streams int, length time.Duration) (chatsOutcome, error
 	for _, c := range chats {
 		c.latencies = make([]time.Duration, 0, counted)
 	}
-	cpuBefore, err := treeCPU()
+	before, err := treeCPU()
 	if err != nil {
 		return chatsOutcome{}, err
 	}
@@ -224,7 +232,7 @@ func (r *chatRoom) probe(streams int, length time.Duration) (chatsOutcome, error
 	r.warmUntil.Store(int64(start + time.Duration(warm)*tokenPeriod))
 	r.late.Store(0)
 	sent, err := r.run(chats, start, warm+counted, allowedLate)
-	cpu, cpuErr := treeCPU()
+	after, cpuErr := treeCPU()
 	if err := errors.Join(err, cpuErr); err != nil {
 		return chatsOutcome{}, err
 	}
@@ -232,7 +240,8 @@ func (r *chatRoom) probe(streams int, length time.Duration) (chatsOutcome, error
 	for _, c := range chats {
 		latencies = append(latencies, c.latencies...)
 	}
-	outcome := chatsOutcome{streams, percentile(latencies, 99), (cpu - cpuBefore) / time.Duration(sent)}
+	outcome := chatsOutcome{streams: streams, p99: percentile(latencies, 99)}
+	outcome.cpuPerToken, outcome.serverCPUPerToken = (after.all-before.all)/time.Duration(sent), (after.servers-before.servers)/time.Duration(sent)
 	logf("    %d streams: p99 %s, %s of CPU a token", streams, outcome.p99.Round(10*time.Microsecond), outcome.cpuPerToken)
 	return outcome, nil
 }

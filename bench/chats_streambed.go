@@ -24,7 +24,7 @@ func embeddedChats(ctx context.Context, t *trial, _ context.CancelCauseFunc) (ch
 }
 
 func remoteChats(ctx context.Context, t *trial, _ context.CancelCauseFunc) (chatOpener, error) {
-	address, err := t.startStoreServer()
+	address, err := t.startOwnServer(storeServer)
 	if err != nil {
 		return nil, err
 	}

@@ -7,11 +7,14 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// treeCPU returns the CPU time so far of this process, and of those that it has started, and theirs, that are still running.
-func treeCPU() (time.Duration, error) {
+// A cpuUse is the CPU time of this process and its servers together, and of the servers alone.
+type cpuUse struct{ all, servers time.Duration }
+
+// treeCPU returns the use so far. The servers are the processes that this one has started, and theirs, that are still running.
+func treeCPU() (cpuUse, error) {
 	all, err := procfs.AllProcs()
 	if err != nil {
-		return 0, err
+		return cpuUse{}, err
 	}
 	seconds, children := map[int]float64{}, map[int][]int{}
 	for _, p := range all {
@@ -24,5 +27,6 @@ func treeCPU() (time.Duration, error) {
 	for tree := []int{os.Getpid()}; len(tree) > 0; tree = append(tree[1:], children[tree[0]]...) {
 		total += seconds[tree[0]]
 	}
-	return time.Duration(total * float64(time.Second)), nil
+	duration := func(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
+	return cpuUse{duration(total), duration(total - seconds[os.Getpid()])}, nil
 }

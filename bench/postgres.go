@@ -30,7 +30,7 @@ var postgresWorkloads = through(openPostgres,
 	workload{name: "postgres-append-64x1", entrants: entrants(ours, postgresRows), run: appends(eventBodies, 64, 1)},
 	workload{name: "postgres-send-64", entrants: entrants(ours, postgresRows), run: sends(64), targets: []target{thriceRows}},
 	catchup("postgres-catchup", eventBodies, 5_000_000, 100, thriceRows).between(ours, postgresRows),
-	workload{name: "postgres-tail-latency", entrants: entrants(ours, signals), temporal: true, run: tailBetweenProcesses, targets: []target{{against: signals, bound: 1.0 / 5}}},
+	workload{name: "postgres-tail-latency", entrants: entrants(ours, signals, postgresRows), temporal: true, run: tailBetweenProcesses, targets: []target{{against: signals, bound: 1.0 / 5}}},
 )
 
 // postgresURL starts the trial's server, unless the process that started this one has.
@@ -113,7 +113,6 @@ func tailBetweenProcesses(t *trial) error {
 			break
 		}
 	}
-	t.reportTime("", percentile(latencies, 50))
-	t.reportTime("/p99", percentile(latencies, 99))
+	t.reportLatencies(latencies)
 	return worker.Wait()
 }

@@ -18,10 +18,10 @@ var twiceRedis = target{against: "redis", bound: 2}
 
 // remoteWorkloads reach Streambed as they do Redis: in another process.
 var remoteWorkloads = through(openRemote,
-	workload{name: "remote-append-64x1", entrants: entrants(ours, "redis", redisAuto), run: appends(eventBodies, 64, 1), targets: []target{{against: redisAuto, bound: 1.2}}},
+	workload{name: "remote-append-64x1", entrants: entrants(ours, "redis", redisAuto, bareGRPC), run: appends(eventBodies, 64, 1), targets: []target{{against: redisAuto, bound: 1.2}}},
 	workload{name: "remote-send-64", entrants: entrants(ours, "redis"), run: sends(64), targets: []target{twiceRedis}},
 	catchup("remote-catchup", eventBodies, 5_000_000, 100, twiceRedis).between(ours, "redis"),
-	workload{name: "remote-tail-latency", entrants: entrants(ours, signals), temporal: true, run: tailLatency, targets: []target{{against: signals, bound: 1.0 / 20}}},
+	workload{name: "remote-tail-latency", entrants: entrants(ours, signals, bareGRPC), temporal: true, run: tailLatency, targets: []target{{against: signals, bound: 1.0 / 20}}},
 )
 
 func openRemote(t *trial) (system, error) {
@@ -29,7 +29,7 @@ func openRemote(t *trial) (system, error) {
 	if t.Prepare {
 		return openStreambed(t)
 	}
-	address, err := t.startStoreServer()
+	address, err := t.startOwnServer(storeServer)
 	if err != nil {
 		return nil, err
 	}
@@ -37,10 +37,10 @@ func openRemote(t *trial) (system, error) {
 	return &streambedSystem{ctx: t.ctx, store: store}, err
 }
 
-// startStoreServer serves the trial's directory from another process, and returns its address.
-func (t *trial) startStoreServer() (address string, err error) {
+// startOwnServer serves the trial's directory from another process of this program, and returns its address.
+func (t *trial) startOwnServer(system string) (address string, err error) {
 	spec := t.trialSpec
-	spec.System = storeServer
+	spec.System = system
 	server, specErr := spec.command(context.WithoutCancel(t.ctx))
 	stdin, inErr := server.StdinPipe()
 	stdout, outErr := server.StdoutPipe()

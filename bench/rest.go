@@ -10,9 +10,9 @@ var aheadByDefault = target{of: keeping, against: bestPeer, bound: 1.5}
 
 // restWorkloads measure data at rest.
 var restWorkloads = []workload{
-	catchup("catchup", eventBodies, 5_000_000, 100, target{against: "redis", bound: 10}, target{against: "pebble", bound: 3}, aheadByDefault),
-	catchup("catchup-tokens", tokenBodies, 1_000_000, 100, aheadByDefault),
-	catchup("catchup-documents", documentBodies, 100_000, 10, target{against: bestPeer, bound: 1.5}),
+	catchup("catchup", eventBodies, 5_000_000, 100, target{against: "redis", bound: 10}, target{against: "pebble", bound: 3}, aheadByDefault).with(bareKeep),
+	catchup("catchup-tokens", tokenBodies, 1_000_000, 100, aheadByDefault).with(bareKeep),
+	catchup("catchup-documents", documentBodies, 100_000, 10, target{against: bestPeer, bound: 1.5}).with(bareLog),
 	catchup("catchup-blobs", blobBodies, 2_000, 1, target{against: bestPeer, bound: 1.2}),
 	{name: "disk", entrants: entrants(peers...), run: disk, once: true, targets: []target{{against: bestPeer, bound: 0.5}}},
 }
@@ -34,8 +34,8 @@ func catchup(name string, data dataset, records, batch int, targets ...target) w
 		if err != nil {
 			return err
 		}
-		records, touched := t.catchupRecords(records), 0
-		took, err := t.timed(func() error { return s.read(0, func(body []byte) { touched += touch(body) }) })
+		records := t.catchupRecords(records)
+		touched, took, err := touchAll(t, s)
 		t.reportRate("", records, took)
 		bodies := data(t)
 		for from, i := bodies.feed(0), 0; i < records; i++ {
@@ -47,6 +47,21 @@ func catchup(name string, data dataset, records, batch int, targets ...target) w
 		return errors.Join(err, check(s, bodies, 1, func(int) (int, int) { return 0, records }))
 	}
 	return workload{name: name, entrants: slices.Insert(entrants(peers...), 1, entrant{System: keeping}), prepare: prepare, run: run, targets: targets}
+}
+
+// with returns the workload with one more system.
+func (w workload) with(system string) workload {
+	w.entrants = append(w.entrants, entrant{System: system})
+	return w
+}
+
+// touchAll times a read of stream 0, and sums [touch] over its records.
+func touchAll(t *trial, s system) (touched int, took time.Duration, err error) {
+	if bare, ok := s.(*segmentLog); ok {
+		return bare.touchAll(t)
+	}
+	took, err = t.timed(func() error { return s.read(0, func(body []byte) { touched += touch(body) }) })
+	return touched, took, err
 }
 
 // catchupRecords gives a fifth of the records to the peers that are read through a socket, which would otherwise take minutes.

@@ -144,7 +144,7 @@ func percentile[T cmp.Ordered](values []T, p int) T {
 // find returns a system's result among those of one figure.
 func (all results) find(system string) (result, bool) {
 	all = all.where(func(r result) bool {
-		return r.System == system || (system == bestPeer && !strings.HasPrefix(r.System, ours) && r.System != diskLimit)
+		return r.System == system || (system == bestPeer && !strings.HasPrefix(r.System, ours) && !isBare(r.System))
 	})
 	if len(all) == 0 {
 		return result{}, false

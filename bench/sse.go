@@ -15,25 +15,20 @@ import (
 
 // sseFanout has each reader on a loopback connection of its own. The readers share the server's process, and so its cores.
 var sseFanout = workload{
-	name: "sse-fanout", entrants: entrants(ours), targets: []target{{bound: 100}},
+	name: "sse-fanout", entrants: entrants(ours, bareHTTP), targets: []target{{bound: 100}},
 	run: func(t *trial) error {
-		store, err := t.openStore()
-		if err != nil {
-			return err
-		}
-		info, err := store.Create(t.ctx, streambed.Name{ID: "fan"}, streambed.CreateOptions{ContentType: "application/json"})
-		if err != nil {
-			return err
-		}
-		handler, err := web.New(store, func(*http.Request, streambed.Name, web.Action) error { return nil }, web.Options{})
-		if err != nil {
+		var handler http.Handler
+		var send func(body []byte) error
+		var err error
+		if t.System == bareHTTP {
+			handler, send = bareEvents()
+		} else if handler, send, err = t.streambedEvents(); err != nil {
 			return err
 		}
 		server := httptest.NewServer(handler)
 		defer server.Close()
-		defer handler.Close()
 
-		data, p := eventBodies(t), streambed.NewProducer(store, info.ID, streambed.ProducerOptions{})
+		data := eventBodies(t)
 		// Closing 5,000 connections is no part of delivering the last record.
 		conns := make(chan net.Conn, sseReaders)
 		defer func() {
@@ -43,10 +38,9 @@ var sseFanout = workload{
 		}()
 		var published []time.Time
 		err = fan{
-			// Send keeps the pace even while a sync waits for a core.
 			publish: func(i int) error {
 				published = append(published, time.Now())
-				return p.Send(t.ctx, streambed.Entry{Body: data[i]})
+				return send(data[i])
 			},
 			subscribe: func(ready func(), arrived func(func(int) bool) bool) error {
 				conn, err := net.Dial("tcp", server.Listener.Addr().String())
@@ -66,6 +60,29 @@ var sseFanout = workload{
 }
 
 const sseReaders = 5000
+
+// streambedEvents returns a handler for a new stream, and a function that adds to it.
+func (t *trial) streambedEvents() (_ http.Handler, send func(body []byte) error, _ error) {
+	store, err := t.openStore()
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := store.Create(t.ctx, streambed.Name{ID: "fan"}, streambed.CreateOptions{ContentType: "application/json"})
+	if err != nil {
+		return nil, nil, err
+	}
+	handler, err := web.New(store, func(*http.Request, streambed.Name, web.Action) error { return nil }, web.Options{})
+	if err != nil {
+		return nil, nil, err
+	}
+	t.later(func() error {
+		handler.Close()
+		return nil
+	})
+	p := streambed.NewProducer(store, info.ID, streambed.ProducerOptions{})
+	// Send keeps the pace even while a sync waits for a core.
+	return handler, func(body []byte) error { return p.Send(t.ctx, streambed.Entry{Body: body}) }, nil
+}
 
 // readEvents follows the stream, and compares each element of each data event with the body that is due.
 func readEvents(conn net.Conn, data bodies, ready func(), arrived func(func(int) bool) bool) error {

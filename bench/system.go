@@ -23,15 +23,16 @@ type pipeliner interface {
 	sender(stream int) (send func(body []byte) error, flush func() error, err error)
 }
 
-// diskLimit is no peer: it keeps nothing.
+// diskLimit is a bare system: one write and one sync.
 const diskLimit = "fdatasync"
 
 var (
 	peers   = []string{ours, "pebble", "tidwall", "redis", "jetstream"}
 	systems = map[string]func(*trial) (system, error){
-		ours: openStreambed, keeping: openStreambed, diskLimit: openBareFile, "pebble": openPebble, "tidwall": openTidwall,
+		ours: openStreambed, keeping: openStreambed, diskLimit: openDiskLimit, "pebble": openPebble, "tidwall": openTidwall,
 		"redis": openRedis, redisAuto: openRedis, "jetstream": openJetStream, otherWorker: openPostgres, postgresRows: openRows,
 		durableStreams: openDurableStreams, unused: openStreambed,
+		bareLog: openSegmentLog, bareKeep: openSegmentLog, bareGRPC: openSegmentLog, bareFiles: openBareFiles,
 	}
 )
 

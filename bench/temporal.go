@@ -52,7 +52,7 @@ func (t *trial) host(store streambed.Store, adjust ...func(*client.Options)) (h 
 
 // hostSystem gives a host the store of the trial's system, if it has one.
 func (t *trial) hostSystem() (*host, error) {
-	if systems[t.System] == nil {
+	if systems[t.System] == nil || isBare(t.System) {
 		return t.host(nil)
 	}
 	s, err := t.open()

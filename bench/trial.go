@@ -46,10 +46,14 @@ func runTrial(ctx context.Context, spec string) error {
 	}
 	w := &workloads[findWorkload(t.Workload)]
 	step := w.run
-	if t.openOurs = w.openOurs; t.Prepare {
+	t.openOurs = w.openOurs
+	switch {
+	case t.Prepare:
 		step = w.prepare
-	} else if t.System == storeServer {
+	case t.System == storeServer:
 		step = serveStore
+	case t.System == bareServer:
+		step = serveLogFile
 	}
 	err := step(t)
 	return errors.Join(err, t.close(), json.NewEncoder(os.Stdout).Encode(t.measured))
@@ -99,6 +103,12 @@ func (t *trial) reportRate(figure string, records int, took time.Duration) {
 
 func (t *trial) reportTime(figure string, took time.Duration) {
 	t.report(figure, took.Seconds()*1000, milliseconds)
+}
+
+// reportLatencies reports the median and the 99th percentile.
+func (t *trial) reportLatencies(latencies []time.Duration) {
+	t.reportTime("", percentile(latencies, 50))
+	t.reportTime("/p99", percentile(latencies, 99))
 }
 
 // reportMemory reports the most that the whole process has had resident.
