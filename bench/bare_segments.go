@@ -77,14 +77,14 @@ func (s *segmentLog) readShare(stream, share, shares int, visit func([]byte)) er
 		if seen++; seen%shares != share {
 			continue
 		}
-		if s.keep {
-			records, payload = nil, nil
-		}
 		seg, err := segment.Open(streambed.StreamID{}, stored)
-		if err == nil {
-			records, payload, err = seg.DecodeInto(records[:0], payload[:0])
-		}
 		if err != nil {
+			return err
+		}
+		if s.keep {
+			records, payload = unwritten(records, int(seg.End-seg.First)), unwritten(payload, seg.PayloadBytes+segment.Slack)
+		}
+		if records, payload, err = seg.DecodeInto(records[:0], payload[:0]); err != nil {
 			return err
 		}
 		for i := range records {
@@ -92,6 +92,15 @@ func (s *segmentLog) readShare(stream, share, shares int, visit func([]byte)) er
 		}
 	}
 	return nil
+}
+
+// unwritten returns room for a segment's items after those in block. A new block is for several segments, which costs less than one for each.
+func unwritten[T any](block []T, items int) []T {
+	const segmentsInBlock = 10
+	if cap(block)-len(block) < items {
+		return make([]T, 0, segmentsInBlock*items)
+	}
+	return block[len(block):]
 }
 
 // touchAll decodes stream 0 on all the cores, in no order, and sums [touch] over its records. It maps the file before it is timed.
