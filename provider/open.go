@@ -30,6 +30,8 @@ func (s Stream) usable() error {
 		return fmt.Errorf("%w: the zero Stream names nothing; get one from a Provider, or from ActivityStream in an activity", streambed.ErrInvalid)
 	case s.only && (s.name.Owner != streambed.OwnerWorkflow || s.name.Run == ""):
 		return fmt.Errorf("%w: OnlyRun needs a workflow's stream and a run id", streambed.ErrInvalid)
+	case s.followsReuse && (s.name.Owner != streambed.OwnerWorkflow || s.only):
+		return fmt.Errorf("%w: FollowReuse needs a workflow's stream, and does not go with OnlyRun", streambed.ErrInvalid)
 	}
 	return cmp.Or(s.p.invalid, context.Cause(s.p.process.Context))
 }

@@ -21,6 +21,8 @@ type Stream struct {
 	via  client.Client
 	// only pins a workflow's stream to the run in name.
 	only bool
+	// followsReuse takes a read on to the id's later streams.
+	followsReuse bool
 
 	// These are set on an activity's own handles, whose owner is known to be running.
 	client         *temporal.Client

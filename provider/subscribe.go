@@ -14,7 +14,7 @@ import (
 
 // Subscribe follows the topic from start, or from the beginning, waiting for
 // records. It ends after the last one once the stream has closed, and otherwise
-// only with an error. After a [*DecodeError] the loop may go on.
+// only with an error; but see [Stream.FollowReuse]. After a [*DecodeError] the loop may go on.
 //
 // Besides data it yields [streambed.Finish] records and notices.
 func (t Topic[T]) Subscribe(ctx context.Context, stream Stream, start ...streambed.Start) iter.Seq2[Record[T], error] {
@@ -48,43 +48,59 @@ type reading struct {
 	oneRun bool
 	// visit is given a record and the rest of its page, and how far the stream's end is beyond it.
 	visit func(records []streambed.Record, behind int64) bool
-	done  bool
+	// done says that the read is over, and stopped that nothing more may be yielded.
+	done, stopped bool
 }
 
 func read[T any](ctx context.Context, stream Stream, start streambed.Start, topics []string, use lifecycle.Use) iter.Seq2[Record[T], error] {
+	// A value that is decoded on demand keeps its body.
+	_, lazy := any(new(T)).(*converter.EncodedValue)
+	req := streambed.ReadRequest{Start: start, Topics: topics, Reuse: !lazy}
 	return func(yield func(Record[T], error) bool) {
-		// A value that is decoded on demand keeps its body.
-		_, lazy := any(new(T)).(*converter.EncodedValue)
-		r := reading{req: streambed.ReadRequest{Start: start, Topics: topics, Reuse: !lazy}, to: lifecycle.Unbounded}
-		var o *opened
-		err := r.req.Validate()
-		if err == nil {
-			o, err = stream.open(ctx, use)
-		}
-		if err == nil {
-			r.req.Stream = o.info.ID
-			decoder, leave := joinSubscribers[T](o)
-			defer leave()
-			r.visit = func(records []streambed.Record, behind int64) bool {
-				record, err := decoder.next(ctx, records, behind)
-				if err != nil && !errors.As(err, new(*DecodeError)) {
-					yield(Record[T]{}, err)
-					return false
-				}
-				return yield(record, err)
-			}
-			err = o.narrow(&r)
-			r.req.AsOf = r.asOf(o.info.End, use)
-		}
-		if err == nil && use == lifecycle.ToFollow {
-			err = o.follow(ctx, &r)
-		} else if err == nil {
-			err = o.snapshot(ctx, &r)
-		}
-		if err != nil {
+		if err := readStream(ctx, stream, req, use, yield); err != nil {
 			yield(Record[T]{}, err)
 		}
 	}
+}
+
+func readStream[T any](ctx context.Context, stream Stream, req streambed.ReadRequest, use lifecycle.Use, yield func(Record[T], error) bool) error {
+	if err := req.Validate(); err != nil {
+		return err
+	}
+	if stream.followsReuse {
+		return readSuccession(ctx, stream, req, use, yield)
+	}
+	o, err := stream.open(ctx, use)
+	if err == nil {
+		_, err = readOpened(ctx, o, req, use, yield)
+	}
+	return err
+}
+
+// readOpened yields the records of one stream, and returns the read as it ended.
+func readOpened[T any](ctx context.Context, o *opened, req streambed.ReadRequest, use lifecycle.Use, yield func(Record[T], error) bool) (*reading, error) {
+	req.Stream = o.info.ID
+	r := &reading{req: req, to: lifecycle.Unbounded}
+	decoder, leave := joinSubscribers[T](o)
+	defer leave()
+	r.visit = func(records []streambed.Record, behind int64) bool {
+		record, err := decoder.next(ctx, records, behind)
+		if err != nil && !errors.As(err, new(*DecodeError)) {
+			yield(Record[T]{}, err)
+			r.stopped = true
+		} else {
+			r.stopped = !yield(record, err)
+		}
+		return !r.stopped
+	}
+	if err := o.narrow(r); err != nil {
+		return r, err
+	}
+	r.req.AsOf = r.asOf(o.info.End, use)
+	if use == lifecycle.ToFollow {
+		return r, o.follow(ctx, r)
+	}
+	return r, o.snapshot(ctx, r)
 }
 
 // asOf returns the request's AsOf, given the stream's end. A read must skip no record because of a notice that it will not visit.

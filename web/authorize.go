@@ -11,7 +11,8 @@ import (
 // before the store is, and again every 15 seconds while an SSE response lasts.
 //
 // The name is the request's: its Run is empty if the newest is meant. Check its Owner
-// and Namespace as well as its ID. For [List] it is the zero Name.
+// and Namespace as well as its ID. For [List] it is the zero Name. A read that
+// follows a reused workflow id also asks about each stream that it comes to, with that one's Run.
 //
 // The client is shown the text of an error that matches [ErrUnauthorized] or
 // [ErrForbidden]. Any other error is taken as ErrForbidden, and its text goes nowhere.

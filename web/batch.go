@@ -12,6 +12,8 @@ type batch struct {
 	next   position
 	more   bool
 	closed streambed.Outcome
+	// last says that a read which follows a reused id is to be opened again after this.
+	last bool
 	// supersededTo is the offset of the last Superseded notice, or 0.
 	supersededTo int64
 
@@ -62,7 +64,7 @@ func eventBytes(body []byte, f form) int {
 
 // only returns a batch with its events alone, or its body alone. It is for a batch that one reader sends.
 func (b *batch) only(events bool) *batch {
-	own := &batch{next: b.next, more: b.more, closed: b.closed, shown: b.shown}
+	own := &batch{next: b.next, more: b.more, closed: b.closed, last: b.last, shown: b.shown}
 	if events {
 		encoded := b.events()
 		own.events, own.bytes = func() []byte { return encoded }, cap(encoded)

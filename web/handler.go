@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/catalog"
 	"github.com/streambed/streambed/internal/inflight"
 	"github.com/streambed/streambed/protocol"
 )
@@ -124,6 +125,8 @@ type call struct {
 	name  streambed.Name
 	// link is what let the call in, if one did.
 	link *Link
+	// succession is set once a read that follows a reused id has begun.
+	succession *catalog.Succession
 	// arrived is when the request came, and newest is the store's newest stream with the name's id, if the call has looked.
 	arrived time.Time
 	newest  streambed.StreamID

@@ -13,6 +13,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/catalog"
 	"github.com/streambed/streambed/internal/flow"
 )
 
@@ -46,7 +47,7 @@ func (c *call) read(ctx context.Context) error {
 	}
 	switch {
 	case errors.Is(err, errEarly):
-		r, b, err = &reader{}, &batch{body: []byte("[]")}, nil
+		r, b, err = &reader{}, &batch{next: position{Cursor: q.start.Cursor}, body: []byte("[]")}, nil
 	case err == nil && live != "" && !b.shown && !b.more && b.closed == "":
 		b, err = r.poll(ctx, c.options.LongPollTimeout)
 	case err == nil && live != "":
@@ -72,6 +73,8 @@ type readQuery struct {
 	asRecords bool
 	// standing leaves out the records that are already superseded.
 	standing bool
+	// followsReuse goes on to the later streams of a workflow id.
+	followsReuse bool
 	// waits says that the stream may be one whose owner has yet to start. A client of the
 	// protocol opens a live read with a catch-up read, so any read with an offset does.
 	waits bool
@@ -89,7 +92,11 @@ func (c *call) parseRead(offsets []string, live string) (q readQuery, err error)
 	if superseded != "" && superseded != "skip" {
 		return q, invalid("superseded is %.40q; it can be skip", superseded)
 	}
-	q.live, q.asRecords, q.standing = live, view != "", superseded != ""
+	reuse := c.query.Get("reuse")
+	if reuse != "" && (reuse != "follow" || c.name.Owner != streambed.OwnerWorkflow) {
+		return q, invalid("reuse is %.40q; it can be follow, and only for a workflow's stream", reuse)
+	}
+	q.live, q.asRecords, q.standing, q.followsReuse = live, view != "", superseded != "", reuse != ""
 	q.topics = slices.Compact(slices.Sorted(slices.Values(c.query["topic"])))
 	if len(q.topics) > maxTopics {
 		return q, invalid("a read can name %d topics, not %d", maxTopics, len(q.topics))
@@ -99,7 +106,7 @@ func (c *call) parseRead(offsets []string, live string) (q readQuery, err error)
 	return q, request.Validate()
 }
 
-// errEarly says that a read has come before its stream.
+// errEarly says that a read has come before its stream, or before the next if it follows a reused id.
 var errEarly = errors.New("the stream does not exist yet")
 
 // open finds the stream, and reads the first batch.
@@ -107,17 +114,15 @@ func (c *call) open(ctx context.Context, q readQuery) (*reader, *batch, error) {
 	if q.live != "" && c.serving.Err() != nil {
 		return nil, nil, errShutdown
 	}
-	info, err := c.findFor(ctx, q)
-	if errors.Is(err, streambed.ErrNotFound) && q.waits {
-		return nil, nil, errEarly
-	}
+	step, err := c.findStep(ctx, q)
+	info := &step.Stream
 	if err == nil && info.Expiry.Idle > 0 {
 		err = c.store.Touch(ctx, info.ID)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	r := &reader{call: c, events: q.live == "sse", standing: q.standing, at: position{pending: q.pending}}
+	r := &reader{call: c, events: q.live == "sse", standing: q.standing, followsReuse: q.followsReuse, at: position{pending: q.pending}}
 	if !q.asRecords {
 		r.contentType = info.ContentType
 	}
@@ -128,15 +133,31 @@ func (c *call) open(ctx context.Context, q readQuery) (*reader, *batch, error) {
 		Handler: c.Handler, stream: info.ID, name: info.Name, topics: q.topics, idle: info.Expiry.Idle,
 		form: formOf(r.contentType), isUTF8: formOf(r.contentType) == asText && otherCharset(r.contentType) == "",
 	}
+	if step.Notice != nil {
+		r.at.Cursor = step.Notice.Cursor(info.ID)
+		return r, r.handOver(r.at.Cursor, *step.Notice), nil
+	}
 	b, err := r.read(ctx, q.start, streambed.Cursor{})
 	return r, b, err
+}
+
+// findStep returns the stream to read, or errEarly.
+func (c *call) findStep(ctx context.Context, q readQuery) (catalog.Step, error) {
+	if q.followsReuse {
+		return c.locate(ctx, q)
+	}
+	info, err := c.findFor(ctx, q)
+	if errors.Is(err, streambed.ErrNotFound) && q.waits {
+		err = errEarly
+	}
+	return catalog.Step{Stream: info}, err
 }
 
 // await opens a stream whose owner may be about to start. After the timeout it returns errEarly.
 // It looks again and again: making a stream for the owner to adopt would let any reader fill the store.
 func (c *call) await(ctx context.Context, q readQuery, timeout time.Duration) (*reader, *batch, error) {
-	// All that the stream will have is later than now.
-	q.start = streambed.Beginning()
+	// All that the stream will have is later than now. With no cursor, this is the beginning.
+	q.start = streambed.After(q.start.Cursor)
 	delays, deadline := flow.BackOff(20*time.Millisecond, time.Second), time.Now().Add(timeout)
 	for time.Now().Before(deadline) {
 		if err := flow.Pause(ctx, min(delays.NextBackOff(), time.Until(deadline)), nil); err != nil {

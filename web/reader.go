@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"errors"
 	"sort"
 	"time"
 
@@ -20,6 +21,8 @@ type reader struct {
 	// standing says that the reader skips superseded records. Its feed never does: which
 	// notices a page may leave out depends on where each of its readers stands.
 	standing bool
+	// followsReuse says that the read does not end with the stream.
+	followsReuse bool
 	at       position
 
 	// The rest is set once the reader is live.
@@ -50,7 +53,10 @@ func (r *reader) read(ctx context.Context, start streambed.Start, upTo streambed
 func (r *reader) load(ctx context.Context, start streambed.Start, upTo streambed.Cursor, reading *inflight.Hold) (*batch, error) {
 	start.Standing = r.standing
 	page, err := r.store.Read(ctx, r.view.request(start))
-	if err != nil {
+	if r.followsReuse && errors.Is(err, streambed.ErrNotFound) {
+		// The next stream's notice tells of the deletion.
+		return r.handOver(start.Cursor), nil
+	} else if err != nil {
 		return nil, nameBase(err, r.view.stream)
 	}
 	if !upTo.IsZero() && page.Next.Compare(upTo) > 0 {
@@ -69,7 +75,7 @@ func (r *reader) load(ctx context.Context, start streambed.Start, upTo streambed
 			return nil, err
 		}
 	}
-	return r.view.joinText(b, pending, r.events).only(r.events), nil
+	return r.keptOpen(r.view.joinText(b, pending, r.events)).only(r.events), nil
 }
 
 // take moves the reader past batches of its feed, keeps room for sending them, and makes them its own where they must differ.
@@ -95,7 +101,7 @@ func (r *reader) take(batches []*batch) bool {
 		if r.view.beginsMidCharacter(b, at.pending) {
 			return false
 		}
-		batches[i] = r.view.joinText(b, at.pending, r.events)
+		batches[i] = r.keptOpen(r.view.joinText(b, at.pending, r.events))
 		at = batches[i].next
 	}
 	r.at = at
@@ -157,7 +163,7 @@ func (r *reader) poll(ctx context.Context, timeout time.Duration) (*batch, error
 		case len(batches) != 1:
 			r.at = from
 			return r.readOn(ctx)
-		case batches[0].shown || batches[0].closed != "":
+		case batches[0].shown || batches[0].closed != "" || batches[0].last:
 			return batches[0], nil
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/flow"
 )
 
@@ -55,11 +56,18 @@ func (c *call) serveEvents(ctx context.Context, out *output) error {
 	out.write([]byte("retry:1000\n"))
 	// The cursor only keys a cache by the client's next request, so one will do for the whole response.
 	s := &eventStream{call: c, out: out, reader: r, ending: fmt.Appendf(nil, `,"streamCursor":"%d"}`+"\n\n", c.interval())}
-	if errors.Is(err, errEarly) {
-		first, err = s.awaitOwner(ctx, q)
-	}
-	if err == nil {
-		err = s.run(ctx, first)
+	for {
+		if errors.Is(err, errEarly) {
+			first, err = s.awaitOwner(ctx, q)
+		}
+		if err == nil {
+			err = s.run(ctx, first)
+		}
+		if err != nil || out.err != nil || !q.followsReuse {
+			break
+		}
+		q.start, s.done = streambed.After(s.reader.at.Cursor), false
+		s.reader, first, err = c.open(ctx, q)
 	}
 	c.hold(nil)
 	if errors.Is(err, http.ErrNotSupported) {
@@ -84,12 +92,13 @@ type eventStream struct {
 	reader *reader
 	// ending completes the control event of a stream that is open.
 	ending []byte
-	done   bool
+	// done says that the reader has sent its last batch, or that the client has gone.
+	done bool
 }
 
 // awaitOwner sends heartbeats until the stream exists, and returns its first batch.
 func (s *eventStream) awaitOwner(ctx context.Context, q readQuery) (first *batch, err error) {
-	for nothing := (&view{}).complete(batch{}); s.send(nothing); {
+	for nothing := (&view{}).complete(batch{next: position{Cursor: q.start.Cursor}}); s.send(nothing); {
 		if s.reader, first, err = s.await(ctx, q, s.heartbeat); !errors.Is(err, errEarly) {
 			return first, err
 		}
@@ -104,7 +113,7 @@ func (s *eventStream) awaitOwner(ctx context.Context, q readQuery) (first *batch
 func (s *eventStream) run(ctx context.Context, b *batch) (err error) {
 	for allowed := time.Now(); s.send(b) && b.more; {
 		if time.Since(allowed) > s.heartbeat {
-			allowed, err = time.Now(), s.mayRead(s.name)
+			allowed, err = time.Now(), s.mayGoOn()
 		}
 		if err = cmp.Or(err, ctx.Err()); err == nil {
 			b, err = s.reader.readOn(ctx)
@@ -135,7 +144,7 @@ func (s *eventStream) beat(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := cmp.Or(ctx.Err(), s.mayRead(s.name)); err != nil {
+	if err := cmp.Or(ctx.Err(), s.mayGoOn()); err != nil {
 		return err
 	}
 	b, err := s.reader.readOn(ctx)
@@ -145,14 +154,24 @@ func (s *eventStream) beat(ctx context.Context) (err error) {
 	return err
 }
 
+// mayGoOn asks again what was asked when the reader's stream was opened.
+func (s *eventStream) mayGoOn() error {
+	err := s.mayRead(s.name)
+	if err == nil && s.reader.followsReuse {
+		err = s.mayRead(s.reader.view.name)
+	}
+	return err
+}
+
 // send writes batches to the connection together, and reports whether there is any point in sending more.
 func (s *eventStream) send(batches ...*batch) bool {
 	s.out.holding(func() {
 		for _, b := range batches {
 			s.out.write(b.events())
-			if s.done = b.closed != ""; !s.done {
+			if b.closed == "" {
 				s.out.write(s.ending)
 			}
+			s.done = b.closed != "" || b.last
 		}
 		s.out.flush()
 	})

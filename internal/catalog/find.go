@@ -1,8 +1,6 @@
 package catalog
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,7 +35,7 @@ func Find(ctx context.Context, store protocol.Store, name streambed.Name) (found
 			if has, err := hasRun(ctx, store, &info, name.Run); has || err != nil {
 				return info, among, err
 			}
-		case cmp.Or(info.Created.Compare(found.Created), bytes.Compare(info.ID[:], found.ID[:])) > 0:
+		case compareAge(info, found) > 0:
 			found = info
 		}
 	}
