@@ -23,7 +23,7 @@ type reader struct {
 	standing bool
 	// followsReuse says that the read does not end with the stream.
 	followsReuse bool
-	at       position
+	at           position
 
 	// The rest is set once the reader is live.
 	feed *feed
