@@ -36,7 +36,7 @@ func (r *rig) sayWithStart(words ...string) (runID string) {
 		start := client.StartWorkflowOptions{ID: r.queue, TaskQueue: r.queue, WorkflowIDConflictPolicy: enumspb.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING}
 		update, err := r.client.UpdateWithStartWorkflow(r.ctx, client.UpdateWithStartWorkflowOptions{
 			StartWorkflowOperation: r.client.NewWithStartWorkflowOperation(start, "wf"),
-			UpdateOptions:          client.UpdateWorkflowOptions{UpdateName: "say", Args: []any{word}, WaitForStage: client.WorkflowUpdateStageCompleted},
+			UpdateOptions:          client.UpdateWorkflowOptions{WorkflowID: r.queue, UpdateName: "say", Args: []any{word}, WaitForStage: client.WorkflowUpdateStageCompleted},
 		})
 		require.NoError(r.t, err)
 		require.NoError(r.t, update.Get(r.ctx, nil))
