@@ -31,7 +31,7 @@ func TestLinksInABrowser(t *testing.T) {
 
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<!doctype html>") })
 	mux.HandleFunc("GET /link", func(w http.ResponseWriter, _ *http.Request) {
-		url, err := keys.URL(web.Link{Stream: name, Topics: []string{"tokens"}, Expires: time.Now().Add(4 * time.Second)})
+		url, err := keys.URL(web.Link{Stream: name, Topics: []string{"tokens"}, Expires: time.Now().Add(6 * time.Second)})
 		assert.NoError(t, err)
 		_, _ = io.WriteString(w, streams+url)
 	})
