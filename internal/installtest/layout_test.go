@@ -16,6 +16,8 @@ var layers = [][]string{
 	{"/engine", "/postgres"},
 	{"/channel", "/access"},
 	{"/remote", "/web"},
+	{"/web/chat"},
+	{"/web/aisdk", "/web/agui"},
 	{"/provider"},
 	{"/provider/providertest", "/provider/workflowstreams"},
 }
