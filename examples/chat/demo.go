@@ -14,7 +14,7 @@ import (
 )
 
 // demo streams text through a worker that it kills half way, and checks what arrives.
-func demo(ctx context.Context, text string, page bool) error {
+func demo(ctx context.Context, text string) error {
 	server, err := devserver.Start(ctx, os.Stderr)
 	if err != nil {
 		return err
@@ -46,36 +46,11 @@ func demo(ctx context.Context, text string, page bool) error {
 	}
 
 	s := &screen{out: bufio.NewWriter(os.Stdout)}
-	conclude := func() error {
-		var words int
-		if err := run.Get(ctx, &words); err != nil {
-			return err
-		}
-		if err := check(text, s.reply.String(), words); err != nil {
-			return err
-		}
-		s.note("OK: the reader's %d bytes match the input.", len(text))
-		return nil
-	}
 	config := workerConfig{Address: server.Address, Namespace: server.Namespace, Dir: filepath.Join(dir, "streams")}
-	if page {
-		config.Page = "127.0.0.1:0"
-	}
 	follow := func(until func() bool) error {
 		config.After = s.cursor
 		for e, err := range spawnWorker(ctx, config) {
-			switch {
-			case err != nil:
-				return err
-			case e.Page != "":
-				config.Page = e.Page
-				s.note("Open http://%s/ to begin.\n", e.Page)
-				continue
-			case e.Ended:
-				if err = conclude(); err == nil {
-					s.note("The page is served until Ctrl-C.")
-					<-ctx.Done()
-				}
+			if err != nil {
 				return err
 			}
 			if err := s.show(e); err != nil || until() {
@@ -89,10 +64,18 @@ func demo(ctx context.Context, text string, page bool) error {
 		return err
 	}
 	s.note("Killed the worker with SIGKILL. A new one resumes after cursor %s.", s.cursor)
-	if err := follow(func() bool { return false }); err != nil || page {
+	if err := follow(func() bool { return false }); err != nil {
 		return err
 	}
-	return conclude()
+	var words int
+	if err := run.Get(ctx, &words); err != nil {
+		return err
+	}
+	if err := check(text, s.reply.String(), words); err != nil {
+		return err
+	}
+	s.note("OK: the reader's %d bytes match the input.", len(text))
+	return nil
 }
 
 // check compares the input with the reader's reply, and with the workflow's count of words.

@@ -1,18 +1,14 @@
 // Command chat streams a model's reply through a worker that is killed half way.
 //
-//	go run ./examples/chat [-page] [file]
+//	go run ./examples/chat [file]
 //
 // It starts a real Temporal server and a worker process. An activity recites the
 // file word by word, while the workflow reads along and publishes decisions. Half
 // way the worker is killed; a new one takes over, and the reader resumes from its
 // cursor. The exit status is 0 only if the reader ends up with exactly the file's text.
 //
-// With -page it also serves a page on this machine, waits for a browser to open
-// that, and goes at a reading pace. It then serves the page until Ctrl-C.
-//
 // Read chat.go first, for the workflow and the activity; then worker.go, for the
-// wiring and the reader; and page.go and page/chat.js, for the browser. The other
-// files stage the show.
+// wiring and the reader. The other files stage the show. For a chat in a browser, see examples/webchat.
 package main
 
 import (
@@ -26,22 +22,20 @@ import (
 )
 
 func main() {
-	page := flag.Bool("page", false, "show the reply in a browser too")
 	flag.Usage = func() {
-		fmt.Fprintln(os.Stderr, "usage: go run ./examples/chat [-page] [text file]")
-		flag.PrintDefaults()
+		fmt.Fprintln(os.Stderr, "usage: go run ./examples/chat [text file]")
 	}
 	if flag.Parse(); flag.NArg() > 1 {
 		flag.Usage()
 		os.Exit(2)
 	}
-	if err := run(*page); err != nil {
+	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "\nchat:", err)
 		os.Exit(1)
 	}
 }
 
-func run(page bool) (err error) {
+func run() (err error) {
 	if config, ok := os.LookupEnv(workerEnv); ok {
 		return workerMain(config)
 	}
@@ -56,7 +50,7 @@ func run(page bool) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second Ctrl-C does not wait for it.
-	if err = demo(ctx, text, page); err != nil && ctx.Err() != nil {
+	if err = demo(ctx, text); err != nil && ctx.Err() != nil {
 		return errors.New("interrupted")
 	}
 	return err

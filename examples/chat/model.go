@@ -12,11 +12,9 @@ import (
 const (
 	// Texts up to pacedBytes come at a speed for watching, and longer ones as fast as they can.
 	pacedBytes     = 4 << 10
+	wordPause      = 15 * time.Millisecond
 	paragraphPause = 150 * time.Millisecond
 )
-
-// wordPause is longer when there is a page to watch.
-var wordPause = 15 * time.Millisecond
 
 // askModel stands in for a language model. Its prompt is the path of a file, which it recites.
 func askModel(ctx context.Context, path string) iter.Seq2[string, error] {

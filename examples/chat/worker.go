@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"net"
 	"os"
 	"time"
 
@@ -23,11 +22,9 @@ type workerConfig struct {
 	Dir                string
 	// After is the cursor of the last record that the parent has handled.
 	After streambed.Cursor
-	// Page, if set, is the address to serve the page on.
-	Page string
 }
 
-// An event is a record on its way to the parent, or else news of the page.
+// An event is a record on its way to the parent.
 type event struct {
 	Cursor   streambed.Cursor
 	Kind     streambed.Kind
@@ -36,10 +33,6 @@ type event struct {
 	Attempt  int64
 	Outcome  streambed.Outcome
 	Text     string
-
-	// Page is where the page is served, and Ended says that nothing but the page is left to do.
-	Page  string `json:",omitempty"`
-	Ended bool   `json:",omitempty"`
 }
 
 // runWorker is the worker process. It is also the reader, since one process holds
@@ -58,13 +51,6 @@ func runWorker(ctx context.Context, config workerConfig) error {
 	}
 	defer c.Close()
 
-	parent := json.NewEncoder(os.Stdout)
-	if config.Page != "" {
-		if err := stagePage(config, streams, parent); err != nil {
-			return err
-		}
-	}
-
 	// The worker inherits the plugin. Its options only make recovery quick to watch.
 	w := worker.New(c, taskQueue, worker.Options{
 		StickyScheduleToStartTimeout: time.Second,
@@ -77,6 +63,7 @@ func runWorker(ctx context.Context, config workerConfig) error {
 	}
 	defer w.Stop()
 
+	parent := json.NewEncoder(os.Stdout)
 	// The loop ends after the last record, once the workflow has closed.
 	for record, err := range streams.Workflow(workflowID).Subscribe(ctx, streambed.After(config.After)) {
 		if err != nil {
@@ -92,27 +79,5 @@ func runWorker(ctx context.Context, config workerConfig) error {
 			return err
 		}
 	}
-	if config.Page != "" {
-		if err := parent.Encode(event{Ended: true}); err != nil {
-			return err
-		}
-		select {} // The parent ends this process.
-	}
 	return nil
-}
-
-// stagePage serves the page. The first worker says where, and holds the show until a browser is there.
-func stagePage(config workerConfig, streams *provider.Provider, parent *json.Encoder) error {
-	wordPause = 80 * time.Millisecond
-	listener, err := net.Listen("tcp", config.Page)
-	if err != nil {
-		return err
-	}
-	opened, err := servePage(listener, streams)
-	if address := listener.Addr().String(); err == nil && address != config.Page {
-		if err = parent.Encode(event{Page: address}); err == nil {
-			<-opened
-		}
-	}
-	return err
 }
