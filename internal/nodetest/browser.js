@@ -32,8 +32,7 @@ export async function newPage(options = {}) {
   return page;
 }
 
-// eventually is expect for something that is read again until it matches.
-export const eventually = (read) => expect.poll(read, { timeout: 60_000 });
+export { eventually } from "./eventually.js";
 
 export async function expectMarkupIsText(page) {
   expect(await page.evaluate(() => [window.ran, document.querySelectorAll("body img, body script").length])).toEqual([undefined, 0]);

@@ -1,6 +1,6 @@
-// Package nodetest holds the tests that need Node.js 20 or later, and Chromium: the
-// Durable Streams conformance suite, and the pages. Each Go test starts what is to
-// be tested, and runs one vitest file against it.
+// Package nodetest holds the tests that need Node.js 22 or later, and Chromium: the
+// Durable Streams conformance suite, the chat clients and the pages. Each Go test
+// starts what is to be tested, and runs one vitest file against it.
 //
 //	npm ci --prefix internal/nodetest
 //	go test -tags node ./internal/nodetest
