@@ -47,11 +47,11 @@ func TestMain(m *testing.M) {
 }
 
 func TestUseChat(t *testing.T) {
-	require.Equal(t, 14, vitest(t, "usechat.test.js", "", controlEnv+"="+serveChats(t)))
+	require.Equal(t, 16, vitest(t, "usechat.test.js", "", controlEnv+"="+serveChats(t)))
 }
 
 func TestAGUIClient(t *testing.T) {
-	require.Equal(t, 14, vitest(t, "agui.test.js", "", controlEnv+"="+serveChats(t)))
+	require.Equal(t, 16, vitest(t, "agui.test.js", "", controlEnv+"="+serveChats(t)))
 }
 
 func TestWebChatExample(t *testing.T) {
@@ -188,10 +188,13 @@ func (h chatHost) routes(t *testing.T) http.Handler {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { serve(w, r, h.streams.Chat(r.PathValue("id"))) })
 	}
 	mux.HandleFunc("POST /control/{id}/{action}", func(_ http.ResponseWriter, r *http.Request) {
-		if id, action := r.PathValue("id"), r.PathValue("action"); action == "terminate" {
+		switch id, action := r.PathValue("id"), r.PathValue("action"); action {
+		case "terminate":
 			assert.NoError(t, h.TerminateWorkflow(r.Context(), id, "", secretCause))
-		} else {
-			assert.NoError(t, h.SignalWorkflow(r.Context(), id, "", action, nil))
+		case "cancel":
+			assert.NoError(t, h.CancelWorkflow(r.Context(), id, ""))
+		default:
+			assert.NoError(t, h.SignalWorkflow(r.Context(), id, "", "control", action))
 		}
 	})
 	return mux

@@ -45,12 +45,7 @@ type step struct {
 const secretCause = "the password is hunter2"
 
 func scriptedChat(ctx workflow.Context) error {
-	stop, leave := func() {}, workflow.GetSignalChannel(ctx, "continue-as-new")
-	workflow.Go(ctx, func(ctx workflow.Context) {
-		for stops := workflow.GetSignalChannel(ctx, "stop"); stops.Receive(ctx, nil); {
-			stop()
-		}
-	})
+	stop := func() {}
 	// rest is what follows a request for approval, or a call of the client's tool.
 	var rest script
 	err := workflow.SetUpdateHandler(ctx, "turn", func(ctx workflow.Context, turn chat.Turn) error {
@@ -75,8 +70,18 @@ func scriptedChat(ctx workflow.Context) error {
 	if err != nil {
 		return err
 	}
-	leave.Receive(ctx, nil)
-	return workflow.NewContinueAsNewError(ctx, scriptedChat)
+	for {
+		var action string
+		workflow.GetSignalChannel(ctx, "control").Receive(ctx, &action)
+		switch action {
+		case "stop":
+			stop()
+		case "fail":
+			return errors.New(secretCause)
+		case "continue-as-new":
+			return workflow.NewContinueAsNewError(ctx, scriptedChat)
+		}
+	}
 }
 
 // echoAnswers shows the test what the workflow was given.

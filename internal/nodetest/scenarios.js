@@ -162,13 +162,18 @@ export function scenarios(openTab) {
     await ends(tab, "done", "user", "The child", "The parent");
   });
 
-  test.each(["terminate", "continue-as-new"])("%s during a reply ends it with an error", async (action) => {
+  test.each([
+    ["terminate", "The reply failed."],
+    ["fail", "The reply failed."],
+    ["continue-as-new", "The reply failed."],
+    ["cancel", "stopped"],
+  ])("the reply ends if its workflow is made to %s", async (action, ending) => {
     const { id, gate } = newChat();
     const tab = await openTab(id);
     await tab.say([activity(["Cut", gate("never")])]);
     await shows(tab, "user", "Cut…");
     await post(`/control/${id}/${action}`);
-    await ends(tab, "The reply failed.", "user", "Cut");
+    await ends(tab, ending, "user", "Cut");
     await ends(await openTab(id), "none", "user", "Cut");
   });
 }
