@@ -20,6 +20,8 @@ import (
 	"go.temporal.io/server/common/authorization"
 	"go.temporal.io/server/common/config"
 	"go.temporal.io/server/common/dynamicconfig"
+	"go.temporal.io/server/common/primitives"
+	"go.temporal.io/server/common/testing/freeport"
 	"go.temporal.io/server/temporal"
 	"go.temporal.io/server/temporaltest"
 )
@@ -42,7 +44,7 @@ func main() {
 		settings[dynamicconfig.MakeKey(key)] = value
 	}
 	if *file == "" {
-		server := temporaltest.NewServer(temporaltest.WithBaseServerOptions(temporal.WithDynamicConfigClient(settings), allowArchival()))
+		server := temporaltest.NewServer(temporaltest.WithBaseServerOptions(temporal.WithDynamicConfigClient(settings), completeConfig()))
 		fmt.Println(server.GetFrontendHostPort(), server.GetDefaultNamespace())
 	} else if err := serveDatabase(*file, netip.MustParseAddrPort(*address), settings); err != nil {
 		log.Fatal(err)
@@ -53,13 +55,16 @@ func main() {
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }
 
-// allowArchival lets a namespace archive its Histories to a file:// URI. Package
-// temporaltest turns archival off, and this option is the only one that is given its config.
-func allowArchival() temporal.ServerOption {
+// completeConfig lets a namespace archive its Histories to a file:// URI, and opens the HTTP port that Nexus
+// needs. Package temporaltest turns both off, and this option is the only one that is given its config.
+func completeConfig() temporal.ServerOption {
 	return temporal.WithClaimMapper(func(c *config.Config) authorization.ClaimMapper {
 		files := &config.FilestoreArchiver{FileMode: "0600", DirMode: "0700"}
 		c.Archival.History = config.HistoryArchival{State: "enabled", EnableRead: true, Provider: &config.HistoryArchiverProvider{Filestore: files}}
 		c.NamespaceDefaults.Archival.History.URI = "file://" + os.TempDir()
+		frontend := c.Services[string(primitives.FrontendService)]
+		frontend.RPC.HTTPPort = freeport.MustGetFreePort()
+		c.Services[string(primitives.FrontendService)] = frontend
 		return authorization.NewNoopClaimMapper()
 	})
 }
