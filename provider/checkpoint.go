@@ -55,7 +55,7 @@ func Checkpoint(ctx context.Context, details ...any) error {
 	switch {
 	case a == nil:
 		return fmt.Errorf("%w: Checkpoint needs the context of an activity whose client has the plugin", ErrNoProvider)
-	case activity.GetInfo(ctx).IsLocalActivity:
+	case a.info.IsLocalActivity:
 		return fmt.Errorf("%w: a local activity has no heartbeats, and so no checkpoints", streambed.ErrInvalid)
 	case len(details) == 0 || len(details) > maxCheckpointDetails:
 		return fmt.Errorf("%w: a checkpoint takes 1 to %d details, which say where a retry goes on", streambed.ErrInvalid, maxCheckpointDetails)
@@ -68,7 +68,7 @@ func Checkpoint(ctx context.Context, details ...any) error {
 	ours := converter.NewRawValue(&commonpb.Payload{
 		Metadata: map[string][]byte{converter.MetadataEncoding: []byte(converter.MetadataEncodingJSON), checkpointKey: []byte("1")}, Data: data,
 	})
-	if !passesRawValues(a.link.client) {
+	if !passesRawValues(a.client) {
 		return fmt.Errorf("%w: a checkpoint needs a data converter that passes converter.RawValue through, as the SDK's do, and a codec that is working", streambed.ErrInvalid)
 	}
 	activity.RecordHeartbeat(ctx, append(slices.Clip(details), ours)...)

@@ -19,12 +19,20 @@ import (
 
 // Handler returns an HTTP handler on the provider's store. It finds the streams of
 // workflows and activities as [Topic.Subscribe] does, and decodes their values with the
-// client's data converter and codec, which also encodes what is posted. Close it before the provider.
+// client's data converter and codec, which also encodes what is posted. With [web.Options.Activities],
+// activities in any language can append through it. Close it before the provider.
 func (p *Provider) Handler(authorize web.Authorizer, options web.Options) (*web.Handler, error) {
+	return p.handler(authorize, options, newForeignAttempts(p, attemptTrust))
+}
+
+func (p *Provider) handler(authorize web.Authorizer, options web.Options, attempts *foreignAttempts) (*web.Handler, error) {
 	if p.invalid != nil {
 		return nil, p.invalid
 	}
-	options.Provider = webProvider{p}
+	options.Provider = struct {
+		webProvider
+		*foreignAttempts
+	}{webProvider{p}, attempts}
 	return web.New(p.process.Store, authorize, options)
 }
 
@@ -43,16 +51,22 @@ func (w webProvider) Namespace() (string, error) {
 
 func (w webProvider) Find(ctx context.Context, name streambed.Name) (streambed.Info, error) {
 	info, err := w.p.Stream(name).Describe(ctx)
-	if errors.Is(err, ErrNotOnClient) {
-		// With no client at all, the process is starting or stopping, and the request can be tried again.
-		if _, anyErr := w.p.process.Clients.In(""); !errors.Is(anyErr, ErrNotOnClient) {
-			return info, fmt.Errorf("%w: this server has no client in namespace %q", streambed.ErrInvalid, name.Namespace)
-		}
-	}
 	if err == nil && info.ID == (streambed.StreamID{}) {
 		err = fmt.Errorf("%w: %s", streambed.ErrNotFound, name)
 	}
-	return info, err
+	return info, w.p.blameNamespace(err, name.Namespace)
+}
+
+// blameNamespace makes the lack of a client in a request's namespace the request's fault.
+func (p *Provider) blameNamespace(err error, namespace string) error {
+	if !errors.Is(err, ErrNotOnClient) {
+		return err
+	}
+	// With no client at all, the process is starting or stopping, and the request can be tried again.
+	if _, anyErr := p.process.Clients.In(""); errors.Is(anyErr, ErrNotOnClient) {
+		return err
+	}
+	return fmt.Errorf("%w: this server has no client in namespace %q", streambed.ErrInvalid, namespace)
 }
 
 func (w webProvider) Watch(stream streambed.StreamID) (context.Context, func()) {

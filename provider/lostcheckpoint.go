@@ -16,11 +16,11 @@ import (
 
 // findCheckpoint returns the activity's checkpoint, less what it keeps if the store has lost some of that.
 func (a *attempt) findCheckpoint(ctx context.Context) (checkpoint, error) {
-	marks, err := readCheckpoint(ctx, a.link.client)
+	marks, err := readCheckpoint(ctx, a.client)
 	if len(marks) == 0 || err != nil {
 		return nil, err
 	}
-	if a.lostCheckpoint, err = a.link.p.lacksAny(ctx, marks); err != nil {
+	if a.lostCheckpoint, err = a.p.lacksAny(ctx, marks); err != nil {
 		return nil, fmt.Errorf("streambed: checking the activity's checkpoint: %w", err)
 	}
 	if a.lostCheckpoint {

@@ -40,7 +40,8 @@ type outlet struct {
 }
 
 // Producer returns the running activity's producer on its workflow's stream or,
-// for a standalone activity, on its own. See also [ActivityStream].
+// for a standalone activity, on its own. See also [ActivityStream]. If the workflow
+// shares an ancestor's stream, the producer is on that one.
 //
 // All that an attempt opens, on any topic, share its identity and one sequence.
 // What they were sent is flushed before the activity's result is reported, and the
@@ -54,11 +55,16 @@ func (t Topic[T]) Producer(ctx context.Context) (*Producer[T], error) {
 	if a == nil {
 		return nil, fmt.Errorf("%w: Producer needs the context of an activity whose client has the plugin; elsewhere use ProducerOn", ErrNoProvider)
 	}
-	return t.ProducerOn(ctx, a.stream(ctx, false), streambed.ProducerOptions{})
+	return t.ProducerOn(ctx, a.output(), streambed.ProducerOptions{})
 }
 
 // ProducerOn returns a producer on any stream. With no ID in options it is unique,
-// except in an activity, where it has the activity's identity as with [Topic.Producer].
+// except in an activity, where it has the activity's identity as with [Topic.Producer], and
+// in a Nexus handler, where it has the request's and a retry supersedes what it wrote.
+// Both flush what they have sent before their result.
+//
+// In those two, a stream that is named by [StreamName] can be in a namespace that the
+// provider has no client for. Values then pass through the codec of the worker's client.
 func (t Topic[T]) ProducerOn(ctx context.Context, stream Stream, options streambed.ProducerOptions) (*Producer[T], error) {
 	if err := t.check(); err != nil {
 		return nil, err
@@ -69,11 +75,11 @@ func (t Topic[T]) ProducerOn(ctx context.Context, stream Stream, options streamb
 		}
 	}
 	open, writerFor := func(ctx context.Context, s Stream) (*opened, error) { return s.open(ctx, lifecycle.ToWrite) }, beginNumberedWriter
-	if a := attemptOf(ctx); a != nil {
-		open, writerFor = a.open, a.writer
-		if options == (streambed.ProducerOptions{}) {
-			stream = a.forOwnWriter(ctx, stream)
-		}
+	if i := invokerOf(ctx); i != nil {
+		open, writerFor = i.open, i.writer
+	}
+	if a := attemptOf(ctx); a != nil && options == (streambed.ProducerOptions{}) {
+		stream = a.forOwnWriter(stream)
 	}
 	o, err := open(ctx, stream)
 	if err != nil {

@@ -13,6 +13,10 @@ func (h *Handler) routeWrites(mux *http.ServeMux) {
 	h.route(mux, "PUT /v1/stream/", streambed.OwnerNone, Create, (*call).create)
 	h.route(mux, "POST /v1/stream/", streambed.OwnerNone, Append, (*call).append)
 	h.route(mux, "DELETE /v1/stream/", streambed.OwnerNone, Delete, (*call).delete)
+	h.route(mux, "POST /v1/workflow/", streambed.OwnerWorkflow, AppendAsActivity, (*call).appendAsActivity)
+	h.route(mux, "POST /v1/activity/", streambed.OwnerActivity, AppendAsActivity, func(*call, context.Context) error {
+		return unsupported("appends by standalone activities; write to a standalone stream")
+	})
 }
 
 // append answers POST.

@@ -61,7 +61,7 @@ func (c *call) encodeEntries(encode Encoder, entries []streambed.Entry) ([]strea
 	var limits streambed.Budget
 	for i := range encoded {
 		e := &encoded[i]
-		if isPlain(e) && !bytes.Equal(e.Body, entries[i].Body) {
+		if c.name.Owner == streambed.OwnerNone && isPlain(e) && !bytes.Equal(e.Body, entries[i].Body) {
 			// Readers would take it for a plain record, and not decode it.
 			pairs := map[string][]byte{encodedKey: nil}
 			for key, value := range e.Metadata.All() {

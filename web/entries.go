@@ -19,8 +19,9 @@ const (
 	encodedRecordBytes = 512
 )
 
-// entries returns the records that a body of this media type stands for, as they are to be stored.
-// The call keeps room in the budget for writing them.
+var byteOrderMark = []byte("\ufeff")
+
+// entries returns the records that a body of this media type stands for, as a standalone stream stores them.
 func (c *call) entries(media string, body []byte) ([]streambed.Entry, error) {
 	if len(body) == 0 {
 		return nil, nil
@@ -29,6 +30,12 @@ func (c *call) entries(media string, body []byte) ([]streambed.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
+	return c.entriesThrough(encode, media, body)
+}
+
+// entriesThrough returns the records of a body that is not empty, after any codec.
+// The call keeps room in the budget for writing them.
+func (c *call) entriesThrough(encode Encoder, media string, body []byte) ([]streambed.Entry, error) {
 	most := mostRecords(media, body)
 	recordBytes := inflight.RecordBytes
 	if encode != nil {
@@ -97,7 +104,7 @@ func compactJSON(body []byte) ([]byte, error) {
 	if !utf8.Valid(body) {
 		return nil, invalid("the body is not UTF-8, as JSON must be")
 	}
-	compact := jsontext.Value(bytes.TrimPrefix(body, []byte("\ufeff"))).Clone()
+	compact := jsontext.Value(bytes.TrimPrefix(body, byteOrderMark)).Clone()
 	if err := compact.Compact(); err != nil {
 		return nil, invalid("the body is not JSON: %v", err)
 	}

@@ -21,6 +21,29 @@ type Provider interface {
 	Decoder(name streambed.Name) (Decoder, error)
 	// Encoder returns the encoder of what is posted to a standalone stream, or nil if there is no codec.
 	Encoder(name streambed.Name) (Encoder, error)
+	// OpenAttempt returns the writer of an activity's attempt, if Temporal says that it is running. The name
+	// is of the activity's workflow or of the activity itself, and has the run that scheduled it.
+	// The error for an attempt that is over is a [*streambed.StaleAttemptError] or a [*streambed.AbortedError].
+	OpenAttempt(ctx context.Context, name streambed.Name, attempt Attempt) (AttemptWriter, error)
+}
+
+// An Attempt is the attempt of an activity that a request says it comes from.
+type Attempt struct {
+	Activity string
+	Number   int32
+	// Time is when Temporal scheduled or started the attempt, in Unix milliseconds. Ids and numbers can be used again.
+	Time int64
+	// Keep, if set, is the cursor up to which the earlier attempts' records stand.
+	Keep streambed.Cursor
+}
+
+// An AttemptWriter appends for one [Attempt].
+type AttemptWriter interface {
+	// Encoder returns nil if there is no codec.
+	Encoder() Encoder
+	// Append writes entries that have been encoded, of which the first has this sequence, and returns the
+	// cursor after the last. With no entries it only says whether the attempt has been fenced.
+	Append(ctx context.Context, sequence int64, entries []streambed.Entry) (streambed.Cursor, error)
 }
 
 // An Encoder replaces entries with what the codec makes of them.

@@ -118,7 +118,7 @@ func TestWhatIsNotSupportedIsRefusedByName(t *testing.T) {
 	r.do(404, "HEAD /v1/stream/fork", "")
 	require.Contains(t, r.do(501, "PUT /v1/stream/__ds/subscriptions/a", "").body, "subscriptions")
 	r.create(workflow("w", "r"))
-	for _, method := range []string{http.MethodPut, http.MethodPost, http.MethodDelete} {
+	for _, method := range []string{http.MethodPut, http.MethodDelete} {
 		r.do(405, method+" /v1/workflow/w", "1", asJSON)
 	}
 	r.do(400, "PUT /v1/stream/", "")
