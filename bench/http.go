@@ -10,13 +10,13 @@ import (
 	"time"
 )
 
-// httpWorkloads give 'streambed serve' and the Durable Streams project's server the same requests.
-var httpWorkloads = through(openServedHTTP,
+// httpWorkloads give 'streambed serve' and the Durable Streams project's server the same requests. The last has no such peer.
+var httpWorkloads = append(through(openServedHTTP,
 	overHTTP(workload{name: "http-append", run: func(t *trial) error { return appends(httpBodies, t.Size, 1)(t) }}, 1, 64),
 	overHTTP(workload{name: "http-batch", run: func(t *trial) error { return appends(httpBodies, 4, t.Size)(t) }}, 10, 1000),
 	overHTTP(workload{name: "http-catchup", prepare: loadOverHTTP, run: catchUpOverHTTP}, 1000, 200_000),
 	overHTTP(workload{name: "sse-chats", run: sseChats}, 10, 100),
-)
+), foreignAppend)
 
 func overHTTP(w workload, small, large int) workload {
 	w.entrants = atSizes([]string{ours, durableStreams}, small, large)
