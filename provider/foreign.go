@@ -47,7 +47,9 @@ func newForeignAttempts(p *Provider, trust time.Duration) *foreignAttempts {
 	return &foreignAttempts{provider: p, trust: trust, writers: writers}
 }
 
-// OpenAttempt implements [web.Provider].
+var _ web.AttemptOpener = (*foreignAttempts)(nil)
+
+// OpenAttempt implements [web.AttemptOpener].
 func (f *foreignAttempts) OpenAttempt(ctx context.Context, name streambed.Name, attempt web.Attempt) (web.AttemptWriter, error) {
 	key := foreignKey{name, attempt}
 	if w, ok := f.writers.Get(key); ok && !w.isOver(ctx) {

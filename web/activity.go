@@ -30,8 +30,9 @@ type activityAppend struct {
 
 // appendAsActivity answers POST to a workflow's stream.
 func (c *call) appendAsActivity(ctx context.Context) error {
+	attempts, ok := c.options.Provider.(AttemptOpener)
 	switch {
-	case c.options.Provider == nil:
+	case !ok:
 		return errNoTemporal
 	case !c.options.Activities:
 		return errActivitiesOff
@@ -48,7 +49,7 @@ func (c *call) appendAsActivity(ctx context.Context) error {
 		return errNotJSON
 	}
 	writer, err := patiently(ctx, c.Handler, func(ctx context.Context) (AttemptWriter, error) {
-		return c.options.Provider.OpenAttempt(ctx, c.name, req.attempt)
+		return attempts.OpenAttempt(ctx, c.name, req.attempt)
 	})
 	if err != nil {
 		return c.explainToActivity(err)

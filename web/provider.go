@@ -21,6 +21,10 @@ type Provider interface {
 	Decoder(name streambed.Name) (Decoder, error)
 	// Encoder returns the encoder of what is posted to a standalone stream, or nil if there is no codec.
 	Encoder(name streambed.Name) (Encoder, error)
+}
+
+// An AttemptOpener is a [Provider] that also takes appends from activities.
+type AttemptOpener interface {
 	// OpenAttempt returns the writer of an activity's attempt, if Temporal says that it is running. The name
 	// is of the activity's workflow or of the activity itself, and has the run that scheduled it.
 	// The error for an attempt that is over is a [*streambed.StaleAttemptError] or a [*streambed.AbortedError].
