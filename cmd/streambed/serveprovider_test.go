@@ -56,6 +56,7 @@ func TestServeWithTemporal(t *testing.T) {
 		"a dead worker's task and a terminated": deadWorkersTaskIsSettled,
 		"retention and callbacks are left":      retentionAndCallbacksAreLeft,
 		"Temporal is away":                      temporalIsAway,
+		"an activity appends":                   anActivityAppends,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
