@@ -16,7 +16,7 @@ import (
 
 var (
 	errNoTemporal = &problem{status: http.StatusNotImplemented, Code: "unsupported", Message: "this server cannot ask Temporal about an activity, so it takes no appends from one; " +
-		"give `streambed serve` Temporal's address, or mount the handler that Provider.Handler returns"}
+		"start `streambed serve` with --temporal, or mount the handler that Provider.Handler returns"}
 	errActivitiesOff = fmt.Errorf("%w: this handler takes no appends from activities; set web.Options.Activities", ErrForbidden)
 	errNotJSON       = &problem{status: http.StatusUnsupportedMediaType, Code: "unsupported", Message: "an activity's values are JSON; send them with Content-Type: " + jsonType}
 )

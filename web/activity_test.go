@@ -40,7 +40,7 @@ func (w trustingWriter) Append(_ context.Context, _ int64, entries []streambed.E
 
 func TestActivitiesAreKeptOutUnlessLetIn(t *testing.T) {
 	alone := newRig(t, Options{Activities: true})
-	require.Contains(t, alone.do(501, asActivity, "1", asJSON).body, "Temporal's address")
+	require.Contains(t, alone.do(501, asActivity, "1", asJSON).body, "--temporal")
 
 	p := new(trusting)
 	allowsAll := newRig(t, Options{Provider: p})
