@@ -44,7 +44,7 @@ func TestSubAgents(t *testing.T) {
 	env.RegisterActivity(cite)
 	env.ExecuteWorkflow(func(ctx workflow.Context) error {
 		for _, succeedsAt := range []int32{2, 3} {
-			options := workflow.ChildWorkflowOptions{WorkflowID: fmt.Sprint("research-", succeedsAt), RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 2}}
+			options := workflow.ChildWorkflowOptions{WorkflowID: fmt.Sprint("research-", succeedsAt), RetryPolicy: &temporal.RetryPolicy{InitialInterval: time.Second, BackoffCoefficient: 1, MaximumAttempts: 2}}
 			// The stream says how each ended.
 			_ = workflow.ExecuteChildWorkflow(workflow.WithChildOptions(provider.ShareStream(ctx), options), research, succeedsAt).Get(ctx, nil)
 		}
