@@ -61,8 +61,10 @@ func (h *Head) look(keys View, req *protocol.LookRequest) (view protocol.View, f
 	if err := h.admitLook(req); err != nil {
 		return view, 0, err
 	}
-	if err := h.admitTask(keys, req.Run, req.Since); err != nil {
-		return view, 0, err
+	if isOwnLook(req) {
+		if err := h.admitTask(keys, req.Run, req.Since); err != nil {
+			return view, 0, err
+		}
 	}
 	if err := h.checkCursor(keys, req.Seen, shownToRun); err != nil {
 		return view, 0, err
@@ -77,7 +79,11 @@ func (h *Head) look(keys View, req *protocol.LookRequest) (view protocol.View, f
 		placer.stored, placer.carried = nil, cursors{}
 	}
 	for _, reader := range req.Readers {
-		if reader.Deferred && placer.stored[reader.ID] == nil {
+		if reader.Deferred && !isOwnLook(req) && req.Since > 0 {
+			if reader.Start, err = h.startInTask(keys, req.Run, req.Since, &reader); err != nil {
+				return view, 0, err
+			}
+		} else if reader.Deferred && placer.stored[reader.ID] == nil {
 			continue
 		}
 		place, err := placer.place(&reader, nil)

@@ -3,6 +3,7 @@ package index
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/subagent"
@@ -13,6 +14,14 @@ import (
 // effect across a tree of workflows. Its records have a producer, one for each run, so verdicts act on them as on an activity's.
 
 func isOwn(task streambed.Task) bool { return task.Workflow == "" }
+
+// isSubAgentRun reports whether a producer is such a run. Its activities and children write
+// for it too, so its failure has a notice even if it has no record of its own.
+func isSubAgentRun(producer string) bool {
+	run, _, _ := strings.Cut(producer, "/")
+	_, workflowID := subagent.Split(producer)
+	return producer == subagent.Producer(run, workflowID)
+}
 
 // ownSettled is [Head.settled] for a change that no sub-agent's task bears on. Many sub-agents may never all be settled at once.
 func (h *Head) ownSettled() error {
@@ -95,4 +104,23 @@ func (s *Stream) promoteSubAgent(tx *Tx, head *Head, task *streambed.Task, effec
 	changes.producers[name] = &p
 	changes.save()
 	return done.Receipt, nil
+}
+
+// startInTask resolves a reader's start from the end, as the stream stood at the point in a sub-agent's task where it was opened.
+func (h *Head) startInTask(view View, run string, started int64, reader *protocol.RunReader) (streambed.Start, error) {
+	start := reader.Start
+	done, err := get[receipt](view, h.ID, receiptKey(h.ID, run, started))
+	// The view can be ahead of the head.
+	if done == nil || done.To > h.End || start.Origin != streambed.FromEnd {
+		return start, err
+	}
+	then := *h
+	then.End = min(done.From+int64(max(reader.Published, 0)), done.To)
+	then.Indexed, then.IndexedFrom = min(h.Indexed, then.End), min(h.IndexedFrom, then.End)
+	from := h.at(then.End)
+	if start.N > 0 && then.End > h.Base {
+		from, err = then.last(view, start.N, newFilter(reader.Topics), nil)
+	}
+	start.Origin, start.N = streambed.FromOffset, from.Offset
+	return start, err
 }

@@ -131,7 +131,7 @@ func (h *Head) applyVerdict(tx *Tx, p *producer, v protocol.Verdict) {
 		p.Started, p.Overruled = v.Started, overruled
 	}
 	p.Ended = v.Outcome
-	if v.Outcome != "" && p.hasWritten() {
+	if v.Outcome != "" && (p.hasWritten() || isSubAgentRun(v.Producer)) {
 		h.addNotice(tx, notice{Producer: v.Producer, Attempt: p.Attempt, Outcome: v.Outcome})
 	}
 }

@@ -59,9 +59,10 @@ type LookRequest struct {
 	Seen streambed.Cursor
 	// Reading says that some open reader of the run is already placed.
 	Reading bool
-	// Readers are those that have no place yet. Their Published is taken as 0.
+	// Readers are those that have no place yet. Their Published is taken as 0, but as Since says.
 	Readers []RunReader
-	// Since is as in [Effects].
+	// Since is as in [Effects], except with a Home. It is then the event that started the sub-agent's task which opened the Deferred
+	// readers. They start where the stream stood after the first Published entries of that task or, if it has no receipt, where it stands.
 	Since int64
 	// Home is set if the run is not the stream's own, and is the stream that is.
 	Home streambed.StreamID

@@ -50,7 +50,8 @@ type Work struct {
 	Scheduled int64 `json:"scheduled,omitempty"`
 	// Local says that it is a local activity.
 	Local bool `json:"local,omitempty"`
-	// Tasks says that it is no activity, but a sub-agent's run publishing to Target. Scheduled is then the start of the run's History.
+	// Tasks says that it is no activity, but a sub-agent's run publishing to Target. Scheduled is then the time of
+	// an event in the run's History. With a Home, it says that the other stream is a sub-agent's.
 	Tasks bool `json:"tasks,omitempty"`
 	// Reads says that it is no activity, but a run reading Target, where it has a pin.
 	Reads bool `json:"reads,omitempty"`
@@ -90,7 +91,7 @@ type Verdict struct {
 	// here: all that stands is superseded, and the newest attempt becomes stale.
 	Started int64 `json:"started,omitempty"`
 	// Outcome is empty if the activity succeeded. Otherwise the producer ends,
-	// with a [streambed.Aborted] notice if it has ever written a record.
+	// with a [streambed.Aborted] notice if it has ever written a record, or is a sub-agent's run.
 	Outcome streambed.Outcome `json:"outcome,omitempty"`
 	// Void says that the activity's run was retried, or reset to before it. All that stands
 	// is superseded, and the producer ends as [streambed.Ended], with no Aborted notice.

@@ -350,7 +350,10 @@ func TestASubAgentOutlivesTheStream(t *testing.T) {
 		awaitSignal(ctx, "go")
 		failures := isClosed("Publish", say(ctx, "late"))
 		nextTask(ctx)
-		_, err := decisions.Reader(ctx).Next(ctx)
+		var err error
+		for reader := decisions.Reader(ctx); err == nil; {
+			_, err = reader.Next(ctx)
+		}
 		failures = errors.Join(failures, isClosed("Next", err), isClosed("Finish", tokens.Finish(ctx)))
 		if failure, ok := errors.AsType[*temporal.ApplicationError](act(ctx, []string{"late"}).Get(ctx, nil)); !ok || failure.Type() != "StreamClosed" {
 			return fmt.Errorf("the activity gave %w", failure)

@@ -79,6 +79,29 @@ var subAgentChecks = []check{
 		f.stage(task("r", 3), publish("b"))
 		require.ErrorIs(t, second(f.Look(f.ctx, req)), protocol.ErrEarlierStage)
 	}},
+	{"AReaderStartsWhereItsTaskLanded", func(t *testing.T, f *fixture) {
+		f.put("p", 1, 0, "a")
+		f.commit(childTask(3), childSays("b c", 0))
+		f.put("p", 1, 1, "d")
+		home := f.create(streambed.Name{Owner: streambed.OwnerWorkflow, ID: "child", Run: "c"}).ID
+		startOf := func(start streambed.Start, since int64) streambed.Cursor {
+			readers := []protocol.RunReader{{ID: 1, Topics: []string{streambed.DefaultTopic}, Start: start, Published: 1, Deferred: true}}
+			view, err := f.Look(f.ctx, protocol.LookRequest{Stream: f.id, Home: home, Run: "c", Since: since, Readers: readers})
+			f.ok(err)
+			return view.Places[0].From
+		}
+		require.Equal(t, f.at(2), startOf(streambed.End(), 3))
+		require.Equal(t, f.at(1), startOf(streambed.Last(1), 3))
+		require.Equal(t, f.at(0), startOf(streambed.Last(5), 3))
+		require.Equal(t, f.at(4), startOf(streambed.End(), 7), "that task has no receipt")
+	}},
+	{"ARunIsMarkedEvenWithNoRecord", func(t *testing.T, f *fixture) {
+		f.commit(childTask(3), protocol.Effects{})
+		f.resolve(protocol.Verdict{Producer: childProducer, Outcome: streambed.Failed})
+		records := f.records(streambed.ReadRequest{})
+		require.Len(t, records, 1)
+		require.Equal(t, []any{"child", streambed.Failed}, []any{records[0].Workflow(), records[0].Outcome()})
+	}},
 	{"AResetKeepsWhatIsBelowAnOffset", func(t *testing.T, f *fixture) {
 		f.commit(childTask(3), childSays("a", 0))
 		kept := f.commit(childTask(7), childSays("b", 3))

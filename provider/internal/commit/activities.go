@@ -13,7 +13,9 @@ import (
 
 const (
 	// These bound what an instance keeps for a stream that it may never use. The reconciler derives any that are dropped.
-	maxDecisions, maxRoutineDecisions, maxChildren = 1000, 64, 100
+	maxDecisions, maxRoutineDecisions = 1000, 64
+	// maxChildren is the server's limit on a run's open children, which can all close before one task.
+	maxChildren = 2000
 )
 
 // activities is what one instance has seen become of its activities and children, and has yet to tell its stream.
@@ -93,10 +95,10 @@ func (h *host) resolveBeforeLook(ctx context.Context, s temporal.Server) error {
 	return h.resolveChildren(ctx, s, false)
 }
 
-// resolveChildren applies the verdicts on the activities of the children that have closed or, as the run ends, of all its descendants.
-func (h *host) resolveChildren(ctx context.Context, s temporal.Server, endsRun bool) error {
+// resolveChildren applies the verdicts on the activities of the children that have closed or, with all, of all its descendants.
+func (h *host) resolveChildren(ctx context.Context, s temporal.Server, all bool) error {
 	a := &h.activities
-	all, closed := endsRun && a.anyChild, a.children
+	closed := a.children
 	if !all && len(closed) == 0 {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	historypb "go.temporal.io/api/history/v1"
 	protocolpb "go.temporal.io/api/protocol/v1"
 	"go.temporal.io/api/workflowservice/v1"
+	"golang.org/x/sync/singleflight"
 	"google.golang.org/grpc"
 
 	"github.com/streambed/streambed"
@@ -27,6 +28,8 @@ type Committer struct {
 	Owners   *lifecycle.Reconciler
 	Delivery *delivery.Deliverer
 	settling *process.Jobs
+	// settlings are those of single stages.
+	settlings singleflight.Group
 	// readable are the namespaces whose streams any workflow may read.
 	readable []string
 

@@ -131,7 +131,8 @@ func (c *commit) accepted(s temporal.Server) {
 	if store := c.stamp.Store; store != "" {
 		c.host.chain.Store, c.host.chain.Unused = store, c.stamp.IsUnused()
 		s.Remember(c.stage.Run, temporal.Chain{
-			First: c.host.info.FirstRunID, Store: store, Unused: c.stamp.IsUnused(), Final: c.ending.endsRun, Worked: true, Shared: c.host.shared.name,
+			First: c.host.info.FirstRunID, Store: store, Unused: c.stamp.IsUnused(), Final: c.ending.endsRun, Worked: true,
+			Shared: c.host.shared.name, Parent: c.host.parent(),
 		})
 	}
 	verdicts := append(c.host.labelled(newest(c.result.LocalVerdicts, maxDecisions)), c.host.stopReading(c.result.Stopped, c.ending.endsRun)...)

@@ -60,12 +60,38 @@ func (c *Committer) settleBefore(ctx context.Context, s temporal.Server, id stre
 		// If it is not there, another process has promoted it. Those that are there came later.
 		stages = stages[:max(slices.IndexFunc(stages, func(stage streambed.Task) bool { return stage.ID == before }), 0)]
 	}
-	for _, stage := range stages {
-		if err := c.settleStage(ctx, s, &stream, stage); err != nil {
+	for len(stages) > 0 {
+		left, err := c.settleOnce(ctx, s, &stream, stages[0])
+		if err != nil {
 			return fmt.Errorf("streambed: settling a task of %s: %w", stream.Name, err)
+		}
+		stages = stages[1:]
+		// What is left was read after the first stage had gone, and so after these were listed.
+		for len(stages) > 0 && !hasStage(left, stages[0]) {
+			stages = stages[1:]
 		}
 	}
 	return nil
+}
+
+func hasStage(stages []streambed.Task, stage streambed.Task) bool {
+	return slices.ContainsFunc(stages, func(t streambed.Task) bool { return t.ID == stage.ID })
+}
+
+// settleOnce is settleStage, shared by all in this process who wait for the stage. Each of many parallel sub-agents waits for all before it.
+func (c *Committer) settleOnce(ctx context.Context, s temporal.Server, stream *streambed.Info, stage streambed.Task) ([]streambed.Task, error) {
+	flight := c.settlings.DoChan(stream.ID.String()+stage.ID, func() (any, error) { return c.settleStage(ctx, s, stream, stage) })
+	select {
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case result := <-flight:
+		if result.Err != nil && result.Shared {
+			// It may have ended with another caller's context.
+			return c.settleStage(ctx, s, stream, stage)
+		}
+		left, _ := result.Val.([]streambed.Task)
+		return left, result.Err
+	}
 }
 
 // promote promotes a stage that the server has accepted, after any that came before it.
@@ -88,30 +114,36 @@ func (c *Committer) ownCommit(stage streambed.Task) <-chan struct{} {
 	return c.staged[stage.ID]
 }
 
-func (c *Committer) settleStage(ctx context.Context, s temporal.Server, stream *streambed.Info, stage streambed.Task) error {
-	delays := flow.BackOff(25*time.Millisecond, fenceAfter/4)
+// settleStage returns the stream's stages once this one is no longer among them.
+func (c *Committer) settleStage(ctx context.Context, s temporal.Server, stream *streambed.Info, stage streambed.Task) ([]streambed.Task, error) {
+	polls, delays := flow.BackOff(time.Millisecond, ownCommitWait/10), flow.BackOff(25*time.Millisecond, fenceAfter/4)
 	for {
 		own := c.ownCommit(stage)
 		if own != nil {
 			if err := flow.Pause(ctx, ownCommitWait, own); err != nil {
-				return err
+				return nil, err
 			}
 		}
 		now, err := c.Store.Describe(ctx, stream.ID)
-		if err != nil || !slices.ContainsFunc(now.Stages, func(t streambed.Task) bool { return t.ID == stage.ID }) {
-			return err
+		if err != nil || !hasStage(now.Stages, stage) {
+			return now.Stages, err
 		}
-		fence := c.ownCommit(stage) == nil && time.Since(stage.Staged).Abs() >= fenceAfter
-		fate, err := c.findFate(ctx, s, runOf(stream, stage), stage, fence)
-		if err != nil {
-			return err
-		}
-		if fate != undecided {
-			return c.applyFate(ctx, s, stream, stage, fate)
+		age, pauses := time.Since(stage.Staged).Abs(), delays
+		if own == nil && stage.Workflow != "" && age < ownCommitWait {
+			// In a tree it is usual to be behind another process's commit, so that gets its time too.
+			pauses = polls
+		} else if fate, err := c.findFate(ctx, s, runOf(stream, stage), stage, c.ownCommit(stage) == nil && age >= fenceAfter); err != nil {
+			return nil, err
+		} else if fate != undecided {
+			if err := c.applyFate(ctx, s, stream, stage, fate); err != nil {
+				return nil, err
+			}
+			now, err = c.Store.Describe(ctx, stream.ID)
+			return now.Stages, err
 		}
 		if own == nil {
-			if err := flow.Pause(ctx, delays.NextBackOff(), nil); err != nil {
-				return err
+			if err := flow.Pause(ctx, pauses.NextBackOff(), nil); err != nil {
+				return nil, err
 			}
 		}
 	}

@@ -34,9 +34,11 @@ func (c *commit) prepare(ctx context.Context, s temporal.Server, req *sdkhooks.C
 	c.learnCommands(req)
 	closesOutbox := c.ending.endsRun && c.result.Receives
 	localWrote := c.task.history.localWrote.Swap(false)
-	needsShared := c.host.isSubAgent() && (len(c.result.Shared) > 0 || c.result.StartsWriter)
+	needsShared := c.host.isSubAgent() && (len(c.result.Shared) > 0 || c.result.StartsWriter || c.result.Anchors)
 	needsOwn := c.result.HasEffects() || closesOutbox || localWrote || (c.result.StartsWriter && !needsShared)
-	if !needsOwn && !needsShared && c.result.Refusal == "" {
+	// Whoever gets a sub-agent's result looks only at that one, so it must have seen to its own children.
+	resolves := c.host.isSubAgent() && c.ending.endsRun && len(c.host.activities.children) > 0
+	if !needsOwn && !needsShared && !resolves && c.result.Refusal == "" {
 		// A task that leaves its stream alone may run anywhere, and goes without a stamp rather than fail.
 		ctx, cancel := context.WithTimeout(ctx, optionalCallTimeout)
 		defer cancel()
@@ -71,7 +73,9 @@ func (c *commit) learnCommands(req *sdkhooks.Completion) {
 	activities.add(c.result.LocalVerdicts)
 	activities.take(c.stage.Run)
 	c.hasVerdicts, activities.news = activities.news, false
-	c.closedChildren = slices.Clone(activities.children)
+	if c.hasVerdicts {
+		c.closedChildren = slices.Clone(activities.children)
+	}
 }
 
 func (c *commit) writeStages(ctx context.Context, s temporal.Server, own, shared bool) error {
@@ -79,8 +83,16 @@ func (c *commit) writeStages(ctx context.Context, s temporal.Server, own, shared
 	if err := h.enter(ctx, s); err != nil {
 		return err
 	}
-	if err := h.resolveChildren(ctx, s, c.ending.endsRun); err != nil || (!own && !shared) {
+	cutsOff := own && c.ending.outcome != "" && c.mayHaveSubAgents()
+	err := h.resolveChildren(ctx, s, cutsOff || (c.ending.endsRun && h.activities.anyChild))
+	if err != nil || (!own && !shared) {
 		return err
+	}
+	var ended []protocol.Verdict
+	if cutsOff {
+		if ended, err = c.Owners.EndSubAgents(ctx, h.stream); err != nil {
+			return err
+		}
 	}
 	if shared {
 		if err := h.resolveElsewhere(ctx, s); err != nil {
@@ -94,11 +106,16 @@ func (c *commit) writeStages(ctx context.Context, s temporal.Server, own, shared
 	h.lastCommit = done
 	verdicts := h.drainVerdicts()
 	if own {
-		if err := c.stageOwn(ctx, s, verdicts); err != nil || !shared {
+		if err := c.stageOwn(ctx, s, newest(slices.Concat(ended, verdicts), protocol.MaxVerdicts)); err != nil || !shared {
 			return err
 		}
 	}
 	return c.stageShared(ctx, s, verdicts)
+}
+
+// mayHaveSubAgents reports whether this run, or an earlier one, may have shared the chain's stream.
+func (c *commit) mayHaveSubAgents() bool {
+	return !c.host.isSubAgent() && (c.result.HasShared || c.host.info.ContinuedExecutionRunID != "")
 }
 
 func (c *commit) stageOwn(ctx context.Context, s temporal.Server, verdicts []protocol.Verdict) error {

@@ -28,6 +28,14 @@ type sharedStream struct {
 
 func (h *host) isSubAgent() bool { return h.shared.name.ID != "" }
 
+// parent returns the run that started the chain, if any did.
+func (h *host) parent() temporal.Run {
+	if parent := h.info.ParentWorkflowExecution; parent != nil {
+		return temporal.Run{Workflow: parent.ID, ID: parent.RunID}
+	}
+	return temporal.Run{}
+}
+
 // labelled returns verdicts from History with the producer ids that the run's activities write under.
 func (h *host) labelled(verdicts []protocol.Verdict) []protocol.Verdict {
 	verdicts = slices.Clone(verdicts)
@@ -38,9 +46,9 @@ func (h *host) labelled(verdicts []protocol.Verdict) []protocol.Verdict {
 }
 
 func (h *host) Admit(ctx context.Context) (temporal.Refusal, error) {
-	_, err := h.ready(ctx)
+	s, err := h.ready(ctx)
 	if err == nil {
-		err = h.enterShared(ctx)
+		err = h.enterShared(ctx, s)
 	}
 	if refusal := lifecycle.RefusalOf(err); refusal != "" {
 		return refusal, nil
@@ -49,7 +57,7 @@ func (h *host) Admit(ctx context.Context) (temporal.Refusal, error) {
 }
 
 // enterShared returns why the shared stream would refuse the run's records, if it would.
-func (h *host) enterShared(ctx context.Context) error {
+func (h *host) enterShared(ctx context.Context, s temporal.Server) error {
 	c, shared := h.committer, &h.shared
 	stream, err := h.findShared(ctx)
 	if err != nil {
@@ -59,7 +67,9 @@ func (h *host) enterShared(ctx context.Context) error {
 		return streambed.ErrStreamClosed
 	}
 	if shared.id != stream.ID {
-		err := lifecycle.ListPublisher(ctx, c.Store, lifecycle.Publisher{Run: h.run(), Began: h.info.WorkflowStartTime, Home: h.stream, Shared: &stream})
+		err := c.Owners.ListPublisher(ctx, s, lifecycle.Publisher{
+			Run: h.run(), Began: h.info.WorkflowStartTime, Previous: h.info.ContinuedExecutionRunID, Parent: h.parent(), Home: h.stream, Shared: &stream,
+		})
 		if err != nil {
 			return err
 		}
@@ -85,7 +95,7 @@ func (c *commit) stageShared(ctx context.Context, s temporal.Server, verdicts []
 		return c.leaveShared()
 	}
 	if !c.result.Admitted {
-		err = h.enterShared(ctx)
+		err = h.enterShared(ctx, s)
 	}
 	stage := c.stage
 	stage.Workflow = h.run().Workflow

@@ -13,5 +13,5 @@
 //   - the stream's review falls due (review.go), which also applies retention (retention.go, archive.go, forget.go).
 //
 // A workflow also leaves marks in other streams than its own: by its activities (work.go, others.go),
-// as a sub-agent (subagent.go) and as a reader (readers.go). Its own stream lists them all, as work.
+// as a sub-agent (subagent.go, tree.go) and as a reader (readers.go). Its own stream lists them all, as work.
 package lifecycle

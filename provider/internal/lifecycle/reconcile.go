@@ -51,6 +51,8 @@ type Reconciler struct {
 
 	// ledgers are by run.
 	ledgers *lru.Cache[string, *runLedger]
+	// publishers has the sub-agents' runs that have been linked to their parents, each with what stops the watch on it.
+	publishers *lru.Cache[string, func()]
 
 	mu sync.Mutex
 	// watches are by stream, and watched by owner's id.
@@ -69,6 +71,7 @@ func New(p *process.Process, options Options) *Reconciler {
 	r.outputs, _ = lru.New[string, []temporal.Output](maxRunningActivities)
 	r.refused, _ = lru.New[Claimant, refusals](maxRefused)
 	r.ledgers, _ = lru.New[string, *runLedger](maxLedgers)
+	r.publishers, _ = lru.NewWithEvict(maxPublishers, func(_ string, stop func()) { stop() })
 	return r
 }
 
@@ -154,7 +157,7 @@ func (r *Reconciler) catchUp(ctx context.Context, s temporal.Server, stream *str
 		case resolveWork:
 			err := r.resolveWork(ctx, s, stream.ID, owner)
 			if err == nil && others && owner.Outcome != "" {
-				err = r.ResolveOthers(ctx, s, stream.ID, func(string) bool { return true })
+				err = r.resolveBeforeClosing(ctx, s, stream)
 			}
 			if err != nil {
 				return err

@@ -5,40 +5,15 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/flow"
-	"github.com/streambed/streambed/internal/subagent"
 	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider/internal/temporal"
 )
 
 // To the stream that it shares, each run of a sub-agent is a producer like an activity. It is
 // listed as work in the same way, so whatever finds an activity's verdict finds the run's too.
-
-// A Publisher is a sub-agent's run that is about to publish.
-type Publisher struct {
-	Run temporal.Run
-	// Began is the time of the first event in its History.
-	Began  time.Time
-	Home   streambed.StreamID
-	Shared *streambed.Info
-}
-
-// ListPublisher lists a run as writing to the shared stream. Its refusals are those of an append.
-func ListPublisher(ctx context.Context, store protocol.Store, p Publisher) error {
-	producer := subagent.Producer(p.Run.ID, p.Run.Workflow)
-	_, err := Attempt{
-		AttemptRequest: protocol.AttemptRequest{Stream: p.Shared.ID, Producer: producer, Attempt: 1}, Target: p.Shared, Home: p.Home,
-		Work: protocol.Work{Producer: producer, Workflow: p.Run.Workflow, Run: p.Run.ID, Scheduled: p.Began.UnixMicro(), Tasks: true},
-	}.List(ctx, store)
-	// After a rollback the store has counted on from attempt 1, and the run is listed already.
-	if errors.As(err, new(*streambed.StaleAttemptError)) {
-		return nil
-	}
-	return err
-}
 
 // RefusalOf returns the refusal that an error of a shared stream stands for, if any.
 func RefusalOf(err error) temporal.Refusal {

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/flow"
@@ -27,6 +28,8 @@ type Attempt struct {
 	Work   protocol.Work
 	// targetEvent is as [protocol.Work.Event], for its link.
 	targetEvent int64
+	// shares says that its workflow is a sub-agent, and Target the stream that it shares.
+	shares bool
 }
 
 // List begins the attempt, and lists its work.
@@ -59,7 +62,15 @@ func (r *Reconciler) BeginAttempt(ctx context.Context, client *temporal.Client, 
 	if err != nil {
 		return 0, err
 	}
-	if name := a.Target.Name; a.Stream != a.Home && name.Owner == streambed.OwnerWorkflow && name.Namespace == s.Namespace && name.Run != "" {
+	run := temporal.Run{Workflow: a.Work.Workflow, ID: a.Work.Run}
+	var chain temporal.Chain
+	if _, workflowID := subagent.Split(a.Producer); workflowID != "" {
+		if chain, err = s.Chain(ctx, run); err != nil {
+			return 0, err
+		}
+		a.shares = chain.Shared == a.Target.Name
+	}
+	if name := a.Target.Name; !a.shares && a.Stream != a.Home && name.Owner == streambed.OwnerWorkflow && name.Namespace == s.Namespace && name.Run != "" {
 		// A child's records rest on the task that started it, which may have told the store nothing.
 		a.targetEvent, err = s.LastTaskTime(ctx, temporal.Run{Workflow: name.ID, ID: a.link().Run})
 		if err != nil && !temporal.IsNotFound(err) {
@@ -67,12 +78,14 @@ func (r *Reconciler) BeginAttempt(ctx context.Context, client *temporal.Client, 
 		}
 	}
 	number, err := a.List(ctx, r.Store)
+	if err == nil && a.shares {
+		// The stream is to show how the sub-agent ends, even if only its activities write.
+		err = r.ListPublisher(ctx, s, Publisher{Run: run, Parent: chain.Parent, Previous: chain.Previous, Began: time.UnixMicro(a.Work.Scheduled), Home: a.Home, Shared: a.Target})
+		// The activity's own fence, or the close, says best why a run that is over can write no more.
+		err = flow.Ignore(err, streambed.ErrStreamClosed)
+	}
 	if err != nil {
 		return 0, err
-	}
-	if _, workflowID := subagent.Split(a.Producer); workflowID != "" {
-		// A sub-agent is terminated when its parent closes, and an ancestor further up hears nothing of that.
-		context.AfterFunc(ctx, r.WatchList(a.Home))
 	}
 	return number, r.resolveWork(ctx, s, a.Home, nil)
 }
@@ -150,20 +163,21 @@ func (r *Reconciler) apply(ctx context.Context, home streambed.StreamID, verdict
 	return nil
 }
 
+// replacedBy returns what a run that is a retry or a reset has undone.
+func replacedBy(ctx context.Context, s temporal.Server, workflowID string, run *missedRun) (outcome.Replaced, error) {
+	if run.Replaces.Reset {
+		return outcome.ByReset(run.id, s.HistoryBackward(ctx, temporal.Run{Workflow: workflowID, ID: run.id}))
+	}
+	failed, err := s.OriginOf(ctx, temporal.Run{Workflow: workflowID, ID: run.Previous})
+	return outcome.ByRetry(failed.Began, run.Began), err
+}
+
 // undoReplaced supersedes the listed work that a run, if it is a retry or a reset, has undone.
 func (r *Reconciler) undoReplaced(ctx context.Context, s temporal.Server, stream *streambed.Info, run *missedRun) error {
 	if run.Replaces == nil {
 		return nil
 	}
-	var replaced outcome.Replaced
-	var err error
-	if run.Replaces.Reset {
-		replaced, err = outcome.ByReset(run.id, s.HistoryBackward(ctx, temporal.Run{Workflow: stream.Name.ID, ID: run.id}))
-	} else {
-		var failed temporal.Origin
-		failed, err = s.OriginOf(ctx, temporal.Run{Workflow: stream.Name.ID, ID: run.Previous})
-		replaced = outcome.ByRetry(failed.Began, run.Began)
-	}
+	replaced, err := replacedBy(ctx, s, stream.Name.ID, run)
 	// If the failed run's History is gone, then only its id says which work was its own.
 	byID := temporal.IsNotFound(err) && !run.Replaces.Reset
 	if err != nil && !byID {

@@ -81,6 +81,14 @@ func (r *Run) beginPublish(ctx workflow.Context) {
 	}
 }
 
+// published counts the task's entries so far, in a replay too.
+func (r *Run) published() int {
+	if b := &r.buffer; b.usedTask == sdkhooks.TaskID(r.info) {
+		return b.used.records + len(b.deferred.entries)
+	}
+	return 0
+}
+
 // Publish adds an entry to the task, and keeps its body.
 func (r *Run) Publish(ctx workflow.Context, entry streambed.Entry) error {
 	r.beginPublish(ctx)

@@ -67,6 +67,10 @@ type Result struct {
 	// StartsWriter says that the task has started a sub-agent, or a Nexus operation that may have the stream's
 	// name. Neither asks Temporal about the stream, so the store must have it, and this task, before they write.
 	StartsWriter bool
+	// HasShared says that the run has started a sub-agent, in this task or an earlier one.
+	HasShared bool
+	// Anchors says that a sub-agent has opened a reader whose place depends on where the task lands in the shared stream.
+	Anchors bool
 	// Stopped are the other streams in which the run has closed its last reader.
 	Stopped []streambed.StreamID
 	// LocalVerdicts are on the local activities that have failed. They are no reason to stage.

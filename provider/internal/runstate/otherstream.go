@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"go.temporal.io/sdk/workflow"
+
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/protocol"
 	"github.com/streambed/streambed/provider/internal/temporal"
@@ -37,6 +39,41 @@ func (p *position) isRefused() bool { return p.other != nil && p.other.refusal !
 // takesPublishes reports whether the position is in the stream that the run publishes to.
 func (p *position) takesPublishes() bool { return p.other == nil || p.other.name == p.run.sharing.name }
 
+// An anchor is where in its task a sub-agent opened a reader at the end of the shared stream.
+type anchor struct {
+	// published counts the task's entries by then.
+	published int
+}
+
+// awaitEnd waits for the place of a reader that starts at the end of another stream.
+// Code that went on now could cause records that a later look would pass over.
+func (r *Reader) awaitEnd(ctx workflow.Context) {
+	if p := r.position; p.takesPublishes() {
+		// The task may have started an activity already, whose records can land before the next task looks.
+		r.anchor = &anchor{p.run.published()}
+	}
+	r.stated.Announce = true
+	_ = r.awaitPlace(ctx) // The one error is that ctx has ended.
+	r.stated.Announce = false
+}
+
+// unplacedIn returns the readers that a look at another stream can place, and the [protocol.LookRequest.Since] for those that are anchored.
+// It goes by the task and not by what a drain has cleared, since a replay has no drains.
+func (p *position) unplacedIn(task int64) (readers []protocol.RunReader, since int64) {
+	for _, r := range p.readers {
+		stated := r.stated
+		if stated.Placed || (stated.Deferred && r.openedIn == task) {
+			continue
+		}
+		stated.Deferred = r.anchor != nil && r.openedIn != task && (since == 0 || since == r.openedIn)
+		if stated.Deferred {
+			since, stated.Published = r.openedIn, r.anchor.published
+		}
+		readers = append(readers, stated)
+	}
+	return readers, since
+}
+
 // addressOther makes a request into one for the other stream, which keeps nothing of the run's readers.
 func (p *position) addressOther(req *protocol.LookRequest) error {
 	o := p.other
@@ -48,6 +85,7 @@ func (p *position) addressOther(req *protocol.LookRequest) error {
 		o.found, p.name = found, found.Name
 	}
 	req.Stream = o.found.ID
+	req.Readers, req.Since = p.unplacedIn(p.looked.task)
 	for i := range req.Readers {
 		if reader := &req.Readers[i]; reader.Start.Origin == streambed.FromCarried {
 			start := streambed.After(p.stoppedAt(reader.Topics[0]))

@@ -23,6 +23,9 @@ type Reader struct {
 	stated   protocol.RunReader
 	// start is the one that the workflow gave.
 	start streambed.Start
+	// openedIn is the task that opened it. Anchor is set if that task's promotion in the shared stream is to place it.
+	openedIn int64
+	anchor   *anchor
 	// recorded says that its pages go through History.
 	recorded bool
 	pace     time.Duration
@@ -74,18 +77,15 @@ func (r *Run) OpenReader(ctx workflow.Context, stream streambed.Name, topic stri
 		stated.Start.Origin, stated.Start.Cursor, stated.Resumes = streambed.FromCursor, p.resumed[at].resumeAt(), true
 	}
 	// The end is after what the task has published so far, and after the last record of an activity that it has abandoned.
-	// Neither is known until the task commits.
-	stated.Deferred = start.Origin == streambed.FromEnd && ((p.takesPublishes() && r.buffer.count() > 0) || r.hasAbandoned())
+	// Neither is known until the task commits. No promotion places a reader in any other stream, where a later look could pass over what the task causes.
+	stated.Deferred = start.Origin == streambed.FromEnd && p.takesPublishes() && (r.buffer.count() > 0 || r.hasAbandoned())
 	reader := p.open(ctx, stated, recorded)
 	reader.start = *start
 	switch {
 	case p.other == nil && resumes:
 		p.resumed = append(slices.DeleteFunc(p.resumed, ofTopic), reader)
 	case p.other != nil && start.Origin == streambed.FromEnd && !r.inSignal:
-		// No promotion places a reader in another stream. Code that went on now could cause records that a later look would pass over.
-		reader.stated.Announce = true
-		_ = reader.awaitPlace(ctx) // The one error is that ctx has ended.
-		reader.stated.Announce = false
+		reader.awaitEnd(ctx)
 	}
 	return reader
 }
@@ -106,6 +106,9 @@ func (p *position) open(ctx workflow.Context, stated protocol.RunReader, recorde
 	p.opened++
 	stated.ID, stated.Published = p.opened, p.run.buffer.count()
 	r := &Reader{position: p, stated: stated, recorded: recorded, cursor: stated.Start.Cursor}
+	if p.run.host != nil {
+		r.openedIn = p.run.host.Task()
+	}
 	r.ready = workflow.NewNamedBufferedChannel(ctx, "streambed", 1)
 	p.readers = append(p.readers, r)
 	p.needsSource = p.needsSource || !recorded
@@ -290,6 +293,6 @@ func (p *position) catchUp(ctx workflow.Context, recorded, commit bool) error {
 func (r *Reader) awaitPlace(ctx workflow.Context) error {
 	return workflow.Await(ctx, func() bool {
 		r.position.look()
-		return r.stated.Placed
+		return r.stated.Placed || r.err != nil
 	})
 }

@@ -50,6 +50,7 @@ func (p *position) report(result *Result) {
 		// In the run's own stream a promotion places a reader, and a wake follows once there is something to read.
 		needsLook := !r.stated.Placed && (r.stated.Announce || p.other != nil)
 		result.NeedsTask = result.NeedsTask || needsLook
+		result.Anchors = result.Anchors || (needsLook && r.anchor != nil && r.openedIn == p.run.host.Task())
 		result.WantsTask = result.WantsTask || (p.takesPublishes() && slices.ContainsFunc(result.Effects.Entries, r.reads))
 	}
 }

@@ -23,8 +23,8 @@ type sharing struct {
 	refusal temporal.Refusal
 	// named says that workflow code has asked for the stream's name, which it may hand to others.
 	named bool
-	// startsWriter is as in [Result].
-	startsWriter bool
+	// These are as in [Result].
+	startsWriter, hasShared bool
 }
 
 type sharingKey struct{}
@@ -100,7 +100,7 @@ func (s *sharing) drain(result *Result, task int64) {
 	if s.asked && s.askedIn == task {
 		result.Admitted, result.Refusal = true, s.refusal
 	}
-	result.StartsWriter = s.startsWriter
+	result.StartsWriter, result.HasShared = s.startsWriter, s.hasShared
 	s.asked, s.startsWriter = false, false
 }
 
@@ -123,6 +123,7 @@ func (o *outbound) ExecuteChildWorkflow(ctx workflow.Context, childType string, 
 	nearby := namespace == "" || namespace == r.info.Namespace
 	if nearby && (r.isSubAgent() || ctx.Value(sharingKey{}) != nil) {
 		temporal.Share(interceptor.WorkflowHeader(ctx), r.StreamName())
+		r.sharing.hasShared = true
 		r.startWriter(ctx)
 	}
 	return o.Next.ExecuteChildWorkflow(ctx, childType, args...)

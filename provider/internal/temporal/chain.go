@@ -27,8 +27,9 @@ type Chain struct {
 	Final bool
 	// Worked says that some task of the run has completed.
 	Worked bool
-	// Shared names the stream that the chain shares, if it is a sub-agent.
+	// Shared names the stream that the chain shares, if it is a sub-agent, and Parent is the run that started it.
 	Shared streambed.Name
+	Parent Run
 }
 
 // Learn takes the run's next event, and reports whether the store is now known.
@@ -36,6 +37,7 @@ func (c *Chain) Learn(event *historypb.HistoryEvent) bool {
 	if started := event.GetWorkflowExecutionStartedEventAttributes(); started != nil {
 		c.First, c.Previous = started.GetFirstExecutionRunId(), started.GetContinuedExecutionRunId()
 		c.Shared, _ = SharedIn(started.GetHeader().GetFields())
+		c.Parent = Run{started.GetParentWorkflowExecution().GetWorkflowId(), started.GetParentWorkflowExecution().GetRunId()}
 	} else if base := event.GetWorkflowTaskFailedEventAttributes().GetBaseRunId(); base != "" {
 		c.Previous = base
 	} else if event.GetWorkflowTaskCompletedEventAttributes() != nil {

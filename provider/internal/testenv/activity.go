@@ -124,6 +124,12 @@ func (a *activityRun) decide(outcome streambed.Outcome) error {
 	return a.apply()
 }
 
+func (a *activityRun) hasWritten() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return len(a.written) > 0
+}
+
 // undo voids the activity, whose run has been retried.
 func (a *activityRun) undo() error {
 	a.mu.Lock()
@@ -180,7 +186,7 @@ func (h *host) resolve(returned bool) (err error) {
 		err = errors.Join(err, a.decide(end))
 		return true
 	})
-	return err
+	return errors.Join(err, h.resolveSubAgents(false))
 }
 
 func (h *host) resolveOrFail() {
@@ -191,12 +197,8 @@ func (h *host) resolveOrFail() {
 
 // replace supersedes what the failed run of a child workflow, and its activities, wrote.
 func (h *host) replace(failed *host) error {
-	var err error
-	for _, a := range failed.started {
-		err = errors.Join(err, a.undo())
-	}
-	stream, streamErr := h.stream()
-	if err = errors.Join(err, streamErr, failed.resolveSubAgent(protocol.Verdict{Void: true})); err != nil {
+	stream, err := h.stream()
+	if err = errors.Join(err, failed.undo()); err != nil {
 		return err
 	}
 	return h.env.BeginRun(h.env.process.Context, stream.ID, stream.Generation, h.runID, &protocol.Replacement{Run: failed.runID})

@@ -28,6 +28,9 @@ type host struct {
 	runID string
 	// started are the run's activities, and undecided those that it has not moved on from.
 	started, undecided []*activityRun
+	// subAgents are the runs of those that it has started, and awaited those whose end it has yet to see.
+	subAgents []*host
+	awaited   []childRun
 	// waking says that the environment's loop is running, and not the workflow, so no future can be asked for its result.
 	waking bool
 	// wakes stand for tasks, and commits count the promotions.
@@ -48,6 +51,7 @@ func (e *Env) NewHost(ctx workflow.Context, run *runstate.Run) runstate.Host {
 	before := e.hosts[h.name]
 	e.hosts[h.name] = h
 	e.mu.Unlock()
+	h.joinParent()
 	if before != nil && info.Attempt > 1 {
 		if err := h.replace(before); err != nil {
 			run.Fail(err)
@@ -97,7 +101,7 @@ func (h *host) Returned(err error) {
 	case err != nil:
 		outcome = streambed.Failed
 	}
-	if err := cmp.Or(h.resolve(true), h.commit(outcome), h.endSubAgent(outcome, err)); err != nil {
+	if err := cmp.Or(h.resolve(true), h.resolveSubAgents(outcome != "" && h.run.Shared().ID == ""), h.commit(outcome)); err != nil {
 		h.run.Fail(err)
 	}
 	h.receives.Store(false)
