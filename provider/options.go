@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/streambed/streambed"
@@ -25,6 +26,8 @@ type options struct {
 
 	allowed      channel.Allowed
 	interceptors []ChannelInterceptor
+
+	tracer interceptor.Tracer
 }
 
 func (o *options) validate() error {
@@ -33,6 +36,9 @@ func (o *options) validate() error {
 	}
 	if o.archiveRetention < 0 {
 		return fmt.Errorf("%w: WithArchiveRetention needs a time that is not negative, not %v", streambed.ErrInvalid, o.archiveRetention)
+	}
+	if o.tracer != nil && o.tracer.Options().SpanContextKey == nil {
+		return fmt.Errorf("%w: WithTracer needs a tracer that has a SpanContextKey", streambed.ErrInvalid)
 	}
 	return o.allowed.Validate()
 }
@@ -61,6 +67,11 @@ func WithArchiveRetention(d time.Duration) Option { return func(o *options) { o.
 // WithCallLimit sets how many calls a second the provider may make to Temporal. The default is 500.
 // At most two fifths of them wake workflows, so raise it if one process has more than 200 that are reading at once.
 func WithCallLimit(perSecond int) Option { return func(o *options) { o.callsPerSecond = perSecond } }
+
+// WithTracer adds spans for commits and appends to the traces of workflows and activities. Give it the tracer
+// of the client's [interceptor.NewTracingInterceptor], such as one from go.temporal.io/sdk/contrib/opentelemetry.
+// There is a span for each task that publishes, for a producer's first append, and for whatever is slow or fails.
+func WithTracer(tracer interceptor.Tracer) Option { return func(o *options) { o.tracer = tracer } }
 
 // AllowReadsFrom lets workflows in any namespace read the streams of these namespaces, with [Topic.ReaderOn].
 // By default a workflow reads only those of its own namespace, and standalone ones.

@@ -66,6 +66,15 @@ func (t Topic[T]) Producer(ctx context.Context) (*Producer[T], error) {
 // In those two, a stream that is named by [StreamName] can be in a namespace that the
 // provider has no client for. Values then pass through the codec of the worker's client.
 func (t Topic[T]) ProducerOn(ctx context.Context, stream Stream, options streambed.ProducerOptions) (*Producer[T], error) {
+	began := time.Now()
+	producer, err := t.openProducer(ctx, stream, options)
+	if p := stream.p; p != nil && p.tracer != nil {
+		p.tracer.Opened(ctx, began, err)
+	}
+	return producer, err
+}
+
+func (t Topic[T]) openProducer(ctx context.Context, stream Stream, options streambed.ProducerOptions) (*Producer[T], error) {
 	if err := t.check(); err != nil {
 		return nil, err
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/streambed/streambed/provider/internal/runstate"
 	"github.com/streambed/streambed/provider/internal/sdkhooks"
 	"github.com/streambed/streambed/provider/internal/temporal"
+	"github.com/streambed/streambed/provider/internal/tracing"
 )
 
 type (
@@ -56,6 +57,9 @@ type Provider struct {
 	localWriters *lru.Cache[string, []streambed.StreamID]
 
 	subscribers subscriberGroups
+	gauges      subscriberGauges
+	// tracer is nil without [WithTracer].
+	tracer *tracing.Tracer
 
 	listings sdkhooks.Listings
 	start    sync.Once
@@ -96,6 +100,10 @@ func New(store streambed.Store, options ...Option) *Provider {
 	p.localWriters, _ = lru.New[string, []streambed.StreamID](maxLocalWriters) // It fails only on a size below 1.
 	whole, err := wholeStore(store)
 	p.source, p.invalid = whole, cmp.Or(err, p.options.validate())
+	if p.options.tracer != nil && p.invalid == nil {
+		p.tracer = tracing.New(p.options.tracer)
+		whole = p.tracer.Store(whole)
+	}
 
 	p.process = process.New(whole, temporal.NewBudget(p.options.callsPerSecond))
 	p.hub = channel.NewHub(whole, webProvider{p})
@@ -109,6 +117,9 @@ func New(store streambed.Store, options ...Option) *Provider {
 	p.owners, p.newHost = p.reconciler, p.committer.NewHost
 	if o, ok := store.(orchestrator); ok {
 		p.owners, p.newHost = o.Orchestrate(p.process, p.hub), o.NewHost
+	}
+	if p.tracer != nil {
+		p.newHost = p.tracer.Hosts(p.newHost)
 	}
 	return p
 }

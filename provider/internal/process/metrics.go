@@ -24,6 +24,13 @@ const (
 	WorkflowsAffected  = "streambed_workflows_affected"
 	CallbacksFailed    = "streambed_callbacks_failed"
 	BackgroundFailures = "streambed_background_failures"
+
+	Subscribers          = "streambed_subscribers"
+	SubscriberLagSeconds = "streambed_subscriber_lag_seconds"
+	DecodeFailures       = "streambed_decode_failures"
+	Appends              = "streambed_appends"
+	RecordsAppended      = "streambed_records_appended"
+	AppendLatency        = "streambed_append_latency"
 )
 
 // Count adds one to a counter that has a tag.
