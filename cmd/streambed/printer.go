@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"go.temporal.io/sdk/converter"
+
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/memo"
 	"github.com/streambed/streambed/internal/recordjson"
@@ -20,6 +22,9 @@ type printer struct {
 	encoder recordjson.Encoder
 	// values and text print only values. Text is exact unless it goes to a terminal.
 	values, text, terminal bool
+	codec                  tailCodec
+	// hinted says that the user has been told how to see an encoded value.
+	hinted bool
 
 	topic   memo.Last[string, string]
 	scratch []byte
@@ -44,7 +49,16 @@ func (p *printer) print(r *streambed.Record) (err error) {
 		}
 	}
 	_, err = p.out.Write(append(line, '\n'))
+	if !p.hinted && !p.json && r.Kind == streambed.Data && needsCodec(p.encoder.Encoding(r)) {
+		p.hinted = true
+		p.notef("The record at offset %d has been through a codec; %s.", r.Offset, p.codec.hint())
+	}
 	return err
+}
+
+// needsCodec reports whether an encoding is none of those that Temporal's default converter makes.
+func needsCodec(encoding recordjson.Encoding) bool {
+	return !encoding.Text && !encoding.Null && encoding.Name != converter.MetadataEncodingProto
 }
 
 // appendRow is the form for people.
@@ -79,6 +93,8 @@ func (p *printer) appendBare(line []byte, r *streambed.Record) ([]byte, error) {
 	switch value, isJSON := p.encoder.Value(r); {
 	case isJSON:
 		return appendPrintable(line, value), nil
+	case needsCodec(encoding):
+		return nil, fmt.Errorf("the record at offset %d is %s; %s; --json prints its bytes", r.Offset, describeBody(encoding, r.Body), p.codec.hint())
 	case !shows(encoding, r.Body):
 		return nil, fmt.Errorf("the record at offset %d is %s, which is not JSON or text; --json prints its bytes", r.Offset, describeBody(encoding, r.Body))
 	case p.text:

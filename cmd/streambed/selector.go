@@ -47,7 +47,7 @@ func addOwnerFlags(cmd *cobra.Command) *selector {
 
 // refuseEmptyFlags sees to it that an empty flag, as from an unset variable, does not leave something else named.
 func refuseEmptyFlags(cmd *cobra.Command) error {
-	for _, name := range []string{"workflow-id", "activity-id", "run-id", "namespace", "stream-id"} {
+	for _, name := range []string{"workflow-id", "activity-id", "run-id", "namespace", "stream-id", "codec-endpoint", "codec-auth", "temporal-profile"} {
 		if flags := cmd.Flags(); flags.Changed(name) && flags.Lookup(name).Value.String() == "" {
 			return exitUsage.errorf("--%s is empty", name)
 		}

@@ -58,8 +58,8 @@ stays off. HTTP also has a page at / that lists and tails streams, /healthz and
 With no token, everyone on this machine may read and write. An address other than
 loopback needs a token, and either TLS or --behind-proxy.
 
-With --temporal, HTTP asks Temporal about workflows, takes their activities' appends,
-and passes values through a codec server if there is one.
+With --temporal, HTTP asks Temporal about workflows and takes their activities' appends.
+With --codec-endpoint, it passes values through a codec server, with or without --temporal.
 ` + temporalHelp,
 		Example: `  streambed serve --dir ./streams
   streambed serve --dir ./streams --http :4437 --cors-origin http://localhost:5173
@@ -144,6 +144,9 @@ func (f *serveFlags) complete(flags *pflag.FlagSet) (err error) {
 	}
 	if f.provider.on && f.http == "" {
 		return errors.New("--temporal is for HTTP, which is off; name its address with --http")
+	}
+	if f.provider.codec.Endpoint != "" && f.http == "" {
+		return errors.New("--codec-endpoint is for HTTP, which is off; name its address with --http")
 	}
 	if f.provider.on {
 		f.web.Namespace = f.provider.namespaces[0]

@@ -77,6 +77,7 @@ func (s *service) run(ctx context.Context) (err error) {
 	defer stop()
 	servers, ctx := errgroup.WithContext(ctx)
 	if s.provider.on {
+		s.provider.options.MetricsHandler = s.meter.providerHandler()
 		disconnect, err := s.connect(ctx)
 		if err != nil {
 			return err
@@ -101,7 +102,7 @@ func (s *service) start(ctx context.Context, servers *errgroup.Group, listeners 
 	}
 	facts := []any{"store", s.store.ID(), s.where, "tls", s.access.TLS != nil, "tokens", tokens}
 	if listener := listeners["http"]; listener != nil {
-		streams, err := s.newHandler()
+		streams, err := s.newHandler(ctx)
 		if err != nil {
 			return exitUsage.errorf("%w", err)
 		}
@@ -136,12 +137,15 @@ func (s *service) start(ctx context.Context, servers *errgroup.Group, listeners 
 	return nil
 }
 
-func (s *service) newHandler() (*web.Handler, error) {
+func (s *service) newHandler(ctx context.Context) (*web.Handler, error) {
 	if s.streams != nil {
 		return s.streams.Handler(s.authorize, s.web)
 	}
 	if os.Getenv("TEMPORAL_ADDRESS") != "" {
 		s.log.Info("TEMPORAL_ADDRESS is set, but is used only with --temporal")
+	}
+	if codec := &s.provider.codec; codec.Endpoint != "" {
+		s.web.Provider = &codecProvider{store: s.store, codec: codec, namespace: s.web.Namespace, serving: afterGrace(ctx)}
 	}
 	return web.New(s.store, s.authorize, s.web)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,9 +32,12 @@ func tailCommand(c *console) *cobra.Command {
 time and topic of each. With -f it goes on until the stream closes.
 
 --values and --text print what append reads, and put notices on standard error.
-No codec is applied, so an encrypted record shows only its size.`,
+
+Values pass through a codec server if --codec-endpoint, TEMPORAL_CODEC_ENDPOINT or the
+profile in temporal.toml names one. Otherwise an encrypted record shows only its size.`,
 		Example: `  streambed tail orders -n 100
   streambed tail -f -w chat-42 --topic tokens
+  streambed tail -w chat-42 --codec-endpoint http://localhost:8081
   streambed tail orders --all --values > orders.jsonl
   streambed tail orders --after "$CURSOR" --json`,
 	}
@@ -49,6 +53,7 @@ No codec is applied, so an encrypted record shows only its size.`,
 	standing := flags.Bool("skip-superseded", false, "leave out the records that a retry or a reset has already replaced")
 	flags.BoolVar(&t.values, "values", false, "print only each record's value, as JSON")
 	flags.BoolVar(&t.text, "text", false, "print only each record's value, and a string without quotes")
+	t.codec.register(cmd)
 	c.onStream(cmd, t.run)
 	cmd.MarkFlagsMutuallyExclusive("lines", "all", "from", "after")
 	cmd.MarkFlagsMutuallyExclusive("json", "values", "text")
@@ -62,13 +67,14 @@ No codec is applied, so an encrypted record shows only its size.`,
 			t.req.Start = streambed.Last(*last)
 		}
 		t.req.Start.Skip, t.req.Start.Standing = *skip, *standing
-		return t.req.Validate()
+		return cmp.Or(t.req.Validate(), t.codec.complete())
 	})
 	return cmd
 }
 
 func (t *tailer) run(ctx context.Context, store protocol.Store, info streambed.Info) error {
 	t.req.Stream, t.encoder.Stream = info.ID, info.ID
+	t.codec.open(ctx, info.Name)
 	_, alone := store.(*dirStore)
 	wait := t.follow && !alone
 	if !wait {
@@ -107,16 +113,11 @@ func (t *tailer) pages(ctx context.Context, store protocol.Store, wait bool) (st
 		if end < 0 {
 			end = page.End
 		}
-		for i := range page.Records {
-			// A notice has the offset of the record after it.
-			if r := &page.Records[i]; wait || r.Offset < end || r.Kind == streambed.Gap || (r.Offset == end && r.Kind.IsNotice()) {
-				if err := t.print(r); err != nil {
-					return "", err
-				}
-				t.found = true
-			}
+		records := page.Records
+		for !wait && len(records) > 0 && isBeyond(&records[len(records)-1], end) {
+			records = records[:len(records)-1]
 		}
-		if err := t.out.Flush(); err != nil {
+		if err := t.printAll(records); err != nil {
 			return "", err
 		}
 		if t.printed = page.Next; page.Closed != "" || (!wait && (!page.More || page.Next.Offset > end)) {
@@ -124,6 +125,26 @@ func (t *tailer) pages(ctx context.Context, store protocol.Store, wait bool) (st
 		}
 	}
 	return "", nil
+}
+
+// isBeyond reports whether a record came after the stream had this end. A notice has the offset of the record after it.
+func isBeyond(r *streambed.Record, end int64) bool {
+	return r.Kind != streambed.Gap && (r.Offset > end || (r.Offset == end && !r.Kind.IsNotice()))
+}
+
+// printAll prints records, up to the first that the codec cannot decode.
+func (t *tailer) printAll(records []streambed.Record) error {
+	records, undecoded := t.codec.decoded(records)
+	for i := range records {
+		if err := t.print(&records[i]); err != nil {
+			return err
+		}
+		t.found = true
+	}
+	if undecoded != nil && len(records) > 0 {
+		t.printed = records[len(records)-1].Cursor(t.req.Stream)
+	}
+	return cmp.Or(t.out.Flush(), undecoded)
 }
 
 // readPages yields every page up to the stream's end, empty ones too.
