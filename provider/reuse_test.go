@@ -129,6 +129,18 @@ func TestASnapshotGoesPastAStreamWhoseWorkflowEndedUnseen(t *testing.T) {
 	require.Equal(t, []string{"a", "<reused>", "b"}, showAll(t, r.stream().FollowReuse().Snapshot(r.ctx, streambed.Beginning())))
 }
 
+// Looking at a workflow that has no stream makes one, which is then the id's newest in the store.
+func TestALookAtAnOldWorkflowDoesNotHideTheNewest(t *testing.T) {
+	t.Parallel()
+	r := newRig(t).serve(echoUntilBye)
+	idle, err := r.client.ExecuteWorkflow(r.ctx, client.StartWorkflowOptions{ID: r.queue, TaskQueue: r.queue}, "wf")
+	require.NoError(t, err)
+	require.NoError(t, r.client.TerminateWorkflow(r.ctx, r.queue, "", "test"))
+	r.sayWithStart("a")
+	require.Empty(t, showAll(t, r.stream().Run(idle.GetRunID()).Snapshot(r.ctx, streambed.Beginning())))
+	require.Equal(t, []string{"a"}, showAll(t, r.stream().FollowReuse().Snapshot(r.ctx, streambed.Last(1))))
+}
+
 func TestASubscriberThatFollowsReuseIsToldOfDeletedStreams(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).serve(echoUntilBye)

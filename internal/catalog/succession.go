@@ -66,16 +66,17 @@ func (s *Succession) first(ctx context.Context, start streambed.Start) (streambe
 		found, _, err := Find(ctx, s.store, s.name)
 		return found, err
 	}
-	streams, err := s.list(ctx)
-	if len(streams) > 1 {
-		streams = slices.DeleteFunc(streams, isAwaiting)
-	}
+	streams, err := s.List(ctx)
 	switch {
 	case err != nil:
 		return streambed.Info{}, err
 	case len(streams) == 0:
 		return streambed.Info{}, ErrCaughtUp
-	case start.Origin == streambed.FromBase:
+	}
+	if used := slices.DeleteFunc(slices.Clone(streams), isUnused); len(used) > 0 {
+		streams = used
+	}
+	if start.Origin == streambed.FromBase {
 		return streams[0], nil
 	}
 	return streams[len(streams)-1], nil
@@ -112,7 +113,7 @@ func (s *Succession) after(ctx context.Context, current *streambed.Info) (stream
 			return next, nil
 		}
 	}
-	streams, err := s.list(ctx)
+	streams, err := s.List(ctx)
 	if err != nil {
 		return streambed.Info{}, err
 	}
@@ -124,8 +125,8 @@ func (s *Succession) after(ctx context.Context, current *streambed.Info) (stream
 	return streambed.Info{}, ErrCaughtUp
 }
 
-// list returns the streams, oldest first. It fails on a damaged one, whose place among them is not known.
-func (s *Succession) list(ctx context.Context) (streams []streambed.Info, _ error) {
+// List returns the streams, oldest first. It fails on a damaged one, whose place among them is not known.
+func (s *Succession) List(ctx context.Context) (streams []streambed.Info, _ error) {
 	for info, err := range namesakes(ctx, s.store, s.name) {
 		if err == nil && IsDamaged(&info) {
 			info, err = s.store.Describe(ctx, info.ID)
@@ -154,6 +155,12 @@ func compareAge(a, b streambed.Info) int {
 
 // isAwaiting reports whether a stream is empty and awaits a workflow, which may never start. An id has one such at most.
 func isAwaiting(info streambed.Info) bool { return info.Name.Run == "" && info.End == 0 }
+
+// isUnused reports whether a stream is empty and has no running workflow to write to it. Its age may
+// not be its workflow's, since a look at an old workflow that has no stream makes one.
+func isUnused(info streambed.Info) bool {
+	return isAwaiting(info) || (info.Closed != "" && info.End == 0)
+}
 
 func noticeBetween(left, next *streambed.Info) *streambed.Record {
 	notice := &streambed.Record{Entry: streambed.Entry{Kind: streambed.Reused}, Offset: next.Base, Time: next.Created}
