@@ -63,12 +63,16 @@ func Conversation(ctx workflow.Context, state State) error {
 	return workflow.NewContinueAsNewError(ctx, Conversation, c.State)
 }
 
-// checkTurn refuses an approval that another tab has already given.
+// checkTurn refuses an answer that another tab has already given. It would stop the approved call, or deny a later one.
 func (c *conversation) checkTurn(turn chat.Turn) error {
-	if turn.Message == nil && len(c.Pending) == 0 {
-		return errors.New("no call awaits an answer")
+	if turn.Message == nil && (c.replies > 0 || !slices.ContainsFunc(turn.Approvals, c.isAwaited)) {
+		return errors.New("no call awaits this answer")
 	}
 	return nil
+}
+
+func (c *conversation) isAwaited(approval chat.Approval) bool {
+	return slices.ContainsFunc(c.Pending, func(call chat.ToolCall) bool { return call.ID == approval.CallID })
 }
 
 // takeTurn begins a reply, and does not wait for it. A turn that comes during a reply, as from another tab, stops that one.

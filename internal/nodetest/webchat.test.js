@@ -51,10 +51,15 @@ test("several turns, tools, stop, a reload, a second tab and a killed worker", a
   await page.getByRole("button", { name: "Allow" }).waitFor();
   await screenshot(page, "webchat-approval");
   expect(printed()).not.toContain("An email");
+  const approval = page.waitForRequest(`${url}api/chat`);
   await click(page, "Allow");
   await eventually(() => lastText(page)).toMatch(/look in the terminal\.$/);
   expect(printed().match(/An email to "ada@example.com"/g)).toHaveLength(1);
   await click(page, "Email Ada about lunch");
+  // A tab that is behind answers the first request again, which must not count as an answer to the second.
+  await page.getByRole("button", { name: "Deny" }).waitFor();
+  const again = await fetch(`${url}api/chat`, { method: "POST", headers: { "Content-Type": "application/json" }, body: (await approval).postData() });
+  expect(await again.text()).toContain("not taken");
   await click(page, "Deny");
   await eventually(() => lastText(page)).toBe("All right, I have not done that.");
   expect(printed().match(/An email/g)).toHaveLength(1);
