@@ -47,11 +47,11 @@ func TestMain(m *testing.M) {
 }
 
 func TestUseChat(t *testing.T) {
-	require.Equal(t, 16, vitest(t, "usechat.test.js", "", controlEnv+"="+serveChats(t)))
+	require.Equal(t, 18, vitest(t, "usechat.test.js", "", controlEnv+"="+serveChats(t)))
 }
 
 func TestAGUIClient(t *testing.T) {
-	require.Equal(t, 16, vitest(t, "agui.test.js", "", controlEnv+"="+serveChats(t)))
+	require.Equal(t, 18, vitest(t, "agui.test.js", "", controlEnv+"="+serveChats(t)))
 }
 
 func TestWebChatExample(t *testing.T) {
@@ -185,7 +185,11 @@ func (h chatHost) routes(t *testing.T) http.Handler {
 	for pattern, serve := range map[string]func(http.ResponseWriter, *http.Request, chat.Conversation){
 		"GET /api/chat/{id}/stream": aisdk.Resume, "GET /api/chat/{id}": aisdk.History, "/agent/{id}/stream": agui.Resume,
 	} {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { serve(w, r, h.streams.Chat(r.PathValue("id"))) })
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			conversation := h.streams.Chat(r.PathValue("id"))
+			conversation.FollowReuse = strings.HasPrefix(r.PathValue("id"), "outliving-")
+			serve(w, r, conversation)
+		})
 	}
 	mux.HandleFunc("POST /control/{id}/{action}", func(_ http.ResponseWriter, r *http.Request) {
 		switch id, action := r.PathValue("id"), r.PathValue("action"); action {

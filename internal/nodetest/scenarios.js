@@ -13,8 +13,8 @@ export const awaitClient = [];
 export const call = (id, more) => ({ toolCall: { id, name: "look", input: { for: id }, ...more } });
 export const result = (callId, output) => ({ toolResult: { callId, output } });
 
-export function newChat() {
-  const id = randomUUID();
+export function newChat(prefix = "") {
+  const id = prefix + randomUUID();
   return { id, gate: (name) => () => ({ await: `${id}/${name}` }), open: (name) => post(`/gate/${id}/${name}`) };
 }
 
@@ -160,6 +160,41 @@ export function scenarios(openTab) {
     await shows(tab, "user", "The child", "The parent…");
     await open("end");
     await ends(tab, "done", "user", "The child", "The parent");
+  });
+
+  test("sub-agents' activities write to the reply, with a retry and a stop", async () => {
+    const { id, gate, open } = newChat();
+    const tab = await openTab(id);
+    await tab.say([
+      { subAgent: [[activity(["Wrong", gate("retry"), fail], ["Right"])]] },
+      { subAgent: [[{ subAgent: [[activity([gate("second"), "Grand", gate("more"), "child", gate("never")])]] }]] },
+    ]);
+    await shows(tab, "user", "Wrong…");
+    await open("second");
+    await shows(tab, "user", "Wrong…", "Grand…");
+    await open("retry");
+    await shows(tab, "user", "Grand…", "Right");
+    await open("more");
+    await shows(tab, "user", "Grandchild…", "Right");
+    await post(`/control/${id}/stop`);
+    await ends(tab, "stopped", "user", "Grandchild", "Right");
+    await ends(await openTab(id), "none", "user", "Grandchild", "Right");
+  });
+
+  test("a conversation that follows reuse outlives its workflow", async () => {
+    const { id, gate, open } = newChat("outliving-");
+    const tab = await openTab(id);
+    await tab.say([publish(call("cut"))], [activity(["First", gate("never")])]);
+    await shows(tab, "user", "cut: running", "First…");
+    await post(`/control/${id}/terminate`);
+    const first = ["user", "cut: The reply failed.", "First"];
+    await ends(tab, "The reply failed.", ...first);
+    await tab.say([activity(["Sec", gate("end"), "ond"])]);
+    await shows(tab, ...first, "user", "Sec…");
+    const reloaded = await openTab(id);
+    await shows(reloaded, ...first, "user", "Sec…");
+    await open("end");
+    for (const each of [tab, reloaded]) await ends(each, "done", ...first, "user", "Second");
   });
 
   test.each([

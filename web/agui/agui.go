@@ -9,7 +9,6 @@ package agui
 
 import (
 	"cmp"
-	"errors"
 	"net/http"
 
 	"github.com/google/uuid"
@@ -22,17 +21,13 @@ import (
 // Serve streams the reply to a request's turn as one run, and returns when that ends or the client
 // leaves. A client that leaves does not stop the reply, since it may be reloading.
 func Serve(w http.ResponseWriter, r *http.Request, c chat.Conversation, req *Request) {
-	log, err := reply.Open(r.Context(), c)
-	var fold *reply.Fold
-	if err == nil {
-		fold, err = log.Reply(r.Context(), req.Turn.ID)
-	}
+	log, fold, err := reply.OpenReply(r.Context(), c, req.Turn.ID)
 	if err != nil {
 		reply.Refuse(w, r, c, err)
 		return
 	}
 	out := reply.NewResponse(w)
-	e := startRun(out.Send, req.Turn.ChatID, req.Turn.ID)
+	e := startRun(out.Send, req.Turn.ChatID, cmp.Or(req.runID, req.Turn.ID))
 	if req.input != nil {
 		e.addPast(req.input)
 	}
@@ -44,12 +39,8 @@ func Serve(w http.ResponseWriter, r *http.Request, c chat.Conversation, req *Req
 func Resume(w http.ResponseWriter, r *http.Request, c chat.Conversation) {
 	// Until the body of a POST has been read, the server does not notice a client that leaves.
 	reply.DiscardBody(w, r)
-	log, err := reply.Open(r.Context(), c)
-	var folds []*reply.Fold
-	if err == nil {
-		folds, err = log.History(r.Context())
-	}
-	if err != nil && !errors.Is(err, streambed.ErrNotFound) {
+	log, folds, err := reply.OpenHistory(r.Context(), c)
+	if err != nil {
 		reply.Refuse(w, r, c, err)
 		return
 	}

@@ -39,14 +39,14 @@ type current struct {
 	interrupts []reply.Event
 	// dataIDs has the id of the message that each named value is in.
 	dataIDs map[[2]string]string
-	// chunked is the opener that a producer's last CHUNK event stood for, while that is open.
-	chunked reply.Event
+	// chunked has the opener that each producer's last CHUNK event stood for, while that is open.
+	chunked map[string]reply.Event
 	// finish is a producer's own RUN_FINISHED, if any.
 	finish reply.Event
 }
 
 func newCurrent() current {
-	return current{transcript: newTranscript(), turnPiece: reply.IDPrefix, dataIDs: map[[2]string]string{}}
+	return current{transcript: newTranscript(), turnPiece: reply.IDPrefix, dataIDs: map[[2]string]string{}, chunked: map[string]reply.Event{}}
 }
 
 func startRun(send func(reply.Event), threadID, runID string) *encoder {
@@ -101,7 +101,7 @@ func (e *encoder) Add(piece reply.Piece) {
 		e.addData(piece.ID, value)
 	case reply.Event:
 		if value.IsAGUI() {
-			e.pass(value)
+			e.pass(piece.Producer, value)
 		}
 	}
 }

@@ -14,12 +14,12 @@ var shorthands = map[string]struct{ opener, delta string }{
 }
 
 // pass sends a producer's own event, unless it would start or end the run.
-func (e *encoder) pass(event reply.Event) {
+func (e *encoder) pass(producer string, event reply.Event) {
 	if _, ok := shorthands[event.Type()]; ok {
-		e.passChunk(event)
+		e.passChunk(producer, event)
 		return
 	}
-	e.closeChunked()
+	e.closeChunked(producer)
 	switch event.Type() {
 	case "RUN_STARTED":
 	case "RUN_FINISHED":
@@ -39,27 +39,28 @@ func (e *encoder) passPlain(event reply.Event) {
 }
 
 // passChunk spells a CHUNK event out. Left to the client, a snapshot would end its message, and the next chunk might not say which it continues.
-func (e *encoder) passChunk(chunk reply.Event) {
-	long := shorthands[chunk.Type()]
+func (e *encoder) passChunk(producer string, chunk reply.Event) {
+	long, opener := shorthands[chunk.Type()], e.chunked[producer]
 	idMember := spans[long.opener].idMember
-	if id := chunk.Get(idMember); e.chunked.Type() != long.opener || (id != "" && id != e.chunked.Get(idMember)) {
-		e.closeChunked()
-		e.chunked = maps.Clone(chunk).With("type", long.opener)
-		delete(e.chunked, "delta")
+	if id := chunk.Get(idMember); opener.Type() != long.opener || (id != "" && id != opener.Get(idMember)) {
+		e.closeChunked(producer)
+		opener = maps.Clone(chunk).With("type", long.opener)
+		delete(opener, "delta")
 		if long.opener == "REASONING_MESSAGE_START" {
-			e.chunked["role"] = "reasoning"
+			opener["role"] = "reasoning"
 		}
-		e.passPlain(e.chunked)
+		e.chunked[producer] = opener
+		e.passPlain(opener)
 	}
 	if delta := chunk.Get("delta"); delta != "" {
-		e.emit(reply.Event{"type": long.delta, "delta": delta}.Copy(e.chunked, idMember, "subagentRunId"))
+		e.emit(reply.Event{"type": long.delta, "delta": delta}.Copy(opener, idMember, "subagentRunId"))
 	}
 }
 
-func (e *encoder) closeChunked() {
-	if e.chunked != nil {
-		e.emit(closerOf(e.chunked))
-		e.chunked = nil
+func (e *encoder) closeChunked(producer string) {
+	if opener, ok := e.chunked[producer]; ok {
+		e.emit(closerOf(opener))
+		delete(e.chunked, producer)
 	}
 }
 

@@ -1,7 +1,6 @@
 package agui
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,11 +16,12 @@ import (
 
 // A Request is a RunAgentInput.
 type Request struct {
-	// Turn is what is new in it. Its ID is the runId.
+	// Turn is what is new in it. Its ID is random: a client may use a runId twice, and would be given the earlier reply.
 	Turn chat.Turn
-	// Body is all of it, with the earlier messages, the client's tools, its state and its forwardedProps.
+	// Body is all of it, with the runId, the earlier messages, the client's tools, its state and its forwardedProps.
 	Body json.RawMessage
 
+	runID string
 	// input is what the client had when it asked, which a snapshot must not take away.
 	input *transcript
 }
@@ -66,7 +66,8 @@ func (req *Request) parse(body []byte) (chat.Turn, error) {
 	if posted.ThreadID == "" {
 		return chat.Turn{}, errors.New(`the request has no "threadId"`)
 	}
-	req.Body, req.Turn = body, chat.Turn{ID: cmp.Or(posted.RunID, uuid.NewString()), ChatID: posted.ThreadID}
+	req.Body, req.runID = body, posted.RunID
+	req.Turn = chat.Turn{ID: uuid.NewString(), ChatID: posted.ThreadID}
 	req.input = newTranscript()
 	req.input.initialState = posted.State
 	for i, raw := range posted.Messages {

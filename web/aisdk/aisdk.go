@@ -9,10 +9,9 @@
 package aisdk
 
 import (
-	"errors"
+	"cmp"
 	"net/http"
 
-	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/web/chat"
 	"github.com/streambed/streambed/web/internal/reply"
 )
@@ -20,31 +19,19 @@ import (
 // Serve streams the reply to a request's turn, and returns when that ends or the client leaves.
 // A client that leaves does not stop the reply, since it may be reloading.
 func Serve(w http.ResponseWriter, r *http.Request, c chat.Conversation, req *Request) {
-	log, err := reply.Open(r.Context(), c)
-	var fold *reply.Fold
-	if err == nil {
-		fold, err = log.Reply(r.Context(), req.Turn.ID)
-	}
+	log, fold, err := reply.OpenReply(r.Context(), c, req.Turn.ID)
 	if err != nil {
 		reply.Refuse(w, r, c, err)
 		return
 	}
-	messageID := req.Turn.ID
-	if req.continued != "" {
-		messageID = req.continued
-	}
-	stream(w, r, log, messageID, req.calls, []*reply.Fold{fold})
+	stream(w, r, log, cmp.Or(req.continued, req.Turn.ID), req.calls, []*reply.Fold{fold})
 }
 
 // Resume streams the reply that is under way, from the start of its message. If there is none it answers 204, as useChat expects.
 func Resume(w http.ResponseWriter, r *http.Request, c chat.Conversation) {
-	log, err := reply.Open(r.Context(), c)
-	var folds []*reply.Fold
-	if err == nil {
-		folds, err = log.UnderWay(r.Context())
-	}
+	log, folds, err := reply.OpenUnderWay(r.Context(), c)
 	switch {
-	case err != nil && !errors.Is(err, streambed.ErrNotFound):
+	case err != nil:
 		reply.Refuse(w, r, c, err)
 	case len(folds) == 0:
 		w.Header().Set("Cache-Control", "no-store")
@@ -72,12 +59,8 @@ func stream(w http.ResponseWriter, r *http.Request, log *reply.Log, messageID st
 // History answers with the conversation so far, as a JSON array for useChat's messages. It is empty if the
 // workflow has not started. A reply that is under way is there as far as it has come, and resuming replaces it.
 func History(w http.ResponseWriter, r *http.Request, c chat.Conversation) {
-	log, err := reply.Open(r.Context(), c)
-	var folds []*reply.Fold
-	if err == nil {
-		folds, err = log.History(r.Context())
-	}
-	if err != nil && !errors.Is(err, streambed.ErrNotFound) {
+	_, folds, err := reply.OpenHistory(r.Context(), c)
+	if err != nil {
 		reply.Refuse(w, r, c, err)
 		return
 	}

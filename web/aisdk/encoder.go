@@ -22,7 +22,10 @@ type encoder struct {
 	// earlier has the calls of the steps before this one, and calls those of this one and the changes to the others.
 	earlier, calls calls
 	// open has the texts that have started and not ended.
-	open         map[textKey]bool
+	open map[textKey]bool
+	// textIDs has the id that the client knows each producer's text by, and usedIDs has all of those.
+	textIDs      map[producersText]string
+	usedIDs      map[string]bool
 	finishReason string
 }
 
@@ -38,6 +41,9 @@ type call struct {
 // A textKey's kind is "text" or "reasoning".
 type textKey struct{ kind, id string }
 
+// A producersText is a text that a producer has named in its own chunks.
+type producersText struct{ producer, id string }
+
 func newEncoder(send func(reply.Event), known calls) *encoder {
 	return &encoder{send: send, earlier: calls{}, calls: known}
 }
@@ -48,7 +54,10 @@ func (e *encoder) startStep() {
 	e.send(reply.Event{"type": "start-step"})
 }
 
-func (e *encoder) clear() { e.calls, e.open, e.finishReason = calls{}, map[textKey]bool{}, "" }
+func (e *encoder) clear() {
+	e.calls, e.open, e.finishReason = calls{}, map[textKey]bool{}, ""
+	e.textIDs, e.usedIDs = map[producersText]string{}, map[string]bool{}
+}
 
 // addEnded sends the step of a reply that has ended.
 func (e *encoder) addEnded(fold *reply.Fold) {
@@ -90,9 +99,32 @@ func (e *encoder) Add(piece reply.Piece) {
 		e.pass(chunk, piece.Repeat)
 	case reply.Event:
 		if !value.IsAGUI() {
-			e.pass(value, piece.Repeat)
+			e.pass(e.keptApart(piece, value), piece.Repeat)
 		}
 	}
+}
+
+// keptApart gives a text's chunk another id if a second producer has used its own. Many libraries call every text "0".
+func (e *encoder) keptApart(piece reply.Piece, chunk reply.Event) reply.Event {
+	if !isOfText(chunk) {
+		return chunk
+	}
+	text := producersText{piece.Producer, chunk.Get("id")}
+	id, known := e.textIDs[text]
+	if !known {
+		id = text.id
+		if e.usedIDs[id] {
+			id = piece.ID
+		}
+		e.textIDs[text], e.usedIDs[id] = id, true
+	}
+	return maps.Clone(chunk).With("id", id)
+}
+
+// isOfText reports whether a chunk starts, adds to or ends a text or reasoning.
+func isOfText(chunk reply.Event) bool {
+	kind, action, _ := strings.Cut(chunk.Type(), "-")
+	return (kind == "text" || kind == "reasoning") && action != "file"
 }
 
 func (e *encoder) addText(id string, text reply.Text) {
@@ -156,7 +188,7 @@ func (e *encoder) pass(chunk reply.Event, repeat bool) {
 // emit sends a chunk if the client can take it.
 func (e *encoder) emit(chunk reply.Event) {
 	switch kind, action, _ := strings.Cut(chunk.Type(), "-"); {
-	case (kind == "text" || kind == "reasoning") && action != "file":
+	case isOfText(chunk):
 		e.emitText(textKey{kind, chunk.Get("id")}, action, chunk)
 	case kind == "tool" && action != "approval-response":
 		e.emitTool(action, chunk)
@@ -166,15 +198,18 @@ func (e *encoder) emit(chunk reply.Event) {
 }
 
 func (e *encoder) emitText(key textKey, action string, chunk reply.Event) {
-	switch {
-	case action == "end" && !e.open[key]:
+	switch open := e.open[key]; {
+	case action == "end" && !open:
 		return
-	case action == "end":
-		delete(e.open, key)
-	case action == "delta" && !e.open[key]:
+	case action == "delta" && !open:
 		e.send(reply.Event{"type": key.kind + "-start", "id": key.id})
-		fallthrough
-	default:
+	case action == "start" && open:
+		// The client would otherwise show the earlier text as streaming for ever.
+		e.send(reply.Event{"type": key.kind + "-end", "id": key.id})
+	}
+	if action == "end" {
+		delete(e.open, key)
+	} else {
 		e.open[key] = true
 	}
 	e.send(chunk)

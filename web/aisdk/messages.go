@@ -67,7 +67,7 @@ func (m *message) apply(chunk reply.Event) {
 		if more, ok := chunk["messageMetadata"].(map[string]any); ok {
 			m.Metadata = merged(m.Metadata, more)
 		}
-	case (kind == "text" || kind == "reasoning") && action != "file":
+	case isOfText(chunk):
 		m.applyText(partKey{kind, chunk.Get("id")}, action, chunk)
 	case kind == "tool":
 		m.applyTool(action, chunk)

@@ -17,6 +17,8 @@ type Conversation struct {
 	Store streambed.Store
 	// Name is the stream's. A workflow's needs a Namespace only if the provider has clients in several.
 	Name streambed.Name
+	// FollowReuse makes the conversation begin with the replies of the earlier workflows that had the same id.
+	FollowReuse bool
 	// Provider finds a workflow's stream, and passes its values through the codec. Nil means the store alone.
 	Provider web.Provider
 	// Logger gets the causes of failures, which clients are not told. Nil means [slog.Default].

@@ -74,7 +74,7 @@ func TestBadRequestsAreAnswered(t *testing.T) {
 		{"aisdk", strings.Repeat(long, 9), 413, "over 16 MiB"},
 		{"agui", `[]`, 400, "not a RunAgentInput"},
 		{"agui", `{"id": "c"}`, 400, `no "threadId"`},
-		{"agui", `{"threadId": "c", "runId": "a\nb"}`, 400, "control character"},
+		{"agui", `{"threadId": "a\nb"}`, 400, "control character"},
 		{"agui", `{"threadId": "c", "messages": [null]}`, 400, "message 1"},
 		{"agui", `{"threadId": "c", "messages": [{"id": "m", "role": "user", "content": 7}]}`, 400, "neither a string"},
 		{"agui", `{"threadId": "c", "resume": [{"interruptId": "a"}]}`, 400, `"status"`},

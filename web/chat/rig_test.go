@@ -48,7 +48,19 @@ func (g *rig) entries(topic string, values ...any) (entries []streambed.Entry) {
 	return entries
 }
 
+func (g *rig) appendAs(producer string, entries ...streambed.Entry) {
+	before, err := g.Store.DescribeProducer(g.t.Context(), g.stream, producer)
+	require.NoError(g.t, err)
+	_, err = g.Store.Append(g.t.Context(), streambed.AppendRequest{Stream: g.stream, Producer: producer, Attempt: 1, Sequence: before.Next, Entries: entries})
+	require.NoError(g.t, err)
+}
+
 func (g *rig) write(entries ...streambed.Entry) {
+	// Only a task can write to a workflow's stream with no producer.
+	if g.Name.Owner == streambed.OwnerWorkflow {
+		g.appendAs("sub-agent", entries...)
+		return
+	}
 	_, err := g.Store.Write(g.t.Context(), streambed.WriteRequest{Stream: g.stream, Entries: entries})
 	require.NoError(g.t, err)
 }
@@ -89,6 +101,8 @@ func (g *rig) get(handle handler, steps ...func()) *httptest.ResponseRecorder {
 	handle(w, httptest.NewRequestWithContext(g.t.Context(), http.MethodGet, "/", nil), g.Conversation)
 	return w.ResponseRecorder
 }
+
+func (g *rig) history() string { return g.get(aisdk.History).Body.String() }
 
 // protocols serve the reply to a turn, as to the request that started it.
 func protocols(turn chat.Turn) map[string]handler {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -102,7 +103,7 @@ func TestNoneUnderWay(t *testing.T) {
 	} {
 		then()
 		require.Equal(t, http.StatusNoContent, g.get(aisdk.Resume).Code)
-		require.Equal(t, "[]", g.get(aisdk.History).Body.String())
+		require.Equal(t, "[]", g.history())
 		require.Regexp(t, `^data: .*"RUN_STARTED"}\n\ndata: .*"success".*"RUN_FINISHED"}\n\n$`, g.get(agui.Resume).Body.String())
 	}
 	g.begin(said("t", "?"))
@@ -126,7 +127,7 @@ func TestHistoryFollowsEditsAndOutlastsABadRecord(t *testing.T) {
 		{"id": "1", "role": "assistant", "parts": [{"type": "step-start"}, {"type": "text", "text": "to first", "state": "done"}]},
 		{"id": "m-2", "role": "user", "parts": [{"type": "file", "url": "data:,", "mediaType": "image/png"}, {"type": "text", "text": "edited"}]},
 		{"id": "4", "role": "assistant", "parts": [{"type": "step-start"}, {"type": "text", "text": "to edited", "state": "done"}]}
-	]`, g.get(aisdk.History).Body.String())
+	]`, g.history())
 	require.Contains(t, g.logged.String(), "offset 3")
 }
 
@@ -182,5 +183,52 @@ func TestAReplyWithoutItsBeginningIsNotShown(t *testing.T) {
 		require.Contains(t, body, "cannot be read", name)
 	}
 	require.Contains(t, g.logged.String(), "truncated")
-	require.Equal(t, "[]", g.get(aisdk.History).Body.String())
+	require.Equal(t, "[]", g.history())
+}
+
+// Some clients give every run the same id.
+func TestARunIDThatIsUsedAgainGetsItsOwnReply(t *testing.T) {
+	g := newRig(t)
+	for _, text := range []string{"first", "second"} {
+		body := fmt.Sprintf(`{"threadId": "c", "runId": "run", "messages": [{"id": %[1]q, "role": "user", "content": %[1]q}]}`, text)
+		w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", strings.NewReader(body))
+		r.Header.Set("Content-Type", "application/json")
+		req, err := agui.ReadRequest(w, r)
+		require.NoError(t, err)
+		g.begin(req.Turn, "to "+text)
+		g.finish()
+		agui.Serve(w, r, g.Conversation, req)
+		require.Contains(t, w.Body.String(), `"to `+text+`"`)
+		require.Equal(t, 2, strings.Count(w.Body.String(), `"runId":"run"`))
+	}
+}
+
+// A countingStore counts the pages that are read.
+type countingStore struct {
+	streambed.Store
+	reads *int
+}
+
+func (s countingStore) Read(ctx context.Context, req streambed.ReadRequest) (streambed.Page, error) {
+	*s.reads++
+	return s.Store.Read(ctx, req)
+}
+
+// Each read from the beginning passes all of the conversation's notices.
+func TestResumingAMessageOfManyRepliesDoesNotReadForEach(t *testing.T) {
+	g := newRig(t)
+	g.begin(said("earlier", "?"), "Another message")
+	g.finish()
+	g.begin(said("t", "?"), "Step")
+	for i := range 50 {
+		g.finish()
+		g.begin(chat.Turn{ID: fmt.Sprint(i)}, "Step")
+	}
+	var reads int
+	g.Store = countingStore{g.Store, &reads}
+	body := g.get(aisdk.Resume, g.finish).Body.String()
+	require.Contains(t, body, `"messageId":"t"`)
+	require.Equal(t, 51, strings.Count(body, `"Step"`))
+	require.NotContains(t, body, "Another message")
+	require.Less(t, reads, 10)
 }

@@ -1,9 +1,13 @@
 package prelude
 
-import enumspb "go.temporal.io/api/enums/v1"
+import (
+	"net/url"
+
+	enumspb "go.temporal.io/api/enums/v1"
+)
 
 var (
-	askModel  func(*chat.Message) []string
+	askModel  func(chat.Turn) []string
 	reply     provider.Topic[chat.Part]
 	call      chat.ToolCall
 	turn      chat.Turn

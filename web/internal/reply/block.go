@@ -14,8 +14,8 @@ const stillOpen = -1
 
 // A block is one value of a reply, or a run of one producer's deltas.
 type block struct {
-	id     string
-	offset int64
+	id, producer string
+	offset       int64
 	// value is as in a [Piece], or else a [failure] or a [streambed.Outcome]. For a run it is a Text or an Event, whose delta is in text.
 	value any
 
@@ -77,7 +77,7 @@ func (b *block) cut(from int64) (changed bool) {
 
 // appendNew appends what the client lacks of the block.
 func (b *block) appendNew(pieces []Piece) []Piece {
-	piece := Piece{ID: b.id, Value: b.value, Repeat: b.shown && b.sent == 0}
+	piece := Piece{ID: b.id, Producer: b.producer, Value: b.value, Repeat: b.shown && b.sent == 0}
 	b.shown = true
 	if b.run == "" {
 		return append(pieces, piece)

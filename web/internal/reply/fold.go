@@ -148,7 +148,7 @@ func (f *Fold) addDelta(r *streambed.Record, run string, value any, delta string
 
 // add starts a block. Activities may write at once, so one's text goes on past another's blocks. The owner's does not.
 func (f *Fold) add(r *streambed.Record, value any) *block {
-	b := &block{id: fmt.Sprintf("%s%s-%d", IDPrefix, f.turnID, r.Offset), offset: r.Offset, value: value}
+	b := &block{id: fmt.Sprintf("%s%s-%d", IDPrefix, f.turnID, r.Offset), producer: r.Producer, offset: r.Offset, value: value}
 	if last := f.last(r.Producer); last != nil && last.offset == r.Offset {
 		b.id = last.id + "+"
 	}

@@ -9,9 +9,22 @@ import (
 	"github.com/streambed/streambed/web/chat"
 )
 
-// History returns the conversation's replies in order, each with its turn. It leaves out those that
+// history returns the conversation's replies in order, each with its turn. It leaves out those that
 // a later turn has replaced, and those whose beginning has been truncated. The last may be under way.
-func (l *Log) History(ctx context.Context) ([]*Fold, error) {
+func (l *Log) history(ctx context.Context) ([]*Fold, error) {
+	earlier, err := l.earlierReplies(ctx)
+	if err != nil {
+		return nil, err
+	}
+	own, err := l.replies(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return withoutReplaced(append(earlier, own...)), nil
+}
+
+// replies returns those in the log's own stream whose beginning stands.
+func (l *Log) replies(ctx context.Context) ([]*Fold, error) {
 	h := history{byTurn: map[string]*Fold{}, byProducer: map[string][]*Fold{}}
 	var last streambed.Page
 	req := streambed.ReadRequest{Stream: l.info.ID, Start: streambed.Beginning().SkipSuperseded().SkipTruncated()}
@@ -25,7 +38,7 @@ func (l *Log) History(ctx context.Context) ([]*Fold, error) {
 	for _, f := range h.begun {
 		f.next, f.closed = last.Next, last.Closed
 	}
-	return withoutReplaced(slices.DeleteFunc(h.begun, func(f *Fold) bool { return f.turn == nil })), err
+	return slices.DeleteFunc(h.begun, func(f *Fold) bool { return f.turn == nil }), err
 }
 
 func isOfOtherTopic(r streambed.Record) bool {

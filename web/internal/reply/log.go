@@ -24,26 +24,8 @@ type Log struct {
 	decode web.Decoder
 }
 
-// Open finds a conversation. If there is none, the error matches [streambed.ErrNotFound].
-func Open(ctx context.Context, c chat.Conversation) (_ *Log, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	l := &Log{Conversation: c}
-	switch {
-	case c.Provider != nil:
-		if l.info, err = c.Provider.Find(ctx, c.Name); err == nil {
-			l.decode, err = c.Provider.Decoder(l.info.Name)
-		}
-	case c.Store != nil:
-		l.info, err = c.Store.Lookup(ctx, c.Name)
-	default:
-		err = errors.New("the zero chat.Conversation names nothing; get one from a provider's Chat method")
-	}
-	return l, err
-}
-
-// Reply returns a turn's reply as far as it has come.
-func (l *Log) Reply(ctx context.Context, turnID string) (*Fold, error) {
+// reply returns a turn's reply as far as it has come.
+func (l *Log) reply(ctx context.Context, turnID string) (*Fold, error) {
 	f := NewFold(turnID)
 	err := l.scan(ctx, l.request(f), func(page *streambed.Page) (bool, error) {
 		err := l.applyPage(f, page)
@@ -68,50 +50,42 @@ func (l *Log) applyPage(f *Fold, page *streambed.Page) error {
 	return err
 }
 
-// UnderWay returns the newest reply, after the earlier ones that it continues. It returns none if that has ended.
-func (l *Log) UnderWay(ctx context.Context) ([]*Fold, error) {
-	ids, err := l.turns(ctx, streambed.Last(1))
-	if err != nil || len(ids) == 0 {
+// underWay returns the newest reply, after the earlier ones that it continues. It returns none if that has ended.
+func (l *Log) underWay(ctx context.Context) ([]*Fold, error) {
+	id, err := l.newestTurn(ctx)
+	if err != nil || id == "" {
 		return nil, err
 	}
-	f, err := l.Reply(ctx, ids[len(ids)-1])
+	f, err := l.reply(ctx, id)
 	if err != nil || f.Ended() {
 		return nil, err
 	}
-	replies := []*Fold{f}
 	if !f.continues() {
-		return replies, nil
+		return []*Fold{f}, nil
 	}
-	if ids, err = l.turns(ctx, streambed.Beginning()); err != nil {
-		return nil, err
-	}
-	for i := slices.Index(ids, f.turnID) - 1; i >= 0 && f.continues(); i-- {
-		if f, err = l.Reply(ctx, ids[i]); err != nil {
-			return nil, err
-		}
-		if f.turn != nil {
-			replies = append(replies, f)
+	replies, err := l.history(ctx)
+	for i, f := range slices.Backward(replies) {
+		if !f.continues() {
+			return replies[i:], err
 		}
 	}
-	slices.Reverse(replies)
-	return replies, nil
+	return replies, err
 }
 
 func (f *Fold) continues() bool { return f.turn != nil && f.Turn().Message == nil }
 
-// turns returns the ids of the turns that stand.
-func (l *Log) turns(ctx context.Context, start streambed.Start) (ids []string, _ error) {
-	req := streambed.ReadRequest{Stream: l.info.ID, Start: start.SkipSuperseded(), Topics: []string{chat.TurnsTopic}}
+// newestTurn returns that turn's id, which is empty if there is none.
+func (l *Log) newestTurn(ctx context.Context) (id string, _ error) {
+	req := streambed.ReadRequest{Stream: l.info.ID, Start: streambed.Last(1).SkipSuperseded(), Topics: []string{chat.TurnsTopic}}
 	err := l.scan(ctx, req, func(page *streambed.Page) (bool, error) {
 		return true, l.each(page.Records, func(r *streambed.Record) error {
 			if r.Kind != streambed.Data {
 				return nil
 			}
-			ids = append(ids, "")
-			return json.Unmarshal(r.Body, &ids[len(ids)-1])
+			return json.Unmarshal(r.Body, &id)
 		})
 	})
-	return ids, err
+	return id, err
 }
 
 // scan visits pages until visit reports false, or has seen all that the stream had when the scan began.

@@ -20,6 +20,8 @@ const IDPrefix = "reply-"
 type Piece struct {
 	// ID is the same for every reader, and for all the pieces of one text.
 	ID string
+	// Producer wrote it. The ids in an [Event] are that producer's own, and another may use the same.
+	Producer string
 	// Value is a [Text], an [Event], or a pointer to package chat's Turn, ToolCall, ApprovalRequest, ToolResult or Data.
 	Value any
 	// Repeat says that the client was sent this before a restart.

@@ -44,7 +44,7 @@ func readRequest(w http.ResponseWriter, r *http.Request, parse func(body []byte)
 	}
 	turn, err := parse(body)
 	if err == nil {
-		err = errors.Join(streambed.ValidateName("chat's id", turn.ChatID), streambed.ValidateName("topic that the turn's id makes", turn.Topic()))
+		err = streambed.ValidateName("chat's id", turn.ChatID)
 	}
 	if err != nil {
 		return http.StatusBadRequest, err
