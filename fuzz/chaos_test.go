@@ -46,7 +46,7 @@ func TestChaos(t *testing.T) {
 		return
 	}
 	dir := t.TempDir()
-	run := startChaos(t, 1, chaosWorker{Kind: "embedded", Store: dir, Workflows: 8})
+	run := startChaos(t, 1, chaosWorker{Kind: "embedded", Store: dir, Workflows: 5})
 	run.killWorkers()
 	run.finish()
 	run.check(openChaosEngine(t, dir))
@@ -124,6 +124,8 @@ type chaosRun struct {
 	audience *chaosAudience
 	// firstRuns are by workflow id.
 	firstRuns map[string]string
+	// tree and follower are the first runs of the tree's root, and of the workflow that reads its stream.
+	tree, follower string
 }
 
 func startChaos(t *testing.T, workers int, config chaosWorker) *chaosRun {
@@ -133,15 +135,21 @@ func startChaos(t *testing.T, workers int, config chaosWorker) *chaosRun {
 		_ = r.direct.SignalWorkflow(t.Context(), resource[max(strings.Index(resource, "chaos-"), 0):], "", "race", nil)
 	})
 	for i := range config.Workflows {
-		options := client.StartWorkflowOptions{ID: chaosID(i), TaskQueue: "chaos", WorkflowTaskTimeout: 2 * time.Second}
-		run, err := r.direct.ExecuteWorkflow(t.Context(), options, "chaos")
-		require.NoError(t, err)
-		r.firstRuns[run.GetID()] = run.GetRunID()
+		r.firstRuns[chaosID(i)] = r.start(chaosID(i), "chaos")
 	}
+	r.tree, r.follower = r.start(chaosTreeID, "agent", roleRoot), r.start(chaosFollowerID, "follower")
 	r.audience = startChaosAudience(t, r.direct)
 	config.Temporal, config.Namespace, config.Hook = r.network.address, r.server.Namespace, r.audience.hook.URL
 	r.fleet = startChaosFleet(t, r.direct, r.audience, workers, config)
 	return r
+}
+
+// start returns the workflow's first run.
+func (r *chaosRun) start(id, workflowType string, args ...any) string {
+	options := client.StartWorkflowOptions{ID: id, TaskQueue: "chaos", WorkflowTaskTimeout: 2 * time.Second}
+	run, err := r.direct.ExecuteWorkflow(r.t.Context(), options, workflowType, args...)
+	require.NoError(r.t, err)
+	return run.GetRunID()
 }
 
 // killWorkers has the proxy kill workers, one at a time, and replaces each. The proxy's other faults go on afterwards.
@@ -168,9 +176,12 @@ func (r *chaosRun) finish() {
 	for id := range r.firstRuns {
 		require.NoError(r.t, r.direct.SignalWorkflow(ctx, id, "", "stop", nil))
 	}
+	require.NoError(r.t, r.direct.SignalWorkflow(ctx, chaosTreeID, "", "stop", nil))
 	for id, first := range r.firstRuns {
 		require.NoError(r.t, r.direct.GetWorkflow(ctx, id, first).Get(ctx, nil))
 	}
+	require.NoError(r.t, r.direct.GetWorkflow(ctx, chaosTreeID, r.tree).Get(ctx, nil))
+	require.NoError(r.t, r.direct.GetWorkflow(ctx, chaosFollowerID, r.follower).Get(ctx, nil))
 	require.NoError(r.t, r.audience.finish(ctx))
 	r.fleet.stop()
 }
@@ -180,6 +191,7 @@ func (r *chaosRun) check(store chaosStore) *provider.Provider {
 	streams, c := dialChaos(r.t, r.server, store)
 	r.audience.check(r.t)
 	totals := checkChaos(r.t, c, streams, store, r.firstRuns, r.fleet.seen)
+	checkChaosTree(r.t, c, streams, store, r.tree, r.follower)
 	r.t.Logf("%d kills; faults: %v", *chaosKills, r.network.faults)
 	r.t.Logf("%+v", totals)
 	r.network.requireEveryFault(r.t, *chaosKills)

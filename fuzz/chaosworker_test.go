@@ -92,6 +92,8 @@ func runChaosWorker(t *testing.T, encoded string) {
 	w.RegisterWorkflowWithOptions(chaosListener, workflow.RegisterOptions{Name: "listener"})
 	w.RegisterWorkflowWithOptions(chaosConversation, workflow.RegisterOptions{Name: "conversation"})
 	w.RegisterActivityWithOptions(chaosAnswer, activity.RegisterOptions{Name: "answer"})
+	w.RegisterWorkflowWithOptions(chaosAgent, workflow.RegisterOptions{Name: "agent"})
+	w.RegisterWorkflowWithOptions(chaosFollower, workflow.RegisterOptions{Name: "follower"})
 	require.NoError(t, w.Start())
 	if config.Hook != "" && config.Slot == chaosNotifier {
 		go notifyChaos(t.Context(), c, streams.Channels(), config.Hook, config.Last)

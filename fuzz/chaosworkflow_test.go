@@ -58,9 +58,7 @@ func chaosWorkflow(newTrace func() *chaosTrace) func(workflow.Context) error {
 			must(workflow.SideEffect(ctx, func(workflow.Context) any { return rand.Text() }).Get(&value))
 			return value
 		}
-		ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-			StartToCloseTimeout: 2 * time.Second, RetryPolicy: &temporal.RetryPolicy{InitialInterval: time.Millisecond, MaximumInterval: 10 * time.Millisecond},
-		})
+		ctx = withChaosActivityOptions(ctx)
 		log, err := provider.Watch(ctx)
 		must(err)
 		reader := chaosTokenTopic.Reader(ctx).Pace(time.Millisecond)
@@ -91,6 +89,12 @@ func chaosWorkflow(newTrace func() *chaosTrace) func(workflow.Context) error {
 		}
 		return workflow.NewContinueAsNewError(ctx, "chaos")
 	}
+}
+
+func withChaosActivityOptions(ctx workflow.Context) workflow.Context {
+	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		StartToCloseTimeout: 2 * time.Second, RetryPolicy: &temporal.RetryPolicy{InitialInterval: time.Millisecond, MaximumInterval: 10 * time.Millisecond},
+	})
 }
 
 func chaosActivity(ctx context.Context, cause string) (chaosResult, error) {
