@@ -97,8 +97,10 @@ var workloads = slices.Concat(
 	remoteWorkloads,
 	postgresWorkloads,
 	httpWorkloads,
+	chatProtocolWorkloads,
 	cliWorkloads,
 	workflowWorkloads,
+	subAgentWorkloads,
 )
 
 func workloadNames() string {
