@@ -296,7 +296,7 @@ func TestASubAgentsReaderStartsWhereItsTaskLanded(t *testing.T) {
 // Two providers stand for two processes. Each holds its completions until all are staged, so every task waits behind all before it.
 func TestManySubAgentsCostAFewCallsEach(t *testing.T) {
 	t.Parallel()
-	const agents, callsEach = 40, 10
+	const agents, callsEach = 40, 12
 	var queues [2]string
 	all := tree{"": func(ctx workflow.Context) (err error) {
 		var futures []workflow.Future

@@ -162,7 +162,8 @@ func (c *commit) hint(s temporal.Server, verdicts []protocol.Verdict) {
 	mayMatter := c.host.isSubAgent() || (c.ending.outcome == "" && (info.RetryPolicy != nil || info.CronSchedule != ""))
 	changed := c.ending.endsRun && mayMatter
 	if !ownStage {
-		beginsChain := c.task.first && c.stage.Run == info.FirstRunID
+		// A task that has entered the stream has taken over any that awaited the chain.
+		beginsChain := c.task.first && c.stage.Run == info.FirstRunID && c.host.stream == streambed.StreamID{}
 		changed = beginsChain || c.ending.endsRun || (c.firstOfInstance && c.host.replaces())
 	}
 	// A task with a stage has checked for a rollback already.
