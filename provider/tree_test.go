@@ -266,7 +266,6 @@ func TestASubAgentsReaderStartsWhereItsTaskLanded(t *testing.T) {
 					must(err)
 					read = append(read, record.Value)
 				}
-				// With no cache, this task's wait for its own commit is replayed before the next looks.
 				return watch(ctx).Flush(ctx)
 			}}
 			written := make(chan struct{})
@@ -330,6 +329,6 @@ func TestManySubAgentsCostAFewCallsEach(t *testing.T) {
 	require.NoError(t, run.Get(r.ctx, nil))
 	r.stands(append(slices.Repeat([]string{"finding"}, agents), "done")...)
 	byMethod, total := counted.take()
-	t.Log(byMethod)
 	require.Less(t, total, agents*callsEach, byMethod)
+	require.Less(t, byMethod["GetWorkflowExecutionHistoryReverse"], agents*callsEach/2, "those who wait for a stage ask about it once between them")
 }

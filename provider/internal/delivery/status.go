@@ -51,8 +51,8 @@ func (s *statusSource) next(ctx context.Context) (protocol.RunStatus, error) {
 // awaitNews returns when a look would find a record, a notice, the stream's end or an error.
 func (s *statusSource) awaitNews(ctx context.Context, other protocol.OtherStream) {
 	req := streambed.ReadRequest{Stream: other.Seen.Stream, Start: streambed.After(other.Seen), Topics: other.Topics, Limit: 1, Pinned: true}
-	for page := range s.Store.Follow(ctx, req) {
-		if len(page.Records) > 0 {
+	for page, err := range s.Store.Follow(ctx, req) {
+		if err != nil || len(page.Records) > 0 {
 			return
 		}
 	}

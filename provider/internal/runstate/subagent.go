@@ -118,7 +118,7 @@ func (o *outbound) NewContinueAsNewError(ctx workflow.Context, workflowFunc any,
 
 func (o *outbound) ExecuteChildWorkflow(ctx workflow.Context, childType string, args ...any) workflow.ChildWorkflowFuture {
 	r := o.run
-	namespace := workflow.GetChildWorkflowOptions(ctx).Namespace
+	namespace := workflow.GetChildWorkflowOptions(ctx).Namespace //nolint:staticcheck // A server can still allow it.
 	// Every process on the shared stream must be able to settle the child's tasks.
 	nearby := namespace == "" || namespace == r.info.Namespace
 	if nearby && (r.isSubAgent() || ctx.Value(sharingKey{}) != nil) {
