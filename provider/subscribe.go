@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/lag"
 	"github.com/streambed/streambed/provider/internal/lifecycle"
 )
 
@@ -180,7 +181,9 @@ func (o *opened) follow(ctx context.Context, r *reading) error {
 		go func() { cancel(o.awaitRunEnd(waiting)) }()
 	}
 	unheard := o.info.Name.Owner != streambed.OwnerNone && o.info.Name.Run == ""
-	for page, err := range o.p.process.Store.Follow(waiting, r.req) {
+	subscriber := o.p.subscriberSet().Join(lag.Go, o.client.Namespace)
+	defer subscriber.Leave()
+	for page, err := range subscriber.Follow(o.p.process.Store.Follow(waiting, r.req)) {
 		if err != nil && waiting.Err() != nil {
 			err = context.Cause(waiting)
 		}

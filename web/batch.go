@@ -3,8 +3,10 @@ package web
 import (
 	"bytes"
 	"sync"
+	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/lag"
 )
 
 // A batch is a page, encoded. It is never changed, so readers share it.
@@ -16,6 +18,8 @@ type batch struct {
 	last bool
 	// supersededTo is the offset of the last Superseded notice, or 0.
 	supersededTo int64
+	// first is the time of the first record, if there is one.
+	first time.Time
 
 	body []byte
 	// shown says that the body is more than an empty one.
@@ -33,7 +37,7 @@ func (v *view) encode(stored *streambed.Page) (*batch, error) {
 		return nil, err
 	}
 	body, shown := v.render(page.Records)
-	b := batch{next: position{Cursor: page.Next}, more: page.More, closed: page.Closed, body: body, shown: shown}
+	b := batch{next: position{Cursor: page.Next}, more: page.More, closed: page.Closed, first: lag.FirstTime(&page), body: body, shown: shown}
 	for i := range page.Records {
 		if r := &page.Records[i]; r.Kind == streambed.Superseded {
 			b.supersededTo = r.Offset
@@ -64,7 +68,7 @@ func eventBytes(body []byte, f form) int {
 
 // only returns a batch with its events alone, or its body alone. It is for a batch that one reader sends.
 func (b *batch) only(events bool) *batch {
-	own := &batch{next: b.next, more: b.more, closed: b.closed, last: b.last, shown: b.shown}
+	own := &batch{next: b.next, more: b.more, closed: b.closed, last: b.last, first: b.first, shown: b.shown}
 	if events {
 		encoded := b.events()
 		own.events, own.bytes = func() []byte { return encoded }, cap(encoded)

@@ -36,11 +36,6 @@ func recovering(call func() error) (err error) {
 	return call()
 }
 
-// isPlain reports whether an entry of a standalone stream is as it was posted, without a codec.
-func isPlain(entry *streambed.Entry) bool {
-	return entry.Metadata == recordjson.JSONMetadata || entry.Metadata == recordjson.BytesMetadata
-}
-
 // encoder returns nil if bodies are stored as they are sent.
 func (c *call) encoder() (Encoder, error) {
 	if c.options.Provider == nil {
@@ -61,7 +56,7 @@ func (c *call) encodeEntries(encode Encoder, entries []streambed.Entry) ([]strea
 	var limits streambed.Budget
 	for i := range encoded {
 		e := &encoded[i]
-		if c.name.Owner == streambed.OwnerNone && isPlain(e) && !bytes.Equal(e.Body, entries[i].Body) {
+		if c.name.Owner == streambed.OwnerNone && recordjson.IsPlain(e) && !bytes.Equal(e.Body, entries[i].Body) {
 			// Readers would take it for a plain record, and not decode it.
 			pairs := map[string][]byte{encodedKey: nil}
 			for key, value := range e.Metadata.All() {
@@ -122,6 +117,5 @@ func (v *view) decoded(page streambed.Page) (streambed.Page, error) {
 
 // isEncoded reports whether a record can have been through a codec.
 func (v *view) isEncoded(r *streambed.Record) bool {
-	plain := v.name.Owner == streambed.OwnerNone && isPlain(&r.Entry)
-	return v.options.Provider != nil && r.Kind == streambed.Data && r.Metadata != "" && !plain
+	return v.options.Provider != nil && recordjson.MayBeEncoded(v.name.Owner, r)
 }

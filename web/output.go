@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/streambed/streambed/internal/lag"
 )
 
 const (
@@ -24,6 +26,8 @@ type output struct {
 	// extended is when the deadline was last set.
 	extended time.Time
 	unhook   func() bool
+	// subscriber is set during a live read, if the provider keeps track of those.
+	subscriber *lag.Subscriber
 
 	mu              sync.Mutex
 	closed, dropped bool

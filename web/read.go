@@ -15,6 +15,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/catalog"
 	"github.com/streambed/streambed/internal/flow"
+	"github.com/streambed/streambed/internal/lag"
 )
 
 // maxTopics bounds a read's filter.
@@ -34,6 +35,10 @@ func (c *call) read(ctx context.Context) error {
 	}
 	out := c.output()
 	defer out.close()
+	if live != "" {
+		out.subscriber = lag.Join(c.options.Provider, lag.HTTP, c.codecName(c.name).Namespace)
+		defer out.subscriber.Leave()
+	}
 	if live == "sse" {
 		return c.serveEvents(ctx, out)
 	}
@@ -218,5 +223,6 @@ func (c *call) respond(out *output, r *reader, b *batch, live bool) {
 	}
 	header.Set("Content-Type", contentType(&streambed.Info{ContentType: r.contentType}))
 	header.Set("Content-Length", strconv.Itoa(len(b.body)))
+	out.subscriber.Delivering(b.first)
 	out.holding(func() { out.write(b.body) })
 }

@@ -167,6 +167,7 @@ func (s *eventStream) mayGoOn() error {
 func (s *eventStream) send(batches ...*batch) bool {
 	s.out.holding(func() {
 		for _, b := range batches {
+			s.out.subscriber.Delivering(b.first)
 			s.out.write(b.events())
 			if b.closed == "" {
 				s.out.write(s.ending)
@@ -175,6 +176,7 @@ func (s *eventStream) send(batches ...*batch) bool {
 		}
 		s.out.flush()
 	})
+	s.out.subscriber.Delivered(batches[len(batches)-1].more)
 	s.done = s.done || s.out.err != nil
 	return !s.done
 }

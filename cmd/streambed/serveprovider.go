@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -38,8 +37,7 @@ func (f *providerFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.on, "temporal", false, "connect to Temporal; the next three flags imply this")
 	f.temporal.register(flags)
 	flags.StringArrayVar(&f.namespaces, "temporal-namespace", nil, "serve the workflows of this `namespace`; repeat it for more")
-	flags.StringVar(&f.codec.Endpoint, "codec-endpoint", "", "the `URL` of a codec server (default $TEMPORAL_CODEC_ENDPOINT, or the profile's)")
-	flags.StringVar(&f.codec.Auth, "codec-auth", "", "the `value` of its Authorization header (default $TEMPORAL_CODEC_AUTH, or the profile's)")
+	f.codec.register(flags)
 	flags.BoolVar(&f.applyRetention, "apply-retention", false, "delete a stream once Temporal has deleted its History; by default that is left to the workers")
 }
 
@@ -50,12 +48,10 @@ func (f *providerFlags) complete(flags *pflag.FlagSet, httpNamespace string) err
 		f.on = slices.ContainsFunc([]string{"temporal-address", "temporal-profile", "temporal-namespace"}, flags.Changed)
 	}
 	if !f.on {
-		for _, name := range []string{"codec-endpoint", "codec-auth", "apply-retention"} {
-			if flags.Changed(name) {
-				return fmt.Errorf("--%s needs --temporal", name)
-			}
+		if flags.Changed("apply-retention") {
+			return errors.New("--apply-retention needs --temporal")
 		}
-		return nil
+		return f.completeCodecAlone(flags)
 	}
 	if flags.Changed("temporal-namespace") && (len(f.namespaces) == 0 || slices.Contains(f.namespaces, "")) {
 		return errors.New("--temporal-namespace is empty")

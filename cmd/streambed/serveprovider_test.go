@@ -234,7 +234,6 @@ func TestServeRefusesAWrongTemporalSetUp(t *testing.T) {
 	sh := inDir(t, dir).with("TEMPORAL_ADDRESS="+unused.address, "TEMPORAL_CONFIG_FILE="+fileOf(t, ""))
 	endpoint := "http://" + unused.address
 	for why, args := range map[string][]string{
-		"--codec-endpoint needs --temporal":   {"--codec-endpoint", endpoint},
 		"--apply-retention needs --temporal":  {"--apply-retention"},
 		"--codec-auth needs --codec-endpoint": {"--temporal", "--codec-auth", "hush"},
 		"--temporal-namespace is empty":       {"--temporal-namespace", ""},

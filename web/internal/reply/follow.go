@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/lag"
 )
 
 // Follow sends a reply, from where its fold stands to its end. Whatever goes wrong, the encoder is given an ending.
@@ -44,6 +45,8 @@ func (l *Log) follow(ctx context.Context, f *Fold, e Encoder, out *Response) err
 		defer context.AfterFunc(owner, func() { cancel(context.Cause(owner)) })()
 	}
 	pages := l.pages(ctx, cancel, l.request(f))
+	subscriber, more := lag.Join(l.Provider, lag.Chat, l.info.Name.Namespace), false
+	defer subscriber.Leave()
 	heartbeats := time.NewTicker(heartbeat)
 	defer heartbeats.Stop()
 	for overdue := time.After(patience); ; {
@@ -60,8 +63,11 @@ func (l *Log) follow(ctx context.Context, f *Fold, e Encoder, out *Response) err
 		if out.flush(); out.err != nil {
 			return out.err
 		}
+		subscriber.Delivered(more)
 		select {
 		case page := <-pages:
+			subscriber.Delivering(lag.FirstTime(&page))
+			more = page.More
 			if err := l.applyPage(f, &page); err != nil {
 				return err
 			}
