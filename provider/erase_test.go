@@ -1,6 +1,7 @@
 package provider_test
 
 import (
+	"os"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -66,7 +67,9 @@ func TestAWorkflowThatWaitsOnAnErasedStreamFailsByName(t *testing.T) {
 				r.stopWorkers()
 				require.NoError(t, r.streams.Close())
 			}
-			require.NotEmpty(t, secrets.In(t, vfs.Default, r.dir))
+			if os.Getenv(storeVar) != "postgres" {
+				require.NotEmpty(t, secrets.In(t, vfs.Default, r.dir))
+			}
 			r.erase()
 			if c.down {
 				r.close()

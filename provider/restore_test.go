@@ -414,8 +414,12 @@ func runScenario(ctx workflow.Context) ([]string, error) {
 func goBackInTime(t *testing.T, machine timeMachine) {
 	namespace := rand.Text()
 	r := machine.start(onQueue(namespace), inNamespace(t, temporalServer, namespace, 24*time.Hour))
+	// The steps together take longer than a rig's patience on a busy machine.
+	ctx, cancel := context.WithTimeout(t.Context(), 4*patience)
+	defer cancel()
 	kept := map[string]*keptPositions{}
 	step := func(name string, of func(restoreScenario) func(*restored)) {
+		r.ctx = ctx
 		providers.Store(namespace, r.streams)
 		var steps sync.WaitGroup
 		for _, id := range slices.Sorted(maps.Keys(restoreScenarios)) {

@@ -108,6 +108,21 @@ func rerun(kept, lost, again []string, stands ...string) func(*timeline) {
 	}
 }
 
+// rerunSubAgent is rerun for the steps of a sub-agent.
+func rerunSubAgent(kept, lost, again []string, stands ...string) func(*timeline) {
+	return func(l *timeline) {
+		r := l.rig(unswept)
+		l.start(r, "share agent")
+		agent := r.of("agent")
+		agent.steps(kept...)
+		l.lose(func() { agent.steps(lost...) })
+		agent.steps(again...)
+		agent.finishScript()
+		r.finishScript()
+		r.stands(stands...)
+	}
+}
+
 type list = []string
 
 var rollbackScenarios = map[string]func(*timeline){
@@ -135,6 +150,9 @@ var rollbackScenarios = map[string]func(*timeline){
 		list{"publish c", "continue", "publish d"}, "a", "b", "c", "d"),
 	"continue-as-new that comes again": rerun(list{"publish a"}, list{"continue", "publish lost"}, list{"continue", "publish b"}, "a", "b"),
 	"a retry":                          rerun(list{"publish a", "publish b"}, list{"fail", "publish lost"}, list{"fail", "publish c"}, "c"),
+
+	"a sub-agent":                        rerunSubAgent(list{"publish a"}, list{"publish lost", "act lost"}, list{"publish b"}, "a", "b"),
+	"a sub-agent that publishes no more": rerunSubAgent(list{"publish a"}, list{"publish lost"}, list{"idle"}, "a"),
 
 	"a writer whose first run has expired": func(l *timeline) {
 		r := l.rig(unswept)

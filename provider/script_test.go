@@ -58,6 +58,10 @@ func scripted(ctx workflow.Context, text string) (read []string, _ error) {
 			must(workflow.ExecuteLocalActivity(local, sendAll, []string{arg}).Get(ctx, nil))
 		case "child":
 			must(workflow.ExecuteChildWorkflow(ctx, "wf", arg).Get(ctx, nil))
+		case "share":
+			options := workflow.ChildWorkflowOptions{WorkflowID: workflow.GetInfo(ctx).WorkflowExecution.ID + "/" + arg}
+			child := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(provider.ShareStream(ctx), options), "wf", "")
+			must(child.GetChildWorkflowExecution().Get(ctx, nil))
 		case "open":
 			reader = tokens.Reader(ctx)
 		case "record":

@@ -34,7 +34,9 @@ func (c *commit) prepare(ctx context.Context, s temporal.Server, req *sdkhooks.C
 	c.learnCommands(req)
 	closesOutbox := c.ending.endsRun && c.result.Receives
 	localWrote := c.task.history.localWrote.Swap(false)
-	needsShared := c.host.isSubAgent() && (len(c.result.Shared) > 0 || c.result.StartsWriter || c.result.Anchors)
+	// A run is replayed after Temporal has gone back in time, and only a promotion finds the tasks of a sub-agent's that it lost.
+	replayed := c.firstOfInstance && !c.task.first
+	needsShared := c.host.isSubAgent() && (len(c.result.Shared) > 0 || c.result.StartsWriter || c.result.Anchors || replayed)
 	needsOwn := c.result.HasEffects() || closesOutbox || localWrote || (c.result.StartsWriter && !needsShared)
 	// Whoever gets a sub-agent's result looks only at that one, so it must have seen to its own children.
 	resolves := c.host.isSubAgent() && c.ending.endsRun && len(c.host.activities.children) > 0
