@@ -63,10 +63,18 @@ func Load(view View, id streambed.StreamID) (*Stream, error) {
 	return s, err
 }
 
-// RollForward moves the head over the appends since it, with no checkpoint among them. It
-// reads no producer, so the head is then fit for readers and not for writing.
-func (h *Head) RollForward(view View) error {
-	return h.rollForward(view, func([]streambed.Record, int) error { return nil })
+// RollForward moves the head over the appends since it, with no checkpoint among them, and returns their
+// records. It reads no producer, so the head is then fit for readers and not for writing.
+func (h *Head) RollForward(view View) (all []streambed.Record, _ error) {
+	err := h.rollForward(view, func(records []streambed.Record, _ int) error {
+		all = append(all, records...)
+		return nil
+	})
+	// A new epoch would have come with a checkpoint.
+	for i := range all {
+		all[i].Epoch = h.presentEpoch()
+	}
+	return all, err
 }
 
 func (h *Head) rollForward(view View, passed func(records []streambed.Record, bodyBytes int) error) error {

@@ -60,12 +60,9 @@ func (b *callBatch) try() (err error) {
 	}
 	if errors.Is(err, errConflict) {
 		st.state = nil
-		switch {
-		case slices.ContainsFunc(b.calls, (*call).writes):
+		if slices.ContainsFunc(b.calls, (*call).writes) {
 			err = b.with(b.open, b.pessimistic)
-		case b.stale && b.catchUp():
-			b.execution, err = nil, nil
-		default:
+		} else {
 			err = b.with(b.open, b.load)
 		}
 	}

@@ -98,7 +98,8 @@ func (b *callBatch) runCall(e *execution, c *call, view index.View) error {
 		if b.stream.Followed() {
 			copied = core.CopyForTail(tx.Records)
 		}
-		if e.records, e.partial = append(e.records, copied...), copied == nil; e.partial {
+		e.records, e.partial = append(e.records, copied...), copied == nil
+		if e.partial {
 			e.records = nil
 		}
 	}

@@ -58,7 +58,7 @@ func (s *Store) notify() {
 	if len(commitIDs) == 0 {
 		return
 	}
-	var all []byte
+	all := make([]byte, 0, len(commitIDs)*announcementBytes)
 	for id, commit := range commitIDs {
 		var announcement [announcementBytes]byte
 		copy(announcement[copy(announcement[:], id[:]):], commit)

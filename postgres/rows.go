@@ -68,6 +68,15 @@ func (c *columns) after(first any, last ...any) []any {
 	}, last...)
 }
 
+// reservePuts makes room in empty columns for a put from each of so many changes, and for the few that have more.
+func (c *columns) reservePuts(changes int) {
+	puts := changes + changes/8
+	c.putBy, c.putOwn = make([]int32, 0, puts), make([]bool, 0, puts)
+	for _, column := range []*[][]byte{&c.putIDs, &c.keys, &c.longKeys, &c.values} {
+		*column = make([][]byte, 0, puts)
+	}
+}
+
 // add takes the writes of the nth change, counting from 1. Deletions are made before puts, so it leaves out a put that a later write undoes.
 func (c *columns) add(n int, writes []index.Write) {
 	later, puts := make(map[string]bool, len(writes)), len(c.keys)
@@ -114,9 +123,10 @@ func (x *session) apply(writes []index.Write) {
 // swap queues changes, each on condition that its stream is as it was and not locked. The flush sets won.
 func (x *session) swap(won *[]bool, changes ...*change) {
 	var c columns
-	var ids, olds, news [][]byte
+	c.reservePuts(len(changes))
+	ids, olds, news := make([][]byte, len(changes)), make([][]byte, len(changes)), make([][]byte, len(changes))
 	for i, change := range changes {
-		ids, olds, news = append(ids, change.id[:]), append(olds, []byte(change.from)), append(news, []byte(change.to))
+		ids[i], olds[i], news[i] = change.id[:], []byte(change.from), []byte(change.to)
 		c.add(i+1, change.writes)
 	}
 	x.queue("select @.apply_v2(@.swap($1, $15, $16), "+applyArguments+")", c.after(ids, olds, news)...).into(won)

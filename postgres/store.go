@@ -32,7 +32,7 @@ type Store struct {
 	tails     core.Tails
 	followed  followed
 	commits   *grouper[*change]
-	news      *grouper[*news]
+	news      *grouper[*stream]
 	notifier  notifier
 	compactor core.Compactor
 }
@@ -110,12 +110,24 @@ func (s *Store) ID() streambed.StoreID {
 
 // spawn runs f in the background, unless the store has stopped.
 func (s *Store) spawn(f func()) bool {
+	if !s.addWorker() {
+		return false
+	}
+	go func() {
+		defer s.workers.Done()
+		f()
+	}()
+	return true
+}
+
+// addWorker counts the caller among those that Close waits for, unless the store has stopped.
+func (s *Store) addWorker() bool {
 	s.spawning.RLock()
 	defer s.spawning.RUnlock()
 	if s.open.Err() != nil {
 		return false
 	}
-	s.workers.Go(f)
+	s.workers.Add(1)
 	return true
 }
 

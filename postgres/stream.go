@@ -12,11 +12,12 @@ import (
 )
 
 // A stream is one stream in memory. Calls queue up on it, and one goroutine at a time serves them in batches.
+// A stream that has followers and no calls is served together with others like it: see [news].
 type stream struct {
 	id streambed.StreamID
 	core.Watermark
 
-	// state is the stream as of version, or nil if it must be loaded. Only the goroutine that serves uses these three.
+	// state is the stream as of version, or nil if it must be loaded. Only whoever serves the stream uses these three, or holds mu while nobody does.
 	state      *index.Stream
 	hint       prefetchHint
 	checkpoint checkpoint
@@ -47,12 +48,36 @@ type call struct {
 
 func (c *call) writes() bool { return c.op != nil || c.deletes != nil }
 
-// start has the stream served, if it is not being. It is called with st.mu held.
+// start has the stream served, if it needs that and is not being. It is called with st.mu held.
 func (s *Store) start(st *stream) {
-	if !st.serving {
-		st.Hold()
-		st.serving = s.spawn(func() { s.serve(st) })
+	switch {
+	case st.serving, len(st.queue) == 0 && (!st.stale || !st.Followed()):
+	case len(st.queue) == 0 && st.version != "" && st.checkpoint.at == st.version:
+		st.beginServing()
+		st.stale = false
+		s.news.add(st)
+	case s.addWorker():
+		st.beginServing()
+		go func() {
+			stack.Grow()
+			s.serve(st)
+		}()
 	}
+}
+
+// beginServing is called with st.mu held.
+func (st *stream) beginServing() {
+	st.Hold()
+	st.serving = true
+}
+
+// endServing passes the stream on, with the calls that are yet to be served.
+func (s *Store) endServing(st *stream, rest []*call) {
+	defer st.Release()
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.queue, st.serving = append(rest, st.queue...), false
+	s.start(st)
 }
 
 // await returns the outcome of a call. After an error of the context or the store it is unknown.
@@ -62,8 +87,17 @@ func (s *Store) await(st *stream, c *call) error {
 	}
 	st.mu.Lock()
 	c.done, st.queue = make(chan struct{}), append(st.queue, c)
-	s.start(st)
+	// A caller that cannot give up serves its own call. That spares each Send a goroutine.
+	serves := c.ctx.Done() == nil && !st.serving && s.addWorker()
+	if serves {
+		st.beginServing()
+	} else {
+		s.start(st)
+	}
 	st.mu.Unlock()
+	if serves {
+		s.serve(st)
+	}
 	select {
 	case <-c.done:
 		return c.err
@@ -80,23 +114,21 @@ func (s *Store) await(st *stream, c *call) error {
 	return s.ended(c.ctx)
 }
 
+// serve takes one batch of calls. It is the work of a worker that has been added for it.
 func (s *Store) serve(st *stream) {
-	defer st.Release()
-	stack.Grow()
-	for rest := []*call(nil); ; {
-		st.mu.Lock()
-		b := &callBatch{Store: s, stream: st, calls: append(rest, st.queue...), stale: st.stale, timeout: roundTripTimeout}
-		if len(b.calls) == 0 && st.stale && st.Followed() {
-			b.calls = []*call{{ctx: s.open, done: make(chan struct{})}}
-		}
-		st.serving = len(b.calls) > 0
-		st.queue, st.stale = nil, st.stale && !st.serving
-		st.mu.Unlock()
-		if len(b.calls) == 0 {
-			return
-		}
+	defer s.workers.Done()
+	st.mu.Lock()
+	b := &callBatch{Store: s, stream: st, calls: st.queue, stale: st.stale, timeout: roundTripTimeout}
+	if len(b.calls) == 0 && st.stale && st.Followed() {
+		b.calls = []*call{{ctx: s.open, done: make(chan struct{})}}
+	}
+	st.queue, st.stale = nil, st.stale && len(b.calls) == 0
+	st.mu.Unlock()
+	var rest []*call
+	if len(b.calls) > 0 {
 		rest = b.process()
 	}
+	s.endServing(st, rest)
 }
 
 // setWatermark moves the watermark to a state that is durable, or to nil for no stream.
@@ -137,8 +169,6 @@ func (s *Store) invalidate(id streambed.StreamID, commit commitID) {
 	defer st.mu.Unlock()
 	if !st.version.newest().reaches(commit) {
 		st.announced, st.stale = commit, true
-		if st.Followed() {
-			s.start(st)
-		}
+		s.start(st)
 	}
 }
