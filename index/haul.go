@@ -62,7 +62,26 @@ func (b *haul) hauls(v *volume) float64 {
 	return hauls
 }
 
-func inPlace(seg *segment.Segment) bool { return !seg.Compressed() && seg.PayloadBytes >= inPlaceBytes }
+func inPlace(seg *segment.Segment) bool {
+	return seg.Compression() == segment.None && seg.PayloadBytes >= inPlaceBytes
+}
+
+// take moves a segment's bytes out of the scan's. A merged one is decompressed on the way, since that is half the
+// cost of reading it and a haul is fetched in the background. It makes hauls shorter, so it needs a local view.
+func (b *haul) take(seg *segment.Segment) (err error) {
+	decompress := b.local && seg.Compression() == segment.Small && seg.PayloadBytes >= inPlaceBytes
+	buffer := &b.stored
+	if !b.reuse && (decompress || inPlace(seg)) {
+		// Records will refer to it.
+		buffer = new([]byte)
+	}
+	if decompress {
+		*buffer, err = seg.DecompressTo(*buffer)
+	} else {
+		*buffer = seg.MoveTo(*buffer)
+	}
+	return err
+}
 
 // fetch takes the segments that end in (after, upTo], until one is missing or it has room hauls' worth. Of large records it decodes the first block.
 func (b *haul) fetch(view View, h *Head, after, upTo int64, room float64) {
@@ -72,14 +91,11 @@ func (b *haul) fetch(view View, h *Head, after, upTo int64, room float64) {
 		if seg.First > after {
 			return false, nil
 		}
+		if err := b.take(seg); err != nil {
+			return false, err
+		}
 		taken.add(seg)
 		b.segments, after = append(b.segments, *seg), seg.End
-		kept := &b.segments[len(b.segments)-1]
-		if inPlace(kept) && !b.reuse {
-			kept.MoveTo(nil)
-		} else {
-			b.stored = kept.MoveTo(b.stored)
-		}
 		return after < min(upTo, h.End) && b.hauls(&taken) < room, nil
 	})
 	b.records = b.records[:0]

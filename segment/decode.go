@@ -81,6 +81,18 @@ func (s *Segment) MoveTo(buffer []byte) []byte {
 	return buffer
 }
 
+// DecompressTo is [Segment.MoveTo] that leaves the segment uncompressed. After an error it is not to be used.
+func (s *Segment) DecompressTo(buffer []byte) ([]byte, error) {
+	start, table := len(buffer), s.topics[:len(s.topics)-len(s.stored)]
+	buffer = append(slices.Grow(buffer, len(table)+s.PayloadBytes+Slack), table...)
+	buffer, err := decompress(buffer, s.stored, s.compression, s.PayloadBytes)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrCorrupt, err)
+	}
+	s.topics, s.stored, s.compression = buffer[start:], buffer[start+len(table):], None
+	return buffer, nil
+}
+
 // Decode appends the segment's records to dst. They share one new buffer, not the segment's bytes.
 func (s *Segment) Decode(dst []streambed.Record) ([]streambed.Record, error) {
 	dst, _, err := s.DecodeInto(dst, nil)
@@ -102,8 +114,8 @@ func (s *Segment) DecodeInto(dst []streambed.Record, buffer []byte) ([]streambed
 // StoredBytes returns the size of what [Segment.MoveTo] moves.
 func (s *Segment) StoredBytes() int { return len(s.topics) }
 
-// Compressed reports whether the payload is.
-func (s *Segment) Compressed() bool { return s.compression != None }
+// Compression returns how the payload is stored.
+func (s *Segment) Compression() Compression { return s.compression }
 
 // DecodeInPlace is Decode for a segment that is not compressed. The bodies are the segment's own bytes.
 func (s *Segment) DecodeInPlace(dst []streambed.Record) ([]streambed.Record, error) {
