@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/segment"
 )
@@ -74,10 +76,29 @@ func (h *Head) admitAppend(view View) error {
 // checkpoint ends an append: it counts it as a use, and saves the state if that is needed or due.
 func (s *Stream) checkpoint(tx *Tx, needed bool) {
 	tx.AppendedBytes = len(tx.arena)
-	if s.Head.use(tx.Now) || needed || tx.newEpoch || s.unsavedAppends >= checkpointAppends || s.unsavedBytes >= checkpointBytes || s.Head.dueSooner() {
+	if s.Head.use(tx.Now) || needed || tx.newEpoch || s.isCheckpointDue() || s.Head.dueSooner() {
+		s.Head.postponeCompaction()
 		s.save(tx, s.Head)
 		// Of what that wrote, Get reads only producers, and only those that are not cached.
 		tx.Saved = s.producers == nil
+	}
+}
+
+func (s *Stream) isCheckpointDue() bool {
+	switch {
+	case s.unsavedBytes >= checkpointBytes:
+		return true
+	case s.unsavedAppends < checkpointAppends-checkpointSpread:
+		return false
+	}
+	return s.unsavedAppends >= checkpointAppends-int(xxhash.Sum64String(s.Head.Name.ID)%(checkpointSpread+1))
+}
+
+// postponeCompaction lists the stream for later, if it is listed for much too soon. A busy
+// stream would otherwise be visited each time that it might have gone cold, with nothing to do.
+func (h *Head) postponeCompaction() {
+	if due := h.compactionDue(); h.CompactAt != 0 && due-h.CompactAt >= coldAfter.Milliseconds()/2 {
+		h.CompactAt = due
 	}
 }
 

@@ -12,6 +12,8 @@ const (
 	// A checkpoint is due after this many appends or bytes, which bounds the work of Load.
 	checkpointAppends = 64
 	checkpointBytes   = 1 << 20
+	// Each stream's count is up to checkpointSpread less. Otherwise streams that began together would all checkpoint at once.
+	checkpointSpread = 24
 	// maxCachedProducers bounds the producers that a Stream remembers past a checkpoint.
 	maxCachedProducers = 1024
 )
