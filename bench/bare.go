@@ -28,8 +28,8 @@ const (
 	bareServer = "bare-server"
 	// bareFiles writes the bodies as they are, to a file for each stream.
 	bareFiles = "bare-files"
-	// bareHTTP is package net/http with no store.
-	bareHTTP = "bare-http"
+	// bareSockets writes server-sent events straight to their connections.
+	bareSockets = "bare-sockets"
 )
 
 func isBare(system string) bool { return strings.HasPrefix(system, "bare-") || system == diskLimit }

@@ -4,9 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"iter"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -122,40 +120,4 @@ func (r bareRelay) subscribe() iter.Seq2[event, error] {
 			}
 		}
 	}
-}
-
-// A bareEvent is one of a list of server-sent events that grows.
-type bareEvent struct {
-	// ready is closed once the other fields are set.
-	ready chan struct{}
-	text  []byte
-	next  *bareEvent
-}
-
-// bareEvents returns a handler that sends every reader each body that is published, and flushes once it has no more.
-func bareEvents() (_ http.Handler, publish func(body []byte) error) {
-	first := &bareEvent{ready: make(chan struct{})}
-	last := first
-	publish = func(body []byte) error {
-		last.text, last.next = fmt.Appendf(nil, "event: data\ndata:[%s]\n\n", body), &bareEvent{ready: make(chan struct{})}
-		close(last.ready)
-		last = last.next
-		return nil
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "text/event-stream")
-		for e := first; ; e = e.next {
-			select {
-			case <-e.ready:
-			default:
-				w.(http.Flusher).Flush()
-				select {
-				case <-e.ready:
-				case <-r.Context().Done():
-					return
-				}
-			}
-			_, _ = w.Write(e.text) // A failure ends the request's context.
-		}
-	}), publish
 }

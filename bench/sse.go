@@ -15,13 +15,14 @@ import (
 
 // sseFanout has each reader on a loopback connection of its own. The readers share the server's process, and so its cores.
 var sseFanout = workload{
-	name: "sse-fanout", entrants: entrants(ours, bareHTTP), targets: []target{{bound: 100}},
+	name: "sse-fanout", entrants: entrants(ours, bareSockets), targets: []target{{bound: 100}},
 	run: func(t *trial) error {
 		var handler http.Handler
 		var send func(body []byte) error
 		var err error
-		if t.System == bareHTTP {
-			handler, send = bareEvents()
+		if t.System == bareSockets {
+			bare := newBareSSE(t.ctx)
+			handler, send = bare, bare.publish
 		} else if handler, send, err = t.streambedEvents(); err != nil {
 			return err
 		}
