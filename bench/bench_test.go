@@ -233,6 +233,7 @@ func TestFillTables(t *testing.T) {
 		{"rate", ours, 3000, recordsPerSecond}, {"rate", "fast", 1000, recordsPerSecond}, {"rate/cpu", ours, 1, microsPerRecord},
 		{"time@1000", ours, 2, milliseconds}, {"time@1000", "slow", 100, milliseconds}, {"time@10", ours, 1, milliseconds},
 		{"failed", "slow", 1, milliseconds}, {"new", ours, 5, milliseconds},
+		{"variant", keeping, 2, milliseconds}, {"variant", "slow", 4, milliseconds},
 	}
 	page := func(rows ...string) string {
 		const before = "| `rate` | is not in a table of figures |\n\n" + figureTable + "\n|---|---|---|---|---|\n"
@@ -243,8 +244,9 @@ func TestFillTables(t *testing.T) {
 		"| 'rate' | Flat out | 3,000 records/s | 3x 'fast' (1,000) | 4x the best peer: **missed** |",
 		"| 'time' | p99 | At 10: 1 ms<br>At 1,000: 2 ms | At 1,000: 1/50 of 'slow' (100) | At 1,000: 1/30 of 'slow' |",
 		failed,
+		"| 'variant' | | 2 ms, for 'streambed-keep' | 0.5x 'slow' (4) | |",
 		"| 'new' | | 5 ms | | 25 ms |")
-	for _, old := range []string{page("| 'rate' | Flat out | old | old | old |", "| 'time' | p99 | | | |", failed), want} {
+	for _, old := range []string{page("| 'rate' | Flat out | old | old | old |", "| 'time' | p99 | | | |", failed, "| 'variant' | | | | |"), want} {
 		filled, err := fillTables(old, known, all)
 		require.NoError(t, err)
 		require.Equal(t, want, filled)

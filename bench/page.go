@@ -61,8 +61,20 @@ func fillTables(page string, known []workload, all results) (string, error) {
 }
 
 func (all results) hasOurs() bool {
-	_, found := all.find(ours)
+	_, found := all.own()
 	return found
+}
+
+// own returns Streambed's result, or that of its first variant in a workload that has only variants.
+func (all results) own() (result, bool) {
+	if own, found := all.find(ours); found {
+		return own, true
+	}
+	variants := all.where(func(r result) bool { return strings.HasPrefix(r.System, ours) })
+	if len(variants) == 0 {
+		return result{}, false
+	}
+	return variants[0], true
 }
 
 // cells returns Streambed's figure, its ratios and its targets. Each size has a line in each cell.
@@ -71,13 +83,17 @@ func cells(figure results, targets map[string][]target) string {
 	sizes := figure.groups(func(r result) string { return r.Workload })
 	slices.SortStableFunc(sizes, func(a, b results) int { return cmp.Compare(a[0].size(), b[0].size()) })
 	for _, size := range sizes {
-		own, measured := size.find(ours)
+		own, measured := size.own()
 		if !measured {
 			continue
 		}
 		var at string
 		if own.size() != 0 {
 			at = "At " + humanize.Comma(int64(own.size())) + ": "
+		}
+		value := own.String()
+		if own.System != ours {
+			value += ", for `" + own.System + "`"
 		}
 		var ratios, verdicts []string
 		for _, r := range size {
@@ -90,7 +106,7 @@ func cells(figure results, targets map[string][]target) string {
 				verdicts = append(verdicts, t.describe(own.Unit, met))
 			}
 		}
-		for i, text := range []string{own.String(), strings.Join(ratios, "; "), strings.Join(verdicts, "; ")} {
+		for i, text := range []string{value, strings.Join(ratios, "; "), strings.Join(verdicts, "; ")} {
 			if text != "" {
 				columns[i] = append(columns[i], at+text)
 			}

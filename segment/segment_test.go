@@ -66,7 +66,13 @@ func TestRoundTrip(t *testing.T) {
 		}
 		decoded, err := seg.Decode([]streambed.Record{last})
 		require.NoError(t, err, "seed %d", seed)
+		ahead := seg
+		_, err = ahead.DecompressTo([]byte("before"))
+		require.NoError(t, err, "seed %d", seed)
 		clear(data)
+		inPlace, err := ahead.DecodeInPlace(nil)
+		require.NoError(t, err, "seed %d", seed)
+		require.Equal(t, records, inPlace, "seed %d", seed)
 		require.Equal(t, append([]streambed.Record{last}, records...), decoded, "seed %d", seed)
 		used[seg.compression] = true
 	}
