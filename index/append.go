@@ -76,8 +76,11 @@ func (h *Head) admitAppend(view View) error {
 // checkpoint ends an append: it counts it as a use, and saves the state if that is needed or due.
 func (s *Stream) checkpoint(tx *Tx, needed bool) {
 	tx.AppendedBytes = len(tx.arena)
-	if s.Head.use(tx.Now) || needed || tx.newEpoch || s.isCheckpointDue() || s.Head.dueSooner() {
+	regular := s.isCheckpointDue()
+	if regular {
 		s.Head.postponeCompaction()
+	}
+	if s.Head.use(tx.Now) || needed || tx.newEpoch || regular || s.Head.dueSooner() {
 		s.save(tx, s.Head)
 		// Of what that wrote, Get reads only producers, and only those that are not cached.
 		tx.Saved = s.producers == nil
