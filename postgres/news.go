@@ -50,6 +50,10 @@ func (s *Store) newNewsGrouper() *grouper[*stream] {
 func (s *Store) serveNews(streams []*stream) {
 	group := make([]news, 0, len(streams))
 	for _, st := range streams {
+		// The query answers all that has been announced so far.
+		st.mu.Lock()
+		st.stale = false
+		st.mu.Unlock()
 		// The news leaves no state to write on, since that would take the stream's producers too.
 		st.state = nil
 		if next := st.Snapshot(); next == nil {

@@ -71,10 +71,25 @@ func TestFollowersOfManyStreamsShareAQuery(t *testing.T) {
 		seen[i] = follow(t, reader, ids[i])
 		require.Equal(t, "first", next(t, seen[i]))
 	}
+	// The notification of a first record may have crossed its load, and caused a query.
+	for _, id := range ids {
+		st, _ := reader.streams.Peek(id)
+		require.Eventually(t, func() bool {
+			st.mu.Lock()
+			defer st.mu.Unlock()
+			return !st.serving
+		}, wait, time.Millisecond)
+	}
 	// The reader is held up until it has heard of every append.
-	reader.news.mu.Lock()
-	reader.news.running++
-	reader.news.mu.Unlock()
+	require.Eventually(t, func() bool {
+		reader.news.mu.Lock()
+		defer reader.news.mu.Unlock()
+		idle := reader.news.running == 0
+		if idle {
+			reader.news.running++
+		}
+		return idle
+	}, wait, time.Millisecond)
 	for i, id := range ids {
 		put(t, writer, id, 1, fmt.Sprint(i))
 	}

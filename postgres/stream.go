@@ -54,7 +54,6 @@ func (s *Store) start(st *stream) {
 	case st.serving, len(st.queue) == 0 && (!st.stale || !st.Followed()):
 	case len(st.queue) == 0 && st.version != "" && st.checkpoint.at == st.version:
 		st.beginServing()
-		st.stale = false
 		s.news.add(st)
 	case s.addWorker():
 		st.beginServing()
