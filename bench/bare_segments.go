@@ -103,13 +103,17 @@ func unwritten[T any](block []T, items int) []T {
 	return block[len(block):]
 }
 
-// touchAll decodes stream 0 on all the cores, in no order, and sums [touch] over its records. It maps the file before it is timed.
+// touchAll decodes stream 0 on several cores, in no order, and sums [touch] over its records. It maps the file before it is timed.
 func (s *segmentLog) touchAll(t *trial) (touched int, took time.Duration, err error) {
 	if _, err := s.mapped(); err != nil {
 		return 0, 0, err
 	}
 	var total atomic.Int64
 	cores := runtime.GOMAXPROCS(0)
+	if s.keep {
+		// It is faster with a core left to the garbage collector.
+		cores = max(cores-1, 1)
+	}
 	took, err = t.timed(func() error {
 		return each(cores, cores, func(core int) error {
 			sum := 0
