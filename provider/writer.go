@@ -39,6 +39,7 @@ type writer struct {
 	refusal atomic.Pointer[error]
 	// unlisted is as in [temporal.Output], for an activity's writer.
 	unlisted bool
+	observer appendObserver
 }
 
 type failedAppend struct {
@@ -166,9 +167,10 @@ type writerStore struct{ writer *writer }
 // Append is the store's, except that a repeat is compared before the codec, since
 // encryption may give other bytes each time. Where the content is the same, the
 // stored bytes take the place of the new ones and the store is asked again.
-func (s writerStore) Append(ctx context.Context, req streambed.AppendRequest) (_ streambed.Cursor, err error) {
-	o := s.writer.stream.Load()
+func (s writerStore) Append(ctx context.Context, req streambed.AppendRequest) (end streambed.Cursor, err error) {
+	o, began := s.writer.stream.Load(), time.Now()
 	defer func() {
+		s.writer.observer.observeProducer(ctx, o, &req, began, end, err)
 		if err != nil && !errors.Is(err, context.Canceled) {
 			process.Count(o.client.Metrics(), process.AppendsRefused, "reason", process.Reason(err))
 		}
