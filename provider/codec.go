@@ -36,6 +36,8 @@ type codec struct {
 	contextFree bool
 	// workflow is set in workflow code, whose errors a replay must meet again.
 	workflow *workflowValues
+	// client is set outside workflow code. Its metrics count the values that a reader cannot decode.
+	client *temporal.Client
 
 	sizes batchSizes
 	// last spares packing the same metadata for every record.
@@ -62,7 +64,9 @@ func converterFor(client *temporal.Client, name streambed.Name) converter.DataCo
 }
 
 func newCodec(ctx context.Context, client *temporal.Client, name streambed.Name) *codec {
-	return bindCodec(converterFor(client, name), func(aware workflow.ContextAware) converter.DataConverter { return aware.WithContext(ctx) })
+	c := bindCodec(converterFor(client, name), func(aware workflow.ContextAware) converter.DataConverter { return aware.WithContext(ctx) })
+	c.client = client
+	return c
 }
 
 func newWorkflowCodec(ctx workflow.Context, r *runstate.Run, name streambed.Name) *codec {

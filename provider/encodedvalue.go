@@ -28,6 +28,14 @@ type encodedValue struct {
 func (v *encodedValue) HasValue() bool { return v.entry.Kind == streambed.Data }
 
 func (v *encodedValue) Get(into any) error {
+	err := v.get(into)
+	if err != nil && v.codec.client != nil && v.HasValue() {
+		countDecodeFailure(v.codec.client, err)
+	}
+	return err
+}
+
+func (v *encodedValue) get(into any) error {
 	if !v.HasValue() {
 		return &DecodeError{Topic: v.entry.Topic, Offset: v.offset, Cause: fmt.Errorf("a %s record has no value", v.entry.Kind)}
 	}

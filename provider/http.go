@@ -33,7 +33,7 @@ func (p *Provider) handler(authorize web.Authorizer, options web.Options, attemp
 		webProvider
 		*foreignAttempts
 	}{webProvider{p}, attempts}
-	return web.New(p.process.Store, authorize, options)
+	return web.New(handlerStore{p.process.Store, p, options.Namespace}, authorize, options)
 }
 
 // webProvider is the provider as packages web and channel use it.
@@ -158,6 +158,7 @@ func (c *codec) makeLegible(entries []streambed.Entry) (int, error) {
 		for _, payload := range payloads {
 			entry, err := c.legible(entries[done], payload, err)
 			if err != nil {
+				countDecodeFailure(c.client, err)
 				return done, err
 			}
 			entries[done] = entry
@@ -180,7 +181,7 @@ func (c *codec) legible(entry streambed.Entry, payload *commonpb.Payload, err er
 			encoded = encodedValue{codec: c.values, entry: c.values.entryOf(entry.Topic, payload)}
 		}
 		var value any
-		if failure := encoded.Get(&value); errors.As(failure, new(*DecodeError)) {
+		if failure := encoded.get(&value); errors.As(failure, new(*DecodeError)) {
 			break
 		} else if failure != nil {
 			return streambed.Entry{}, cmp.Or(errors.Unwrap(failure), failure)

@@ -54,6 +54,14 @@ func (c *capture) of(metric string) []float64 {
 	return slices.Clone(c.values[temporalServer.Namespace+" "+metric])
 }
 
+// lastIs returns a condition on the latest value of a gauge.
+func (c *capture) lastIs(metric string, want func(float64) bool) func() bool {
+	return func() bool {
+		values := c.of(metric)
+		return len(values) > 0 && want(values[len(values)-1])
+	}
+}
+
 type capturing struct {
 	*capture
 	tags map[string]string
@@ -67,7 +75,7 @@ func (h capturing) WithTags(tags map[string]string) client.MetricsHandler {
 }
 
 func (h capturing) named(name string) capturing {
-	h.name = strings.TrimSpace(h.tags["namespace"] + " " + name + " " + h.tags["reason"] + h.tags["outcome"] + h.tags["work"])
+	h.name = strings.TrimSpace(h.tags["namespace"] + " " + name + " " + h.tags["reason"] + h.tags["outcome"] + h.tags["work"] + h.tags["kind"])
 	return h
 }
 
@@ -160,12 +168,7 @@ func TestMetricsOfUnsettledStages(t *testing.T) {
 	store.stuck.Store(true)
 	r := newRig(t, captured, withStore(store.on)).serve(func(ctx workflow.Context) error { return tokens.Publish(ctx, "a") })
 	require.NoError(t, r.start().Get(r.ctx, nil))
-	lastIs := func(metric string, want func(float64) bool) func() bool {
-		return func() bool {
-			values := seen.of(metric)
-			return len(values) > 0 && want(values[len(values)-1])
-		}
-	}
+	lastIs := seen.lastIs
 
 	r.eventually(lastIs("streambed_oldest_stage_seconds", func(age float64) bool { return age > 1 }), "the stage ages")
 	require.Equal(t, 1.0, slices.Max(seen.of("streambed_stages_unsettled")))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/provider/internal/runstate"
+	"github.com/streambed/streambed/provider/internal/tracing"
 )
 
 // Publish adds a value to the workflow's stream and returns at once. What one
@@ -25,6 +26,7 @@ func (t Topic[T]) Publish(ctx workflow.Context, value T) error {
 	if r.Finished(t.Name()) {
 		return fmt.Errorf("%w: this run has finished %q", ErrFinished, t.Name())
 	}
+	tracing.NotePublish(ctx, r)
 	// A replay converts too, to meet the same errors.
 	return encoderOf(ctx, r).publish(t.Name(), value)
 }
@@ -35,6 +37,7 @@ func (t Topic[T]) Finish(ctx workflow.Context) error {
 	if err != nil || r.Finished(t.Name()) {
 		return err
 	}
+	tracing.NotePublish(ctx, r)
 	if err := r.Publish(ctx, streambed.Entry{Kind: streambed.Finish, Topic: t.Name()}); err != nil {
 		return err
 	}

@@ -41,11 +41,7 @@ func (c *call) findStandalone(ctx context.Context) (streambed.Info, error) {
 
 // findOwned goes by the store alone.
 func (c *call) findOwned(ctx context.Context) (streambed.Info, error) {
-	info, _, err := catalog.Find(ctx, c.store, c.name)
-	if err == nil && catalog.IsDamaged(&info) {
-		return c.store.Describe(ctx, info.ID)
-	}
-	return info, err
+	return catalog.FindIntact(ctx, c.store, c.name)
 }
 
 // describe answers HEAD.

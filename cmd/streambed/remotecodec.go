@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/pflag"
 	"go.temporal.io/sdk/contrib/envconfig"
 	"go.temporal.io/sdk/converter"
 	"golang.org/x/net/http/httpguts"
@@ -25,8 +26,14 @@ const (
 // A remoteCodec is a codec server, unless its Endpoint is empty.
 type remoteCodec envconfig.ClientConfigCodec
 
+func (c *remoteCodec) register(flags *pflag.FlagSet) {
+	flags.StringVar(&c.Endpoint, "codec-endpoint", "", "the `URL` of a codec server (default $TEMPORAL_CODEC_ENDPOINT, or the profile's)")
+	flags.StringVar(&c.Auth, "codec-auth", "", "the `value` of its Authorization header (default $TEMPORAL_CODEC_AUTH, or the profile's)")
+}
+
 // complete takes from the configuration what the flags left out. Its errors show neither setting, since both can hold a secret.
-func (c *remoteCodec) complete(configured envconfig.ClientConfigCodec) error {
+func (c *remoteCodec) complete(configured *envconfig.ClientConfigCodec) error {
+	configured = cmp.Or(configured, new(envconfig.ClientConfigCodec))
 	c.Endpoint = cmp.Or(c.Endpoint, configured.Endpoint)
 	if c.Endpoint == "" && c.Auth != "" {
 		return errors.New("--codec-auth needs --codec-endpoint")

@@ -15,21 +15,16 @@ import (
 	"github.com/streambed/streambed/web"
 )
 
-func (c *remoteCodec) register(flags *pflag.FlagSet) {
-	flags.StringVar(&c.Endpoint, "codec-endpoint", "", "the `URL` of a codec server (default $TEMPORAL_CODEC_ENDPOINT, or the profile's)")
-	flags.StringVar(&c.Auth, "codec-auth", "", "the `value` of its Authorization header (default $TEMPORAL_CODEC_AUTH, or the profile's)")
-}
-
 // completeCodecAlone is for a server with no --temporal. It has a codec only if a flag asks for one.
 func (f *providerFlags) completeCodecAlone(flags *pflag.FlagSet) error {
 	if !flags.Changed("codec-endpoint") && !flags.Changed("codec-auth") {
 		return nil
 	}
-	_, configured, err := f.temporal.load()
+	profile, err := f.temporal.loadProfile()
 	if err != nil {
 		return err
 	}
-	return f.codec.complete(configured)
+	return f.codec.complete(profile.Codec)
 }
 
 // afterGrace returns a context that ends once the requests under way at ctx's end have had their grace.
@@ -53,11 +48,7 @@ type codecProvider struct {
 func (p *codecProvider) Namespace() (string, error) { return p.namespace, nil }
 
 func (p *codecProvider) Find(ctx context.Context, name streambed.Name) (streambed.Info, error) {
-	info, _, err := catalog.Find(ctx, p.store, name)
-	if err == nil && catalog.IsDamaged(&info) {
-		return p.store.Describe(ctx, info.ID)
-	}
-	return info, err
+	return catalog.FindIntact(ctx, p.store, name)
 }
 
 // Watch leaves the closing of streams to the workers.

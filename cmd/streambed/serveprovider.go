@@ -87,8 +87,7 @@ func (s *service) connect(ctx context.Context) (disconnect func(), _ error) {
 		s.streams = provider.New(unreviewedStore{s.store}, provider.KeepStreams())
 	}
 	// Requests under way may use the codec for as long as their grace lasts.
-	connected, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, hangUp) })
+	connected, hangUp := context.WithCancel(afterGrace(ctx))
 	var clients []client.Client
 	var checks sync.WaitGroup
 	disconnect = func() {
@@ -99,10 +98,12 @@ func (s *service) connect(ctx context.Context) (disconnect func(), _ error) {
 			c.Close()
 		}
 	}
+	metrics := s.meter.providerHandler()
 	for _, namespace := range f.namespaces {
 		options := f.options
 		options.Namespace = namespace
 		options.Logger = log.NewStructuredLogger(s.log)
+		options.MetricsHandler = metrics
 		options.Plugins = []client.Plugin{s.streams}
 		options.DataConverter = f.codec.converter(connected, namespace)
 		c, err := client.NewLazyClient(options)

@@ -77,7 +77,6 @@ func (s *service) run(ctx context.Context) (err error) {
 	defer stop()
 	servers, ctx := errgroup.WithContext(ctx)
 	if s.provider.on {
-		s.provider.options.MetricsHandler = s.meter.providerHandler()
 		disconnect, err := s.connect(ctx)
 		if err != nil {
 			return err

@@ -42,12 +42,12 @@ func (c *tailCodec) complete() error {
 	if c.off {
 		return nil
 	}
-	options, configured, err := c.temporal.load()
+	profile, err := c.temporal.loadProfile()
 	if err != nil {
 		return fmt.Errorf("%w; to do without a codec, pass --no-codec", err)
 	}
-	c.namespace = options.Namespace
-	return c.remote.complete(configured)
+	c.namespace = cmp.Or(profile.Namespace, defaultNamespace())
+	return c.remote.complete(profile.Codec)
 }
 
 // open readies the codec for a stream. Its calls end with ctx.

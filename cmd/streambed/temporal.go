@@ -25,25 +25,31 @@ func (f *temporalFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.profile, "temporal-profile", "", "the `profile` in temporal.toml")
 }
 
-// load returns the configuration, with its defaults filled in. The options do not use the codec.
-func (f *temporalFlags) load() (options client.Options, codec envconfig.ClientConfigCodec, _ error) {
+// loadProfile returns the profile, with the environment's overrides. It reads none of the files that the profile names.
+func (f *temporalFlags) loadProfile() (envconfig.ClientConfigProfile, error) {
 	profile, err := envconfig.LoadClientConfigProfile(envconfig.LoadClientConfigProfileOptions{ConfigFileProfile: f.profile})
 	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
 		// The parser quotes what it found, which may be an API key.
 		err = fmt.Errorf("line %d of the file is not valid TOML; a text value needs quotes", syntax.Position.Line)
 	}
-	if err == nil {
-		options, err = profile.ToClientOptions(envconfig.ToClientOptionsRequest{})
-	}
 	if err != nil {
-		return options, codec, fmt.Errorf("reading Temporal's configuration: %w", err)
+		return profile, fmt.Errorf("reading Temporal's configuration: %w", err)
+	}
+	return profile, nil
+}
+
+// load returns the configuration, with its defaults filled in. The options do not use the codec, which may be nil.
+func (f *temporalFlags) load() (options client.Options, _ *envconfig.ClientConfigCodec, _ error) {
+	profile, err := f.loadProfile()
+	if err != nil {
+		return options, nil, err
+	}
+	if options, err = profile.ToClientOptions(envconfig.ToClientOptionsRequest{}); err != nil {
+		return options, nil, fmt.Errorf("reading Temporal's configuration: %w", err)
 	}
 	options.HostPort = cmp.Or(f.address, options.HostPort, client.DefaultHostPort)
 	options.Namespace = cmp.Or(options.Namespace, client.DefaultNamespace)
-	if profile.Codec != nil {
-		codec = *profile.Codec
-	}
-	return options, codec, nil
+	return options, profile.Codec, nil
 }
 
 // dial returns a client in the given namespace, or else in the configured one.

@@ -51,6 +51,15 @@ func Find(ctx context.Context, store protocol.Store, name streambed.Name) (found
 	return found, among, nil
 }
 
+// FindIntact is [Find] for a reader, to whom a damaged stream is an error.
+func FindIntact(ctx context.Context, store protocol.Store, name streambed.Name) (streambed.Info, error) {
+	info, _, err := Find(ctx, store, name)
+	if err == nil && IsDamaged(&info) {
+		return store.Describe(ctx, info.ID)
+	}
+	return info, err
+}
+
 func lookup(ctx context.Context, store protocol.Store, name streambed.Name) (streambed.Info, error) {
 	info, err := store.Lookup(ctx, name)
 	if damage, ok := errors.AsType[*streambed.CorruptError](err); ok && damage.Stream != (streambed.StreamID{}) {

@@ -29,6 +29,7 @@ func TestInstallOutside(t *testing.T) {
 			user.run(t, "go", "mod", "tidy")
 			app, store := filepath.Join(user.dir, "app.exe"), t.TempDir()
 			user.run(t, "go", "build", "-o", app)
+			require.NotContains(t, user.run(t, "go", "list", "-deps"), "opentelemetry", "only a program that traces needs it")
 			require.Equal(t, "0 hello\n1 world", user.run(t, app, server.Address, server.Namespace, store))
 
 			bin := t.TempDir()

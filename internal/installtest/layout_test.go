@@ -28,6 +28,11 @@ var heavy = map[string]string{
 	"github.com/jackc/pgx/": "/postgres",
 }
 
+func TestTheModuleDoesNotNeedOpenTelemetry(t *testing.T) {
+	require.NotContains(t, shell{}.run(t, "go", "list", "-deps", "-test", module+"/..."), "opentelemetry")
+	require.NotContains(t, shell{"../..", nil}.run(t, "go", "mod", "edit", "-print"), "opentelemetry")
+}
+
 func TestImportsFollowTheLayout(t *testing.T) {
 	for level, layer := range layers {
 		for _, name := range layer {

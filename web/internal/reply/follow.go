@@ -47,6 +47,8 @@ func (l *Log) follow(ctx context.Context, f *Fold, e Encoder, out *Response) err
 	pages := l.pages(ctx, cancel, l.request(f))
 	subscriber, more := lag.Join(l.Provider, lag.Chat, l.info.Name.Namespace), false
 	defer subscriber.Leave()
+	// The reply so far is sent first.
+	subscriber.Delivering(time.Now())
 	heartbeats := time.NewTicker(heartbeat)
 	defer heartbeats.Stop()
 	for overdue := time.After(patience); ; {

@@ -1,0 +1,3 @@
+package prelude
+
+import "go.temporal.io/sdk/interceptor"
