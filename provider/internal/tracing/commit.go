@@ -33,6 +33,7 @@ type task struct {
 }
 
 type stage struct {
+	id string
 	// producer is empty unless this is a sub-agent's stage in the stream that it shares.
 	producer string
 	took     time.Duration
@@ -55,7 +56,7 @@ func (s store) Stage(ctx context.Context, id streambed.StreamID, staged streambe
 	if !traced || errors.Is(err, protocol.ErrEarlierStage) {
 		return err
 	}
-	st := stage{took: time.Since(began)}
+	st := stage{id: staged.ID, took: time.Since(began)}
 	if staged.Workflow != "" {
 		st.producer = subagent.Producer(staged.Run, staged.Workflow)
 	}
@@ -104,11 +105,16 @@ func (t *Tracer) take(id streambed.StreamID, staged streambed.Task) (_ *task, _ 
 	}
 	found.mu.Lock()
 	defer found.mu.Unlock()
-	st, traced := found.stages[id]
-	if delete(found.stages, id); traced && len(found.stages) == 0 {
+	st := found.stages[id]
+	// An earlier attempt at a task can have had the same token.
+	if st.id != staged.ID {
+		return nil, stage{}, false
+	}
+	delete(found.stages, id)
+	if len(found.stages) == 0 {
 		t.tasks.Remove(string(staged.Token))
 	}
-	return found, st, traced
+	return found, st, true
 }
 
 func (t *task) tags(id streambed.StreamID, st stage) tags {
