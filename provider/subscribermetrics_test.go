@@ -37,7 +37,10 @@ func TestSubscribersAndTheirLagAreReported(t *testing.T) {
 	parts := provider.NewTopic[chat.Part](turn.Topic())
 	for kind, subscribe := range map[string]func(context.Context, *rig, stallingClient){
 		"go": func(ctx context.Context, r *rig, c stallingClient) {
-			for range parts.Subscribe(ctx, r.stream()) {
+			for _, err := range parts.Subscribe(ctx, r.stream()) {
+				if err != nil {
+					return
+				}
 				c.Flush()
 			}
 		},
