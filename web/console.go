@@ -1,10 +1,11 @@
 package web
 
 import (
-	"cmp"
+	"context"
 	"embed"
-	"encoding/base64"
 	"encoding/json"
+	"fmt"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"time"
@@ -17,113 +18,99 @@ import (
 //go:embed console
 var consoleFiles embed.FS
 
-const (
-	consolePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; " +
-		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
-	listedAtOnce = 100
-)
+const consolePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
 func (h *Handler) routeConsole(mux *http.ServeMux) {
-	for path, file := range map[string]string{"{$}": "page.html", "console.js": "console.js", "console.css": "console.css"} {
-		mux.HandleFunc("GET /"+path, func(w http.ResponseWriter, r *http.Request) {
+	serveFile := func(pattern, file string) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Security-Policy", consolePolicy)
-			http.ServeFileFS(w, r, consoleFiles, "console/"+file)
+			http.ServeFileFS(w, r, consoleFiles, file)
 		})
 	}
-	mux.HandleFunc("GET /v1/streams", func(w http.ResponseWriter, r *http.Request) {
-		if err := (&call{Handler: h, w: w, r: r, query: r.URL.Query()}).list(); err != nil {
+	serveFile("GET /{$}", "console/page.html")
+	files, _ := fs.Glob(consoleFiles, "console/*.*s") // The pattern is well formed.
+	for _, file := range files {
+		serveFile("GET /"+file, file)
+	}
+	h.routeQuery(mux, "/v1/streams", (*call).list)
+	h.routeQuery(mux, "/v1/console/stream", (*call).summarize)
+	h.routeQuery(mux, "/v1/console/records", (*call).browse)
+	h.routeQuery(mux, "/v1/console/details", (*call).inspect)
+	h.routeQuery(mux, "/v1/console/topics", (*call).listTopics)
+}
+
+// routeQuery adds a route that has all its arguments in the query. It is for serve to ask the authorizer. No link opens such a route.
+func (h *Handler) routeQuery(mux *http.ServeMux, path string, serve func(*call, context.Context) error) {
+	mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
+		c := &call{Handler: h, w: w, r: r, arrived: time.Now()}
+		defer c.hold(nil)
+		var err error
+		if c.query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
+			err = invalid("the query does not parse: %v", err)
+		} else {
+			err = serve(c, r.Context())
+		}
+		if err != nil {
 			h.refuse(w, r, err)
 		}
 	})
 }
 
-type listJSON struct {
-	Streams []listedJSON `json:"streams"`
-	// Next, if there may be more, is the next request's after.
-	Next string `json:"next,omitempty"`
-}
-
-type listedJSON struct {
-	Name streambed.Name `json:"name"`
-	// URL is relative to the handler's root. A standalone stream that is in a namespace has none.
-	URL         string            `json:"url,omitempty"`
-	ContentType string            `json:"contentType,omitempty"`
-	Created     time.Time         `json:"created,omitzero"`
-	Base        int64             `json:"base"`
-	End         int64             `json:"end"`
-	Closed      streambed.Outcome `json:"closed,omitempty"`
-}
-
-func (c *call) list() error {
-	if err := c.allow(c.r, streambed.Name{}, List); err != nil {
-		return err
+// chosenStream returns the stream that a console's query names, if the call may read it.
+//
+// The name is in the query, since a browser would rewrite a path such as "..". With the parameter stream, the
+// call means that one stream, and never a later one of the same name. It then does not wait for Temporal.
+func (c *call) chosenStream(ctx context.Context) (info streambed.Info, err error) {
+	q := c.query
+	c.name = streambed.Name{Owner: streambed.Owner(q.Get("owner")), Namespace: q.Get("namespace"), ID: q.Get("id"), Activity: q.Get("activity"), Run: q.Get("run")}
+	if c.name.Owner != streambed.OwnerNone {
+		if c.name.Namespace, err = c.namespace(c.name.Namespace); err != nil {
+			return info, err
+		}
 	}
-	req, err := c.listRequest()
+	if err := c.name.Validate(); err != nil {
+		return info, err
+	}
+	if err := c.allow(c.r, c.name, Read); err != nil {
+		return info, err
+	}
+	if !q.Has("stream") {
+		return c.find(ctx)
+	}
+	var id streambed.StreamID
+	if err := id.UnmarshalText([]byte(q.Get("stream"))); err != nil {
+		return info, err
+	}
+	if info, err = c.store.Describe(ctx, id); err != nil || info.Name == c.name {
+		return info, err
+	}
+	// A stream gets its run when its owner adopts it, so the run alone may differ.
+	if c.name.Run = info.Name.Run; info.Name != c.name {
+		return streambed.Info{}, fmt.Errorf("%w: %s", streambed.ErrNotFound, id)
+	}
+	return info, c.allow(c.r, c.name, Read)
+}
+
+// sendJSON answers the call, once the budget has room for the answer.
+func (c *call) sendJSON(ctx context.Context, answer any) error {
+	body, err := json.Marshal(answer)
 	if err != nil {
 		return err
 	}
-	infos, err := c.store.List(c.r.Context(), req)
+	room, err := c.budget.Sending.Hold(ctx, len(body))
 	if err != nil {
 		return err
 	}
-	list := listJSON{Streams: []listedJSON{}}
-	for _, info := range infos {
-		list.Streams = append(list.Streams, listedJSON{info.Name, urlOf(info.Name), info.ContentType, info.Created.UTC(), info.Base, info.End, info.Closed})
-	}
-	if len(infos) > 0 {
-		// A short result is not the end: only an empty one is.
-		req.After, req.Limit = &infos[len(infos)-1].Name, 1
-		if more, err := c.store.List(c.r.Context(), req); err != nil {
-			return err
-		} else if len(more) > 0 {
-			last, _ := json.Marshal(req.After) // Strings cannot fail.
-			list.Next = base64.RawURLEncoding.EncodeToString(last)
-		}
-	}
-	body, err := json.Marshal(list)
-	if err == nil {
-		out := c.output()
-		defer out.close()
-		c.w.Header().Set("Content-Type", jsonType)
-		out.write(body)
-	}
-	return err
+	c.hold(room)
+	c.sendHeld(body)
+	return nil
 }
 
-func (c *call) listRequest() (req streambed.ListRequest, err error) {
-	req.Limit = listedAtOnce
-	if after := c.query.Get("after"); after != "" {
-		name, err := base64.RawURLEncoding.DecodeString(after)
-		if cmp.Or(err, json.Unmarshal(name, &req.After)) != nil {
-			return req, invalid("after is not the next of an earlier list")
-		}
-	}
-	switch owner := streambed.Owner(c.query.Get("kind")); owner {
-	case "":
-		if c.query.Get("prefix")+c.query.Get("namespace") != "" {
-			err = invalid("a list by prefix or namespace needs a kind")
-		}
-	case "standalone":
-		req.Prefix = &streambed.Name{ID: c.query.Get("prefix")}
-	case streambed.OwnerWorkflow, streambed.OwnerWorkflowActivity, streambed.OwnerActivity:
-		req.Prefix = &streambed.Name{Owner: owner, ID: c.query.Get("prefix")}
-		req.Prefix.Namespace, err = c.namespace(c.query.Get("namespace"))
-	default:
-		err = invalid("kind is %.40q; it can be standalone, workflow, workflow-activity or activity", owner)
-	}
-	return req, err
-}
-
-func urlOf(name streambed.Name) string {
-	if name.Owner == streambed.OwnerNone && name.Namespace != "" {
-		return ""
-	}
-	query := url.Values{}
-	for key, value := range map[string]string{"namespace": name.Namespace, "run": name.Run, "activity": name.Activity} {
-		if value != "" {
-			query.Set(key, value)
-		}
-	}
-	path := cmp.Or(paths[name.Owner], paths[streambed.OwnerWorkflow])[1:]
-	return (&url.URL{Path: path + name.ID, RawPath: path + url.PathEscape(name.ID), RawQuery: query.Encode()}).String()
+// sendHeld answers with JSON that the call has room for.
+func (c *call) sendHeld(body []byte) {
+	out := c.output()
+	defer out.close()
+	c.w.Header().Set("Content-Type", jsonType)
+	out.holding(func() { out.write(body) })
 }

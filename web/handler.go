@@ -100,6 +100,21 @@ var paths = map[streambed.Owner]string{
 	streambed.OwnerActivity: "/v1/activity/",
 }
 
+// urlOf returns where a stream is served, relative to the handler's root. A standalone stream that is in a namespace has no such place.
+func urlOf(name streambed.Name) string {
+	if name.Owner == streambed.OwnerNone && name.Namespace != "" {
+		return ""
+	}
+	query := url.Values{}
+	for key, value := range map[string]string{"namespace": name.Namespace, "run": name.Run, "activity": name.Activity} {
+		if value != "" {
+			query.Set(key, value)
+		}
+	}
+	path := cmp.Or(paths[name.Owner], paths[streambed.OwnerWorkflow])[1:]
+	return (&url.URL{Path: path + name.ID, RawPath: path + url.PathEscape(name.ID), RawQuery: query.Encode()}).String()
+}
+
 // ServeHTTP implements [http.Handler].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 {

@@ -1,20 +1,14 @@
-import { execFileSync } from "node:child_process";
-import { join } from "node:path";
 import { chromium } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
+import { chromiumOptions } from "./browsers.js";
 
-// markup would show as an element, and set window.ran, if a page took it for HTML.
-export const markup = `<img src=x onerror="window.ran=1"><script>window.ran=1</script><b>bold</b>`;
+export { expectMarkupIsText, markup, screenshot } from "./browsers.js";
 
 let browser;
 
 beforeAll(async () => {
-  browser = await chromium.launch({
-    executablePath: process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
-    // Chromium's sandbox cannot start as root.
-    chromiumSandbox: process.getuid?.() !== 0,
-    args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"],
-  });
+  // Chromium's sandbox cannot start as root.
+  browser = await chromium.launch({ ...chromiumOptions(), chromiumSandbox: process.getuid?.() !== 0 });
 });
 
 afterAll(() => browser?.close());
@@ -33,11 +27,3 @@ export async function newPage(options = {}) {
 }
 
 export { eventually } from "./eventually.js";
-
-export async function expectMarkupIsText(page) {
-  expect(await page.evaluate(() => [window.ran, document.querySelectorAll("body img, body script").length])).toEqual([undefined, 0]);
-}
-
-export async function screenshot(page, name) {
-  if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`) });
-}
