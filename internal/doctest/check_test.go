@@ -27,6 +27,8 @@ type names map[string]types.Object
 type checker struct {
 	files    *token.FileSet
 	importer types.Importer
+	// siblings are what the whole files of the page have declared so far.
+	siblings names
 }
 
 func goList(args ...string) (string, error) {
@@ -83,7 +85,12 @@ func (c *checker) block(page string, line int, code string, known names) (names,
 		return parser.ParseFile(c.files, "", fmt.Sprintf("%s\n//line %s:%d:1\n%s\n%s", before, page, line, code, after), 0)
 	}
 	if program, err := parse("", ""); err == nil {
-		_, problems := c.check(program, nil)
+		declared, problems := c.check(program, c.siblings)
+		maps.DeleteFunc(declared, func(_ string, object types.Object) bool {
+			_, imported := object.(*types.PkgName)
+			return imported
+		})
+		c.siblings = declared
 		return known, join(problems)
 	}
 	file, asDeclarations := parse("package block", "")

@@ -16,6 +16,7 @@ import (
 var goBlock = regexp.MustCompile("(?ms)^[ \t]*```go\r?\n(.*?)^[ \t]*```")
 
 func (c *checker) page(name, text string, known names) (blocks int, problems error) {
+	c.siblings = nil
 	for _, at := range goBlock.FindAllStringSubmatchIndex(text, -1) {
 		var err error
 		known, err = c.block(name, strings.Count(text[:at[2]], "\n")+1, text[at[2]:at[3]], known)
