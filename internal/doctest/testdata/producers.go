@@ -1,3 +1,3 @@
 package prelude
 
-var rows []string
+var rows, tokens []string
