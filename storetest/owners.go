@@ -101,7 +101,7 @@ var ownerChecks = []check{
 	{"AreDueEarliestFirst", func(t *testing.T, f *fixture) {
 		ids := make([]streambed.StreamID, 3)
 		for _, hours := range []int{2, 3, 1} {
-			ids[hours-1] = f.use(workflow("w", string(rune('0'+hours))), streambed.CreateOptions{}).ID
+			ids[hours-1] = f.use(workflow(string(rune('0'+hours)), "r"), streambed.CreateOptions{}).ID
 			f.review(time.Duration(hours) * time.Hour)
 		}
 		f.andReopened(func() { require.Equal(t, ids[:2], f.due(2*time.Hour)) })
