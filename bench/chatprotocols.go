@@ -50,6 +50,7 @@ func liveReply(t *trial) error {
 	if err != nil {
 		return err
 	}
+	defer func() { _ = resp.Body.Close() }() // It was only read.
 	took, err := t.timed(func() error {
 		close(r.begin)
 		return r.read(resp)
@@ -70,6 +71,7 @@ func lateReply(t *trial) error {
 		if err != nil {
 			return err
 		}
+		defer func() { _ = resp.Body.Close() }() // It was only read.
 		return r.read(resp)
 	}
 	if err := get(); err != nil {
@@ -168,7 +170,6 @@ func (h *host) serveReply(turn webchat.Turn) (string, error) {
 
 // read joins the tokens of a response in any of the protocols, until it has as much text as was sent.
 func (r *timedReply) read(resp *http.Response) error {
-	defer func() { _ = resp.Body.Close() }() // It was only read.
 	var text strings.Builder
 	lines := bufio.NewScanner(resp.Body)
 	lines.Buffer(nil, 4<<20)

@@ -48,8 +48,8 @@ func (h *Head) isCold(now time.Time) bool {
 	return h.Closed != "" || now.UnixMilli()-h.Newest >= coldAfter.Milliseconds()
 }
 
-// dueSooner reports whether the stream is listed for too late. Only a compaction
-// moves that time later, so that a busy stream does not rewrite it at every append.
+// dueSooner reports whether the stream is listed for too late. A compaction or a
+// checkpoint moves that time later, so that a busy stream does not rewrite it at every append.
 func (h *Head) dueSooner() bool { return sooner(h.CompactAt, h.compactionDue()) != h.CompactAt }
 
 func sooner(a, b int64) int64 {

@@ -33,7 +33,7 @@ type Action string
 const (
 	// Read is GET and HEAD, of any topic.
 	Read Action = "read"
-	// List shows the name and size of every stream.
+	// List shows the name and size of every stream and, in the console, the pins and stages of those that may be read.
 	List Action = "list"
 	// Create is PUT, which can include the first records.
 	Create Action = "create"

@@ -22,7 +22,7 @@ type Options struct {
 	// after 20 seconds is answered 503. 0 means 160 MiB, and less than 16 MiB counts as that.
 	// The handlers and gRPC servers of a process that set the same value share one budget, so none of those may be another's store.
 	MemoryBytes int64
-	// Console adds a page at / that lists streams and tails one, and the list at /v1/streams.
+	// Console adds a page at / for operators, the list of streams at /v1/streams, and the page's own routes below /v1/console/.
 	Console bool
 	// Activities lets activities in any language append to their workflows' streams, if the
 	// authorizer allows [AppendAsActivity]. It needs a Provider.

@@ -52,8 +52,8 @@ func serveCommand(c *console) *cobra.Command {
 to workers and these commands, and over HTTP in the Durable Streams protocol.
 
 With neither --http nor --grpc, both listen on loopback; name one, and the other
-stays off. HTTP also has a page at / that lists and tails streams, /healthz and
-/metrics. SIGTERM stops the server gracefully.
+stays off. HTTP also has the console at /, and /healthz and /metrics.
+SIGTERM stops the server gracefully.
 
 With no token, everyone on this machine may read and write. An address other than
 loopback needs a token, and either TLS or --behind-proxy.

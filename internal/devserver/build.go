@@ -47,7 +47,7 @@ func build(ctx context.Context, progress io.Writer) (string, error) {
 	if _, err := os.Stat(binary); err == nil {
 		return binary, nil
 	}
-	_, _ = fmt.Fprintln(progress, "No temporal on PATH, so building a Temporal server. This takes a few minutes, once.")
+	_, _ = fmt.Fprintln(progress, "No temporal on PATH, so building a Temporal server. This takes about five minutes, once.")
 	// A build that is interrupted does not remove its own work directory.
 	work, err := os.MkdirTemp("", "streambed-build-")
 	if err != nil {
