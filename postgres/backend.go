@@ -40,17 +40,16 @@ func (s *Store) newReader(st *stream, f core.ReadFunc) core.Observe {
 		view.ctx = ctx
 		var damage error
 		for base := int64(-1); ; ask = true {
-			asked := ask
-			if ask = false; asked {
+			if ask {
+				ask = false
 				if err := s.await(st, &call{ctx: ctx}); err != nil {
 					return err
 				}
 			}
 			v := st.Snapshot()
 			switch {
-			case v == nil && asked:
-				return index.NotFound(st.id)
 			case v == nil:
+				// A batch that failed empties the watermark too, so only the server can say that the stream is gone.
 				continue
 			case v.Base == base:
 				return damage

@@ -42,6 +42,9 @@ func (b *callBatch) process() (rest []*call) {
 		all, rest = all[:b.execution.served], slices.Clone(all[b.execution.served:])
 	}
 	for _, c := range all {
+		if !c.writes() && b.stream.state == nil {
+			c.refusal = index.NotFound(b.stream.id)
+		}
 		c.err = cmp.Or(err, c.refusal)
 		close(c.done)
 	}

@@ -32,7 +32,7 @@ type stream struct {
 	stale     bool
 }
 
-// A call waits for the next [callBatch]. With neither op nor deletes, it only has the watermark brought up to date.
+// A call waits for the next [callBatch]. With neither op nor deletes, it only has the watermark brought up to date, and learns whether the stream exists.
 type call struct {
 	ctx     context.Context
 	op      core.Operation
