@@ -93,8 +93,8 @@ func TestTailCallsTheCodecInBatches(t *testing.T) {
 	require.LessOrEqual(t, calls.Load(), int32(10))
 }
 
-func TestCtrlCEndsATailWhoseCodecStalls(t *testing.T) {
-	t.Parallel()
+// stalledCodec never answers. The channel says that it has been called.
+func stalledCodec(t *testing.T) (*httptest.Server, <-chan struct{}) {
 	asked := make(chan struct{}, 1)
 	codec := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
@@ -105,6 +105,12 @@ func TestCtrlCEndsATailWhoseCodecStalls(t *testing.T) {
 		<-r.Context().Done()
 	}))
 	t.Cleanup(codec.Close)
+	return codec, asked
+}
+
+func TestCtrlCEndsATailWhoseCodecStalls(t *testing.T) {
+	t.Parallel()
+	codec, asked := stalledCodec(t)
 	tail := inDir(t, seedZipped(t)).start("tail", "spoilt", "--codec-endpoint", codec.URL)
 	<-asked
 	tail.signal(syscall.SIGINT).exits(exitInterrupted)

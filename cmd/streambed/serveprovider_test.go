@@ -195,16 +195,7 @@ func temporalIsAway(t *testing.T, temporal *cluster) {
 
 func TestServeStopsWhileTemporalAndTheCodecStall(t *testing.T) {
 	t.Parallel()
-	asked := make(chan struct{}, 1)
-	codec := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		_, _ = io.Copy(io.Discard, r.Body)
-		select {
-		case asked <- struct{}{}:
-		default:
-		}
-		<-r.Context().Done()
-	}))
-	t.Cleanup(codec.Close)
+	codec, asked := stalledCodec(t)
 	s := serve(t, newStore(t, seed), "--http", ":0", "--temporal-address", newGate(t).address, "--codec-endpoint", codec.URL)
 	poll := s.longPoll("mixed")
 	defer func() { require.NoError(t, poll.Close()) }()
